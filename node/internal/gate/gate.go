@@ -1,0 +1,82 @@
+// Package gate tells connections what this node may serve, and keeps that from
+// changing under a running command.
+//
+// Invariants:
+//   - Every use of the store for a client, and all expiry and eviction, happens
+//     between Enter and Leave.
+//   - Once Publish returns, nothing runs under an older View.
+//   - Nobody waits for a socket, a commit or a timer between Enter and Leave.
+package gate
+
+import (
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// Role is what the node may do with its store.
+type Role uint8
+
+const (
+	// Closed serves nothing: the node is loading, electing or handing over.
+	Closed Role = iota
+	// Replica serves reads to clients that asked for them with READONLY.
+	Replica
+	// Master serves reads and writes while its Stream is leased.
+	Master
+)
+
+// Stream carries a master's effects to its shard. Sequence number 0 stands for
+// "nothing", and is always committed.
+type Stream interface {
+	// Recording reports whether effects must be appended. Ask under the slot's lock.
+	Recording() bool
+	// Append copies one atomic record into the stream and returns its sequence number.
+	Append(record []byte) uint64
+	// Leased reports whether no other master can exist at now, which must have
+	// been read after the command arrived.
+	Leased(now time.Time) bool
+	// Fate says what became of record seq.
+	Fate(seq uint64) replication.Fate
+	// Notify calls w.Settled once, when record seq is no longer pending. If that is
+	// so already, it returns false and calls nothing.
+	Notify(seq uint64, w replication.Waiter) bool
+	// Room returns nil if more may be appended, else a channel that is closed
+	// when it is worth asking again.
+	Room() <-chan struct{}
+}
+
+// View is what the node serves. It never changes once published.
+type View struct {
+	Role   Role
+	Slots  slots.Set
+	Stream Stream // set for a Master only
+}
+
+// Gate holds the current View. The zero Gate is closed.
+type Gate struct {
+	mu     sync.RWMutex
+	view   *View
+	closed View
+}
+
+// Enter returns the current View, which stays current until Leave.
+func (g *Gate) Enter() *View {
+	g.mu.RLock()
+	if g.view == nil {
+		return &g.closed
+	}
+	return g.view
+}
+
+// Leave ends what Enter began.
+func (g *Gate) Leave() { g.mu.RUnlock() }
+
+// Publish replaces the View, after waiting for the commands that run under the old one.
+func (g *Gate) Publish(v *View) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.view = v
+}

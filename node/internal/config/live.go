@@ -1,0 +1,88 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/match"
+)
+
+// Setting is a directive's name with its value.
+type Setting struct{ Name, Value string }
+
+// Live holds the settings of a running node.
+type Live struct {
+	current atomic.Pointer[Config]
+
+	mu    sync.Mutex // orders changes
+	hooks []func(*Config)
+}
+
+// NewLive returns settings that begin as c.
+func NewLive(c *Config) *Live {
+	l := new(Live)
+	l.current.Store(c)
+	return l
+}
+
+// Current returns the settings in force. It takes no lock.
+func (l *Live) Current() *Config { return l.current.Load() }
+
+// OnChange calls hook with the settings now, and again after each change, before
+// CONFIG SET replies. Calls never overlap.
+func (l *Live) OnChange(hook func(*Config)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hooks = append(l.hooks, hook)
+	hook(l.Current())
+}
+
+// Get returns the settings whose names match any of the glob patterns.
+func (l *Live) Get(patterns ...string) []Setting {
+	const maxEffort = 100 // steps for each byte of a name
+	c := l.Current()
+	var found []Setting
+	for _, d := range directives {
+		if slices.ContainsFunc(patterns, func(pattern string) bool {
+			matched, _ := match.MatchLimit(d.Name, strings.ToLower(pattern), maxEffort)
+			return matched
+		}) {
+			found = append(found, Setting{d.Name, d.value.get(c)})
+		}
+	}
+	return found
+}
+
+// Set makes all of the changes or none. Its errors are worded as CONFIG SET's.
+func (l *Live) Set(changes ...Setting) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := *l.Current()
+	seen := map[*Directive]bool{}
+	for _, change := range changes {
+		var err error
+		switch d := lookup(strings.ToLower(change.Name)); {
+		case d == nil:
+			return fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%.128s'", change.Name) //nolint:staticcheck // Redis's text
+		case !d.Live:
+			err = errors.New("can't set immutable config")
+		case seen[d]:
+			err = errors.New("duplicate parameter")
+		default:
+			seen[d] = true
+			err = d.value.set(&next, change.Value)
+		}
+		if err != nil {
+			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", change.Name, err)
+		}
+	}
+	l.current.Store(&next)
+	for _, hook := range l.hooks {
+		hook(&next)
+	}
+	return nil
+}

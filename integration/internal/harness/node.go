@@ -59,6 +59,9 @@ func (n *Node) Addr() string { return hostPort(n.IP, n.Port) }
 
 func (n *Node) String() string { return n.Addr() }
 
+// IsRedis reports whether the node is a redis-server.
+func (n *Node) IsRedis() bool { return n.settings.redis }
+
 // Configure adds options for later starts.
 func (n *Node) Configure(options ...Option) {
 	for _, option := range options {

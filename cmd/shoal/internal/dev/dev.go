@@ -1,0 +1,132 @@
+// Package dev runs a throwaway cluster on this machine, one real process for each node.
+//
+// Invariants:
+//   - The cluster is announced only once it can serve and, given replicas, fail over.
+//   - A node that dies is left dead, so that a failover can be watched.
+//   - When Run returns, its processes and files are gone.
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"text/tabwriter"
+	"time"
+)
+
+const (
+	host        = "127.0.0.1"
+	busOffset   = 10000
+	maxPort     = 65535 - busOffset
+	maxNodes    = 100
+	formTimeout = 30 * time.Second
+)
+
+// Options is the shape of the cluster.
+type Options struct {
+	Port     int // of the first node; the others follow it
+	Masters  int
+	Replicas int // for each master
+}
+
+func (o Options) nodes() int { return o.Masters * (1 + o.Replicas) }
+
+func (o Options) check() error {
+	switch {
+	case o.Masters < 1:
+		return errors.New("--masters must be at least 1")
+	case o.Replicas < 0:
+		return errors.New("--replicas must be at least 0")
+	case o.Masters > maxNodes || o.Replicas > maxNodes || o.nodes() > maxNodes:
+		return fmt.Errorf("--masters and --replicas ask for more than %d nodes", maxNodes)
+	case o.Port < 1 || o.Port > maxPort-o.nodes()+1:
+		return fmt.Errorf("--port must be from 1 to %d: each node also uses its port + %d", maxPort-o.nodes()+1, busOffset)
+	}
+	err := probe(o.Port, o.nodes())
+	if err == nil {
+		return nil
+	}
+	for other := o.Port + maxNodes; other+maxNodes <= maxPort; other += maxNodes {
+		if probe(other, o.nodes()) == nil {
+			return fmt.Errorf("%w\nStop what uses that port, or choose others: shoal dev --port %d", err, other)
+		}
+	}
+	return fmt.Errorf("%w\nStop what uses that port, or choose others with --port", err)
+}
+
+// probe returns an error unless n nodes could listen from port first upwards.
+func probe(first, n int) error {
+	for port := first; port < first+n; port++ {
+		for _, tcpPort := range []int{port, port + busOffset} {
+			listener, err := net.Listen("tcp", address(tcpPort))
+			if err != nil {
+				return fmt.Errorf("cannot use port %d: %w", tcpPort, err)
+			}
+			listener.Close()
+		}
+		packets, err := net.ListenPacket("udp", address(port+busOffset))
+		if err != nil {
+			return fmt.Errorf("cannot use port %d: %w", port+busOffset, err)
+		}
+		packets.Close()
+	}
+	return nil
+}
+
+func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+
+// Run starts the cluster, describes it on out, and keeps it until ctx ends.
+// The nodes run this program's serve command.
+func Run(ctx context.Context, options Options, out io.Writer) error {
+	if err := options.check(); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "shoal-dev-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	c := &cluster{Options: options, exited: make(chan *child, options.nodes())}
+	defer c.stop()
+	if err := c.start(dir); err != nil {
+		return err
+	}
+	if err := c.form(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	c.describe(out, dir)
+
+	for range c.children {
+		select {
+		case <-ctx.Done():
+			return nil
+		case n := <-c.exited:
+			fmt.Fprintf(out, "\nThe node on port %d has ended (%v). To bring it back:\n  %s\n", n.port, n.cmd.ProcessState, n.cmd)
+		}
+	}
+	return errors.New("every node has ended")
+}
+
+func (c *cluster) describe(out io.Writer, dir string) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ADDRESS\tROLE\tPID\tSERVES")
+	for i, n := range c.children {
+		role, serves := "replica", "a copy of "+address(c.masterOf(i).port)
+		if i < c.Masters {
+			first, last := c.slotsOf(i)
+			role, serves = "master", "slots "+first+"-"+last
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", address(n.port), role, n.cmd.Process.Pid, serves)
+	}
+	table.Flush()
+	fmt.Fprintf(out, "\nThe cluster is ready. Try:\n  redis-cli -c -p %d set greeting hello\n\n", c.Port)
+	fmt.Fprintf(out, "Logs are in %s. Ctrl-C stops the cluster and deletes its data.\n", dir)
+}

@@ -1,0 +1,264 @@
+// Package journal queues a master's records until they commit, and tells those
+// who wait for them. It does no I/O.
+//
+// Invariants:
+//   - The queue holds exactly the records from committed+1 to last.
+//   - A record leaves the queue only by committing. A master that is elected
+//     again with nobody in between sends the rest anew, and so loses nothing.
+package journal
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/frame"
+)
+
+const (
+	// maxQueued is how many bytes may wait for an entry before writers are told to pause.
+	maxQueued = 2 << 20
+	// maxSpare is the largest queue buffer that is kept once it is empty.
+	maxSpare = 2 * maxQueued
+)
+
+// Fate is what is known of a record. The values are those of replication.Fate.
+type Fate uint8
+
+// The fates of a record.
+const (
+	Pending Fate = iota
+	Committed
+	Void
+	Unknown
+)
+
+// Waiter is told when a record is no longer pending.
+type Waiter interface{ Settled() }
+
+type waiting struct {
+	seq    uint64
+	waiter Waiter
+}
+
+// Journal is the stream of one member.
+type Journal struct {
+	committed atomic.Uint64
+	full      atomic.Bool
+	ready     chan struct{}
+
+	mu struct {
+		sync.Mutex
+		last    uint64
+		queue   []byte // from head on: records, each behind its length
+		head    int
+		waiters []waiting
+		spare   []waiting
+		room    chan struct{}
+		givenUp uint64 // uncommitted records up to here have the fate below
+		fate    Fate
+	}
+}
+
+// New returns a Journal whose records up to seq have committed.
+func New(seq uint64) *Journal {
+	j := &Journal{ready: make(chan struct{}, 1)}
+	j.committed.Store(seq)
+	j.mu.last = seq
+	return j
+}
+
+// Append queues a copy of record and returns its sequence number.
+func (j *Journal) Append(record []byte) uint64 {
+	j.mu.Lock()
+	idle := j.mu.head == len(j.mu.queue)
+	j.mu.queue = frame.AppendBytes(j.mu.queue, record)
+	j.mu.last++
+	seq := j.mu.last
+	if j.mu.room == nil && len(j.mu.queue)-j.mu.head > maxQueued {
+		j.mu.room = make(chan struct{})
+		j.full.Store(true)
+	}
+	j.mu.Unlock()
+	if idle {
+		select {
+		case j.ready <- struct{}{}:
+		default:
+		}
+	}
+	return seq
+}
+
+// Ready signals that an empty queue got a record.
+func (j *Journal) Ready() <-chan struct{} { return j.ready }
+
+// Room returns nil if the queue has room, else a channel to wait on.
+func (j *Journal) Room() <-chan struct{} {
+	if !j.full.Load() {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.mu.room
+}
+
+// Last is the sequence number of the newest record.
+func (j *Journal) Last() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.mu.last
+}
+
+// Committed is the sequence number of the newest committed record.
+func (j *Journal) Committed() uint64 { return j.committed.Load() }
+
+// Dirty reports whether any record has yet to commit.
+func (j *Journal) Dirty() bool { return j.Last() > j.Committed() }
+
+// Cut returns the next entry, or nil if the queue is empty. The entry before it
+// must have committed. offset is how much of a long record went out in this
+// term; pass the one returned to the next call.
+func (j *Journal) Cut(term uint64, offset int) (data []byte, next int) {
+	const headerRoom = 48
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	queue, seq := j.mu.queue[j.mu.head:], j.committed.Load()+1
+	if len(queue) == 0 {
+		return nil, 0
+	}
+	if size := wholeRecords(queue); size > 0 {
+		data = entry.Header(make([]byte, 0, headerRoom+size), entry.Records, term)
+		return append(frame.AppendUints(data, seq), queue[:size]...), 0
+	}
+	record := (&frame.Fields{Rest: queue}).Bytes()
+	end := min(offset+entry.MaxBody, len(record))
+	data = entry.Header(make([]byte, 0, headerRoom+end-offset), entry.Fragment, term)
+	data = frame.AppendUints(data, seq, uint64(offset), uint64(len(record)))
+	return append(data, record[offset:end]...), end % len(record)
+}
+
+// wholeRecords returns how many leading bytes of queue are records that fit one entry.
+func wholeRecords(queue []byte) int {
+	if len(queue) <= entry.MaxBody {
+		return len(queue)
+	}
+	f, size := frame.Fields{Rest: queue}, 0
+	for f.Bytes(); len(queue)-len(f.Rest) <= entry.MaxBody; f.Bytes() {
+		size = len(queue) - len(f.Rest)
+	}
+	return size
+}
+
+// Commit records that everything up to seq is safe, whoever wrote it.
+func (j *Journal) Commit(seq uint64) {
+	j.mu.Lock()
+	from := j.committed.Load()
+	if seq <= from {
+		j.mu.Unlock()
+		return
+	}
+	f := frame.Fields{Rest: j.mu.queue[j.mu.head:]}
+	for ; from < seq && len(f.Rest) > 0; from++ {
+		f.Bytes()
+	}
+	j.mu.head = len(j.mu.queue) - len(f.Rest)
+	switch {
+	case j.mu.head < len(f.Rest):
+	case cap(j.mu.queue) > maxSpare:
+		j.mu.queue, j.mu.head = slices.Clone(f.Rest), 0
+	default:
+		j.mu.queue, j.mu.head = append(j.mu.queue[:0], f.Rest...), 0
+	}
+	j.mu.last = max(j.mu.last, seq)
+	j.committed.Store(seq)
+	if len(f.Rest) <= maxQueued {
+		j.makeRoom()
+	}
+	j.settleAndUnlock(seq)
+}
+
+// GiveUp ends the wait for every record appended so far: those that have not
+// committed get the given fate.
+func (j *Journal) GiveUp(fate Fate) {
+	j.mu.Lock()
+	if j.mu.fate != Void {
+		j.mu.givenUp, j.mu.fate = j.mu.last, fate
+	}
+	j.makeRoom()
+	j.settleAndUnlock(j.mu.givenUp)
+}
+
+// Unblock wakes the writers that wait for room, so that they see that the master has changed.
+func (j *Journal) Unblock() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.makeRoom()
+}
+
+func (j *Journal) makeRoom() {
+	if j.mu.room != nil {
+		close(j.mu.room)
+		j.mu.room = nil
+		j.full.Store(false)
+	}
+}
+
+// settleAndUnlock tells the waiters up to seq, outside the lock, since they write to sockets.
+func (j *Journal) settleAndUnlock(seq uint64) {
+	if len(j.mu.waiters) == 0 {
+		j.mu.Unlock()
+		return
+	}
+	due, kept := j.mu.spare[:0], j.mu.waiters[:0]
+	for _, w := range j.mu.waiters {
+		if w.seq <= seq {
+			due = append(due, w)
+		} else {
+			kept = append(kept, w)
+		}
+	}
+	clear(j.mu.waiters[len(kept):])
+	j.mu.waiters, j.mu.spare = kept, nil
+	j.mu.Unlock()
+
+	for _, w := range due {
+		w.waiter.Settled()
+	}
+	clear(due)
+	j.mu.Lock()
+	j.mu.spare = due
+	j.mu.Unlock()
+}
+
+// Fate says what became of record seq.
+func (j *Journal) Fate(seq uint64) Fate {
+	if seq <= j.committed.Load() {
+		return Committed
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.fate(seq)
+}
+
+func (j *Journal) fate(seq uint64) Fate {
+	switch {
+	case seq <= j.committed.Load():
+		return Committed
+	case seq <= j.mu.givenUp:
+		return j.mu.fate
+	}
+	return Pending
+}
+
+// Notify has w told when record seq is no longer pending. It returns false,
+// and tells nobody, if that is so already.
+func (j *Journal) Notify(seq uint64, w Waiter) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.fate(seq) != Pending {
+		return false
+	}
+	j.mu.waiters = append(j.mu.waiters, waiting{seq, w})
+	return true
+}

@@ -1,0 +1,259 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/journal"
+	"github.com/shoal-cache/shoal/replication/internal/plan"
+	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+)
+
+const (
+	// nudgeAfter is how long the journal stays empty before replicas are told what has committed.
+	nudgeAfter = 2 * time.Millisecond
+	// throttleLag is how far a replica or a copy that is making progress may fall
+	// behind before writes wait for it.
+	throttleLag = plan.MaxLag / 2
+)
+
+// ErrNotMaster is the answer to what only a serving master can do.
+var ErrNotMaster = errors.New("this node is not its shard's master")
+
+// term is one period of leadership.
+type term struct {
+	number uint64
+	ctx    context.Context
+	// steering is held for a change of membership or a handover.
+	steering sync.Mutex
+	steer    chan struct{}
+}
+
+func (m *Member) watchLeadership() {
+	var current uint64
+	end := func() {}
+	defer func() { end() }()
+	for {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-m.raft.LeaderCh():
+		}
+		number := m.raft.CurrentTerm()
+		leads := m.transport.Leads(number)
+		if leads && number == current {
+			continue
+		}
+		end()
+		end = func() {}
+		if leads {
+			ctx, cancel := context.WithCancel(m.ctx)
+			done := make(chan struct{})
+			go func() {
+				defer close(done)
+				m.lead(&term{number: number, ctx: ctx, steer: make(chan struct{}, 1)})
+			}()
+			current, end = number, func() {
+				cancel()
+				m.resign()
+				select {
+				case <-done:
+				case <-m.ctx.Done():
+				}
+			}
+		}
+	}
+}
+
+func (m *Member) lead(t *term) {
+	if m.state.ID.Witness {
+		m.opts.Logger.Info("the witness won the election, and hands over", "term", t.number)
+		m.passOn(t)
+		return
+	}
+	if m.raft.Barrier(0).Error() != nil {
+		return
+	}
+	m.state.led.Store(t.number)
+	begin := append(entry.Header(nil, entry.Begin, t.number), m.state.ID.String()...)
+	if !m.commit(t, begin) || !m.flush(t) {
+		return
+	}
+	m.term.Store(t)
+	defer m.term.Store(nil)
+	m.setRecording(0)
+	m.open(t)
+	m.opts.Logger.Info("serving as master", "generation", m.state.ID.Generation.Number(), "term", t.number)
+	go m.steer(t)
+	m.propose(t)
+}
+
+// open starts serving, unless the term is over.
+func (m *Member) open(t *term) {
+	m.phase.Lock()
+	defer m.phase.Unlock()
+	if t.ctx.Err() == nil && m.transport.Leads(t.number) {
+		m.serving.Store(t.number)
+		m.opts.Changed()
+	}
+}
+
+// resign stops serving. When it returns, no command runs any more.
+func (m *Member) resign() {
+	m.phase.Lock()
+	defer m.phase.Unlock()
+	if m.serving.Swap(0) == 0 {
+		return
+	}
+	m.opts.Changed()
+	m.state.journal.Unblock()
+	// The fate of what is uncommitted may become known yet, but clients cannot wait for ever.
+	time.AfterFunc(2*m.opts.Timeout, func() {
+		m.phase.Lock()
+		defer m.phase.Unlock()
+		if m.serving.Load() == 0 && m.ctx.Err() == nil {
+			m.state.journal.GiveUp(journal.Unknown)
+		}
+	})
+}
+
+// propose keeps one entry in flight. All that arrives meanwhile shares the next one.
+func (m *Member) propose(t *term) {
+	nudge := entry.Header(nil, entry.Nudge, t.number)
+	idle := time.NewTimer(nudgeAfter)
+	defer idle.Stop()
+	for ok := true; ok; {
+		select {
+		case <-m.state.journal.Ready():
+			ok = m.flush(t)
+			idle.Reset(nudgeAfter)
+		case <-idle.C:
+			signal(m.nudged)
+		case <-m.nudged:
+			ok = len(m.state.Log.Facts().Members) == 1 || m.commit(t, nudge)
+		case <-t.ctx.Done():
+			return
+		}
+	}
+}
+
+// flush commits entries until the journal is empty, and reports whether the term goes on.
+func (m *Member) flush(t *term) bool {
+	for offset := 0; ; {
+		runtime.Gosched() // connections that are ready to run get into this entry
+		var data []byte
+		if data, offset = m.state.journal.Cut(t.number, offset); data == nil {
+			return true
+		}
+		if !m.commit(t, data) || !m.throttle(t) {
+			return false
+		}
+	}
+}
+
+// commit gets one entry applied, and reports whether that happened in the term.
+func (m *Member) commit(t *term, data []byte) bool {
+	for t.ctx.Err() == nil {
+		future := m.raft.Apply(data, 0)
+		err := future.Error()
+		if !errors.Is(err, raft.ErrLeadershipTransferInProgress) {
+			return err == nil && future.Response() != entry.Void
+		}
+		sleep(t.ctx, time.Millisecond)
+	}
+	return false
+}
+
+// throttle bounds the log. It waits for a slow reader that is making progress,
+// and for the removal of one that is too far behind.
+func (m *Member) throttle(t *term) bool {
+	waits := func(lag raftlog.Lag) bool {
+		return lag.Bytes > plan.MaxLag || lag.Bytes > throttleLag && time.Since(lag.Moved) < m.opts.Timeout
+	}
+	for log := m.state.Log; log.BytesAfter(0) > throttleLag; {
+		log.BreakPins(plan.MaxLag)
+		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
+			break
+		}
+		signal(t.steer)
+		if !sleep(t.ctx, time.Millisecond) {
+			return false
+		}
+	}
+	return true
+}
+
+// setRecording adds to the number of running copies, and turns the journal off
+// while the master is alone and has no disk to write to.
+func (m *Member) setRecording(copies int) {
+	m.copies.Lock()
+	defer m.copies.Unlock()
+	m.copies.running += copies
+	log := m.state.Log
+	alone := len(log.Facts().Members) == 1 && len(log.Applied().Facts.Members) == 1
+	m.recording.Store(!alone || m.copies.running > 0 || m.state.wal != nil)
+}
+
+// SetMeta commits the group's own small state.
+func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
+	t := m.term.Load()
+	if t == nil {
+		return ErrNotMaster
+	}
+	done := make(chan bool, 1)
+	go func() { done <- m.commit(t, append(entry.Header(nil, entry.Meta, t.number), meta...)) }()
+	select {
+	case ok := <-done:
+		if !ok {
+			return errors.New("the master lost its place before the change was confirmed")
+		}
+		signal(m.nudged)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// WaitReplicas waits until want replicas have applied record seq, or ctx ends, and
+// returns how many have.
+func (m *Member) WaitReplicas(ctx context.Context, seq uint64, want int) (int, error) {
+	t := m.term.Load()
+	if t == nil {
+		return 0, ErrNotMaster
+	}
+	var index uint64
+	for {
+		watch := m.transport.Progress.Watch()
+		if at := m.state.Log.Applied(); index == 0 && at.Seq >= seq {
+			index = at.Index
+			signal(m.nudged)
+		}
+		have := 0
+		for _, f := range m.transport.Progress.Followers(t.number) {
+			if index != 0 && f.InSync && !f.Witness && !f.Down && !f.Gone && f.Applied >= index {
+				have++
+			}
+		}
+		if have >= want {
+			return have, nil
+		}
+		var committing <-chan time.Time
+		if index == 0 {
+			committing = time.After(time.Millisecond)
+		}
+		select {
+		case <-watch:
+		case <-committing:
+		case <-ctx.Done():
+			return have, nil
+		case <-t.ctx.Done():
+			return have, nil
+		}
+	}
+}

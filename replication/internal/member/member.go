@@ -1,0 +1,314 @@
+// Package member runs one identity of a Raft group: a master, a replica or a witness.
+//
+// Invariants:
+//   - A master serves only after it has applied every earlier entry, committed
+//     the entry that begins its term, and emptied its journal.
+//   - It has stopped serving before another master's first entry is applied.
+//   - A witness that wins an election serves nobody and changes no membership.
+package member
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/disk"
+	"github.com/shoal-cache/shoal/replication/internal/journal"
+	"github.com/shoal-cache/shoal/replication/internal/plan"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/transport"
+)
+
+// Options is what a Member needs of the node around it.
+type Options struct {
+	Timeout time.Duration
+	// Restarted says that the identity has run before.
+	Restarted bool
+	Dial      func(ctx context.Context, from, to roster.ID) (net.Conn, error)
+	// Places returns where nodes run, and which may host this shard's witness.
+	Places func() (places map[string]plan.Place, hosts []string)
+	// StartWitness has id's node start it.
+	StartWitness func(ctx context.Context, id roster.ID, at roster.Marker, d roster.Durability) error
+	// Changed is called when Status may have changed. Once it returns, the node acts on the new one.
+	Changed func()
+	// DiskFailed is called when the member has stopped because it cannot write.
+	DiskFailed func(error)
+	Logger     *slog.Logger
+}
+
+// Member is a running Raft instance.
+type Member struct {
+	opts      Options
+	state     *State
+	raft      *raft.Raft
+	transport *transport.Transport
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	upkeep    sync.WaitGroup
+
+	applied chan struct{} // an entry was applied
+	nudged  chan struct{} // the replicas should learn now what has committed
+
+	// serving is the term in which this member is the master, or 0. Changing it
+	// and telling the node happen together under phase.
+	serving atomic.Uint64
+	phase   sync.Mutex
+	// term is set while this member leads, from when its first entry has committed.
+	term atomic.Pointer[term]
+
+	recording atomic.Bool
+	copies    struct {
+		sync.Mutex
+		running int
+	}
+}
+
+// Start runs Raft on a state. The sole voter of a group becomes its master at once.
+func Start(state *State, opts Options) (*Member, error) {
+	m := &Member{opts: opts, state: state, applied: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
+	m.ctx, m.cancel = context.WithCancelCause(context.Background())
+	m.recording.Store(true)
+	m.transport = transport.New(m.ctx, transport.Options{
+		Self: state.ID, Log: state.Log, Timeout: opts.Timeout, Durability: state.Durability, Restarted: opts.Restarted,
+		Dial:         func(ctx context.Context, to roster.ID) (net.Conn, error) { return opts.Dial(ctx, state.ID, to) },
+		AwaitApplied: m.awaitApplied,
+		Changed:      opts.Changed,
+	})
+	state.Log.Attach(backing{m})
+
+	config := raft.DefaultConfig()
+	config.LocalID, _ = state.ID.Server()
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = opts.Timeout, opts.Timeout, opts.Timeout
+	config.CommitTimeout = 200 * time.Millisecond // nudges spread commits sooner
+	config.MaxAppendEntries = transport.MaxEntries
+	config.SnapshotThreshold, config.NoSnapshotRestoreOnStart = math.MaxUint64, true
+	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
+	config.Logger = hclog.NewNullLogger() // it repeats itself for every failed call; we log what follows from them
+
+	var err error
+	m.raft, err = raft.NewRaft(config, fsm{m}, state.Log, &votes{Member: m}, marker(state.Log.Applied()), m.transport)
+	if err != nil {
+		m.cancel(err)
+		return nil, err
+	}
+	m.transport.Bind(m.raft)
+	go m.watchLeadership()
+	m.upkeep.Go(m.watchLeader)
+	m.upkeep.Go(m.keepHouse)
+	if state.wal != nil {
+		m.upkeep.Go(m.keepSnapshot)
+	}
+	if voters := state.Log.Facts().Members.Voters(); len(voters) == 1 && voters[0].ID == state.ID {
+		m.transport.Campaign(m.raft.CurrentTerm())
+	}
+	return m, nil
+}
+
+// Stop ends the Raft instance and leaves the state as it is.
+func (m *Member) Stop() {
+	m.cancel(nil)
+	m.resign()
+	_ = m.raft.Shutdown().Error()
+	m.upkeep.Wait()
+	m.state.journal.GiveUp(journal.Unknown)
+}
+
+// Restart replaces the Member by one with other options. A master stays the master.
+func (m *Member) Restart(opts Options) (*Member, error) {
+	t := m.term.Load()
+	if t != nil {
+		m.drain(t)
+	}
+	m.Stop()
+	next, err := Start(m.state, opts)
+	if err == nil && t != nil {
+		next.transport.Campaign(t.number)
+	}
+	return next, err
+}
+
+// Done is closed when the member stops. If it stopped itself, Err says why.
+func (m *Member) Done() <-chan struct{} { return m.ctx.Done() }
+
+// Err returns nil while the member runs.
+func (m *Member) Err() error { return context.Cause(m.ctx) }
+
+// Timeout returns the election timeout with which the member was started.
+func (m *Member) Timeout() time.Duration { return m.opts.Timeout }
+
+// Serve answers another member's Raft calls.
+func (m *Member) Serve(conn net.Conn, from roster.ID) { m.transport.Serve(conn, from) }
+
+// Journal returns the queue of this member's records.
+func (m *Member) Journal() *journal.Journal { return m.state.journal }
+
+// Recording reports whether anybody needs the master's records.
+func (m *Member) Recording() bool { return m.recording.Load() }
+
+// Leased reports whether this member is the master, and no other can exist at now.
+func (m *Member) Leased(now time.Time) bool {
+	// The lease counts this member's own vote, which it casts only after leaving its term.
+	return m.transport.Progress.Leased(now) && m.transport.Leads(m.serving.Load())
+}
+
+// Serving returns all who may be members, if this one is the master and has its lease.
+func (m *Member) Serving() roster.Members {
+	if !m.Leased(time.Now()) {
+		return nil
+	}
+	return slices.Concat(m.state.Log.Applied().Facts.Members, m.state.Log.Facts().Members)
+}
+
+// Status is a member's view of its group.
+type Status struct {
+	ID      roster.ID
+	Term    uint64
+	Serving bool
+	Leading bool
+	// Readable says that the machine holds committed records only, and was in sync at some time.
+	Readable bool
+	Contact  transport.Contact
+	Applied  roster.Marker
+	Members  roster.Members // by the last entry, committed or not
+	LogBytes uint64
+	// Followers is set while Leading.
+	Followers []transport.Follower
+}
+
+// Status returns the member's present view.
+func (m *Member) Status() Status {
+	s := Status{
+		ID: m.state.ID, Term: m.raft.CurrentTerm(), Contact: m.transport.Contact(),
+		Applied: m.state.Log.Applied(), Members: m.state.Log.Facts().Members, LogBytes: m.state.Log.BytesAfter(0),
+	}
+	if m.ctx.Err() != nil {
+		return s
+	}
+	if s.Leading = m.transport.Leads(s.Term); s.Leading {
+		s.Followers = m.transport.Progress.Followers(s.Term)
+	}
+	if term := m.serving.Load(); term != 0 {
+		s.Serving, s.Term = true, term
+	}
+	s.Readable = (s.Contact.InSync || m.state.led.Load() != 0) && !m.state.journal.Dirty()
+	return s
+}
+
+func (m *Member) checkDisk(err error) error {
+	if err != nil && m.ctx.Err() == nil {
+		m.cancel(err)
+		m.opts.DiskFailed(err)
+	}
+	return err
+}
+
+func (m *Member) awaitApplied(index uint64) {
+	const patience = 20 * time.Millisecond
+	for timeout := time.After(patience); m.state.Log.Applied().Index < index; {
+		select {
+		case <-m.applied:
+		case <-timeout:
+			return
+		}
+	}
+}
+
+// watchLeader has a follower campaign as soon as its leader has been silent for
+// the timeout. Left alone, the library notices after up to three.
+func (m *Member) watchLeader() {
+	timeout := m.opts.Timeout
+	for wait := timeout; sleep(m.ctx, wait); {
+		silence := time.Since(m.raft.LastContact())
+		switch {
+		case m.raft.State() != raft.Follower:
+			wait = timeout / 2
+		case silence < timeout/2:
+			wait = timeout/2 - silence
+		case silence < timeout:
+			m.opts.Changed() // the leader is now suspect
+			wait = timeout - silence
+		default:
+			// Lowering the timeout is the one way to make the library look at once.
+			config := m.raft.ReloadableConfig()
+			config.HeartbeatTimeout, config.ElectionTimeout = timeout+1, timeout+1
+			_ = m.raft.ReloadConfig(config)
+			config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
+			_ = m.raft.ReloadConfig(config)
+			m.opts.Changed()
+			wait = timeout / 2
+		}
+	}
+}
+
+// keepHouse does what no entry triggers.
+func (m *Member) keepHouse() {
+	for sleep(m.ctx, time.Second) {
+		m.state.Log.BreakPins(plan.MaxLag)
+		m.state.Log.Trim(m.transport.Floor())
+		m.transport.Prune()
+		if m.state.Durability == roster.SyncEverySecond {
+			_ = m.checkDisk(m.state.wal.Sync())
+		}
+	}
+}
+
+// keepSnapshot compacts the log on disk whenever it has outgrown the snapshot.
+func (m *Member) keepSnapshot() {
+	const minLogSize = 32 << 20
+	folder, wal := m.state.record.Folder(m.state.ID), m.state.wal
+	var covered uint64 // by the newest snapshot
+	var kept int64     // of the log, at its last compaction, for members that lag
+	for sleep(m.ctx, 250*time.Millisecond) {
+		if size := wal.Size() - kept; size > minLogSize && size > folder.SnapshotSize() {
+			at, err := m.state.writeSnapshot(m.ctx)
+			if errors.As(err, &disk.WriteError{}) {
+				_ = m.checkDisk(err)
+			}
+			if err != nil {
+				continue
+			}
+			covered, kept = at.Index, math.MaxInt64
+		}
+		base, _ := m.state.Log.FirstIndex()
+		_ = m.checkDisk(wal.Compact(min(covered, base)))
+		kept = min(kept, wal.Size())
+	}
+}
+
+// sleep waits for d, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// await waits for a future, which the library may never answer if it shuts down.
+func await(ctx context.Context, submit func() raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- submit().Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,262 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/disk"
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/journal"
+	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/transfer"
+)
+
+// ErrDiverged reports that the machine holds writes which the group never committed.
+var ErrDiverged = errors.New("another master took over while writes were uncommitted")
+
+// State is all that one identity holds: its log, and the machine as far as the
+// log was applied. It outlives a Member, which runs Raft on it.
+type State struct {
+	ID         roster.ID
+	Log        *raftlog.Log
+	Durability roster.Durability
+
+	record  *disk.RecordFile
+	wal     *disk.WAL // nil if memory-only
+	machine transfer.Machine
+	journal *journal.Journal
+
+	// led is the last term that this process served. Its records are in the machine already.
+	led atomic.Uint64
+	// Whoever applies entries owns these.
+	reader  *entry.Reader
+	applied uint64
+}
+
+func newState(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) *State {
+	return &State{
+		ID: id, Log: raftlog.New(at), Durability: d,
+		record: record, machine: machine, journal: journal.New(at.Seq), reader: entry.NewReader(at.Seq), applied: at.Index,
+	}
+}
+
+// Create starts a new identity from what the machine holds, which is the state at the marker.
+func Create(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) (*State, error) {
+	s := newState(record, id, machine, d, at)
+	if d != roster.MemoryOnly {
+		if _, err := s.writeSnapshot(context.Background()); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.adopt()
+}
+
+// Received is a copy that has arrived whole, and is not yet anybody's State.
+type Received struct{ state *State }
+
+// Receive loads a copy from r into the machine. A durable member's first
+// snapshot is those same bytes.
+func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, r io.Reader) (Received, error) {
+	var at roster.Marker
+	load := func(w io.Writer) (err error) {
+		at, err = transfer.Receive(io.TeeReader(r, w), machine)
+		return err
+	}
+	var err error
+	if d == roster.MemoryOnly {
+		err = load(io.Discard)
+	} else {
+		err = record.Folder(id).WriteSnapshot(load)
+	}
+	return Received{newState(record, id, machine, d, at)}, err
+}
+
+// Adopt makes the copy the node's state in its shard.
+func (r Received) Adopt() (*State, error) { return r.state, r.state.adopt() }
+
+// adopt replaces the node's earlier identity in the shard, and its files.
+func (s *State) adopt() (err error) {
+	if s.Durability != roster.MemoryOnly {
+		s.wal, _, err = s.record.Folder(s.ID).OpenWAL(s.Durability == roster.SyncAlways, nil)
+		if err != nil {
+			return err
+		}
+	}
+	facts := s.Log.Facts()
+	err = s.record.Update(func(r *disk.Record) {
+		*r = disk.Record{ID: s.ID, Term: facts.Term, Facts: facts}
+		s.markOpen(r)
+	})
+	if err != nil {
+		return err
+	}
+	return s.record.RemoveFolders(s.ID)
+}
+
+func (s *State) markOpen(r *disk.Record) {
+	r.Durability, r.Boot, r.Synced = s.Durability, disk.BootID(), s.Durability == roster.SyncAlways
+}
+
+// Load reads the state of the record's identity from disk. If its log may have
+// lost its end, Load notes that in the record.
+func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability) (*State, error) {
+	saved, _ := record.Get()
+	folder := record.Folder(saved.ID)
+	var at roster.Marker
+	err := folder.ReadSnapshot(func(r io.Reader) (err error) {
+		at, err = transfer.Receive(r, machine)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := newState(record, saved.ID, machine, d, at)
+	replay := replayer{state: s, snapshot: at.Index}
+	wal, torn, err := folder.OpenWAL(d == roster.SyncAlways, replay.visit)
+	if err != nil {
+		return nil, err
+	}
+	s.wal = wal
+	s.Log.Prepend(replay.earlier)
+	err = record.Update(func(r *disk.Record) {
+		sameBoot := r.Boot != "" && r.Boot == disk.BootID()
+		shorter := r.Facts.Index > s.Log.Last().Index
+		if r.Doubtful = r.Doubtful || torn || shorter || !r.Synced && !sameBoot; !r.Doubtful {
+			r.Facts = s.Log.Facts()
+		}
+		s.markOpen(r)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, record.RemoveFolders(s.ID)
+}
+
+// replayer applies a log as it is read, so that only its tail is ever in memory.
+type replayer struct {
+	state    *State
+	snapshot uint64
+	earlier  []raft.Log // in the snapshot, but perhaps not yet on every member
+}
+
+func (r *replayer) visit(l raft.Log, floor uint64) error {
+	log := r.state.Log
+	if first := max(l.Index, r.snapshot+1); first <= log.Last().Index {
+		if err := log.DeleteRange(first, log.Last().Index); err != nil {
+			return err
+		}
+	}
+	if l.Index <= r.snapshot {
+		if n := len(r.earlier); n > 0 && r.earlier[n-1].Index+1 != l.Index {
+			r.earlier = slices.DeleteFunc(r.earlier, func(e raft.Log) bool { return e.Index >= l.Index })
+		}
+		r.earlier = append(r.earlier, l)
+		for r.earlier[0].Index < min(floor, l.Index) {
+			r.earlier = r.earlier[1:]
+		}
+		return nil
+	}
+	if err := log.StoreLog(&l); err != nil {
+		return err
+	}
+	if err := r.state.applyUpTo(floor); err != nil {
+		return err
+	}
+	log.Trim(floor)
+	return nil
+}
+
+func (s *State) applyUpTo(index uint64) error {
+	for s.applied < index {
+		var l raft.Log
+		if err := s.Log.GetLog(s.applied+1, &l); err != nil {
+			return err
+		}
+		if _, err := s.apply(&l, func() {}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// apply takes one committed entry. Before another master's term begins it calls
+// resign, after which nothing may be appended to the journal.
+func (s *State) apply(l *raft.Log, resign func()) (entry.Kind, error) {
+	kind, body, err := entry.Open(l)
+	switch {
+	case err != nil || l.Index <= s.applied:
+		return entry.Void, err
+	case s.ID.Witness:
+	case l.Term == s.led.Load():
+		err = s.reader.Read(kind, body, nil)
+	default:
+		if kind == entry.Begin {
+			if resign(); s.journal.Dirty() {
+				s.journal.GiveUp(journal.Void)
+				return kind, ErrDiverged
+			}
+		}
+		err = s.reader.Read(kind, body, s.machine.Apply)
+	}
+	if err != nil {
+		return kind, fmt.Errorf("entry %d: %w", l.Index, err)
+	}
+	s.applied = l.Index
+	if s.reader.Between() {
+		s.Log.SetApplied(l.Index, s.reader.Seq())
+	}
+	s.journal.Commit(s.reader.Seq())
+	return kind, nil
+}
+
+// HasCopy reports whether Finish can bring the machine to the end of the log.
+func (s *State) HasCopy() bool {
+	return !s.ID.Witness && (!s.journal.Dirty() || s.Log.Facts().Master == s.ID)
+}
+
+// Finish applies the rest of the log, committed or not, for a new generation to
+// start from. It returns the sequence number of the machine's last record.
+func (s *State) Finish() (uint64, error) {
+	err := s.applyUpTo(s.Log.Last().Index)
+	return s.journal.Last(), err
+}
+
+// Close syncs the log and says so in the record, so that the identity outlives a reboot.
+func (s *State) Close() error {
+	if s.wal == nil {
+		return nil
+	}
+	if err := s.wal.Close(); err != nil {
+		return err
+	}
+	return s.record.Update(func(r *disk.Record) { r.Synced = true })
+}
+
+// Abandon releases a state that will not run again.
+func (s *State) Abandon() {
+	if s.wal != nil {
+		_ = s.wal.Close()
+	}
+}
+
+func (s *State) writeSnapshot(ctx context.Context) (at roster.Marker, err error) {
+	pin, from := s.Log.Pin()
+	defer pin.Release()
+	err = s.record.Folder(s.ID).WriteSnapshot(func(w io.Writer) error {
+		if at, err = transfer.Send(ctx, w, s.machine, s.Log, pin, from); err != nil || s.wal == nil {
+			return err
+		}
+		if err := s.wal.Sync(); err != nil { // the log on disk must reach the snapshot
+			return disk.WriteError{Err: err}
+		}
+		return nil
+	})
+	return at, err
+}

@@ -1,0 +1,205 @@
+// Package plan decides a leader's next change of membership. It does no I/O.
+//
+// Two voters survive no failure, so a group passes through that state only on
+// its way to one of these:
+//   - the master alone votes;
+//   - the master, one replica and a witness vote;
+//   - three or more data members vote.
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// MaxLag is how many bytes of log are kept for a member before it is removed.
+const MaxLag = 64 << 20
+
+// Place is where a node runs.
+type Place struct {
+	Node, Host, Zone string
+	// Master says that the node serves slots. Promise 1 covers losing all replicas
+	// at once only if none of them hosts a witness.
+	Master bool
+}
+
+// Member is a follower as its leader sees it.
+type Member struct {
+	roster.Member
+	Silence  time.Duration // since its last answer
+	Down     bool          // its node refuses connections
+	Gone     bool          // it will never catch up
+	Lag      uint64        // in bytes
+	CaughtUp bool
+}
+
+// Group is all that a decision rests on.
+type Group struct {
+	Leader    string // its node
+	Followers []Member
+	Timeout   time.Duration
+	// Places has the live nodes and the members'; Hosts names those that may host a witness.
+	Places map[string]Place
+	Hosts  []string
+}
+
+// Action is a kind of change.
+type Action uint8
+
+// The changes of membership.
+const (
+	Nothing Action = iota
+	Remove
+	Promote
+	Demote
+	Add // as a non-voter. Next adds only witnesses, and names only their node.
+)
+
+// Step is one change.
+type Step struct {
+	Action Action
+	Member roster.ID
+	Why    string
+}
+
+// Next returns the next change, if any is due.
+func (g Group) Next() Step {
+	var replicas, witnesses []Member
+	for _, m := range g.Followers {
+		if why := g.lost(m); why != "" && g.commitsWithout(m) {
+			return Step{Remove, m.ID, why}
+		}
+		if m.Witness {
+			witnesses = append(witnesses, m)
+		} else {
+			replicas = append(replicas, m)
+		}
+	}
+	voting := count(replicas, func(m Member) bool { return m.Voter })
+	ready := count(replicas, func(m Member) bool { return m.Voter || m.CaughtUp })
+	// Best first; of two equals, the one that votes already.
+	slices.SortStableFunc(witnesses, func(a, b Member) int {
+		return cmp.Or(g.score(b.Node)-g.score(a.Node), rank(b.Voter)-rank(a.Voter))
+	})
+
+	if ready >= 2 || len(witnesses) > 0 && witnesses[0].CaughtUp {
+		for _, m := range replicas {
+			if !m.Voter && m.CaughtUp {
+				return Step{Promote, m.ID, "it has caught up"}
+			}
+		}
+	}
+	if len(replicas) == 0 || voting >= 2 {
+		return g.dropWitness(witnesses)
+	}
+	if len(witnesses) > 0 {
+		switch best := witnesses[0]; {
+		case best.Voter && voting == 0:
+			return Step{Demote, best.ID, "no replica votes"}
+		case best.Voter && len(witnesses) > 1:
+			return g.dropWitness(witnesses[1:])
+		case !best.Voter && voting == 1 && best.CaughtUp:
+			return Step{Promote, best.ID, "it has caught up"}
+		case !best.Voter:
+			return Step{}
+		}
+	}
+	if host, ok := g.bestHost(); ok && (len(witnesses) == 0 || g.score(host) > g.score(witnesses[0].Node)) {
+		return Step{Add, roster.ID{Node: host}, "it is the best place"}
+	}
+	if i := slices.IndexFunc(replicas, func(m Member) bool { return m.Voter }); i >= 0 && len(witnesses) == 0 {
+		return Step{Demote, replicas[i].ID, "no node can host a witness"}
+	}
+	return Step{}
+}
+
+// lost says why m should be removed, if it should. A silent replica is kept for
+// long, since it can take over if the master dies; a witness is cheap to replace.
+func (g Group) lost(m Member) string {
+	downAfter, silentAfter := 4*g.Timeout, 20*g.Timeout
+	switch {
+	case m.Voter && g.voters() == 2:
+		downAfter, silentAfter = 0, g.Timeout/2 // before the leader steps down for want of it
+	case m.Witness:
+		downAfter, silentAfter = g.Timeout/2, 2*g.Timeout
+	}
+	switch {
+	case m.Gone:
+		return "it has stopped or lost its log"
+	case m.Lag > MaxLag:
+		return "it is too far behind"
+	case m.Down && m.Silence >= downAfter:
+		return "its node is down"
+	case m.Silence >= silentAfter:
+		return "it does not answer"
+	}
+	return ""
+}
+
+func (g Group) voters() int { return 1 + count(g.Followers, func(m Member) bool { return m.Voter }) }
+
+// commitsWithout reports whether the voters that would remain can commit gone's removal.
+func (g Group) commitsWithout(gone Member) bool {
+	live := 1 + count(g.Followers, func(m Member) bool {
+		return m.Voter && m.ID != gone.ID && !m.Gone && !m.Down && m.Silence < g.Timeout
+	})
+	return live > (g.voters()-rank(gone.Voter))/2
+}
+
+func (g Group) dropWitness(witnesses []Member) Step {
+	if len(witnesses) == 0 || !g.commitsWithout(witnesses[0]) {
+		return Step{}
+	}
+	return Step{Remove, witnesses[0].ID, "it is not needed"}
+}
+
+// score rates a node as the host of this group's witness.
+func (g Group) score(node string) int {
+	if !slices.Contains(g.Hosts, node) {
+		return -1
+	}
+	place, ownHost, ownZone := g.Places[node], true, true
+	apart := func(member string) {
+		other := g.Places[member]
+		ownHost = ownHost && place.Host != other.Host
+		ownZone = ownZone && place.Zone != other.Zone
+	}
+	apart(g.Leader)
+	for _, m := range g.Followers {
+		if !m.Witness {
+			apart(m.Node)
+		}
+	}
+	return 4*rank(ownZone) + 2*rank(ownHost) + rank(place.Master)
+}
+
+// bestHost picks among the nodes that have no member yet. Of equals it takes the
+// next id after the leader's, which spreads the witnesses evenly.
+func (g Group) bestHost() (string, bool) {
+	free := slices.DeleteFunc(slices.Clone(g.Hosts), func(node string) bool {
+		return node == g.Leader || slices.ContainsFunc(g.Followers, func(m Member) bool { return m.Node == node })
+	})
+	if len(free) == 0 {
+		return "", false
+	}
+	return slices.MinFunc(free, func(a, b string) int {
+		return cmp.Or(g.score(b)-g.score(a), rank(a < g.Leader)-rank(b < g.Leader), cmp.Compare(a, b))
+	}), true
+}
+
+func count(members []Member, match func(Member) bool) (n int) {
+	for _, m := range members {
+		n += rank(match(m))
+	}
+	return n
+}
+
+func rank(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,257 @@
+// Package raftlog keeps the tail of a Raft log in memory.
+//
+// The Raft library never takes a snapshot here, so it never trims: Trim does,
+// as soon as every member has an entry.
+//
+// Invariants:
+//   - entries[0] stands for all that was trimmed. Only its index and term are kept.
+//   - Nothing after the applied index or after a Pin is trimmed.
+//   - What Backing has not accepted is not in the log.
+package raftlog
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// entryOverhead is about what an entry costs in memory besides its data.
+const entryOverhead = 96
+
+// Backing is told of every change before the Raft library learns that it was stored.
+type Backing interface {
+	// Append stores entries, which replace any at the same indexes. Everything up to floor has committed.
+	Append(entries []*raft.Log, floor uint64) error
+	// SaveFacts stores the facts at the log's end.
+	SaveFacts(roster.Facts) error
+}
+
+type stored struct {
+	term uint64
+	kind raft.LogType
+	data []byte
+	end  uint64 // bytes in this and all earlier entries
+}
+
+// Log implements raft.LogStore.
+type Log struct {
+	backing   Backing // set before the Raft library gets the log
+	truncated bool    // the saved facts may come from a tail that was dropped
+
+	mu struct {
+		sync.Mutex
+		base    uint64 // index of entries[0]
+		entries []stored
+		history []roster.Facts // by rising Index; the first holds at applied or earlier
+		applied roster.Marker  // without Facts; never in the middle of a record
+		pins    []*Pin
+	}
+}
+
+// New returns a log that starts after the marker.
+func New(m roster.Marker) *Log {
+	l := &Log{}
+	l.mu.base, l.mu.entries = m.Index, []stored{{term: m.Facts.Term}}
+	l.mu.history = []roster.Facts{m.Facts}
+	l.mu.applied = roster.Marker{Index: m.Index, Seq: m.Seq}
+	return l
+}
+
+// Attach has later changes go through b.
+func (l *Log) Attach(b Backing) { l.backing = b }
+
+// FirstIndex implements raft.LogStore.
+func (l *Log) FirstIndex() (uint64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.base, nil
+}
+
+// LastIndex implements raft.LogStore.
+func (l *Log) LastIndex() (uint64, error) { return l.Last().Index, nil }
+
+// Last is the position of the newest entry.
+func (l *Log) Last() roster.Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return roster.Position{Term: l.newest().term, Index: l.lastIndex()}
+}
+
+func (l *Log) lastIndex() uint64 { return l.mu.base + uint64(len(l.mu.entries)) - 1 }
+func (l *Log) newest() *stored   { return &l.mu.entries[len(l.mu.entries)-1] }
+
+// GetLog implements raft.LogStore.
+func (l *Log) GetLog(index uint64, out *raft.Log) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if index < l.mu.base || index > l.lastIndex() {
+		return raft.ErrLogNotFound
+	}
+	e := &l.mu.entries[index-l.mu.base]
+	*out = raft.Log{Index: index, Term: e.term, Type: e.kind, Data: e.data}
+	return nil
+}
+
+// StoreLog implements raft.LogStore.
+func (l *Log) StoreLog(e *raft.Log) error { return l.StoreLogs([]*raft.Log{e}) }
+
+// StoreLogs implements raft.LogStore. Only one goroutine stores and deletes.
+func (l *Log) StoreLogs(entries []*raft.Log) error {
+	l.mu.Lock()
+	facts, floor, next := l.mu.history[len(l.mu.history)-1], l.mu.base, l.lastIndex()+1
+	l.mu.Unlock()
+
+	var changes []roster.Facts
+	for i, e := range entries {
+		if e.Index != next+uint64(i) {
+			return fmt.Errorf("entry %d does not follow entry %d", e.Index, next+uint64(i)-1)
+		}
+		folded, changed, err := entry.Fold(facts, e)
+		if err != nil {
+			return err
+		}
+		if changed {
+			facts, changes = folded, append(changes, folded)
+		}
+	}
+	if l.backing != nil {
+		if err := l.backing.Append(entries, floor); err != nil {
+			return err
+		}
+		if len(changes) > 0 || l.truncated {
+			l.truncated = false
+			if err := l.backing.SaveFacts(facts); err != nil {
+				return err
+			}
+		}
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mu.history = append(l.mu.history, changes...)
+	for _, e := range entries {
+		l.push(e)
+	}
+	return nil
+}
+
+func (l *Log) push(e *raft.Log) {
+	end := l.newest().end + uint64(len(e.Data)) + entryOverhead
+	l.mu.entries = append(l.mu.entries, stored{term: e.Term, kind: e.Type, data: e.Data, end: end})
+}
+
+// DeleteRange implements raft.LogStore. The library calls it only to drop a
+// tail that conflicts with the leader's, and stores the leader's entries next.
+func (l *Log) DeleteRange(first, _ uint64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first <= l.mu.applied.Index || first > l.lastIndex() {
+		return fmt.Errorf("cannot drop the entries from %d: %d were applied", first, l.mu.applied.Index)
+	}
+	l.truncated = true
+	l.mu.entries = slices.Delete(l.mu.entries, int(first-l.mu.base), len(l.mu.entries))
+	l.mu.history = slices.DeleteFunc(l.mu.history, func(f roster.Facts) bool { return f.Index >= first })
+	return nil
+}
+
+// Prepend puts back entries that were trimmed, for members that may still lack
+// them. The first serves only as the new base. Unless the last is the present
+// base, it does nothing.
+func (l *Log) Prepend(entries []raft.Log) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(entries) == 0 || entries[len(entries)-1].Index != l.mu.base {
+		return
+	}
+	later := l.mu.entries[1:]
+	l.mu.base, l.mu.entries = entries[0].Index, []stored{{term: entries[0].Term}}
+	for _, e := range entries[1:] {
+		l.push(&e)
+	}
+	for _, e := range later {
+		l.push(&raft.Log{Term: e.term, Type: e.kind, Data: e.data})
+	}
+}
+
+// Facts returns the facts at the end of the log, committed or not.
+func (l *Log) Facts() roster.Facts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.history[len(l.mu.history)-1]
+}
+
+// SetApplied records that the entries up to index, whose last record is seq, were applied.
+func (l *Log) SetApplied(index, seq uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mu.applied = roster.Marker{Index: index, Seq: seq}
+	for len(l.mu.history) > 1 && l.mu.history[1].Index <= index {
+		l.mu.history = l.mu.history[1:]
+	}
+}
+
+// Applied returns the marker for all that was applied.
+func (l *Log) Applied() roster.Marker {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := l.mu.applied
+	m.Facts = l.mu.history[0]
+	return m
+}
+
+// Needed returns the highest index up to which this member itself needs no entry.
+func (l *Log) Needed() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.needed()
+}
+
+func (l *Log) needed() uint64 {
+	index := l.mu.applied.Index
+	for _, p := range l.mu.pins {
+		index = min(index, p.index)
+	}
+	return index
+}
+
+// Trim forgets the entries up to floor, as far as this member needs none of them.
+func (l *Log) Trim(floor uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if floor = min(floor, l.needed()); floor <= l.mu.base {
+		return
+	}
+	n := int(floor - l.mu.base)
+	if len(l.mu.entries) <= 64 {
+		l.mu.entries = slices.Delete(l.mu.entries, 0, n) // in steady state this reuses one array
+	} else {
+		clear(l.mu.entries[:n])
+		l.mu.entries = l.mu.entries[n:]
+	}
+	l.mu.entries[0].data = nil
+	l.mu.base = floor
+}
+
+// BytesAfter returns the size of the entries that are held after index.
+func (l *Log) BytesAfter(index uint64) uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.bytesAfter(index)
+}
+
+func (l *Log) bytesAfter(index uint64) uint64 {
+	index = min(max(index, l.mu.base), l.lastIndex())
+	return l.newest().end - l.mu.entries[index-l.mu.base].end
+}
+
+// Lag is how far a reader of the log is behind.
+type Lag struct {
+	Bytes uint64
+	Moved time.Time // when it last made progress
+}

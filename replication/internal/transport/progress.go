@@ -1,0 +1,265 @@
+package transport
+
+import (
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// epoch turns monotonic times into numbers that can be stored atomically.
+var epoch = time.Now()
+
+// Follower is what a leader knows of another member in its term.
+type Follower struct {
+	roster.Member
+	Match      uint64    // it has the entries up to here
+	Applied    uint64    // and has applied them up to here
+	Target     uint64    // what the leader had applied when it first answered; 0 before
+	Heard      time.Time // its last answer, or when the leader began to call it
+	Moved      time.Time // when Match last rose
+	Down       bool      // its node has refused or dropped connections since Heard
+	Gone       bool      // it will never catch up
+	InSync     bool
+	Durability roster.Durability
+
+	promised time.Duration // since epoch; 0 if never
+	departed bool          // no longer a member, by an entry that may not have committed
+}
+
+// Progress tracks a leader's followers, and from them its lease.
+type Progress struct {
+	self  roster.ID
+	log   *raftlog.Log
+	lease atomic.Int64 // since epoch
+
+	mu struct {
+		sync.Mutex
+		term      uint64
+		members   roster.Members
+		followers []*Follower
+		watch     chan struct{}
+		handOver  uint64
+	}
+}
+
+func newProgress(self roster.ID, log *raftlog.Log) *Progress {
+	p := &Progress{self: self, log: log}
+	p.SetMembers(log.Facts().Members)
+	return p
+}
+
+// Leased reports whether a quorum's promises still hold at now.
+func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(epoch)) < p.lease.Load() }
+
+// SetMembers must be called before a new membership takes effect.
+func (p *Progress) SetMembers(members roster.Members) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mu.members = members
+	for _, f := range p.mu.followers {
+		f.departed, f.Voter = !members.Has(f.ID), members.Votes(f.ID)
+	}
+	p.addFollowers()
+}
+
+func (p *Progress) addFollowers() {
+	now := time.Now()
+	for _, m := range p.mu.members {
+		if m.ID != p.self && p.find(m.ID) == nil {
+			p.mu.followers = append(p.mu.followers, &Follower{Member: m, Heard: now})
+		}
+	}
+	p.renew()
+}
+
+// DropDeparted forgets those whose removal has committed. Until then the log is kept for them.
+func (p *Progress) DropDeparted() {
+	committed := p.log.Applied().Facts.Members
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mu.followers = slices.DeleteFunc(p.mu.followers, func(f *Follower) bool { return f.departed && !committed.Has(f.ID) })
+}
+
+func (p *Progress) find(id roster.ID) *Follower {
+	for _, f := range p.mu.followers {
+		if f.Incarnation == id.Incarnation && f.ID == id {
+			return f
+		}
+	}
+	return nil
+}
+
+// enter starts afresh if term is new, and reports whether it is the current one.
+func (p *Progress) enter(term uint64) bool {
+	if term > p.mu.term {
+		p.mu.term, p.mu.followers = term, nil
+		p.addFollowers()
+	}
+	return term == p.mu.term
+}
+
+// renew sets the lease to the latest time up to which a quorum has promised.
+func (p *Progress) renew() {
+	var buf [8]time.Duration
+	promises := append(buf[:0], math.MaxInt64) // the leader's own
+	for _, f := range p.mu.followers {
+		if f.Voter {
+			promises = append(promises, f.promised)
+		}
+	}
+	slices.Sort(promises)
+	p.lease.Store(int64(promises[(len(promises)-1)/2]))
+}
+
+// acked notes a successful append, and reports whether it brought back a lease that had run out.
+func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.Time) bool {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.enter(req.term) {
+		return false
+	}
+	f := p.find(id)
+	if f == nil {
+		return false
+	}
+	if match := req.last.Index + uint64(len(req.entries)); match > f.Match {
+		f.Match, f.Moved = match, now
+	}
+	if f.Target == 0 {
+		f.Target = p.log.Applied().Index
+	}
+	f.Applied, f.Heard, f.Down, f.Durability = max(f.Applied, resp.applied), now, false, resp.durability
+	f.promised = max(f.promised, sent.Sub(epoch)+resp.promise-resp.promise/10)
+	p.signal()
+	before := p.lease.Load()
+	p.renew()
+	// The clock is read last, so that whoever saw the old lease run out is woken.
+	return p.lease.Load() > before && int64(time.Since(epoch)) >= before
+}
+
+func (p *Progress) failed(term uint64, id roster.ID, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.enter(term) {
+		return
+	}
+	if f := p.find(id); f != nil {
+		f.Gone = f.Gone || errors.Is(err, ErrGone)
+		f.Down = errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF)
+		p.signal()
+	}
+}
+
+func (p *Progress) signal() {
+	if p.mu.watch != nil {
+		close(p.mu.watch)
+		p.mu.watch = nil
+	}
+}
+
+// Watch returns a channel that is closed at the next answer or failure of any follower.
+func (p *Progress) Watch() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mu.watch == nil {
+		p.mu.watch = make(chan struct{})
+	}
+	return p.mu.watch
+}
+
+// Followers returns the other members, as the leader of term knows them.
+func (p *Progress) Followers(term uint64) []Follower {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.enter(term)
+	var followers []Follower
+	for _, f := range p.mu.followers {
+		if !f.departed {
+			followers = append(followers, *f)
+		}
+	}
+	return followers
+}
+
+// SetInSync has the next append tell id that it is a full replica.
+func (p *Progress) SetInSync(id roster.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f := p.find(id); f != nil {
+		f.InSync = true
+	}
+}
+
+// Lag returns the lag of the follower that is furthest behind.
+func (p *Progress) Lag() raftlog.Lag {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var worst raftlog.Lag
+	for _, f := range p.mu.followers {
+		if n := p.log.BytesAfter(f.Match); n > worst.Bytes && !f.departed {
+			worst = raftlog.Lag{Bytes: n, Moved: f.Moved}
+		}
+	}
+	return worst
+}
+
+// advice returns what an append tells id: up to where it may trim, and whether it is in sync.
+func (p *Progress) advice(id roster.ID) (floor uint64, inSync bool) {
+	floor = p.log.Needed() // first: a pin is released only once its member is a follower
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.mu.followers {
+		floor = min(floor, f.Match)
+		inSync = inSync || f.InSync && f.ID == id
+	}
+	return floor, inSync
+}
+
+// dataFloor is the index up to which every data member, present or joining, has the records.
+func (p *Progress) dataFloor() uint64 {
+	floor := p.log.Needed()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.mu.followers {
+		if !f.Witness {
+			floor = min(floor, f.Match)
+		}
+	}
+	return floor
+}
+
+// replicaHas reports whether a voting replica has the entries up to index.
+func (p *Progress) replicaHas(index uint64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.mu.followers, func(f *Follower) bool {
+		return f.Voter && !f.Witness && !f.Down && f.Match >= index
+	})
+}
+
+// AllowHandOver lets one TimeoutNow go out for term, in which this member has stopped serving.
+func (p *Progress) AllowHandOver(term uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mu.handOver = term
+}
+
+// RevokeHandOver undoes AllowHandOver, and reports whether that was in time.
+func (p *Progress) RevokeHandOver() bool { return p.takeHandOver() != 0 }
+
+func (p *Progress) takeHandOver() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	term := p.mu.handOver
+	p.mu.handOver = 0
+	return term
+}

@@ -1,0 +1,177 @@
+package transport
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+const (
+	// witnessDelay holds entries for the witness back while a replica keeps up.
+	// They then go many at a time, and without the records that the replica has.
+	witnessDelay = 10 * time.Millisecond
+	// retryDelay separates tries of a call that must get through.
+	retryDelay = 10 * time.Millisecond
+	// witnessPatience lets a replica campaign first.
+	witnessPatience = 40 * time.Millisecond
+)
+
+var errPromised = errors.New("promised the leader not to campaign yet")
+
+// AppendEntries implements raft.Transport.
+func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *raft.AppendEntriesRequest,
+	out *raft.AppendEntriesResponse,
+) error {
+	p, err := t.peer(id)
+	if err != nil {
+		return err
+	}
+	req := request{call: callAppend, term: args.Term, last: roster.Position{Term: args.PrevLogTerm, Index: args.PrevLogEntry}}
+	var resp response
+	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
+		resp, err = t.append(p, &req, t.opts.Timeout) // a heartbeat
+	} else {
+		resp, err = t.sendEntries(p, &req, args)
+	}
+	*out = raft.AppendEntriesResponse{Term: resp.term, LastLog: resp.lastIndex, Success: resp.ok, NoRetryBackoff: resp.noBackoff}
+	return err
+}
+
+func (t *Transport) sendEntries(p *peer, req *request, args *raft.AppendEntriesRequest) (response, error) {
+	entries := args.Entries
+	if p.id.Witness && len(entries) > 0 {
+		if len(entries) < MaxEntries && t.Progress.replicaHas(args.PrevLogEntry) {
+			t.sleep(witnessDelay)
+		}
+		entries = hollow(entries, t.Progress.dataFloor())
+	}
+	for {
+		n, size := 0, 0
+		for ; n < len(entries) && size < maxAppendBytes; n++ {
+			size += len(entries[n].Data)
+		}
+		req.entries, entries = entries[:n], entries[n:]
+		// The library would let a follower commit a stale tail beyond these entries.
+		req.commit = min(args.LeaderCommitIndex, req.last.Index+uint64(n))
+		if n > 0 && !p.id.Witness {
+			if kind, _, _ := entry.Open(req.entries[n-1]); kind == entry.Nudge {
+				req.await = min(req.commit, t.opts.Log.Applied().Index)
+			}
+		}
+		resp, err := t.insist(p, req)
+		if err != nil || !resp.ok || len(entries) == 0 {
+			return resp, err
+		}
+		req.last = roster.Position{Term: req.entries[n-1].Term, Index: req.entries[n-1].Index}
+	}
+}
+
+// hollow strips the records from the entries up to floor.
+func hollow(entries []*raft.Log, floor uint64) []*raft.Log {
+	var empty []byte
+	var emptyTerm uint64
+	for _, l := range entries { // the library made these copies for this call alone
+		if kind, _, _ := entry.Open(l); l.Index <= floor && (kind == entry.Records || kind == entry.Fragment) {
+			if l.Term != emptyTerm {
+				empty, emptyTerm = entry.Header(nil, entry.Hollow, l.Term), l.Term
+			}
+			l.Data = empty
+		}
+	}
+	return entries
+}
+
+// insist retries for as long as it makes sense, because after an error the
+// library backs off for up to ten seconds, also once the member is back.
+func (t *Transport) insist(p *peer, req *request) (response, error) {
+	for delay := retryDelay; ; delay = min(2*delay, t.opts.Timeout/5) {
+		resp, err := t.append(p, req, 4*t.opts.Timeout)
+		if err == nil || !t.sleep(delay) || !t.Leads(req.term) || !t.opts.Log.Facts().Members.Has(p.id) {
+			return resp, err
+		}
+	}
+}
+
+func (t *Transport) append(p *peer, req *request, timeout time.Duration) (response, error) {
+	req.floor, req.inSync = t.Progress.advice(p.id)
+	sent := time.Now()
+	resp, err := t.call(p, req, timeout)
+	switch {
+	case err != nil:
+		t.Progress.failed(req.term, p.id, err)
+	case resp.ok && t.Progress.acked(p.id, req, &resp, sent):
+		t.opts.Changed()
+	}
+	return resp, err
+}
+
+// RequestPreVote implements raft.WithPreVote. The voters' timers run out a
+// little apart, and one refusal would cost a whole further timeout, so it asks
+// again for as long as this member is a candidate.
+func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestPreVoteRequest,
+	out *raft.RequestPreVoteResponse,
+) error {
+	p, err := t.peer(id)
+	if err != nil {
+		return err
+	}
+	req := request{call: callPreVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex}}
+	giveUp := time.Now().Add(2 * t.opts.Timeout)
+	if t.opts.Self.Witness {
+		t.sleep(witnessPatience)
+	}
+	*out = raft.RequestPreVoteResponse{Term: args.Term}
+	for delay := retryDelay / 2; t.is(raft.Candidate, args.Term-1) && time.Now().Before(giveUp); delay += time.Millisecond {
+		if !t.following.promising() {
+			if resp, err := t.call(p, &req, t.opts.Timeout); err == nil && (resp.ok || resp.term > args.Term) {
+				*out = raft.RequestPreVoteResponse{Term: resp.term, Granted: resp.ok}
+				break
+			}
+		}
+		if !t.sleep(delay) {
+			break
+		}
+	}
+	return nil
+}
+
+// RequestVote implements raft.Transport.
+func (t *Transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestVoteRequest,
+	out *raft.RequestVoteResponse,
+) error {
+	p, err := t.peer(id)
+	if err != nil {
+		return err
+	}
+	req := request{
+		call: callVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex},
+		transfer: args.LeadershipTransfer && args.Term == t.waived.Load()+1,
+	}
+	if !req.transfer && t.following.promising() {
+		return errPromised
+	}
+	resp, err := t.call(p, &req, t.opts.Timeout)
+	*out = raft.RequestVoteResponse{Term: resp.term, Granted: resp.ok}
+	return err
+}
+
+// TimeoutNow implements raft.Transport.
+func (t *Transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
+	p, err := t.peer(id)
+	if err != nil {
+		return err
+	}
+	term := t.Progress.takeHandOver()
+	if term == 0 {
+		return errors.New("the handover was called off")
+	}
+	resp, err := t.call(p, &request{call: callTimeoutNow, term: term}, t.opts.Timeout)
+	if err == nil && !resp.ok {
+		return errors.New("the successor refused")
+	}
+	return err
+}

@@ -1,0 +1,209 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// Contact is what a follower knows of its leader.
+type Contact struct {
+	Leader roster.ID
+	At     time.Time // of the last append, or of the start
+	// HungUp says that the connection of that append has closed since.
+	HungUp bool
+	// InSync says that a leader has counted this member as a full replica.
+	InSync bool
+}
+
+type following struct {
+	sync.Mutex
+	leader   roster.ID
+	at       time.Time
+	conn     net.Conn // that the last append came on
+	inSync   bool
+	promised time.Time // no votes until then
+	floor    uint64
+}
+
+func (f *following) promising() bool { return f.promisedUntil().After(time.Now()) }
+
+func (f *following) promisedUntil() time.Time {
+	f.Lock()
+	defer f.Unlock()
+	return f.promised
+}
+
+// Contact returns what this member last heard from a leader.
+func (t *Transport) Contact() Contact {
+	f := &t.following
+	f.Lock()
+	defer f.Unlock()
+	return Contact{Leader: f.leader, At: f.at, HungUp: f.conn == nil, InSync: f.inSync}
+}
+
+// Floor returns an index up to which no other member needs this one's entries.
+func (t *Transport) Floor() uint64 {
+	if r := t.raft.Load(); r != nil && r.State() == raft.Leader {
+		floor, _ := t.Progress.advice(t.opts.Self)
+		return floor
+	}
+	t.following.Lock()
+	defer t.following.Unlock()
+	return t.following.floor
+}
+
+// Serve answers the calls that member from makes on conn, until either end closes.
+func (t *Transport) Serve(conn net.Conn, from roster.ID) {
+	defer context.AfterFunc(t.ctx, func() { _ = conn.Close() })()
+	defer t.hangUp(conn)
+	in := caller{conn: conn, id: from, header: t.header(from), done: make(chan raft.RPCResponse, 1)}
+	reader := bufio.NewReaderSize(conn, 16<<10)
+	var out []byte
+	for {
+		payload, err := frame.Read(reader, nil) // the log keeps the entries in it
+		if err != nil {
+			return
+		}
+		req, err := parseRequest(payload)
+		if err != nil {
+			return
+		}
+		resp, err := t.answer(&in, &req)
+		if err != nil {
+			return
+		}
+		out = resp.append(frame.Begin(out[:0]))
+		frame.Seal(out)
+		if _, err := conn.Write(out); err != nil {
+			return
+		}
+	}
+}
+
+type caller struct {
+	conn   net.Conn
+	id     roster.ID
+	header raft.RPCHeader
+	done   chan raft.RPCResponse
+}
+
+func (*Transport) header(id roster.ID) raft.RPCHeader {
+	name := []byte(id.String())
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
+}
+
+func (t *Transport) hangUp(conn net.Conn) {
+	f := &t.following
+	f.Lock()
+	current := f.conn == conn
+	if current {
+		f.conn = nil
+	}
+	f.Unlock()
+	if current {
+		t.opts.Changed()
+	}
+}
+
+func (t *Transport) answer(in *caller, req *request) (response, error) {
+	switch req.call {
+	case callAppend:
+		return t.answerAppend(in, req)
+	case callPreVote:
+		if t.following.promising() || t.outranks(in.id, req.last) {
+			return response{}, nil
+		}
+		resp, err := deliver[raft.RequestPreVoteResponse](t, in.done, raft.RPC{Command: &raft.RequestPreVoteRequest{
+			RPCHeader: in.header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
+		}})
+		return response{term: resp.Term, ok: resp.Granted}, err
+	case callVote:
+		if !req.transfer && t.following.promising() {
+			return response{}, nil
+		}
+		resp, err := deliver[raft.RequestVoteResponse](t, in.done, raft.RPC{Command: &raft.RequestVoteRequest{
+			RPCHeader: in.header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
+			LeadershipTransfer: req.transfer,
+		}})
+		return response{term: resp.Term, ok: resp.Granted}, err
+	case callTimeoutNow:
+		return t.timeoutNow(in.header, req.term, in.done)
+	}
+	return response{}, fmt.Errorf("unknown call %d", req.call)
+}
+
+// outranks breaks the tie between two candidates with equal logs, who would
+// otherwise grant each other's pre-vote and split the vote. It yields after half
+// a timeout, in case the better candidate is the one that cannot be heard.
+func (t *Transport) outranks(candidate roster.ID, last roster.Position) bool {
+	self := t.opts.Self
+	better := !self.Witness && (candidate.Witness || self.Node < candidate.Node)
+	return better && last == t.opts.Log.Last() && t.opts.Log.Facts().Members.Votes(self) &&
+		time.Since(t.following.promisedUntil()) < t.opts.Timeout/2
+}
+
+func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raft.RPCResponse) (response, error) {
+	if r := t.raft.Load(); r == nil || r.CurrentTerm() != term {
+		return response{}, nil
+	}
+	t.waived.Store(term)
+	_, err := deliver[raft.TimeoutNowResponse](t, done, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}})
+	return response{ok: true}, err
+}
+
+func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
+	resp, err := deliver[raft.AppendEntriesResponse](t, in.done, raft.RPC{Command: &raft.AppendEntriesRequest{
+		RPCHeader: in.header, Term: req.term, PrevLogEntry: req.last.Index, PrevLogTerm: req.last.Term,
+		Entries: req.entries, LeaderCommitIndex: req.commit,
+	}})
+	if resp.Success {
+		if req.await > 0 {
+			t.opts.AwaitApplied(req.await)
+		}
+		if t.heard(in, req) {
+			t.opts.Changed()
+		}
+	}
+	return response{
+		term: resp.Term, ok: resp.Success, lastIndex: resp.LastLog, noBackoff: resp.NoRetryBackoff,
+		applied: t.opts.Log.Applied().Index, promise: t.opts.Timeout, durability: t.opts.Durability,
+	}, err
+}
+
+// heard makes the promise for an append, and reports whether the append was news.
+func (t *Transport) heard(in *caller, req *request) (news bool) {
+	f, now := &t.following, time.Now()
+	f.Lock()
+	defer f.Unlock()
+	news = f.leader != in.id || f.conn == nil || req.inSync && !f.inSync || now.Sub(f.at) > t.opts.Timeout/2
+	f.leader, f.at, f.conn, f.promised = in.id, now, in.conn, now.Add(t.opts.Timeout)
+	f.inSync = f.inSync || req.inSync
+	f.floor = max(f.floor, req.floor)
+	return news
+}
+
+// deliver hands a call to the Raft library and waits for its answer.
+func deliver[R any](t *Transport, done chan raft.RPCResponse, rpc raft.RPC) (resp R, err error) {
+	rpc.RespChan = done
+	select {
+	case t.consumer <- rpc:
+	case <-t.ctx.Done():
+		return resp, t.ctx.Err()
+	}
+	// The library answers every call that it takes.
+	answer := <-done
+	if answer.Error != nil {
+		return resp, answer.Error
+	}
+	// A member whose term or vote did not reach the disk has been stopped, and must not answer.
+	return *answer.Response.(*R), t.ctx.Err()
+}

@@ -1,0 +1,244 @@
+// Package transport carries one member's Raft calls, and adds what the Raft
+// library leaves out: the read lease, the followers' progress, and elections
+// that neither split nor wait.
+//
+// The lease rests on three rules:
+//   - A member that acknowledges an append promises not to vote, even for
+//     itself, for one timeout. So does one that has just started from disk.
+//   - The leader counts each promise from when it sent the append, less a tenth.
+//   - A promise is waived only for the one election that follows a TimeoutNow,
+//     and a leader that sent one never serves in that term again.
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+const (
+	// MaxEntries is the most entries in one append.
+	MaxEntries = 64
+	// maxAppendBytes is where an append is split, so that one timeout suits them all.
+	maxAppendBytes = 1 << 20
+	// maxIdleLinks is how many connections to a peer are kept: entries, heartbeats, votes.
+	maxIdleLinks = 3
+)
+
+// ErrGone is what Dial returns when the node answers that the member runs no more.
+var ErrGone = errors.New("no such member runs on that node")
+
+// Options configures a Transport.
+type Options struct {
+	Self       roster.ID
+	Log        *raftlog.Log
+	Timeout    time.Duration
+	Durability roster.Durability
+	// Restarted says that the member may have made promises that it has forgotten.
+	Restarted bool
+	// Dial connects to exactly that identity.
+	Dial func(ctx context.Context, to roster.ID) (net.Conn, error)
+	// AwaitApplied returns when the entries up to index are applied, or soon anyway.
+	AwaitApplied func(index uint64)
+	// Changed is called when the lease returns, or the leader is found, lost or changed.
+	Changed func()
+}
+
+// Transport implements raft.Transport and raft.WithPreVote.
+type Transport struct {
+	opts     Options
+	ctx      context.Context
+	raft     atomic.Pointer[raft.Raft]
+	consumer chan raft.RPC
+	// Progress is what this member, as leader, knows of the others.
+	Progress *Progress
+	// waived is the term whose leader has sent this member a TimeoutNow.
+	waived atomic.Uint64
+
+	following following
+
+	mu struct {
+		sync.Mutex
+		peers map[raft.ServerID]*peer
+	}
+}
+
+// New returns a Transport that runs until ctx ends.
+func New(ctx context.Context, opts Options) *Transport {
+	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log)}
+	t.mu.peers = map[raft.ServerID]*peer{}
+	t.following.at = time.Now()
+	if opts.Restarted {
+		t.following.promised = time.Now().Add(opts.Timeout)
+	}
+	return t
+}
+
+// Bind gives the Transport the Raft instance that uses it.
+func (t *Transport) Bind(r *raft.Raft) { t.raft.Store(r) }
+
+// Leads reports whether this member is the leader of term.
+func (t *Transport) Leads(term uint64) bool { return t.is(raft.Leader, term) }
+
+func (t *Transport) is(state raft.RaftState, term uint64) bool {
+	r := t.raft.Load()
+	return r != nil && r.State() == state && r.CurrentTerm() == term
+}
+
+// Campaign starts an election at once. The caller vouches that nobody serves in term.
+func (t *Transport) Campaign(term uint64) {
+	_, _ = t.timeoutNow(t.header(t.opts.Self), term, make(chan raft.RPCResponse, 1))
+}
+
+// Consumer implements raft.Transport.
+func (t *Transport) Consumer() <-chan raft.RPC { return t.consumer }
+
+// LocalAddr implements raft.Transport.
+func (t *Transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.opts.Self.String()) }
+
+// EncodePeer implements raft.Transport.
+func (*Transport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
+
+// DecodePeer implements raft.Transport.
+func (*Transport) DecodePeer(b []byte) raft.ServerAddress { return raft.ServerAddress(b) }
+
+// SetHeartbeatHandler implements raft.Transport. The handler is not used, since
+// it races with the follower's own timer.
+func (*Transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline implements raft.Transport. With one entry in flight it would gain nothing.
+func (*Transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// InstallSnapshot implements raft.Transport. The library calls it for a member
+// that needs trimmed entries. Such a member is removed instead, and joins afresh.
+func (t *Transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest,
+	_ *raft.InstallSnapshotResponse, _ io.Reader,
+) error {
+	if p, err := t.peer(id); err == nil {
+		t.Progress.failed(req.Term, p.id, ErrGone)
+	}
+	return errors.New("the member needs entries that were trimmed")
+}
+
+// peer is the calling side of the connections to one other member.
+type peer struct {
+	id   roster.ID
+	idle chan *link
+}
+
+type link struct {
+	conn    net.Conn
+	reader  *bufio.Reader
+	buf     []byte
+	release func() bool
+}
+
+func (l *link) close() {
+	l.release()
+	_ = l.conn.Close()
+}
+
+func (t *Transport) peer(server raft.ServerID) (*peer, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.mu.peers[server]; p != nil {
+		return p, nil
+	}
+	id, err := roster.ParseID(string(server))
+	if err != nil {
+		return nil, err
+	}
+	p := &peer{id: id, idle: make(chan *link, maxIdleLinks)}
+	t.mu.peers[server] = p
+	return p, nil
+}
+
+// Prune closes the idle connections to those who are no longer members.
+func (t *Transport) Prune() {
+	members := t.opts.Log.Facts().Members
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for server, p := range t.mu.peers {
+		if members.Has(p.id) {
+			continue
+		}
+		select {
+		case l := <-p.idle:
+			l.close()
+		default:
+			delete(t.mu.peers, server)
+		}
+	}
+}
+
+// call makes one round trip. Every request is safe to repeat, so a connection
+// that broke while it was idle is replaced at once.
+func (t *Transport) call(p *peer, req *request, timeout time.Duration) (response, error) {
+	deadline := time.Now().Add(timeout)
+	select {
+	case l := <-p.idle:
+		if resp, err := p.roundTrip(l, req, deadline); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			return resp, err
+		}
+	default:
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, t.opts.Timeout)
+	defer cancel()
+	conn, err := t.opts.Dial(ctx, p.id)
+	if err != nil {
+		return response{}, err
+	}
+	l := &link{conn: conn, reader: bufio.NewReaderSize(conn, 256)}
+	l.release = context.AfterFunc(t.ctx, func() { _ = conn.Close() })
+	return p.roundTrip(l, req, deadline)
+}
+
+func (p *peer) roundTrip(l *link, req *request, deadline time.Time) (resp response, err error) {
+	defer func() {
+		if err == nil {
+			select {
+			case p.idle <- l:
+				return
+			default:
+			}
+		}
+		l.close()
+	}()
+	l.buf = req.append(frame.Begin(l.buf[:0]))
+	frame.Seal(l.buf)
+	if err := l.conn.SetDeadline(deadline); err != nil {
+		return resp, err
+	}
+	if _, err := l.conn.Write(l.buf); err != nil {
+		return resp, err
+	}
+	payload, err := frame.Read(l.reader, l.buf)
+	if err != nil {
+		return resp, err
+	}
+	return parseResponse(payload)
+}
+
+// sleep waits for d, and reports whether the Transport still runs.
+func (t *Transport) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-t.ctx.Done():
+		return false
+	}
+}

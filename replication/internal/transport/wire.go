@@ -1,0 +1,88 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// The first field of a request. The hello that opened the connection named the
+// version, the sender and the receiver.
+const (
+	callAppend = iota + 1
+	callPreVote
+	callVote
+	callTimeoutNow
+)
+
+// request is any Raft call. For votes, last is the end of the candidate's log;
+// for appends, it is the entry before the first one sent.
+type request struct {
+	call     uint64
+	term     uint64
+	last     roster.Position
+	transfer bool // votes: the leader of the term before has stopped serving
+
+	commit  uint64
+	floor   uint64 // every member has the entries up to here
+	await   uint64 // apply up to here before answering, if that is quick
+	inSync  bool   // the leader counts the receiver as a full replica
+	entries []*raft.Log
+}
+
+func (r *request) append(dst []byte) []byte {
+	dst = frame.AppendUints(dst, r.call, r.term, r.last.Term, r.last.Index, frame.Bit(r.transfer),
+		r.commit, r.floor, r.await, frame.Bit(r.inSync), uint64(len(r.entries)))
+	for _, l := range r.entries {
+		dst = frame.AppendLog(dst, l)
+	}
+	return dst
+}
+
+func parseRequest(payload []byte) (request, error) {
+	f := frame.Fields{Rest: payload}
+	r := request{
+		call: f.Uint(), term: f.Uint(), last: roster.Position{Term: f.Uint(), Index: f.Uint()}, transfer: f.Bool(),
+		commit: f.Uint(), floor: f.Uint(), await: f.Uint(), inSync: f.Bool(),
+	}
+	n := f.Uint()
+	if n > MaxEntries {
+		return r, frame.ErrDamaged
+	}
+	logs := make([]raft.Log, n)
+	r.entries = make([]*raft.Log, n)
+	for i := range logs {
+		logs[i] = f.Log()
+		r.entries[i] = &logs[i]
+	}
+	return r, f.Err()
+}
+
+type response struct {
+	term uint64
+	ok   bool
+
+	// For appends only.
+	lastIndex  uint64
+	noBackoff  bool
+	applied    uint64
+	promise    time.Duration // for how long the sender will vote for nobody
+	durability roster.Durability
+}
+
+func (r *response) append(dst []byte) []byte {
+	return frame.AppendUints(dst, r.term, frame.Bit(r.ok), r.lastIndex, frame.Bit(r.noBackoff),
+		r.applied, uint64(r.promise), uint64(r.durability))
+}
+
+func parseResponse(payload []byte) (response, error) {
+	f := frame.Fields{Rest: payload}
+	r := response{
+		term: f.Uint(), ok: f.Bool(), lastIndex: f.Uint(), noBackoff: f.Bool(),
+		applied: f.Uint(), promise: time.Duration(f.Uint()), durability: roster.Durability(f.Uint()),
+	}
+	return r, f.Err()
+}

@@ -1,0 +1,151 @@
+package replication
+
+import (
+	"time"
+
+	"github.com/shoal-cache/shoal/replication/internal/member"
+)
+
+// Role is what a node may do with its machine.
+type Role uint8
+
+const (
+	// Unready means that the machine may be neither read nor written.
+	Unready Role = iota
+	// Replica means that it holds committed records only, though perhaps not the latest.
+	Replica
+	// Master means that it may be read and written while the Stream is leased.
+	Master
+)
+
+// Status is a node's view of its own shard.
+type Status struct {
+	Shard  string
+	Role   Role
+	Stream *Stream // set for a Master
+	// Master is the node that leads the shard, as far as this one has heard lately.
+	// It is empty during an election.
+	Master string
+	// InSync says that this replica is in touch with its master, and is all it can be: a voter if possible.
+	InSync bool
+	// Generation and Term order the shard's masters. GenerationNumber is for people.
+	Generation, GenerationNumber, Term uint64
+	// Offset is the index of the last applied entry.
+	Offset   uint64
+	Meta     []byte
+	LogBytes uint64
+	// LastHeard is when a replica last heard from a leader.
+	LastHeard time.Time
+
+	// Followers and FailoverReady are set on a master.
+	Followers []Follower
+	// FailoverReady says that if the master died now, a replica would take over with every acknowledged write.
+	FailoverReady bool
+}
+
+// Follower is a replica or witness as its master sees it.
+type Follower struct {
+	Node           string
+	Witness, Voter bool
+	InSync         bool
+	Down           bool // it refuses connections, or is silent
+	Offset         uint64
+	LastHeard      time.Time
+}
+
+// Status returns the present view of the node's own shard.
+func (h *Host) Status() Status {
+	s := h.home.Load()
+	if s == nil {
+		return Status{}
+	}
+	stream := s.running.Load()
+	if stream == nil {
+		return Status{Shard: s.shard}
+	}
+	m := stream.member.Status()
+	timeout := stream.member.Timeout()
+	status := Status{
+		Shard: s.shard, Generation: uint64(m.ID.Generation), GenerationNumber: m.ID.Generation.Number(), Term: m.Term,
+		Offset: m.Applied.Index, Meta: m.Applied.Facts.Meta, LogBytes: m.LogBytes, LastHeard: m.Contact.At,
+	}
+	switch {
+	case m.ID.Witness:
+		return Status{Shard: s.shard}
+	case m.Serving:
+		status.Role, status.Stream, status.Master = Master, stream, h.opts.Node
+		status.FailoverReady = stream.member.FailoverReady(m)
+		for _, f := range m.Followers {
+			status.Followers = append(status.Followers, Follower{
+				Node: f.Node, Witness: f.Witness, Voter: f.Voter, InSync: f.InSync, Offset: f.Applied, LastHeard: f.Heard,
+				Down: f.Down || f.Gone || time.Since(f.Heard) > timeout,
+			})
+		}
+		return status
+	case m.Readable:
+		status.Role = Replica
+	}
+	if !m.Leading && !m.Contact.HungUp && !m.Contact.Leader.Witness && time.Since(m.Contact.At) < timeout/2 {
+		status.Master, status.InSync = m.Contact.Leader.Node, m.Readable
+	}
+	return status
+}
+
+func (h *Host) publish() {
+	h.publishing.Lock()
+	defer h.publishing.Unlock()
+	h.opts.OnChange(h.Status())
+}
+
+// Stats counts what a Host has done since it opened, and does for other shards.
+type Stats struct {
+	CopiesSent, CopiesReceived uint64
+	// Witnesses is how many witnesses it runs, WitnessVotes how many of them vote.
+	Witnesses, WitnessVotes int
+	WitnessLogBytes         uint64
+}
+
+// Stats returns the present counts.
+func (h *Host) Stats() Stats {
+	stats := Stats{CopiesSent: h.copiesSent.Load(), CopiesReceived: h.copiesReceived.Load()}
+	for _, s := range h.seats() {
+		stream := s.running.Load()
+		if stream == nil {
+			continue
+		}
+		if m := stream.member.Status(); m.ID.Witness && m.Members.Has(m.ID) {
+			stats.Witnesses++
+			stats.WitnessLogBytes += m.LogBytes
+			if m.Members.Votes(m.ID) {
+				stats.WitnessVotes++
+			}
+		}
+	}
+	return stats
+}
+
+// Stream carries a master's records to its group. Sequence number 0 stands for
+// no record, and is always committed.
+type Stream struct{ member *member.Member }
+
+// Recording reports whether records must be appended: a memory-only master with
+// no replica needs none. Ask while the part that is written is locked.
+func (s *Stream) Recording() bool { return s.member.Recording() }
+
+// Append copies one atomic record into the stream, and returns its sequence
+// number. Call it while the parts that were written are locked.
+func (s *Stream) Append(record []byte) uint64 { return s.member.Journal().Append(record) }
+
+// Leased reports whether the shard can have no other master at now.
+func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
+
+// Fate says what became of record seq.
+func (s *Stream) Fate(seq uint64) Fate { return Fate(s.member.Journal().Fate(seq)) }
+
+// Notify calls w.Settled once, when record seq is no longer Pending. If that is
+// so already, it returns false and calls nothing.
+func (s *Stream) Notify(seq uint64, w Waiter) bool { return s.member.Journal().Notify(seq, w) }
+
+// Room returns nil if more may be appended, else a channel that is closed when
+// it is worth asking again.
+func (s *Stream) Room() <-chan struct{} { return s.member.Journal().Room() }

@@ -1,0 +1,257 @@
+package replication
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/replication/internal/disk"
+	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/member"
+	"github.com/shoal-cache/shoal/replication/internal/recovery"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// This file is the one way back in: the loop that a seat runs when it hears from no leader.
+
+// patience is for how many timeouts a master that is out of reach is waited for,
+// before a shard that has lost its quorum starts empty.
+const patience = 20
+
+// tend starts the seat's loop, unless it runs.
+func (s *seat) tend() {
+	s.tending.Lock()
+	defer s.tending.Unlock()
+	if s.tending.stop != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(s.host.ctx)
+	done := make(chan struct{})
+	s.tending.stop = func() { cancel(); <-done }
+	go func() {
+		defer close(done)
+		s.loop(ctx)
+	}()
+}
+
+// pause ends the seat's loop, and any copy that it is taking.
+func (s *seat) pause() {
+	s.tending.Lock()
+	defer s.tending.Unlock()
+	if s.tending.stop != nil {
+		s.tending.stop()
+		s.tending.stop = nil
+	}
+}
+
+func (s *seat) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (s *seat) loop(ctx context.Context) {
+	since := time.Now() // when all was last well
+	for ctx.Err() == nil {
+		timeout := s.host.electionTimeout()
+		wait, stopped := s.check(timeout)
+		if wait > 0 {
+			since = time.Now().Add(wait)
+		} else {
+			s.seek(ctx, time.Since(since) < patience*timeout)
+			wait = min(timeout/25+time.Since(since)/10, timeout)
+			wait += rand.N(wait) // so that two founders do not keep spoiling each other's round
+		}
+		select {
+		case <-time.After(wait):
+		case <-s.woken:
+			if time.Now().Before(since) {
+				since = time.Now()
+			}
+		case <-stopped:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// check returns how long the seat can be left alone, and what is closed if its member stops.
+func (s *seat) check(timeout time.Duration) (time.Duration, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, announced := s.host.opts.Peers.Shard(s.shard)
+	if stream := s.running.Load(); stream != nil {
+		m := stream.member
+		switch status := m.Status(); {
+		case m.Err() != nil || announced > uint64(status.ID.Generation):
+			s.stop()
+		case m.Timeout() != timeout:
+			s.failOn(s.run(m.Restart(s.options(true))))
+			return time.Millisecond, nil
+		case status.Leading:
+			return timeout, m.Done()
+		default:
+			// An election needs a little more than the timeout.
+			return timeout + timeout/4 - time.Since(status.Contact.At), m.Done()
+		}
+	}
+	if s.state == nil && !s.isHome() {
+		return time.Hour, nil
+	}
+	return 0, nil
+}
+
+// seek asks the shard's nodes how things stand, and acts on the answers.
+func (s *seat) seek(ctx context.Context, patient bool) {
+	self := s.host.opts.Node
+	nodes, announced := s.host.opts.Peers.Shard(s.shard)
+	reports := s.survey(ctx, nodes)
+	if uint64(reports.Newest().Master.Generation) < announced {
+		return // its master will be back, or an operator takes over
+	}
+	own := reports[self]
+	if master, ok := reports.Master(); ok {
+		switch {
+		case own.Running && master.Serving.Has(own.ID):
+		case s.isHome():
+			if err := s.join(ctx, master.ID); err != nil && ctx.Err() == nil {
+				s.logger.Warn("could not join the shard; trying again", "master", master.ID.Node, "error", err)
+			}
+		default:
+			s.retireWitness(own.ID)
+		}
+		return
+	}
+	if founding, ok := reports.Founder(patient); ok && founding.Node == self {
+		if err := s.campaign(ctx, reports, patient); err != nil {
+			s.logger.Debug("did not found the next generation", "error", err)
+		}
+	}
+}
+
+func (s *seat) retireWitness(id roster.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state != nil && s.state.ID == id {
+		s.drop()
+		s.failOn(s.record.RemoveFolders(roster.ID{}))
+	}
+}
+
+// survey collects the reports of nodes, and of all whom those reports name. It
+// ends early on finding a master.
+func (s *seat) survey(ctx context.Context, nodes []string) recovery.Reports {
+	s.mu.Lock()
+	reports := recovery.Reports{s.host.opts.Node: s.report()}
+	s.mu.Unlock()
+	poll := s.host.newPoll(ctx, hello{Call: callReport, Shard: s.shard})
+	defer poll.close()
+	for {
+		poll.ask(slices.Concat(nodes, reports.Electors()))
+		if _, found := reports.Master(); found || !poll.next(reports) {
+			return reports
+		}
+	}
+}
+
+// campaign gathers votes, and founds the next generation if the voters' frozen states still call for it.
+func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient bool) error {
+	self, basis := s.host.opts.Node, reports.Newest()
+	s.mu.Lock()
+	given := s.votes
+	s.mu.Unlock()
+	own, err := s.vote(self, basis)
+	if err != nil {
+		return err
+	}
+	votes := recovery.Reports{self: own}
+	poll := s.host.newPoll(ctx, hello{Call: callVote, Shard: s.shard, Marker: roster.Marker{Facts: basis}})
+	defer poll.close()
+	poll.ask(slices.DeleteFunc(reports.Electors(), func(node string) bool { _, heard := reports[node]; return !heard }))
+	for more := true; more; {
+		more = poll.next(votes)
+	}
+	founding, ok := votes.Founder(patient)
+	if !ok || founding.Node != self || founding.Facts.Compare(basis) != 0 {
+		return errors.New("the votes do not suffice")
+	}
+	if founding.Outwait {
+		select {
+		case <-time.After(s.host.electionTimeout()):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.votes != given {
+		return errors.New("voted for another founder meanwhile")
+	}
+	generation := basis.Master.Generation.After(1)
+	s.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", founding.Data.String())
+	return s.found(generation, basis.Meta, founding.Data != recovery.Empty)
+}
+
+// join takes a new identity and a new copy from the master.
+func (s *seat) join(ctx context.Context, master roster.ID) error {
+	h := s.host
+	s.mu.Lock()
+	s.drop()
+	s.mu.Unlock()
+	id := roster.NewID(s.shard, master.Generation, h.opts.Node, false)
+	conn, _, err := h.call(ctx, master.Node, hello{Call: callJoin, Shard: s.shard, From: id})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	began, stream := time.Now(), h.copyStream(conn)
+	in := bufio.NewReaderSize(stream, 256<<10)
+	received, err := member.Receive(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), in)
+	if errors.As(err, &disk.WriteError{}) {
+		s.failOn(err)
+	}
+	if err != nil {
+		saved, _ := s.record.Get()
+		s.failOn(s.record.RemoveFolders(saved.ID))
+		return fmt.Errorf("receiving the copy: %w", err)
+	}
+	if err := s.adopt(received); err != nil {
+		return err
+	}
+	h.copiesReceived.Add(1)
+	if err := frame.WriteJSON(stream, answer{}); err != nil {
+		return err
+	}
+	if _, err := readAnswer(in); err != nil {
+		return err
+	}
+	s.logger.Info("joined the shard as a replica", "master", master.Node, "took", time.Since(began).Round(time.Millisecond))
+	return nil
+}
+
+func (s *seat) adopt(received member.Received) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state, err := received.Adopt()
+	if err != nil {
+		s.failOn(err)
+		return err
+	}
+	return s.start(state, false)
+}
+
+// sayGoodbye has the master remove this replica now, rather than once it misses it.
+func (s *seat) sayGoodbye() {
+	h := s.host
+	if master := h.Status().Master; master != "" && master != h.opts.Node {
+		ctx, cancel := context.WithTimeout(h.ctx, h.electionTimeout())
+		defer cancel()
+		_, _ = h.ask(ctx, master, hello{Call: callLeave, Shard: s.shard})
+	}
+}

@@ -1,0 +1,144 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// This file finds nodes: those that an operator names, the seeds, and those that were lost.
+
+// Meet introduces this node to the one at a peer address, whatever cluster that
+// belongs to. It returns after the first try, or a short while, and keeps trying.
+func (g *Gossip) Meet(addr netip.AddrPort) {
+	const tryFor, pause, wait = 15 * time.Second, 200 * time.Millisecond, 500 * time.Millisecond
+	tried := make(chan struct{}, 1)
+	g.mu.Lock()
+	g.spawn(func() {
+		for began := time.Now(); ; {
+			err := g.exchange(addr.String(), "", offer{Meet: true, Whole: true})
+			signal(tried)
+			if err != nil && time.Since(began) > tryFor {
+				g.opts.Logger.Warn("gave up meeting a node", "addr", addr, "error", err)
+				return
+			}
+			if err == nil || !g.sleep(pause) {
+				return
+			}
+		}
+	})
+	g.mu.Unlock()
+	select {
+	case <-tried:
+	case <-time.After(wait):
+	}
+}
+
+// rejoin keeps calling the nodes that are not known to be alive, since memberlist forgets them.
+func (g *Gossip) rejoin() {
+	const pause = 500 * time.Millisecond
+	for {
+		t := g.Topology()
+		for _, n := range t.Nodes() {
+			if t.Health(n.ID) != Alive {
+				g.visit(n.ID, join)
+			}
+		}
+		select {
+		case <-g.unknown:
+		case <-time.After(pause):
+			if g.missesSome() {
+				g.apply(func(r records) records { return r }) // the unheard may have failed by now
+			}
+		case <-g.ctx.Done():
+			return
+		}
+	}
+}
+
+func (g *Gossip) missesSome() bool {
+	t := g.Topology()
+	return slices.ContainsFunc(t.Nodes(), func(n Node) bool { return t.Health(n.ID) != Alive })
+}
+
+// SeedQuorum reports whether this node has traded records with most of its
+// seeds. Two groups of nodes that both have cannot be strangers to each other.
+func (g *Gossip) SeedQuorum() bool { return g.seedQuorum.Load() }
+
+// trySeeds calls the seeds for as long as the cluster is not formed and whole.
+func (g *Gossip) trySeeds() {
+	const hurried, calm = 100 * time.Millisecond, time.Second
+	reached := make([]atomic.Bool, len(g.opts.Seeds))
+	for i, seed := range g.opts.Seeds {
+		g.tasks.Go(func() {
+			var complaint string
+			for pause := hurried; ; pause = min(pause+pause/8, calm) {
+				if !g.Topology().Formed() || g.missesSome() || !g.SeedQuorum() {
+					err := g.trySeed(seed)
+					if err == nil {
+						reached[i].Store(true)
+						g.countSeeds(reached)
+					} else if pause == calm && err.Error() != complaint && g.ctx.Err() == nil {
+						complaint = err.Error()
+						g.opts.Logger.Warn("cannot join through a seed; trying on", "seed", seed, "error", err)
+					}
+				}
+				if !g.sleep(pause) {
+					return
+				}
+			}
+		})
+	}
+}
+
+func (g *Gossip) countSeeds(reached []atomic.Bool) {
+	n := 0
+	for i := range reached {
+		if reached[i].Load() {
+			n++
+		}
+	}
+	if 2*n > len(reached) && !g.seedQuorum.Swap(true) {
+		g.opts.OnChange()
+	}
+}
+
+// trySeed resolves a seed anew and calls all its addresses. It succeeds if most
+// of those of one family answer.
+func (g *Gossip) trySeed(seed string) error {
+	host, port, err := net.SplitHostPort(seed)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(g.ctx, exchangeTimeout)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return err
+	}
+	errs := make([]error, len(ips))
+	var calls sync.WaitGroup
+	for i, ip := range ips {
+		calls.Go(func() {
+			errs[i] = g.exchange(net.JoinHostPort(ip.Unmap().String(), port), "", offer{Seeds: g.opts.Seeds, Whole: true})
+		})
+	}
+	calls.Wait()
+	margin := map[bool]int{} // by whether the family is IPv4
+	for i, ip := range ips {
+		if errs[i] == nil {
+			margin[ip.Unmap().Is4()]++
+		} else {
+			margin[ip.Unmap().Is4()]--
+		}
+	}
+	if margin[true] > 0 || margin[false] > 0 {
+		return nil
+	}
+	return errors.Join(errs...)
+}

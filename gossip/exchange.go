@@ -1,0 +1,198 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip/internal/link"
+)
+
+// This file trades records over TCP.
+
+const (
+	serviceRecords  = "records"
+	serviceLiveness = "liveness"
+
+	exchangeTimeout = 2 * time.Second
+	maxRecordsSize  = 16 << 20
+)
+
+var errStranger = errors.New("it belongs to another cluster, or has forgotten this node")
+
+type offer struct {
+	// Meet says that an operator has introduced the two.
+	Meet bool `json:"meet,omitempty"`
+	// Seeds is set if the caller is trying one of them.
+	Seeds []string `json:"seeds,omitempty"`
+	// Whole says that these are all the caller's records, and asks for all in return.
+	Whole   bool    `json:"whole,omitempty"`
+	Records records `json:"records"`
+}
+
+type counterOffer struct {
+	Refused bool    `json:"refused,omitempty"`
+	Records records `json:"records"`
+}
+
+// admits decides whether self, which has the records r and the given seeds, listens to an offer.
+func (r records) admits(o offer, from, self string, seeds []string) bool {
+	if o.Meet {
+		return true
+	}
+	if r.forgets(o.Records.Nodes[from]) {
+		return false
+	}
+	for id := range o.Records.Nodes {
+		if _, known := r.Nodes[id]; known && id != self {
+			return true
+		}
+	}
+	// A blank node may join any cluster that it asks to. A cluster may take in a blank
+	// seed only if it was started for that cluster, as its own seeds show.
+	return o.Seeds != nil && (!o.Records.formed() || !r.formed() && slices.Equal(o.Seeds, seeds))
+}
+
+func (g *Gossip) serveRecords(conn net.Conn, from string) {
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout))
+	o, err := link.Read[offer](conn, maxRecordsSize)
+	if err != nil || o.Records.validate() != nil || o.Records.Nodes[from].ID == "" || g.ctx.Err() != nil {
+		return
+	}
+	var answer counterOffer
+	if answer.Refused = !g.Topology().records.admits(o, from, g.self, g.opts.Seeds); !answer.Refused {
+		g.learnOwnIP(conn)
+		g.take(o.Records, o.Meet)
+		if o.Whole {
+			answer.Records = g.Topology().records
+		}
+	}
+	_ = link.Write(conn, answer)
+}
+
+// take merges a peer's records. On a meeting, it reports whether this node had to begin a new life.
+func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
+	g.apply(func(r records) records {
+		r = r.merged(theirs, g.self)
+		if reborn = meet && r.forgets(r.Nodes[g.self]); reborn {
+			revise(r, g.self, func(n *Node) { n.Life = r.Forgotten[g.self] + 1 })
+		}
+		return r
+	})
+	return reborn
+}
+
+func (g *Gossip) learnOwnIP(conn net.Conn) {
+	if local, ok := conn.LocalAddr().(*net.TCPAddr); ok && g.Topology().Self().IP == "" {
+		g.Update(func(n *Node) { n.IP = local.IP.String() }, nil)
+	}
+}
+
+// exchange makes an offer to the node at addr, which must have the id to unless that is empty.
+func (g *Gossip) exchange(addr, to string, o offer) error {
+	ctx, cancel := context.WithTimeout(g.ctx, exchangeTimeout)
+	defer cancel()
+	conn, node, err := g.dialer.Dial(ctx, addr, to, serviceRecords)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if node == g.self {
+		return nil
+	}
+	g.learnOwnIP(conn)
+	if o.Records = g.Topology().records; !o.Whole {
+		o.Records = o.Records.about(g.self)
+	}
+	if err := link.Write(conn, o); err != nil {
+		return err
+	}
+	answer, err := link.Read[counterOffer](conn, maxRecordsSize)
+	switch {
+	case err != nil:
+		return err
+	case answer.Refused:
+		return errStranger
+	case answer.Records.validate() != nil:
+		return answer.Records.validate()
+	case o.Whole && g.take(answer.Records, o.Meet):
+		return g.exchange(addr, to, o)
+	}
+	return nil
+}
+
+// about returns the records that a node writes itself.
+func (r records) about(node string) records {
+	own := records{Nodes: map[string]Node{node: r.Nodes[node]}, Forgotten: r.Forgotten}
+	if shard, ok := r.Shards[r.Nodes[node].Shard]; ok {
+		own.Shards = map[string]Shard{shard.ID: shard}
+	}
+	return own
+}
+
+// A chore is a reason to call a peer. Each includes those before it.
+type chore uint8
+
+const (
+	push  chore = iota + 1 // tell it of a change
+	trade                  // trade all records
+	join                   // and trade member lists
+)
+
+// errand is a running series of calls to one peer.
+type errand struct{ next chore }
+
+// visit calls a peer in the background. What piles up during a call makes one more call.
+func (g *Gossip) visit(node string, c chore) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if e := g.mu.errands[node]; e != nil {
+		e.next = max(e.next, c)
+		return
+	}
+	e := &errand{next: c}
+	g.mu.errands[node] = e
+	g.spawn(func() {
+		for c := g.nextChore(node, e); c != 0; c = g.nextChore(node, e) {
+			g.do(node, c)
+		}
+	})
+}
+
+// spawn needs mu.
+func (g *Gossip) spawn(task func()) {
+	if g.ctx.Err() == nil {
+		g.tasks.Go(task)
+	}
+}
+
+func (g *Gossip) nextChore(node string, e *errand) (c chore) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if c, e.next = e.next, 0; c == 0 {
+		delete(g.mu.errands, node)
+	}
+	return c
+}
+
+func (g *Gossip) do(node string, c chore) {
+	n, _ := g.Topology().Node(node)
+	addr, err := n.busAddr()
+	if err != nil {
+		return
+	}
+	err = g.exchange(addr.String(), node, offer{Whole: c != push})
+	if c == push && errors.Is(err, errStranger) {
+		err = g.exchange(addr.String(), node, offer{Whole: true}) // it has not heard of this node yet
+	}
+	if d := g.detector.Load(); c == join && err == nil && d != nil {
+		n, _ = g.Topology().Node(node)
+		err = d.Join(memberName(n))
+	}
+	if err != nil {
+		g.opts.Logger.Debug("could not reach a node", "node", node, "addr", addr, "error", err)
+	}
+}

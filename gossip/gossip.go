@@ -1,0 +1,321 @@
+// Package gossip spreads who is in the cluster, who is alive, and who owns which slots.
+//
+// Each node writes its own record, and each master its shard's. A change is
+// pushed to every peer at once. Behind that, memberlist's probes carry a digest,
+// and two nodes whose digests differ trade all their records over TCP.
+//
+// Invariants:
+//   - Of two records for one node or shard the later wins everywhere.
+//   - Strangers trade records only on a MEET, or to let a blank node in. Two
+//     nodes are not strangers if one knows the other, or both know a third.
+//   - A forgotten node stays forgotten until it is met again.
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip/internal/link"
+	"github.com/shoal-cache/shoal/gossip/internal/liveness"
+)
+
+// unheardFor is how long a node that was learned of has to answer, before it counts as failed.
+const unheardFor = 3 * time.Second
+
+// Options configures a Gossip.
+type Options struct {
+	// File keeps the node's id and all records. If it is empty nothing is kept.
+	File string
+	// IP, Port, BusPort and Zone are announced. An empty IP is learned from the first peer.
+	IP            string
+	Port, BusPort int
+	Zone          string
+	// Source is the address that peers are dialled from, if it matters.
+	Source net.IP
+	// Seeds are the host:port of peer ports through which to find the cluster.
+	Seeds []string
+	// OnChange is called after the Topology has changed. It must not block.
+	OnChange func()
+	// OnFailure reports that File cannot be written. It must not block.
+	OnFailure func(error)
+	Logger    *slog.Logger
+}
+
+// Gossip is one node's end of the cluster bus.
+type Gossip struct {
+	opts     Options
+	self     string
+	dialer   link.Dialer
+	ctx      context.Context
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
+	topology atomic.Pointer[Topology]
+	detector atomic.Pointer[liveness.Detector]
+	services sync.Map // name to link.Handler
+
+	unsaved, unknown chan struct{}
+	saving           sync.Mutex
+	seedQuorum       atomic.Bool
+
+	mu struct {
+		sync.Mutex
+		alive   map[string]bool      // by memberlist name; false once it has died
+		learned map[string]time.Time // by memberlist name
+		errands map[string]*errand   // by node
+	}
+}
+
+// Open reads the node's id and records from its file, or makes a new id. It talks to nobody until Serve.
+func Open(opts Options) (*Gossip, error) {
+	saved, err := load(opts.File)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gossip{
+		opts: opts, self: saved.Self, dialer: link.Dialer{Self: saved.Self, Source: opts.Source},
+		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1),
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
+	was := saved.Nodes[g.self]
+	saved.Nodes[g.self] = Node{
+		// The clock keeps Boot rising even if the directory was restored from a backup.
+		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
+		IP: opts.IP, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
+		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan,
+	}
+	g.publish(saved.merged(records{}, g.self))
+	if err := g.save(g.Topology().records); err != nil {
+		return nil, err
+	}
+	g.tasks.Go(g.keepSaved)
+	return g, nil
+}
+
+// Serve starts to talk to peers, and takes over the sockets.
+func (g *Gossip) Serve(listeners []net.Listener, sockets []*net.UDPConn) error {
+	opts := liveness.Options{
+		Name: memberName(g.Topology().Self()), Sockets: sockets, Source: g.opts.Source, Locate: g.locate,
+		Dial: func(ctx context.Context, name string) (net.Conn, error) {
+			return g.Dial(ctx, memberNode(name), serviceLiveness)
+		},
+		Digest: func() []byte { return g.Topology().digest },
+		OnDigest: func(name string, digest []byte) {
+			if !slices.Equal(digest, g.Topology().digest) {
+				g.visit(memberNode(name), trade)
+			}
+		},
+		OnChange: g.setAlive,
+	}
+	detector, err := liveness.Start(opts)
+	if err != nil {
+		return err
+	}
+	g.detector.Store(detector)
+	g.Handle(serviceLiveness, detector.Serve)
+	for _, l := range listeners {
+		g.tasks.Go(func() { link.Server{Self: g.self, Route: g.route}.Serve(g.ctx, l) })
+	}
+	g.tasks.Go(g.rejoin)
+	if len(g.opts.Seeds) > 0 {
+		g.tasks.Go(g.trySeeds)
+	}
+	return nil
+}
+
+// Close stops all talk with peers, and saves the records.
+func (g *Gossip) Close() (err error) {
+	g.mu.Lock()
+	g.cancel() // under mu, so that no task starts afterwards
+	g.mu.Unlock()
+	if d := g.detector.Load(); d != nil {
+		err = d.Close()
+	}
+	g.tasks.Wait()
+	g.saving.Lock()
+	defer g.saving.Unlock()
+	return errors.Join(err, g.save(g.Topology().records))
+}
+
+// Topology returns the present picture of the cluster.
+func (g *Gossip) Topology() *Topology { return g.topology.Load() }
+
+// Handle has serve take the connections that peers dial for a service. It must close them.
+func (g *Gossip) Handle(service string, serve func(net.Conn)) {
+	g.services.Store(service, link.Handler(func(conn net.Conn, _ string) { serve(conn) }))
+}
+
+func (g *Gossip) route(service, from string, named bool) link.Handler {
+	if service == serviceRecords {
+		return g.serveRecords
+	}
+	r := g.Topology().records
+	_, forgotten := r.Forgotten[from]
+	_, known := r.Nodes[from]
+	handler, _ := g.services.Load(service)
+	if handler == nil || !named || forgotten && !known {
+		return nil
+	}
+	return handler.(link.Handler)
+}
+
+// Dial connects to a service of the node with exactly that id.
+func (g *Gossip) Dial(ctx context.Context, node, service string) (net.Conn, error) {
+	n, _ := g.Topology().Node(node)
+	addr, err := n.busAddr()
+	if err != nil {
+		return nil, fmt.Errorf("the address of node %s is not known", node)
+	}
+	conn, _, err := g.dialer.Dial(ctx, addr.String(), node, service)
+	return conn, err
+}
+
+// Update changes this node's record, and tells every peer. A non-nil shard is
+// announced with it, unless a later master has announced one.
+func (g *Gossip) Update(change func(*Node), shard *Shard) {
+	g.edit(func(r records) {
+		revise(r, g.self, change)
+		if shard == nil {
+			return
+		}
+		s, old := *shard, r.Shards[shard.ID]
+		if s.Revision = old.Revision; s.compare(old) >= 0 && !reflect.DeepEqual(s, old) {
+			s.Revision++
+			r.Shards[s.ID] = s
+		}
+	})
+}
+
+// Commit is Update for a change that must outlive a crash once anybody has heard of it.
+func (g *Gossip) Commit(change func(*Node), shard *Shard) error {
+	g.saving.Lock()
+	defer g.saving.Unlock()
+	r := g.Topology().records.merged(records{}, g.self)
+	revise(r, g.self, change)
+	if err := g.save(r); err != nil {
+		return err
+	}
+	g.Update(change, shard)
+	return nil
+}
+
+func revise(r records, id string, change func(*Node)) {
+	n := r.Nodes[id]
+	if change(&n); !reflect.DeepEqual(n, r.Nodes[id]) {
+		n.Revision++
+		r.Nodes[id] = n
+	}
+}
+
+// Forget removes a node from every node's picture of the cluster.
+func (g *Gossip) Forget(node string) {
+	g.edit(func(r records) { r.Forgotten[node] = r.Nodes[node].Life })
+}
+
+// Reset makes this node forget all others, who go on knowing it.
+func (g *Gossip) Reset() {
+	g.edit(func(r records) {
+		maps.DeleteFunc(r.Nodes, func(id string, _ Node) bool { return id != g.self })
+		clear(r.Forgotten)
+		revise(r, g.self, func(n *Node) { n.Backs, n.Plan = nil, nil })
+	})
+}
+
+// edit changes a copy of the records, and pushes the result to every peer if it is news.
+func (g *Gossip) edit(change func(records)) {
+	if !g.apply(func(r records) records {
+		r = r.merged(records{}, g.self)
+		change(r)
+		return r.merged(records{}, g.self)
+	}) {
+		return
+	}
+	t := g.Topology()
+	for _, n := range t.Nodes() {
+		if n.ID != g.self && t.Health(n.ID) != Failed {
+			g.visit(n.ID, push)
+		}
+	}
+}
+
+// apply replaces the records, and reports whether that changed anything.
+func (g *Gossip) apply(next func(records) records) bool {
+	g.mu.Lock()
+	before := g.Topology()
+	after := g.publish(next(before.records))
+	g.mu.Unlock()
+	news := !slices.Equal(before.digest, after.digest)
+	if news {
+		signal(g.unsaved)
+	}
+	if news || !maps.Equal(before.health, after.health) {
+		g.opts.OnChange()
+	}
+	return news
+}
+
+// publish needs mu.
+func (g *Gossip) publish(r records) *Topology {
+	health, learned := map[string]Health{g.self: Alive}, map[string]time.Time{}
+	for id, n := range r.Nodes {
+		name := memberName(n)
+		if learned[name] = g.mu.learned[name]; learned[name].IsZero() {
+			learned[name] = time.Now()
+			signal(g.unknown)
+		}
+		switch alive, heard := g.mu.alive[name]; {
+		case alive || id == g.self:
+			health[id] = Alive
+		case heard || time.Since(learned[name]) > unheardFor:
+			health[id] = Failed
+		}
+	}
+	maps.DeleteFunc(g.mu.alive, func(name string, alive bool) bool { return !alive && learned[name].IsZero() })
+	g.mu.learned = learned
+	t := newTopology(g.self, r, health, g.Topology())
+	g.topology.Store(t)
+	return t
+}
+
+func (g *Gossip) setAlive(name string, alive bool) {
+	g.apply(func(r records) records {
+		if n := r.Nodes[memberNode(name)]; memberName(n) == name && n.ID != g.self && !alive {
+			g.opts.Logger.Warn("a node does not answer", "node", n.ID, "addr", n.Addr())
+		}
+		g.mu.alive[name] = alive
+		return r
+	})
+}
+
+// memberName is a node's name in memberlist. Each start takes a new one.
+func memberName(n Node) string { return n.ID + "-" + strconv.FormatUint(n.Boot, 10) }
+
+func memberNode(name string) string {
+	id, _, _ := strings.Cut(name, "-")
+	return id
+}
+
+func (g *Gossip) locate(name string) (netip.AddrPort, bool) {
+	n, _ := g.Topology().Node(memberNode(name))
+	addr, err := n.busAddr()
+	return addr, err == nil
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,179 @@
+package gossip
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// Node is what a node says of itself.
+type Node struct {
+	ID string `json:"id"`
+	// Life, Boot and Revision order a node's records. Life rises when it is met
+	// again after it was forgotten, Boot when it starts.
+	Life     uint64 `json:"life"`
+	Boot     uint64 `json:"boot"`
+	Revision uint64 `json:"revision"`
+
+	IP      string `json:"ip"` // empty until a peer has shown the node its own address
+	Port    int    `json:"port"`
+	BusPort int    `json:"bus_port"`
+	Zone    string `json:"zone,omitempty"`
+
+	// Shard is the shard whose data the node holds, or is about to.
+	Shard string `json:"shard"`
+	// Loading says that it has no usable copy of it yet.
+	Loading bool `json:"loading,omitempty"`
+	// Electing says that it has lost touch with that shard's master.
+	Electing bool `json:"electing,omitempty"`
+	// Leaving says that it is shutting down.
+	Leaving bool `json:"leaving,omitempty"`
+
+	// Backs lists the nodes that this one has let form a cluster, the present one last.
+	Backs []string `json:"backs,omitempty"`
+	// Plan is the cluster that this node has formed: for each shard its nodes, the master first.
+	Plan [][]string `json:"plan,omitempty"`
+}
+
+// Addr is where clients reach the node.
+func (n Node) Addr() string { return net.JoinHostPort(n.IP, strconv.Itoa(n.Port)) }
+
+func (n Node) busAddr() (netip.AddrPort, error) {
+	ip, err := netip.ParseAddr(n.IP)
+	return netip.AddrPortFrom(ip, uint16(n.BusPort)), err
+}
+
+func (n Node) compare(other Node) int {
+	return cmp.Or(cmp.Compare(n.Life, other.Life), cmp.Compare(n.Boot, other.Boot), cmp.Compare(n.Revision, other.Revision))
+}
+
+// Shard is what a shard's master says of it.
+type Shard struct {
+	ID string `json:"id"`
+	// Generation, Term and Revision order a shard's records.
+	Generation uint64 `json:"generation"`
+	Term       uint64 `json:"term"`
+	Revision   uint64 `json:"revision"`
+
+	Master string        `json:"master"`
+	Epoch  uint64        `json:"epoch"`
+	Claims []slots.Claim `json:"claims,omitempty"`
+}
+
+func (s Shard) compare(other Shard) int {
+	return cmp.Or(cmp.Compare(s.Generation, other.Generation), cmp.Compare(s.Term, other.Term), cmp.Compare(s.Revision, other.Revision))
+}
+
+// NewID returns a random id for a node or a shard: 40 hex digits.
+func NewID() string {
+	var id [20]byte
+	_, _ = rand.Read(id[:]) // it cannot fail
+	return hex.EncodeToString(id[:])
+}
+
+func validID(id string) bool {
+	b, err := hex.DecodeString(id)
+	return err == nil && len(b) == 20
+}
+
+// records is what nodes exchange and save. Merging is commutative and
+// idempotent, so records may arrive late, twice or out of order.
+type records struct {
+	Nodes  map[string]Node  `json:"nodes"`
+	Shards map[string]Shard `json:"shards"`
+	// Forgotten gives the last Life in which each forgotten node is not to be known.
+	Forgotten map[string]uint64 `json:"forgotten,omitempty"`
+}
+
+func newRecords() records {
+	return records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: map[string]uint64{}}
+}
+
+// validate guards what goes into replies, file names and the slot table.
+func (r records) validate() error {
+	for id, n := range r.Nodes {
+		if _, err := n.busAddr(); id != n.ID || !validID(id) || n.Shard != "" && !validID(n.Shard) || n.IP != "" && err != nil {
+			return fmt.Errorf("the record of node %q is malformed", id)
+		}
+	}
+	for id, s := range r.Shards {
+		if id != s.ID || !validID(id) || slices.ContainsFunc(s.Claims, func(c slots.Claim) bool { return !c.Valid() }) {
+			return fmt.Errorf("the record of shard %q is malformed", id)
+		}
+	}
+	return nil
+}
+
+// merged returns r with all that is newer in other. Nobody overrules self about itself.
+func (r records) merged(other records, self string) records {
+	m := newRecords()
+	for _, from := range []records{r, other} {
+		for id, life := range from.Forgotten {
+			m.Forgotten[id] = max(m.Forgotten[id], life)
+		}
+		for id, n := range from.Nodes {
+			if old, ok := m.Nodes[id]; !ok || id != self && n.compare(old) > 0 {
+				m.Nodes[id] = n
+			}
+		}
+		for id, s := range from.Shards {
+			if old, ok := m.Shards[id]; !ok || s.compare(old) > 0 {
+				m.Shards[id] = s
+			}
+		}
+	}
+	maps.DeleteFunc(m.Nodes, func(id string, n Node) bool { return id != self && m.forgets(n) })
+	held := map[string]bool{}
+	for _, n := range m.Nodes {
+		held[n.Shard] = true
+	}
+	maps.DeleteFunc(m.Shards, func(id string, _ Shard) bool { return !held[id] })
+	return m
+}
+
+func (r records) forgets(n Node) bool {
+	life, ok := r.Forgotten[n.ID]
+	return ok && n.Life <= life
+}
+
+// formed reports whether the records are those of a cluster, rather than of blank nodes.
+func (r records) formed() bool {
+	for _, s := range r.Shards {
+		if len(s.Claims) > 0 {
+			return true
+		}
+	}
+	for _, n := range r.Nodes {
+		if n.Plan != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// digest is equal on two nodes when they have the same records.
+func (r records) digest() []byte {
+	var sum uint64
+	add := func(id string, a, b, c uint64) { sum += xxhash.Sum64(fmt.Appendf(nil, "%s %d %d %d", id, a, b, c)) }
+	for id, n := range r.Nodes {
+		add(id, n.Life, n.Boot, n.Revision)
+	}
+	for id, s := range r.Shards {
+		add(id, s.Generation, s.Term, s.Revision)
+	}
+	for id, life := range r.Forgotten {
+		add(id, life, 0, 0)
+	}
+	return binary.BigEndian.AppendUint64(nil, sum)
+}

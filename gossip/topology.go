@@ -1,0 +1,89 @@
+package gossip
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// Health says whether a node is alive.
+type Health uint8
+
+const (
+	// Unheard is a node that was learned of a moment ago.
+	Unheard Health = iota
+	// Alive is a node that answers probes.
+	Alive
+	// Failed is a node that does not.
+	Failed
+)
+
+// Topology is one node's picture of the cluster. It never changes once published.
+type Topology struct {
+	self    string
+	records records
+	digest  []byte
+	health  map[string]Health
+	nodes   []Node
+	members map[string][]Node
+	table   *slots.Table
+	ranges  map[string][]slots.Range
+}
+
+// newTopology shares the slot table of the one before, if any, when no claim has changed.
+func newTopology(self string, r records, health map[string]Health, before *Topology) *Topology {
+	t := &Topology{self: self, records: r, digest: r.digest(), health: health, members: map[string][]Node{}}
+	t.nodes = slices.SortedFunc(maps.Values(r.Nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+	for _, n := range t.nodes {
+		t.members[n.Shard] = append(t.members[n.Shard], n)
+	}
+	sameClaims := func(a, b Shard) bool { return slices.Equal(a.Claims, b.Claims) }
+	if before != nil && maps.EqualFunc(r.Shards, before.records.Shards, sameClaims) {
+		t.table, t.ranges = before.table, before.ranges
+		return t
+	}
+	t.table = &slots.Table{}
+	for id, s := range r.Shards {
+		t.table.Merge(id, s.Claims)
+	}
+	t.ranges = t.table.Ranges()
+	return t
+}
+
+// Self returns this node's own record.
+func (t *Topology) Self() Node { return t.records.Nodes[t.self] }
+
+// Node returns the node with that id.
+func (t *Topology) Node(id string) (Node, bool) {
+	n, ok := t.records.Nodes[id]
+	return n, ok
+}
+
+// Nodes returns all nodes, by rising id. Do not change the slice.
+func (t *Topology) Nodes() []Node { return t.nodes }
+
+// Health says whether the node with that id is alive.
+func (t *Topology) Health(id string) Health { return t.health[id] }
+
+// Shard returns the record of a shard. It is zero if no master has announced one.
+func (t *Topology) Shard(id string) Shard { return t.records.Shards[id] }
+
+// Members returns the nodes of a shard, by rising id. Do not change the slice.
+func (t *Topology) Members(shard string) []Node { return t.members[shard] }
+
+// Master returns the last known master of a shard, unless it has left the shard.
+func (t *Topology) Master(shard string) (Node, bool) {
+	n, ok := t.records.Nodes[t.records.Shards[shard].Master]
+	return n, ok && n.Shard == shard
+}
+
+// Owner returns the shard that owns a slot, or "".
+func (t *Topology) Owner(slot int) string { return t.table.Owner(slot) }
+
+// Ranges returns the slots that a shard owns, as the fewest ranges. Do not change the slice.
+func (t *Topology) Ranges(shard string) []slots.Range { return t.ranges[shard] }
+
+// Formed reports whether any slot has an owner, or is planned to.
+func (t *Topology) Formed() bool { return t.records.formed() }

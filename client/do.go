@@ -1,0 +1,134 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shoal-cache/shoal/client/internal/resp"
+	"github.com/shoal-cache/shoal/client/internal/route"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// command is a caller's own command, ready to send.
+type command struct {
+	spec *spec
+	keys []string
+}
+
+func (c *Client) prepare(ctx context.Context, args []string) (cmd command, req route.Request, err error) {
+	if cmd.spec, err = c.specOf(ctx, args); err != nil {
+		return cmd, req, err
+	}
+	if cmd.keys, err = c.keysOf(ctx, cmd.spec, args); err != nil {
+		return cmd, req, err
+	}
+	req = route.Request{Wire: resp.Command(args...), Slot: route.AnySlot, Write: !cmd.spec.readOnly}
+	if len(cmd.keys) > 0 {
+		req.Slot = slots.Of(cmd.keys[0])
+		req.Replica = !req.Write && !cmd.spec.blocking && c.replicaMayAnswer(req.Slot)
+	}
+	return cmd, req, nil
+}
+
+// finish keeps the client's own reads true to a command that has run.
+func (c *Client) finish(ctx context.Context, cmd command, req *route.Request) Reply {
+	if req.Write {
+		if cmd.spec.writes && len(cmd.keys) == 0 { // such as FLUSHALL
+			c.dropLocalCopies()
+			now := int64(c.clock())
+			for slot := range c.lastWrite {
+				c.lastWrite[slot].Store(now)
+			}
+			cmd.keys = slices.Collect(maps.Keys(c.options.Copies))
+		}
+		req.Err = c.wrote(ctx, req.Err, cmd.keys...)
+	}
+	return replyTo(req)
+}
+
+// Do runs any command on the node that owns its keys, or on some master if it
+// has none. The error is that of [Reply.Err]. Do never uses a local copy.
+//
+// A blocking command such as BLPOP gets a connection of its own, and waits for
+// as long as it says. Commands that change the state of a connection, such as
+// MULTI and SUBSCRIBE, are refused.
+func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error) {
+	defer c.report("Do", "", c.begin(), &err)
+	cmd, req, err := c.prepare(ctx, args)
+	if err != nil {
+		return Reply{err: err}, err
+	}
+	if cmd.spec.blocking {
+		release := c.router.DoBlocking(ctx, &req)
+		release()
+	} else {
+		c.router.Do(ctx, &req)
+	}
+	reply = c.finish(ctx, cmd, &req)
+	return reply, reply.Err()
+}
+
+// DoOnMasters runs a command without keys, such as DBSIZE, FLUSHALL or SCRIPT
+// LOAD, once on every master, and returns the replies by address. The error is
+// that of one of the replies, if any failed.
+func (c *Client) DoOnMasters(ctx context.Context, args ...string) (replies map[string]Reply, err error) {
+	defer c.report("DoOnMasters", "", c.begin(), &err)
+	cmd, req, err := c.prepare(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	if len(cmd.keys) > 0 || cmd.spec.blocking {
+		return nil, fmt.Errorf("shoal: %q has keys or blocks: use Do", args[0])
+	}
+	// A master that has just been replaced would answer for a replica's data.
+	if err := c.router.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	var reqs []route.Request
+	for _, req.Addr = range c.router.Masters() {
+		reqs = append(reqs, req)
+	}
+	if len(reqs) == 0 {
+		return nil, fmt.Errorf("%w: no slot has an owner", ErrUnavailable)
+	}
+	c.router.Batch(ctx, reqs)
+	replies = make(map[string]Reply, len(reqs))
+	for i := range reqs {
+		replies[reqs[i].Addr] = c.finish(ctx, cmd, &reqs[i])
+	}
+	return replies, batchFailure(reqs)
+}
+
+// Pipeline runs commands as Do would, all in one round trip to each node, and
+// returns a reply for each. The error is that of one of the replies, if any
+// failed. If a command is one that Do refuses, or one that blocks, nothing is
+// sent and there are no replies.
+//
+// A pipeline is not atomic. Commands on one slot run in order, except that one
+// which was turned away during a failover or a slot move runs when it is retried.
+func (c *Client) Pipeline(ctx context.Context, commands ...[]string) (replies []Reply, err error) {
+	defer c.report("Pipeline", "", c.begin(), &err)
+	cmds := make([]command, len(commands))
+	reqs := make([]route.Request, len(commands))
+	writes := false
+	for i, args := range commands {
+		if cmds[i], reqs[i], err = c.prepare(ctx, args); err != nil {
+			return nil, err
+		}
+		if cmds[i].spec.blocking {
+			return nil, fmt.Errorf("shoal: %q may block, which would hold up other callers: use Do", args[0])
+		}
+		writes = writes || reqs[i].Write
+	}
+	for i := range reqs {
+		reqs[i].Replica = reqs[i].Replica && !writes // a read must see the writes before it
+	}
+	c.router.Batch(ctx, reqs)
+	replies = make([]Reply, len(reqs))
+	for i := range reqs {
+		replies[i] = c.finish(ctx, cmds[i], &reqs[i])
+	}
+	return replies, batchFailure(reqs)
+}

@@ -1,0 +1,170 @@
+package route
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/client/internal/pipe"
+)
+
+const (
+	redialPause  = 20 * time.Millisecond // between dials of a node that refuses them
+	troubleLasts = time.Second
+	maxPrivate   = 256 // connections to one node that blocking commands may hold
+	maxIdle      = 8
+	idleLifetime = 30 * time.Second
+)
+
+// ErrTooManyBlocked means that a node has no private connection to spare.
+var ErrTooManyBlocked = fmt.Errorf("shoal: %d blocking commands are already waiting on the node", maxPrivate)
+
+// node holds the connections to one address: a shared one, and private ones
+// that serve one caller at a time.
+type node struct {
+	addr         string
+	router       *Router
+	shared       atomic.Pointer[pipe.Conn]
+	troubleUntil atomic.Pointer[time.Time]
+
+	// Guarded by router.mu.
+	role      role
+	roleSince time.Time
+	lastNamed time.Time // by a map, a redirect or a caller
+
+	mu      sync.Mutex
+	dialled time.Time
+	idle    []idleConn          // oldest first
+	busy    map[*pipe.Conn]bool // true if it is held for a blocking command
+}
+
+type role uint8
+
+const (
+	unlisted role = iota // a seed, or the target of a redirect
+	master
+	replica
+	dropped // listed once, and no longer
+)
+
+type idleConn struct {
+	conn  *pipe.Conn
+	since time.Time
+}
+
+func (n *node) troubled() bool {
+	until := n.troubleUntil.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+func (n *node) noteTrouble() { n.troubleUntil.Store(new(time.Now().Add(troubleLasts))) }
+
+// conn returns the shared connection, which may be broken if it is very young.
+func (n *node) conn() *pipe.Conn {
+	if conn := n.shared.Load(); conn != nil && !conn.Broken() {
+		return conn
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	conn := n.shared.Load()
+	if conn == nil || conn.Broken() && time.Since(n.dialled) >= redialPause {
+		conn, n.dialled = n.open(true), time.Now()
+		n.shared.Store(conn)
+	}
+	return conn
+}
+
+// open needs n.mu, so that close either sees the connection or has made it fail.
+func (n *node) open(shared bool) *pipe.Conn {
+	conn := n.router.open(n.addr, shared)
+	if n.router.ctx.Err() != nil {
+		conn.Close(ErrClosed)
+	}
+	return conn
+}
+
+// borrow returns a private connection, for giveBack. Only those for blocking
+// commands are rationed: a crowd of waiters must not keep the map from coming.
+func (n *node) borrow(blocking bool) (*pipe.Conn, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if blocking && len(n.busy) >= maxPrivate {
+		return nil, ErrTooManyBlocked
+	}
+	var conn *pipe.Conn
+	for conn == nil || conn.Broken() {
+		last := len(n.idle) - 1
+		if last < 0 {
+			conn = n.open(false)
+			break
+		}
+		conn, n.idle = n.idle[last].conn, n.idle[:last]
+	}
+	if n.busy == nil {
+		n.busy = map[*pipe.Conn]bool{}
+	}
+	n.busy[conn] = blocking
+	return conn, nil
+}
+
+// giveBack closes a connection that still owes a reply, which also tells the
+// server that nobody waits for it.
+func (n *node) giveBack(conn *pipe.Conn, answered bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.busy, conn)
+	if !answered || len(n.idle) >= maxIdle {
+		conn.Close(ErrClosed)
+		return
+	}
+	n.idle = append(n.idle, idleConn{conn, time.Now()})
+}
+
+// blocked reports whether a connection is held for a blocking command.
+func (n *node) blocked() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, blocking := range n.busy {
+		if blocking {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *node) closeIdle(olderThan time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for len(n.idle) > 0 && time.Since(n.idle[0].since) >= olderThan {
+		n.idle[0].conn.Close(ErrClosed)
+		n.idle = n.idle[1:]
+	}
+}
+
+// disconnect closes all the node's connections and returns them.
+func (n *node) disconnect(cause error) []*pipe.Conn {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var conns []*pipe.Conn
+	if conn := n.shared.Load(); conn != nil {
+		conns = append(conns, conn)
+	}
+	for _, idle := range n.idle {
+		conns = append(conns, idle.conn)
+	}
+	for conn := range n.busy {
+		conns = append(conns, conn)
+	}
+	n.idle = nil
+	for _, conn := range conns {
+		conn.Close(cause)
+	}
+	return conns
+}
+
+func (n *node) close() {
+	for _, conn := range n.disconnect(ErrClosed) {
+		<-conn.Ended()
+	}
+}

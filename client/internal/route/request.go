@@ -1,0 +1,258 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/client/internal/pipe"
+	"github.com/shoal-cache/shoal/client/internal/resp"
+)
+
+// AnySlot sends a request to any master.
+const AnySlot = -1
+
+const (
+	freeRedirects = 3 // followed without a pause; more mean that nodes disagree
+	firstPause    = 4 * time.Millisecond
+	maxPause      = 64 * time.Millisecond
+	maxRound      = 4096 // requests of a batch in flight together
+)
+
+var (
+	asking  = resp.Command("ASKING")
+	caching = resp.Command("CLIENT", "CACHING", "YES")
+)
+
+// Request is one command and, once it has run, its outcome.
+type Request struct {
+	Wire    []byte
+	Slot    int
+	Addr    string // if set, the node to ask, once, in place of the slot's owner
+	Write   bool   // repeating it could change the outcome
+	Replica bool   // a replica may answer
+	Track   bool   // ask to be told when the key changes
+
+	Reply   resp.Value // may be an error reply
+	Err     error      // there is no reply
+	Tracked bool       // the server agreed to Track
+
+	failures int
+	redirect *node
+	asking   bool
+}
+
+func (req *Request) prefix() []byte {
+	switch {
+	case req.asking:
+		return asking
+	case req.Track:
+		return caching
+	default:
+		return nil
+	}
+}
+
+// Do runs a request on the shared connection of its node.
+func (r *Router) Do(ctx context.Context, req *Request) {
+	start := time.Now()
+	for r.admit(ctx, req) {
+		n := r.pick(req)
+		result := n.conn().Do(ctx, req.prefix(), req.Wire)
+		if r.settle(ctx, req, n, &result, start) {
+			return
+		}
+		r.pause(ctx, req.backoff())
+	}
+}
+
+// DoBlocking runs a request that may wait in the server, on a connection of its
+// own. That connection stays open until release is called.
+func (r *Router) DoBlocking(ctx context.Context, req *Request) (release func()) {
+	var start time.Time
+	for r.admit(ctx, req) {
+		n := r.pick(req)
+		conn, err := n.borrow(true)
+		if err != nil {
+			req.Err = err
+			break
+		}
+		result := conn.Do(ctx, req.prefix(), req.Wire)
+		if start.IsZero() { // time spent waiting as asked is not time spent failing
+			start = time.Now()
+		}
+		answered := result.Err == nil
+		if r.settle(ctx, req, n, &result, start) {
+			return func() { n.giveBack(conn, answered) }
+		}
+		n.giveBack(conn, answered)
+		r.pause(ctx, req.backoff())
+	}
+	return func() {}
+}
+
+// Batch runs requests together. Those of one slot are sent in order.
+func (r *Router) Batch(ctx context.Context, reqs []Request) {
+	var givenUp map[int]error // slots that have cost one timeout are not given another
+	for chunk := range slices.Chunk(reqs, maxRound) {
+		pending := make([]*Request, 0, len(chunk))
+		for i := range chunk {
+			if chunk[i].Err = givenUp[chunk[i].Slot]; chunk[i].Err == nil {
+				pending = append(pending, &chunk[i])
+			}
+		}
+		for start := time.Now(); len(pending) > 0; {
+			if pending = r.round(ctx, pending, start); len(pending) > 0 {
+				r.pause(ctx, pending[0].backoff())
+			}
+		}
+		for i := range chunk {
+			if req := &chunk[i]; errors.Is(req.Err, ErrUnavailable) {
+				if givenUp == nil {
+					givenUp = map[int]error{}
+				}
+				givenUp[req.Slot] = req.Err
+			}
+		}
+	}
+}
+
+// round makes one attempt at each request and returns those that need another.
+func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []*Request {
+	// A slot keeps its connection for the round, and a connection its first
+	// error. Otherwise a new map or a redial could let a later command overtake.
+	type lane struct {
+		node *node
+		conn *pipe.Conn
+		err  error
+	}
+	type key struct {
+		slot    int
+		addr    string
+		replica bool
+		asking  bool
+	}
+	type attempt struct {
+		req  *Request
+		lane *lane
+		call *pipe.Call
+	}
+	byNode, bySlot := map[*node]*lane{}, map[key]*lane{}
+	attempts := make([]attempt, 0, len(reqs))
+	for _, req := range reqs {
+		if !r.admit(ctx, req) {
+			continue
+		}
+		k := key{req.Slot, req.Addr, req.Replica, req.asking}
+		a := attempt{req: req, lane: bySlot[k]}
+		if a.lane == nil {
+			n := r.pick(req)
+			if byNode[n] == nil {
+				byNode[n] = &lane{node: n, conn: n.conn()}
+			}
+			a.lane, bySlot[k] = byNode[n], byNode[n]
+		}
+		if a.lane.err == nil {
+			a.call, a.lane.err = a.lane.conn.Send(req.prefix(), req.Wire)
+		}
+		attempts = append(attempts, a)
+	}
+
+	again := reqs[:0]
+	for _, a := range attempts {
+		result := pipe.Result{Err: a.lane.err}
+		if a.call != nil {
+			result = a.call.Wait(ctx)
+		}
+		if !r.settle(ctx, a.req, a.lane.node, &result, start) {
+			again = append(again, a.req)
+		}
+	}
+	return again
+}
+
+// admit reports whether another attempt may start, and sets req.Err if not.
+func (r *Router) admit(ctx context.Context, req *Request) bool {
+	switch {
+	case r.ctx.Err() != nil:
+		req.Err = ErrClosed
+	case ctx.Err() == nil:
+		return true
+	case req.Err == nil:
+		req.Err = ctx.Err()
+	default:
+		req.Err = fmt.Errorf("%w, after: %w", ctx.Err(), req.Err)
+	}
+	return false
+}
+
+// settle acts on the result of an attempt, and reports whether it was the last.
+func (r *Router) settle(ctx context.Context, req *Request, n *node, result *pipe.Result, start time.Time) bool {
+	v := judge(result, req.Write, n.addr)
+	if v.action == deliver {
+		req.Reply, req.Err, req.Tracked = result.Reply, nil, result.PrefixOK && !req.asking
+		return true
+	}
+	req.Err = fmt.Errorf("%s: %w", n.addr, v.cause)
+	req.redirect, req.asking = nil, false
+	req.failures++
+	gaveUp := result.Err != nil && ctx.Err() != nil
+
+	switch v.action {
+	case reject:
+		if req.Err = fmt.Errorf("shoal: %w", req.Err); errors.Is(v.cause, ErrClosed) {
+			req.Err = ErrClosed
+		}
+		return true
+	case moved, ask:
+		r.Redirects.Add(1)
+		req.redirect, req.asking = r.node(v.addr), v.action == ask
+		if v.action == moved {
+			r.learn(v.slot, req.redirect)
+		}
+	default:
+		if !gaveUp {
+			n.noteTrouble()
+			r.requestMap()
+		}
+	}
+
+	switch {
+	case v.action == unknown:
+		r.UnknownOutcomes.Add(1)
+		req.Err = fmt.Errorf("%w: %w", ErrUnknownOutcome, req.Err)
+	case gaveUp:
+		req.Err = ctx.Err()
+	case req.Addr != "" || time.Since(start) >= r.config.Timeout:
+		req.Err = unavailable(req.Err)
+	default:
+		if v.action == retry {
+			r.Retries.Add(1)
+		}
+		return false
+	}
+	return true
+}
+
+func (req *Request) backoff() time.Duration {
+	if req.redirect != nil && req.failures <= freeRedirects {
+		return 0
+	}
+	const doublings = 8
+	limit := min(firstPause<<min(req.failures-1, doublings), maxPause)
+	return limit/2 + rand.N(limit/2)
+}
+
+func (r *Router) pause(ctx context.Context, d time.Duration) {
+	if d == 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	case <-r.ctx.Done():
+	}
+}

@@ -229,7 +229,7 @@ func (g *Gossip) Reset() {
 	g.edit(func(r records) {
 		maps.DeleteFunc(r.Nodes, func(id string, _ Node) bool { return id != g.self })
 		clear(r.Forgotten)
-		revise(r, g.self, func(n *Node) { n.Backs, n.Plan = nil, nil })
+		revise(r, g.self, func(n *Node) { n.Backs, n.Plan = "", nil })
 	})
 }
 

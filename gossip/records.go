@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -40,14 +39,14 @@ type Node struct {
 	// Leaving says that it is shutting down.
 	Leaving bool `json:"leaving,omitempty"`
 
-	// Backs lists the nodes that this one has let form a cluster, the present one last.
-	Backs []string `json:"backs,omitempty"`
+	// Backs is the node that this one lets form a cluster.
+	Backs string `json:"backs,omitempty"`
 	// Plan is the cluster that this node has formed: for each shard its nodes, the master first.
 	Plan [][]string `json:"plan,omitempty"`
 }
 
-// Addr is where clients reach the node.
-func (n Node) Addr() string { return net.JoinHostPort(n.IP, strconv.Itoa(n.Port)) }
+// Addr is where clients reach the node, as Redis writes it: an IPv6 address has no brackets.
+func (n Node) Addr() string { return n.IP + ":" + strconv.Itoa(n.Port) }
 
 func (n Node) busAddr() (netip.AddrPort, error) {
 	ip, err := netip.ParseAddr(n.IP)

@@ -64,6 +64,12 @@ func (t *Topology) Node(id string) (Node, bool) {
 // Nodes returns all nodes, by rising id. Do not change the slice.
 func (t *Topology) Nodes() []Node { return t.nodes }
 
+// Forgotten reports whether the node with that id was ever forgotten.
+func (t *Topology) Forgotten(id string) bool {
+	_, ok := t.records.Forgotten[id]
+	return ok
+}
+
 // Health says whether the node with that id is alive.
 func (t *Topology) Health(id string) Health { return t.health[id] }
 

@@ -1,0 +1,186 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// This file decides what a node serves and where it sends the rest. It does no I/O.
+
+const (
+	errUnassigned protocol.Error = "CLUSTERDOWN Hash slot not served"
+	errNoMaster   protocol.Error = "CLUSTERDOWN The shard of this slot has no master"
+	errLoading    protocol.Error = "LOADING Shoal is loading the dataset in memory"
+	errReadOnly   protocol.Error = "READONLY You can't write against a read only replica."
+)
+
+// Picture is what a node knew at one moment. It never changes once published.
+type Picture struct {
+	Topology *gossip.Topology
+	Status   replication.Status
+	View     *gate.View
+	// WasWhole says that every slot has had an owner at some time since the node started.
+	WasWhole bool
+
+	owned ownership
+	// led is the last reign of the node's shard in which it knew the master.
+	led reign
+	// troubled says since when each shard has been without a master, or suspected of it.
+	troubled map[string]time.Time
+	changed  chan struct{} // closed when the Picture is replaced
+}
+
+type reign struct{ generation, term uint64 }
+
+func (r reign) after(other reign) bool {
+	return cmp.Or(cmp.Compare(r.generation, other.generation), cmp.Compare(r.term, other.term)) > 0
+}
+
+// next returns the Picture that follows p. It keeps p's View if that is still right.
+func (p *Picture) next(status replication.Status, topology *gossip.Topology, now time.Time) (n *Picture, err error) {
+	n = &Picture{
+		Topology: topology, Status: status, View: p.View, WasWhole: p.WasWhole,
+		owned: p.owned, troubled: map[string]time.Time{}, changed: make(chan struct{}),
+	}
+	if !bytes.Equal(status.Meta, p.Status.Meta) {
+		n.owned, err = parseOwnership(status.Meta)
+	}
+	if status.Master != "" {
+		n.led = reign{status.Generation, status.Term}
+	} else if status.Shard == p.Status.Shard {
+		n.led = p.led
+	}
+	assigned := 0
+	for _, shard := range n.Shards() {
+		assigned += n.SlotCount(shard)
+		if n.suspect(shard) {
+			n.troubled[shard] = cmp.Or(p.troubled[shard], now)
+		}
+	}
+	n.WasWhole = n.WasWhole || assigned == slots.Count
+	if view := n.view(); view != *p.View {
+		n.View = &view
+	}
+	return n, err
+}
+
+func (p *Picture) view() (v gate.View) {
+	switch p.Status.Role {
+	case replication.Unready:
+		return v
+	case replication.Replica:
+		v.Role = gate.Replica
+	case replication.Master:
+		v.Role, v.Stream = gate.Master, p.Status.Stream
+	}
+	for _, claim := range p.owned.Claims {
+		for slot := claim.First; slot <= claim.Last; slot++ {
+			if owner := p.Topology.Owner(slot); owner == "" || owner == p.Status.Shard {
+				v.Slots.Add(slots.Range{First: slot, Last: slot})
+			}
+		}
+	}
+	return v
+}
+
+// IsMaster reports whether this node is its shard's master.
+func (p *Picture) IsMaster() bool { return p.Status.Role == replication.Master }
+
+// Shards returns every shard that has a node, in order of their first nodes' ids.
+func (p *Picture) Shards() []string {
+	var shards []string
+	for _, n := range p.Topology.Nodes() {
+		if n.Shard != "" && p.Topology.Members(n.Shard)[0].ID == n.ID {
+			shards = append(shards, n.Shard)
+		}
+	}
+	return shards
+}
+
+// SlotCount returns how many slots a shard owns.
+func (p *Picture) SlotCount(shard string) (n int) {
+	for _, r := range p.Topology.Ranges(shard) {
+		n += r.Last - r.First + 1
+	}
+	return n
+}
+
+// Master returns the last known master of a shard, alive or not.
+func (p *Picture) Master(shard string) (gossip.Node, bool) {
+	record := p.Topology.Shard(shard)
+	if shard == p.Status.Shard && p.Status.Master != "" && !(reign{record.Generation, record.Term}).after(p.led) {
+		return p.Topology.Node(p.Status.Master) // Raft knows before gossip does
+	}
+	if members := p.Topology.Members(shard); record.Master == "" && len(members) == 1 {
+		return members[0], true // it has yet to announce its new shard
+	}
+	return p.Topology.Master(shard)
+}
+
+// Served reports whether a shard has a master that clients can be sent to.
+func (p *Picture) Served(shard string) bool {
+	master, ok := p.Master(shard)
+	if shard == p.Status.Shard && (master.ID == p.Status.Master || master.ID == p.Topology.Self().ID) {
+		return p.Status.Master != ""
+	}
+	return ok && p.Topology.Health(master.ID) != gossip.Failed && !master.Loading && !master.Electing
+}
+
+// suspect reports whether a shard's master is, or may be, about to change.
+func (p *Picture) suspect(shard string) bool {
+	if !p.Served(shard) {
+		return true
+	}
+	if shard == p.Status.Shard {
+		record := p.Topology.Shard(shard)
+		return p.Status.Master == "" && !(reign{record.Generation, record.Term}).after(p.led)
+	}
+	master, _ := p.Master(shard)
+	return slices.ContainsFunc(p.Topology.Members(shard), func(n gossip.Node) bool {
+		return n.Electing && n.ID != master.ID && p.Topology.Health(n.ID) != gossip.Failed
+	})
+}
+
+// refuse answers a command for slot, or -1, that the View does not allow. While
+// patient it returns "" to have it held, unless its shard's trouble began before
+// stale: a shard that stays down must not slow the connections that it shares with others.
+func (p *Picture) refuse(slot int, patient bool, stale time.Time) protocol.Error {
+	shard := p.Status.Shard
+	if slot >= 0 && !p.View.Slots.Has(slot) {
+		if shard = p.Topology.Owner(slot); shard == "" {
+			return errUnassigned
+		}
+	}
+	master, _ := p.Master(shard)
+	mine := master.ID == p.Topology.Self().ID
+	if since, troubled := p.troubled[shard]; patient && (troubled && since.After(stale) || !troubled && mine) {
+		return ""
+	}
+	switch {
+	case slot >= 0 && !mine && p.Served(shard):
+		return protocol.Moved(slot, master.Addr())
+	case slot < 0 && p.Status.Role == replication.Unready:
+		return errLoading
+	case slot < 0 && !mine:
+		return errReadOnly
+	}
+	return errNoMaster
+}
+
+// CurrentEpoch returns the highest epoch of any shard or slot.
+func (p *Picture) CurrentEpoch() uint64 {
+	epoch := p.owned.highestEpoch()
+	for _, shard := range p.Shards() {
+		record := p.Topology.Shard(shard)
+		epoch = max(epoch, ownership{Epoch: record.Epoch, Claims: record.Claims}.highestEpoch())
+	}
+	return epoch
+}

@@ -119,19 +119,15 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 	case callAppend:
 		return t.answerAppend(in, req)
 	case callPreVote:
-		if t.following.promising() || t.outranks(in.id, req.last) {
-			return response{}, nil
-		}
-		resp, err := deliver[raft.RequestPreVoteResponse](t, in.done, raft.RPC{Command: &raft.RequestPreVoteRequest{
-			RPCHeader: in.header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
-		}})
-		return response{term: resp.Term, ok: resp.Granted}, err
+		return t.preVote(in.id, req), nil
 	case callVote:
 		if !req.transfer && t.following.promising() {
 			return response{}, nil
 		}
+		header := in.header
+		header.ID = nil // see preVote
 		resp, err := deliver[raft.RequestVoteResponse](t, in.done, raft.RPC{Command: &raft.RequestVoteRequest{
-			RPCHeader: in.header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
+			RPCHeader: header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
 			LeadershipTransfer: req.transfer,
 		}})
 		return response{term: resp.Term, ok: resp.Granted}, err
@@ -139,6 +135,23 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 		return t.timeoutNow(in.header, req.term, in.done)
 	}
 	return response{}, fmt.Errorf("unknown call %d", req.call)
+}
+
+// preVote says whether this member would vote for a candidate. Unlike the library
+// it does not ask whether the candidate is a voter: this member may lack the very
+// entry that promoted it, and the two would then refuse each other for ever.
+func (t *Transport) preVote(candidate roster.ID, req *request) response {
+	r := t.raft.Load()
+	if r == nil {
+		return response{}
+	}
+	leader, _ := r.LeaderWithID()
+	term := r.CurrentTerm()
+	if t.following.promising() || leader != "" && string(leader) != candidate.String() || req.term < term ||
+		req.last.Compare(t.opts.Log.Last()) < 0 || t.outranks(candidate, req.last) {
+		return response{term: term}
+	}
+	return response{term: req.term, ok: true}
 }
 
 // outranks breaks the tie between two candidates with equal logs, who would

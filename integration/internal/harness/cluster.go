@@ -24,8 +24,7 @@ func StartCluster(t T, masters, replicas int, options ...Option) *Cluster {
 	t.Helper()
 	c := NewCluster(t, masters, replicas, options...)
 	c.Start()
-	c.form()
-	c.WaitHealthy()
+	c.Form()
 	return c
 }
 
@@ -80,7 +79,8 @@ func (c *Cluster) Start() {
 	}
 }
 
-func (c *Cluster) form() {
+// Form makes a cluster of blank, running nodes, and waits until it is healthy.
+func (c *Cluster) Form() {
 	c.t.Helper()
 	bound := func(i int) int { return int(math.Round(float64(i*SlotCount) / float64(c.masters))) }
 	for i, n := range c.Nodes[:c.masters] {
@@ -93,6 +93,7 @@ func (c *Cluster) form() {
 	for i, n := range c.Nodes[c.masters:] {
 		n.Do("CLUSTER", "REPLICATE", c.Nodes[i%c.masters].ID())
 	}
+	c.WaitHealthy()
 }
 
 // Meet sends CLUSTER MEET.

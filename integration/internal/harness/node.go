@@ -137,6 +137,12 @@ func KillAll(nodes ...*Node) {
 	}
 }
 
+// End is Kill for a node that may rightly have exited by itself.
+func (n *Node) End() {
+	n.process.Signal(syscall.SIGKILL)
+	n.WaitExit()
+}
+
 // Term sends SIGTERM and waits for a clean exit.
 func (n *Node) Term() {
 	n.t.Helper()
@@ -195,6 +201,9 @@ func (n *Node) Wipe() {
 
 // Running reports whether the node was started, and has not ended or been paused.
 func (n *Node) Running() bool { return n.process != nil && !n.paused && !n.process.Exited() }
+
+// Paused reports whether the node is between Pause and Resume.
+func (n *Node) Paused() bool { return n.paused }
 
 // PID returns the id of the current process.
 func (n *Node) PID() int { return n.process.PID() }

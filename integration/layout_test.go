@@ -1,0 +1,64 @@
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+// mayImport lists every top-level folder with the others that its code may import.
+var mayImport = map[string][]string{
+	"slots":       nil,
+	"protocol":    nil,
+	"store":       {"slots", "protocol"},
+	"replication": nil,
+	"gossip":      {"slots"},
+	"node":        {"slots", "protocol", "store", "replication", "gossip"},
+	"client":      {"slots", "protocol"},
+	"cmd":         {"node", "client"},
+	"integration": {"node", "client"}, // what users import
+	"scripts":     nil,
+	"docs":        nil,
+}
+
+func TestTopLevelFoldersAreTheKnownOnes(t *testing.T) {
+	entries, err := os.ReadDir(harness.Root(t))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if _, known := mayImport[entry.Name()]; entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			assert.True(t, known, "%s is a new top-level folder", entry.Name())
+		}
+	}
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	const module = "github.com/shoal-cache/shoal/"
+	folder := func(path string) string {
+		top, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
+		return top
+	}
+	for _, system := range []string{"linux", "darwin"} {
+		cmd := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+		cmd.Dir, cmd.Env = harness.Root(t), append(os.Environ(), "GOOS="+system)
+		out, err := cmd.Output()
+		require.NoError(t, err)
+		require.Contains(t, string(out), module+"cmd/shoal ")
+		for line := range strings.Lines(string(out)) {
+			paths := strings.Fields(line)
+			from := folder(paths[0])
+			for _, path := range paths[1:] {
+				if to := folder(path); strings.HasPrefix(path, module) && to != from {
+					assert.True(t, slices.Contains(mayImport[from], to), "%s must not import %s", paths[0], path)
+				}
+				assert.NotEqual(t, "C", path, "%s uses cgo", paths[0])
+			}
+		}
+	}
+}

@@ -40,6 +40,9 @@ func ParseInt(b []byte) (int64, bool) {
 // NaN, spaces, and numbers too large or too small for a float64.
 func ParseFloat(b []byte) (float64, bool) {
 	f, err := strconv.ParseFloat(string(b), 64)
+	if err != nil && bytes.ContainsAny(b, "xX") {
+		f, err = strconv.ParseFloat(string(b)+"p0", 64) // C needs no exponent in hexadecimal
+	}
 	if err != nil || math.IsNaN(f) || bytes.IndexByte(b, '_') >= 0 {
 		return 0, false
 	}

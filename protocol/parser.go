@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"math"
 	"slices"
 
 	"github.com/tidwall/redcon"
@@ -38,7 +39,11 @@ type Parser struct {
 	checked int // bytes of the unfinished request that are known to be good
 	count   int // its arguments in all; 0 until its header is checked
 	left    int // those that lie beyond checked
+	need    int // where the argument that is arriving will end
 }
+
+// Need returns the least length that the unfinished request has declared, or 0.
+func (p *Parser) Need() int { return p.need }
 
 // Next reads the request at the start of buf, and returns its arguments and its
 // length n. The arguments reuse the room in scratch and may point into buf. An
@@ -70,9 +75,9 @@ func (p *Parser) Next(buf []byte, scratch [][]byte) (args [][]byte, n int, err e
 		return args, 0, err
 	}
 	n, args = p.checked, slices.Grow(args, p.count)
-	p.checked, p.count = 0, 0
+	p.checked, p.count, p.need = 0, 0, 0
 	if _, args, _, _, err = redcon.ReadNextCommand(buf[:n], args); err != nil {
-		return args, 0, errBulkLength
+		return args, 0, errBulkLength // an argument does not end in CRLF
 	}
 	return args, n, nil
 }
@@ -92,6 +97,7 @@ func (p *Parser) checkArgs(buf []byte) error {
 		case size < 0 || length < 0 || length > maxBulk:
 			return errBulkLength
 		case length > int64(len(rest)-size-2):
+			p.need = p.checked + size + 2 + int(min(length, math.MaxInt/2))
 			return nil
 		}
 		p.checked += size + int(length) + 2

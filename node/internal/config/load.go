@@ -37,7 +37,7 @@ func Load(file string, directives map[string]string) (*Config, error) {
 // ParseArgs splits a command line of redis-server's form, [file] [--directive
 // value ...], into the arguments of Load.
 func ParseArgs(args []string) (file string, directives map[string]string, err error) {
-	if len(args) > 0 && !strings.HasPrefix(args[0], "--") {
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		file, args = args[0], args[1:]
 	}
 	directives = map[string]string{}
@@ -123,7 +123,7 @@ func (l *loader) readFile(name string) error {
 	case len(l.done) == maxFiles:
 		return fmt.Errorf("more than %d files are included", maxFiles)
 	}
-	content, err := os.ReadFile(path) //nolint:gosec // the operator names the file
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}

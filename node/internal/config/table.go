@@ -59,7 +59,7 @@ var directives = []Directive{
 		value: port(func(c *Config) *int { return &c.ClusterAnnounceBusPort }),
 	},
 	{
-		Name: "cluster-node-timeout", Default: "500", Help: "Milliseconds for which a silent master keeps its place.",
+		Name: "cluster-node-timeout", Default: "500", Live: true, Help: "Milliseconds for which a silent master keeps its place.",
 		value: duration(time.Millisecond, 50, func(c *Config) *time.Duration { return &c.ClusterNodeTimeout }),
 	},
 	{
@@ -91,11 +91,11 @@ var directives = []Directive{
 		value: fixed("", `Shoal writes no RDB files; use save "", and appendonly yes to keep data on disk`),
 	},
 	{
-		Name: "maxmemory", Default: "0", Help: "Limit on the node's memory. 0 means none.",
+		Name: "maxmemory", Default: "0", Live: true, Help: "Limit on the node's memory. 0 means none.",
 		value: size(0, func(c *Config) *int64 { return &c.MaxMemory }),
 	},
 	{
-		Name: "maxmemory-policy", Default: "allkeys-lfu", Help: "What to evict at `maxmemory`.",
+		Name: "maxmemory-policy", Default: "allkeys-lfu", Live: true, Help: "What to evict at `maxmemory`.",
 		value: oneOf(func(c *Config) *string { return &c.MaxMemoryPolicy },
 			"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl",
 			"allkeys-lru", "allkeys-lfu", "allkeys-random", "noeviction"),
@@ -129,7 +129,7 @@ var directives = []Directive{
 		value: oneOf(func(c *Config) *string { return &c.LogLevel }, "debug", "verbose", "notice", "warning", "nothing"),
 	},
 	{
-		Name: "logfile", Help: "File to which the log is appended, relative to `dir`. The default is standard output.",
+		Name: "logfile", Help: "File to which the log is appended. The default is standard output.",
 		value: text(func(c *Config) *string { return &c.LogFile }),
 	},
 	{

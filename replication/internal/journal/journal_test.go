@@ -1,0 +1,100 @@
+package journal
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+)
+
+// Records of all sizes are appended and cut in turn, while the master now and then loses its
+// term with an entry in flight, and wins the next.
+func TestEveryRecordArrivesOnceAndInOrder(t *testing.T) {
+	sizes := []int{0, 1, 100, entry.MaxBody - 3, entry.MaxBody - 2, entry.MaxBody, entry.MaxBody + 1, 2 * entry.MaxBody}
+	for seed := range uint64(10) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		j, reader := New(0), entry.NewReader(0)
+		var records [][]byte
+		term, offset, arrived := uint64(1), 0, 0
+		apply := func(seq uint64, record []byte) error {
+			arrived++
+			require.EqualValues(t, arrived, seq, "seed %d", seed)
+			require.True(t, bytes.Equal(records[seq-1], record), "seed %d, record %d", seed, seq)
+			return nil
+		}
+		for len(records) < 40 || j.Dirty() {
+			if len(records) < 40 && (!j.Dirty() || random.IntN(2) == 0) {
+				record := bytes.Repeat([]byte{byte(len(records))}, sizes[random.IntN(len(sizes))])
+				records = append(records, record)
+				require.EqualValues(t, len(records), j.Append(record))
+				continue
+			}
+			var data []byte
+			data, offset = j.Cut(term, offset)
+			require.Less(t, len(data), entry.MaxBody+64)
+			if random.IntN(8) == 0 {
+				term, offset = term+1, 0
+				data = entry.Header(nil, entry.Begin, term)
+			}
+			kind, body, err := entry.Open(&raft.Log{Term: term, Data: data})
+			require.NoError(t, err)
+			require.NoError(t, reader.Read(kind, body, apply))
+			j.Commit(reader.Seq())
+		}
+		assert.Equal(t, len(records), arrived)
+	}
+}
+
+type counted int
+
+func (c *counted) Settled() { *c++ }
+
+func TestWaitersLearnEachFateOnce(t *testing.T) {
+	j := New(10)
+	var told [3]counted
+	for i := range told {
+		require.True(t, j.Notify(j.Append(nil), &told[i]))
+	}
+	fates := func() []Fate { return []Fate{j.Fate(11), j.Fate(12), j.Fate(13)} }
+
+	j.Commit(11)
+	assert.Equal(t, []Fate{Committed, Pending, Pending}, fates())
+	assert.Equal(t, [3]counted{1, 0, 0}, told)
+
+	j.GiveUp(Unknown)
+	j.Commit(12) // unknown means that it still may
+	assert.Equal(t, []Fate{Committed, Committed, Unknown}, fates())
+
+	j.GiveUp(Void)
+	j.GiveUp(Unknown)
+	assert.Equal(t, []Fate{Committed, Committed, Void}, fates())
+	assert.False(t, j.Notify(13, &told[2]))
+	assert.Equal(t, [3]counted{1, 1, 1}, told)
+}
+
+func TestFullQueueHoldsWritersUntilItDrainsOrTheMasterChanges(t *testing.T) {
+	for name, release := range map[string]func(*Journal){
+		"commit":  func(j *Journal) { j.Commit(1) },
+		"unblock": (*Journal).Unblock,
+		"give up": func(j *Journal) { j.GiveUp(Unknown) },
+	} {
+		j := New(0)
+		j.Append(make([]byte, maxQueued/2))
+		require.Nil(t, j.Room())
+		j.Append(make([]byte, maxQueued/2))
+		room := j.Room()
+		require.NotNil(t, room)
+		release(j)
+		select {
+		case <-room:
+			assert.Nil(t, j.Room(), name)
+		default:
+			t.Errorf("%s left the writers waiting", name)
+		}
+	}
+}

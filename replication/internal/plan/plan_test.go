@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+const timeout = time.Second
+
+// follower returns a healthy member. Nodes whose names start with w are witnesses.
+func follower(node string, voter bool) Member {
+	return Member{Member: roster.Member{ID: roster.ID{Node: node, Witness: node[0] == 'w'}, Voter: voter}, CaughtUp: true}
+}
+
+// settle takes steps until none is due, and returns who is left, voters in capitals.
+func settle(t *testing.T, g *Group) string {
+	t.Helper()
+	for steps := 0; ; steps++ {
+		require.Less(t, steps, 20, "it never settles: %+v", g)
+		step := g.Next()
+		i := slices.IndexFunc(g.Followers, func(m Member) bool { return m.ID == step.Member })
+		switch step.Action {
+		case Add:
+			g.Followers = append(g.Followers, follower(step.Member.Node, false))
+		case Remove:
+			g.Followers = slices.Delete(g.Followers, i, i+1)
+		case Promote, Demote:
+			g.Followers[i].Voter = step.Action == Promote
+		case Nothing:
+			var names []string
+			for _, m := range g.Followers {
+				if names = append(names, m.Node); m.Voter {
+					names[len(names)-1] = strings.ToUpper(m.Node)
+				}
+			}
+			return strings.Join(slices.Sorted(slices.Values(names)), " ")
+		}
+	}
+}
+
+func TestGroupSettles(t *testing.T) {
+	with := func(m Member, change func(*Member)) Member { change(&m); return m }
+	down := func(m *Member) { m.Down, m.CaughtUp, m.Silence = true, false, 4*timeout }
+	silent := func(m *Member) { m.CaughtUp, m.Silence = false, 4*timeout }
+	replica, witness := follower("r1", true), follower("w1", true)
+	for name, c := range map[string]struct {
+		followers []Member
+		hosts     []string
+		want      string
+	}{
+		"a first replica gets a witness":   {[]Member{follower("r1", false)}, []string{"w1"}, "R1 W1"},
+		"with no third node it has no say": {[]Member{replica}, nil, "r1"},
+		"a second replica needs none":      {[]Member{replica, witness, follower("r2", false)}, []string{"w1"}, "R1 R2"},
+		"a dead replica takes it along":    {[]Member{with(replica, down), witness}, []string{"w1"}, ""},
+		"so does one too far behind":       {[]Member{with(replica, func(m *Member) { m.Lag = MaxLag + 1 }), witness}, []string{"w1"}, ""},
+		"a silent replica is kept":         {[]Member{with(replica, silent), witness}, []string{"w1"}, "R1 W1"},
+		"a silent witness is replaced":     {[]Member{replica, with(witness, silent)}, []string{"w2"}, "R1 W2"},
+		"a leaving witness is replaced":    {[]Member{replica, witness}, []string{"w2"}, "R1 W2"},
+		"no change that cannot commit":     {[]Member{with(replica, down), with(witness, down)}, []string{"w1"}, "R1 W1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assert.Equal(t, c.want, settle(t, &Group{Leader: "m", Timeout: timeout, Followers: c.followers, Hosts: c.hosts}))
+		})
+	}
+}
+
+func TestWitnessMovesToTheBestPlace(t *testing.T) {
+	g := Group{Leader: "m", Timeout: timeout, Followers: []Member{follower("r", false)}, Places: map[string]Place{
+		"m": {Host: "a", Zone: "east"}, "r": {Host: "b", Zone: "west"},
+		"w1": {Host: "a", Zone: "east"},
+		"w2": {Host: "a", Zone: "east", Master: true},
+		"w3": {Host: "c", Zone: "east"},
+		"w4": {Host: "d", Zone: "north"},
+	}}
+	for _, better := range []string{"w1", "w2", "w3", "w4"} {
+		g.Hosts = append(g.Hosts, better)
+		assert.Equal(t, "R "+strings.ToUpper(better), settle(t, &g))
+	}
+}
+
+func TestHealthyGroupNeverRestsAtTwoVoters(t *testing.T) {
+	for seed := range uint64(2000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		coin := func() bool { return random.IntN(2) == 0 }
+		g := Group{Leader: "m", Timeout: timeout, Places: map[string]Place{}}
+		for _, node := range []string{"r1", "r2", "r3", "w1", "w2", "w3"} {
+			g.Places[node] = Place{Host: []string{"", "other"}[random.IntN(2)], Master: coin()}
+			if coin() {
+				g.Followers = append(g.Followers, follower(node, coin()))
+			}
+			if node[0] == 'w' && coin() {
+				g.Hosts = append(g.Hosts, node)
+			}
+		}
+		left := settle(t, &g)
+		shape := strings.Map(func(r rune) rune {
+			if strings.ContainsRune("RWrw", r) {
+				return r
+			}
+			return -1
+		}, left)
+		allowed := []string{"", "RW", "RR", "RRR"}
+		if len(g.Hosts) == 0 {
+			allowed = append(allowed, "r")
+		}
+		require.Contains(t, allowed, shape, "seed %d leaves %s", seed, left)
+	}
+}

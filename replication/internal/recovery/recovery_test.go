@@ -1,0 +1,126 @@
+package recovery
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
+
+// The group is the master m, the replica r and the witness w.
+var (
+	ids = map[string]roster.ID{
+		"m": {Generation: 1, Node: "m"}, "r": {Generation: 1, Node: "r"}, "w": {Generation: 1, Node: "w", Witness: true},
+	}
+	facts = roster.Facts{Term: 2, Index: 5, Master: ids["m"], Members: roster.Members{
+		{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"], Voter: true},
+	}}
+)
+
+// forgetful is a memory-only node that has restarted.
+func forgetful(node string) Report { return Report{ID: ids[node], Facts: facts, Willing: node != "w"} }
+
+func running(node string, last uint64) Report {
+	r := forgetful(node)
+	r.Running, r.Intact, r.HasCopy, r.Last = true, true, node != "w", roster.Position{Term: 2, Index: last}
+	return r
+}
+
+// doubtful is a durable node after a power cut.
+func doubtful(node string, last uint64) Report {
+	r := running(node, last)
+	r.Running, r.Intact, r.Durability = false, false, roster.SyncEverySecond
+	return r
+}
+
+func pledged(r Report, founder string) Report {
+	r.Running, r.Pledges = false, []string{founder}
+	return r
+}
+
+func heard(reports ...Report) Reports {
+	rs := Reports{}
+	for _, r := range reports {
+		rs[r.ID.Node] = r
+	}
+	return rs
+}
+
+func TestFounder(t *testing.T) {
+	const wait = "wait"
+	for name, c := range map[string]struct {
+		reports            Reports
+		patient, impatient string
+	}{
+		"the others can elect":     {heard(forgetful("m"), running("r", 9), running("w", 9)), wait, wait},
+		"they may be able to":      {heard(forgetful("m"), running("r", 9)), wait, wait},
+		"a minority":               {heard(forgetful("m")), wait, wait},
+		"only the master survives": {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
+		"only the replica does":    {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
+		"nobody does":              {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
+		"the master is not heard":  {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
+		"a power cut":              {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
+		"a disk is still away":     {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
+		"a founder is not heard":   {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for patient, want := range map[bool]string{true: c.patient, false: c.impatient} {
+				got := wait
+				if f, ok := c.reports.Founder(patient); ok {
+					got = fmt.Sprintf("%s %d %t", f.Node, f.Data, f.Outwait)
+				}
+				assert.Equal(t, want, got, "node, data and outwait, if patient is %t", patient)
+			}
+		})
+	}
+}
+
+func TestMasterOfAnOlderGenerationDoesNotCount(t *testing.T) {
+	master, newer := running("m", 9), forgetful("r")
+	master.Serving = facts.Members
+	_, found := heard(master, newer).Master()
+	assert.True(t, found)
+	newer.Facts.Master.Generation++
+	_, found = heard(master, newer).Master()
+	assert.False(t, found)
+}
+
+func TestFoundingNeverLeavesTwoGroupsOrKeepsAStaleCopy(t *testing.T) {
+	kept := 0
+	for seed := range uint64(5000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		// The master has every entry, and an entry has committed if another voter has it too.
+		last := map[string]uint64{"m": 9, "r": 6 + random.Uint64N(4), "w": 6 + random.Uint64N(4)}
+		rs, mayRun := Reports{}, 0
+		for _, node := range []string{"m", "r", "w"} {
+			switch random.IntN(4) {
+			case 0:
+				mayRun++ // unheard
+			case 1:
+				rs[node] = running(node, last[node])
+				mayRun++
+			case 2:
+				rs[node] = pledged(running(node, last[node]), []string{"m", "r"}[random.IntN(2)])
+			case 3:
+				rs[node] = forgetful(node)
+			}
+		}
+		f, ok := rs.Founder(random.IntN(2) == 0)
+		if !ok {
+			continue
+		}
+		require.Less(t, mayRun, 2, "seed %d: the old group may yet commit", seed)
+		require.GreaterOrEqual(t, len(rs), 2, "seed %d", seed)
+		require.Equal(t, len(rs) < 3, f.Outwait, "seed %d", seed)
+		require.NotEqual(t, "w", f.Node, "seed %d", seed)
+		if f.Data != Empty {
+			kept++
+			require.GreaterOrEqual(t, rs[f.Node].Last.Index, max(last["r"], last["w"]), "seed %d: an acknowledged write is missing", seed)
+		}
+	}
+	assert.Greater(t, kept, 100)
+}

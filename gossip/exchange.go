@@ -18,6 +18,8 @@ const (
 
 	exchangeTimeout = 2 * time.Second
 	maxRecordsSize  = 16 << 20
+	// callPause follows each call to a peer, so that a burst of changes shares a few calls.
+	callPause = 25 * time.Millisecond
 )
 
 var errStranger = errors.New("it belongs to another cluster, or has forgotten this node")
@@ -129,6 +131,9 @@ func (r records) about(node string) records {
 	own := records{Nodes: map[string]Node{node: r.Nodes[node]}, Forgotten: r.Forgotten}
 	if shard, ok := r.Shards[r.Nodes[node].Shard]; ok {
 		own.Shards = map[string]Shard{shard.ID: shard}
+		if heir, ok := r.Shards[shard.Heir]; ok {
+			own.Shards[heir.ID] = heir
+		}
 	}
 	return own
 }
@@ -158,6 +163,7 @@ func (g *Gossip) visit(node string, c chore) {
 	g.spawn(func() {
 		for c := g.nextChore(node, e); c != 0; c = g.nextChore(node, e) {
 			g.do(node, c)
+			g.sleep(callPause)
 		}
 	})
 }

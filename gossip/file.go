@@ -65,7 +65,7 @@ func (g *Gossip) save(r records) error {
 
 // keepSaved saves the records soon after they change.
 func (g *Gossip) keepSaved() {
-	const pause = 20 * time.Millisecond
+	const pause = 100 * time.Millisecond
 	for {
 		select {
 		case <-g.unsaved:

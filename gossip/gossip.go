@@ -219,6 +219,16 @@ func revise(r records, id string, change func(*Node)) {
 	}
 }
 
+// Learn takes in a shard's record that its master has sent by another way.
+func (g *Gossip) Learn(shard Shard) error {
+	news := records{Shards: map[string]Shard{shard.ID: shard}}
+	if err := news.validate(); err != nil {
+		return err
+	}
+	g.take(news, false)
+	return nil
+}
+
 // Forget removes a node from every node's picture of the cluster.
 func (g *Gossip) Forget(node string) {
 	g.edit(func(r records) { r.Forgotten[node] = r.Nodes[node].Life })

@@ -68,6 +68,9 @@ type Shard struct {
 	Master string        `json:"master"`
 	Epoch  uint64        `json:"epoch"`
 	Claims []slots.Claim `json:"claims,omitempty"`
+	// Heir is the shard that it last gave slots. That shard's record travels with
+	// this one, so that nobody sees the slots without an owner.
+	Heir string `json:"heir,omitempty"`
 }
 
 func (s Shard) compare(other Shard) int {

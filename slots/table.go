@@ -17,11 +17,16 @@ type Table struct {
 func (t *Table) Merge(shard string, claims []Claim) {
 	for _, c := range claims {
 		for slot := c.First; slot <= c.Last; slot++ {
-			if c.Epoch > t.epoch[slot] || c.Epoch == t.epoch[slot] && shard < t.owner[slot] {
+			if t.Yields(slot, shard, c.Epoch) {
 				t.owner[slot], t.epoch[slot] = shard, c.Epoch
 			}
 		}
 	}
+}
+
+// Yields reports whether a shard's claim to slot at epoch stands against the table.
+func (t *Table) Yields(slot int, shard string, epoch uint64) bool {
+	return epoch > t.epoch[slot] || epoch == t.epoch[slot] && shard <= t.owner[slot]
 }
 
 // Owner returns the shard that owns slot, or "" if none does.

@@ -233,7 +233,10 @@ func (c *Cluster) announce() {
 	p := c.Picture()
 	var shard *gossip.Shard
 	if s := p.Status; p.IsMaster() {
-		shard = &gossip.Shard{ID: s.Shard, Generation: s.Generation, Term: s.Term, Master: c.self, Epoch: p.owned.Epoch, Claims: p.owned.Claims}
+		shard = &gossip.Shard{
+			ID: s.Shard, Generation: s.Generation, Term: s.Term, Master: c.self,
+			Epoch: p.owned.Epoch, Claims: p.owned.Claims, Heir: p.owned.Heir,
+		}
 	}
 	c.gossip.Update(func(n *gossip.Node) {
 		if n.Shard == p.Status.Shard { // otherwise the node is between two shards

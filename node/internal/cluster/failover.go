@@ -55,7 +55,7 @@ func (c *Cluster) Failover(ctx context.Context, urgency Urgency) error {
 	return nil
 }
 
-var errMasterDown = errors.New("Master is down or failed, please use CLUSTER FAILOVER FORCE") //nolint:staticcheck // Redis's text
+var errMasterDown = errors.New("Master is down or failed, please use CLUSTER FAILOVER FORCE")
 
 // askToLead has the master hand over. A replica that is just catching up gets a while for it.
 func (c *Cluster) askToLead(ctx context.Context) error {

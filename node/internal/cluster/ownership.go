@@ -13,7 +13,10 @@ import (
 
 const ownershipVersion = 1
 
-var errNotMaster = errors.New("only a master can change its slots and epoch")
+var (
+	errNotMaster = errors.New("only a master can change its slots and epoch")
+	errMoving    = errors.New("slots of this shard are moving; try again when they have arrived")
+)
 
 // ownership is the state that a shard keeps in its log beside the data.
 type ownership struct {
@@ -21,6 +24,13 @@ type ownership struct {
 	// Epoch is what Redis calls the config epoch. It is 0 until the shard is given one.
 	Epoch  uint64        `json:"epoch"`
 	Claims []slots.Claim `json:"claims,omitempty"`
+
+	// Handoff is set while slots are frozen. Heir is the target of the last one that was accepted.
+	Handoff *Handoff `json:"handoff,omitempty"`
+	Heir    string   `json:"heir,omitempty"`
+	// Accepted gives, for each shard, the last handoff that was accepted from it.
+	Accepted map[string]string `json:"accepted,omitempty"`
+	Imports  []Import          `json:"imports,omitempty"`
 }
 
 func parseOwnership(meta []byte) (o ownership, err error) {
@@ -84,7 +94,7 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	}
 	o := p.owned
 	o.reclaim(func(slot int, epoch uint64) uint64 {
-		if !p.View.Slots.Has(slot) {
+		if !p.Topology.Yields(slot, p.Status.Shard, epoch) {
 			return 0 // another shard has outbid this one, and a later epoch must not undo that
 		}
 		return epoch
@@ -126,6 +136,8 @@ func (c *Cluster) DelSlots(ctx context.Context, del *slots.Set) error {
 			switch {
 			case !del.Has(slot):
 				return epoch
+			case err == nil && epoch != 0 && !p.View.Slots.Has(slot):
+				err = errMoving
 			case err != nil || epoch != 0:
 			case p.Topology.Owner(slot) == "":
 				err = fmt.Errorf("Slot %d is already unassigned", slot) //nolint:staticcheck // Redis's text
@@ -143,6 +155,9 @@ func (c *Cluster) FlushSlots(ctx context.Context) error {
 	return c.editOwnership(ctx, func(_ *Picture, o *ownership) error {
 		if !c.opts.Keyspace.Empty() {
 			return errors.New("DB must be empty to perform CLUSTER FLUSHSLOTS.") //nolint:staticcheck // Redis's text
+		}
+		if o.Handoff != nil {
+			return errMoving
 		}
 		o.Claims = nil
 		return nil
@@ -166,6 +181,9 @@ func (c *Cluster) SetEpoch(ctx context.Context, epoch uint64) error {
 // BumpEpoch makes the shard's epoch the highest, unless it is. It returns the epoch.
 func (c *Cluster) BumpEpoch(ctx context.Context) (epoch uint64, bumped bool, err error) {
 	err = c.editOwnership(ctx, func(p *Picture, o *ownership) error {
+		if o.Handoff != nil {
+			return errMoving // its claims would outbid those that the target is about to make
+		}
 		if bumped = o.Epoch == 0 || o.Epoch < p.CurrentEpoch(); bumped {
 			o.raise(p.CurrentEpoch() + 1)
 		}

@@ -18,6 +18,7 @@ import (
 const (
 	errUnassigned protocol.Error = "CLUSTERDOWN Hash slot not served"
 	errNoMaster   protocol.Error = "CLUSTERDOWN The shard of this slot has no master"
+	errFrozen     protocol.Error = "TRYAGAIN The slot is moving to a shard that has not answered yet"
 	errLoading    protocol.Error = "LOADING Shoal is loading the dataset in memory"
 	errReadOnly   protocol.Error = "READONLY You can't write against a read only replica."
 )
@@ -32,15 +33,17 @@ type Picture struct {
 
 	owned ownership
 	// led is the last reign of the node's shard in which it knew the master.
-	led reign
+	led Reign
 	// troubled says since when each shard has been without a master, or suspected of it.
 	troubled map[string]time.Time
+	frozen   time.Time     // since when the shard's handoff has been open
 	changed  chan struct{} // closed when the Picture is replaced
 }
 
-type reign struct{ generation, term uint64 }
+// Reign names one master's time in office.
+type Reign struct{ generation, term uint64 }
 
-func (r reign) after(other reign) bool {
+func (r Reign) after(other Reign) bool {
 	return cmp.Or(cmp.Compare(r.generation, other.generation), cmp.Compare(r.term, other.term)) > 0
 }
 
@@ -54,9 +57,14 @@ func (p *Picture) next(status replication.Status, topology *gossip.Topology, now
 		n.owned, err = parseOwnership(status.Meta)
 	}
 	if status.Master != "" {
-		n.led = reign{status.Generation, status.Term}
+		n.led = Reign{status.Generation, status.Term}
 	} else if status.Shard == p.Status.Shard {
 		n.led = p.led
+	}
+	if h := n.owned.Handoff; h != nil {
+		if n.frozen = now; p.owned.Handoff != nil && p.owned.Handoff.ID == h.ID {
+			n.frozen = p.frozen
+		}
 	}
 	assigned := 0
 	for _, shard := range n.Shards() {
@@ -81,9 +89,13 @@ func (p *Picture) view() (v gate.View) {
 	case replication.Master:
 		v.Role, v.Stream = gate.Master, p.Status.Stream
 	}
+	var frozen slots.Set
+	if h := p.owned.Handoff; h != nil {
+		frozen = SetOf(h.Slots)
+	}
 	for _, claim := range p.owned.Claims {
 		for slot := claim.First; slot <= claim.Last; slot++ {
-			if owner := p.Topology.Owner(slot); owner == "" || owner == p.Status.Shard {
+			if !frozen.Has(slot) && p.Topology.Yields(slot, p.Status.Shard, claim.Epoch) {
 				v.Slots.Add(slots.Range{First: slot, Last: slot})
 			}
 		}
@@ -93,6 +105,17 @@ func (p *Picture) view() (v gate.View) {
 
 // IsMaster reports whether this node is its shard's master.
 func (p *Picture) IsMaster() bool { return p.Status.Role == replication.Master }
+
+// Reign returns this node's reign as master, or the zero Reign.
+func (p *Picture) Reign() Reign {
+	if !p.IsMaster() {
+		return Reign{}
+	}
+	return p.led
+}
+
+// Changed returns a channel that is closed when the Picture has been replaced.
+func (p *Picture) Changed() <-chan struct{} { return p.changed }
 
 // Shards returns every shard that has a node, in order of their first nodes' ids.
 func (p *Picture) Shards() []string {
@@ -116,7 +139,7 @@ func (p *Picture) SlotCount(shard string) (n int) {
 // Master returns the last known master of a shard, alive or not.
 func (p *Picture) Master(shard string) (gossip.Node, bool) {
 	record := p.Topology.Shard(shard)
-	if shard == p.Status.Shard && p.Status.Master != "" && !(reign{record.Generation, record.Term}).after(p.led) {
+	if shard == p.Status.Shard && p.Status.Master != "" && !(Reign{record.Generation, record.Term}).after(p.led) {
 		return p.Topology.Node(p.Status.Master) // Raft knows before gossip does
 	}
 	if members := p.Topology.Members(shard); record.Master == "" && len(members) == 1 {
@@ -141,7 +164,7 @@ func (p *Picture) suspect(shard string) bool {
 	}
 	if shard == p.Status.Shard {
 		record := p.Topology.Shard(shard)
-		return p.Status.Master == "" && !(reign{record.Generation, record.Term}).after(p.led)
+		return p.Status.Master == "" && !(Reign{record.Generation, record.Term}).after(p.led)
 	}
 	master, _ := p.Master(shard)
 	return slices.ContainsFunc(p.Topology.Members(shard), func(n gossip.Node) bool {
@@ -161,10 +184,16 @@ func (p *Picture) refuse(slot int, patient bool, stale time.Time) protocol.Error
 	}
 	master, _ := p.Master(shard)
 	mine := master.ID == p.Topology.Self().ID
-	if since, troubled := p.troubled[shard]; patient && (troubled && since.After(stale) || !troubled && mine) {
-		return ""
+	since, troubled := p.troubled[shard]
+	if !troubled && mine && slot >= 0 && !p.View.Slots.Has(slot) && p.owned.Handoff != nil {
+		if patient && p.frozen.After(stale) {
+			return ""
+		}
+		return errFrozen
 	}
 	switch {
+	case patient && (troubled && since.After(stale) || !troubled && mine):
+		return ""
 	case slot >= 0 && !mine && p.Served(shard):
 		return protocol.Moved(slot, master.Addr())
 	case slot < 0 && p.Status.Role == replication.Unready:

@@ -192,7 +192,8 @@ func (in *receiver) take(kind uint64, f *frame.Fields) error {
 		}
 		image := f.Rest
 		if in.image != nil {
-			image, in.image = append(in.image, f.Rest...), nil
+			in.image = append(in.image, f.Rest...)
+			image, in.image = in.image, nil
 		}
 		in.parts++
 		return in.machine.Load(int(part), image, stamp)

@@ -70,17 +70,36 @@ func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error
 	return reply, reply.Err()
 }
 
+// DoOnNode runs a command without keys, such as INFO or CLUSTER NODES, on the node
+// at a "host:port" address. It tries once.
+func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (reply Reply, err error) {
+	defer c.report("DoOnNode", "", c.begin(), &err)
+	cmd, req, err := c.prepareKeyless(ctx, args)
+	if err != nil {
+		return Reply{err: err}, err
+	}
+	req.Addr = addr
+	c.router.Do(ctx, &req)
+	reply = c.finish(ctx, cmd, &req)
+	return reply, reply.Err()
+}
+
+func (c *Client) prepareKeyless(ctx context.Context, args []string) (command, route.Request, error) {
+	cmd, req, err := c.prepare(ctx, args)
+	if err == nil && (len(cmd.keys) > 0 || cmd.spec.blocking) {
+		err = fmt.Errorf("shoal: %q has keys or blocks: use Do", args[0])
+	}
+	return cmd, req, err
+}
+
 // DoOnMasters runs a command without keys, such as DBSIZE, FLUSHALL or SCRIPT
 // LOAD, once on every master, and returns the replies by address. The error is
 // that of one of the replies, if any failed.
 func (c *Client) DoOnMasters(ctx context.Context, args ...string) (replies map[string]Reply, err error) {
 	defer c.report("DoOnMasters", "", c.begin(), &err)
-	cmd, req, err := c.prepare(ctx, args)
+	cmd, req, err := c.prepareKeyless(ctx, args)
 	if err != nil {
 		return nil, err
-	}
-	if len(cmd.keys) > 0 || cmd.spec.blocking {
-		return nil, fmt.Errorf("shoal: %q has keys or blocks: use Do", args[0])
 	}
 	// A master that has just been replaced would answer for a replica's data.
 	if err := c.router.Refresh(ctx); err != nil {

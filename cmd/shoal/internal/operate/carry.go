@@ -1,0 +1,156 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// order is all that one master imports.
+type order struct {
+	to    node
+	slots []slots.Range
+	task  string
+}
+
+// carry orders the moves from the servers, and watches them arrive.
+func (o *Operator) carry(ctx context.Context, moves []move, u usage) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	var orders []*order
+	for _, m := range moves {
+		i := slices.IndexFunc(orders, func(ord *order) bool { return ord.to.id == m.to.id })
+		if i < 0 {
+			i, orders = len(orders), append(orders, &order{to: m.to})
+		}
+		orders[i].slots = append(orders[i].slots, m.slots...)
+	}
+	for i, ord := range orders {
+		if err := o.place(ctx, ord); err != nil {
+			for _, placed := range orders[:i] {
+				_, undoErr := o.ask(context.WithoutCancel(ctx), placed.to.addr(), "CLUSTER", "MIGRATION", "CANCEL", "ID", placed.task)
+				err = errors.Join(err, undoErr)
+			}
+			return err
+		}
+	}
+	err := o.watch(ctx, orders, u)
+	if ctx.Err() != nil {
+		return errors.New("stopped watching; the servers finish the move by themselves, unless the targets get CLUSTER MIGRATION CANCEL ALL")
+	}
+	return err
+}
+
+func (o *Operator) place(ctx context.Context, ord *order) error {
+	args := []string{"CLUSTER", "MIGRATION", "IMPORT"}
+	for _, r := range ord.slots {
+		args = append(args, strconv.Itoa(r.First), strconv.Itoa(r.Last))
+	}
+	reply, err := o.ask(ctx, ord.to.addr(), args...)
+	if err == nil {
+		ord.task, err = reply.Text()
+	}
+	return err
+}
+
+// slotBytes stands for the work of moving an empty slot, so that the bar also moves for those.
+const slotBytes = 64
+
+func (o *Operator) watch(ctx context.Context, orders []*order, u usage) error {
+	var all []slots.Range
+	for _, ord := range orders {
+		all = append(all, ord.slots...)
+	}
+	count, keys, bytes := len(expand(all)), sum(u.keys, all), sum(u.bytes, all)
+	bar := progressbar.NewOptions64(bytes+int64(count)*slotBytes, progressbar.OptionSetWriter(o.Progress),
+		progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(true), progressbar.OptionThrottle(100*time.Millisecond))
+	began := time.Now()
+	for heard := began; ; {
+		arrived, finished, err := o.check(ctx, orders)
+		switch {
+		case err == nil:
+			heard = time.Now()
+			bar.Describe(fmt.Sprintf("%d/%d keys, %s/%s", sum(u.keys, arrived), keys,
+				humanize.IBytes(uint64(sum(u.bytes, arrived))), humanize.IBytes(uint64(bytes))))
+			_ = bar.Set64(sum(u.bytes, arrived) + int64(len(expand(arrived)))*slotBytes) // the move does not depend on the terminal
+		case errors.As(err, &stoppedError{}) || time.Since(heard) > agreeTimeout:
+			fmt.Fprintln(o.Progress)
+			return err
+		}
+		if finished {
+			fmt.Fprintln(o.Progress)
+			fmt.Fprintf(o.Out, "Moved %d slots with %d keys (%s) in %s.\n", count, keys, humanize.IBytes(uint64(bytes)), time.Since(began).Round(time.Millisecond))
+			return nil
+		}
+		if err := sleep(ctx, pollPause); err != nil {
+			return err
+		}
+	}
+}
+
+// stoppedError reports an order that the servers no longer work on.
+type stoppedError struct{ text string }
+
+func (e stoppedError) Error() string { return e.text }
+
+// check returns the slots that have arrived, and whether all is done.
+func (o *Operator) check(ctx context.Context, orders []*order) (arrived []slots.Range, finished bool, err error) {
+	nodes, err := o.look(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	finished = true
+	for _, ord := range orders {
+		// After a failover the old master is listed as a replica of the new one.
+		if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.id }); i >= 0 {
+			ord.to = nodes[i]
+		}
+		if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.master }); i >= 0 {
+			ord.to = nodes[i]
+		}
+		here := intersect(ord.slots, ord.to.slots)
+		arrived = append(arrived, here...)
+		running, err := o.running(ctx, ord)
+		if err != nil {
+			return nil, false, err
+		}
+		if !running && len(expand(here)) < len(expand(ord.slots)) {
+			return nil, false, fmt.Errorf("%s no longer knows the move, which has not finished", ord.to)
+		}
+		finished = finished && !running
+	}
+	return arrived, finished, nil
+}
+
+func (o *Operator) running(ctx context.Context, ord *order) (bool, error) {
+	reply, err := o.ask(ctx, ord.to.addr(), "CLUSTER", "MIGRATION", "STATUS", "ID", ord.task)
+	tasks, _ := reply.List()
+	if err != nil || len(tasks) == 0 {
+		return false, err
+	}
+	task, err := pairs(tasks[0])
+	if state := task["state"]; state == "failed" || state == "canceled" {
+		return false, stoppedError{fmt.Sprintf("the move to %s has %s, and the slots that had not arrived stay where they were. %s", ord.to, state, task["last_error"])}
+	}
+	return task["state"] != "completed", err
+}
+
+func intersect(a, b []slots.Range) (both []slots.Range) {
+	for _, x := range a {
+		for _, y := range b {
+			if r := (slots.Range{First: max(x.First, y.First), Last: min(x.Last, y.Last)}); r.Valid() {
+				both = append(both, r)
+			}
+		}
+	}
+	return both
+}

@@ -1,0 +1,133 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/balance"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// loadWindow is how long load is measured for.
+const loadWindow = 3 * time.Second
+
+// usage is what every slot holds and has cost.
+type usage struct{ keys, bytes, cpu []int64 }
+
+func (o *Operator) usage(ctx context.Context, nodes []node) (usage, error) {
+	u := usage{make([]int64, slots.Count), make([]int64, slots.Count), make([]int64, slots.Count)}
+	for _, n := range nodes {
+		if len(n.slots) == 0 {
+			continue
+		}
+		reply, err := o.ask(ctx, n.addr(), "CLUSTER", "SLOT-STATS", "SLOTSRANGE", "0", strconv.Itoa(slots.Count-1))
+		if err != nil {
+			return u, err
+		}
+		rows, _ := reply.List()
+		for _, row := range rows {
+			cells, _ := row.List()
+			if len(cells) != 2 {
+				return u, fmt.Errorf("cannot read the slot statistics of %s", n)
+			}
+			slot, slotErr := cells[0].Int()
+			fields, err := pairs(cells[1])
+			if err != nil || slotErr != nil || slot < 0 || slot >= slots.Count {
+				return u, fmt.Errorf("cannot read the slot statistics of %s", n)
+			}
+			for name, into := range map[string][]int64{"key-count": u.keys, "memory-bytes": u.bytes, "cpu-usec": u.cpu} {
+				into[slot], _ = strconv.ParseInt(fields[name], 10, 64) // a missing figure counts as 0
+			}
+		}
+	}
+	return u, nil
+}
+
+func sum(weight []int64, ranges []slots.Range) (total int64) {
+	for _, slot := range expand(ranges) {
+		total += weight[slot]
+	}
+	return total
+}
+
+type move struct {
+	from, to node
+	slots    []slots.Range
+}
+
+// evenOut plans the moves among the masters. The measure is "slots", "memory" or "load".
+func (o *Operator) evenOut(ctx context.Context, nodes []node, measure string, leaving func(node) bool) ([]move, error) {
+	masters := slices.DeleteFunc(slices.Clone(nodes), func(n node) bool { return !n.isMaster() || n.failed && len(n.slots) == 0 })
+	var shards []balance.Shard
+	for _, n := range masters {
+		shards = append(shards, balance.Shard{Slots: expand(n.slots), Leaving: leaving(n)})
+	}
+	if !slices.ContainsFunc(shards, func(s balance.Shard) bool { return !s.Leaving }) {
+		return nil, errors.New("no master would be left to take the slots")
+	}
+	weight, tolerance, err := o.weigh(ctx, nodes, measure)
+	if err != nil {
+		return nil, err
+	}
+	var moves []move
+	for _, m := range balance.Plan(shards, weight, tolerance) {
+		moves = append(moves, move{masters[m.From], masters[m.To], m.Slots})
+	}
+	return moves, nil
+}
+
+func (o *Operator) weigh(ctx context.Context, nodes []node, measure string) (weight []int64, tolerance float64, err error) {
+	switch strings.ToLower(measure) {
+	case "slots":
+		return slices.Repeat([]int64{1}, slots.Count), 0, nil
+	case "memory":
+		u, err := o.usage(ctx, nodes)
+		return u.bytes, 0.02, err
+	case "load":
+		before, err := o.usage(ctx, nodes)
+		if err != nil {
+			return nil, 0, err
+		}
+		fmt.Fprintf(o.Out, "Measuring the load for %s.\n", loadWindow)
+		if err := sleep(ctx, loadWindow); err != nil {
+			return nil, 0, err
+		}
+		after, err := o.usage(ctx, nodes)
+		for slot := range after.cpu {
+			after.cpu[slot] = max(after.cpu[slot]-before.cpu[slot], 0)
+		}
+		return after.cpu, 0.1, err
+	}
+	return nil, 0, fmt.Errorf("--by is slots, memory or load, not %q", measure)
+}
+
+// show prints the moves of a plan.
+func (o *Operator) show(moves []move, u usage) {
+	const shownRanges = 4
+	if len(moves) == 0 {
+		fmt.Fprintln(o.Out, "No slot needs to move.")
+		return
+	}
+	table := tabwriter.NewWriter(o.Out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "FROM\tTO\tSLOTS\tKEYS\tBYTES\tRANGES")
+	for _, m := range moves {
+		var ranges []string
+		for _, r := range m.slots[:min(shownRanges, len(m.slots))] {
+			ranges = append(ranges, r.String())
+		}
+		if more := len(m.slots) - shownRanges; more > 0 {
+			ranges = append(ranges, fmt.Sprintf("and %d more", more))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\t%s\n", m.from, m.to, len(expand(m.slots)),
+			sum(u.keys, m.slots), humanize.IBytes(uint64(sum(u.bytes, m.slots))), strings.Join(ranges, " "))
+	}
+	table.Flush()
+}

@@ -28,6 +28,9 @@ type Plan struct {
 	Durable bool   // run with appendonly, which must survive more kinds of fault
 	Only    string // if set, just the kinds whose name holds this
 	Options []harness.Option
+	// MovingValue, if set, makes all faults those of slot moves, with a value of so many bytes
+	// in the moving range. The servers must be Dwelling, and log at debug level.
+	MovingValue int
 }
 
 // Result is what a run did and found.
@@ -70,7 +73,7 @@ func Run(t harness.T, plan Plan) Result {
 
 	var earlier []*history
 	for round, kind := range plan.schedule(t, random) {
-		s := newScene(c, random)
+		s := newScene(t, c, random)
 		journal = append(journal, fmt.Sprintf("%s round %d: %s; %v", time.Now().Format("15:04:05.000"), round, kind.name, s))
 		result.Faults[kind.name]++
 
@@ -97,7 +100,11 @@ func Run(t harness.T, plan Plan) Result {
 
 // schedule deals from shuffled decks, so that even a short run meets every kind.
 func (p Plan) schedule(t harness.T, random *rand.Rand) []kind {
-	deck := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool {
+	deck := slices.Clone(kinds)
+	if p.MovingValue > 0 {
+		deck = moveKinds(p.MovingValue)
+	}
+	deck = slices.DeleteFunc(deck, func(k kind) bool {
 		return k.needsDisk && !p.Durable || !strings.Contains(k.name, p.Only)
 	})
 	if len(deck) == 0 {

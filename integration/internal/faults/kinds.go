@@ -83,17 +83,18 @@ var kinds = []kind{
 // means the same whichever node has come to hold a role.
 type scene struct {
 	*harness.Cluster
+	t                        harness.T
 	random                   *rand.Rand
 	master, replica, witness *harness.Node
 	voters                   []*harness.Node // those three, shuffled
 	victim                   *harness.Node   // one of them
 }
 
-func newScene(c *harness.Cluster, random *rand.Rand) *scene {
+func newScene(t harness.T, c *harness.Cluster, random *rand.Rand) *scene {
 	tags := c.Tags()
 	tag := tags[random.IntN(len(tags))]
 	c.WaitHealthy()
-	s := &scene{Cluster: c, random: random, master: c.MasterOf(tag), replica: c.ReplicaOf(tag), witness: c.WitnessOf(tag)}
+	s := &scene{Cluster: c, t: t, random: random, master: c.MasterOf(tag), replica: c.ReplicaOf(tag), witness: c.WitnessOf(tag)}
 	s.voters = []*harness.Node{s.master, s.replica, s.witness}
 	random.Shuffle(len(s.voters), func(i, j int) { s.voters[i], s.voters[j] = s.voters[j], s.voters[i] })
 	s.victim = s.voters[0]

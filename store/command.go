@@ -1,0 +1,127 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
+
+// Flags describe a command.
+type Flags = core.Flags
+
+// The flags, with Redis's meanings.
+const (
+	Write     = core.Write
+	ReadOnly  = core.ReadOnly
+	DenyOOM   = core.DenyOOM
+	Admin     = core.Admin
+	PubSub    = core.PubSub
+	NoScript  = core.NoScript
+	Blocking  = core.Blocking
+	Loading   = core.Loading
+	Stale     = core.Stale
+	Fast      = core.Fast
+	NoAuth    = core.NoAuth
+	NoMulti   = core.NoMulti
+	AllowBusy = core.AllowBusy
+	// Dangerous only adds the ACL category of that name.
+	Dangerous = core.Dangerous
+)
+
+// flagNames are in the order of the flags.
+var flagNames = []string{
+	"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking",
+	"loading", "stale", "fast", "no_auth", "no_multi", "allow_busy",
+}
+
+// KeyRange says which arguments are keys: from First to Last in steps of Step. A
+// negative Last counts from the end.
+type KeyRange = core.KeyRange
+
+// Command describes a command. Those from Commands and Define can be run.
+type Command struct {
+	Name  string // in lower case; "object|freq" for a subcommand
+	Arity int    // with the name; -n means at least n
+	Flags Flags
+	Keys  KeyRange
+	// FindKeys, if set, replaces Keys in finding them.
+	FindKeys    func(dst []int, args [][]byte) []int
+	Group       string
+	Summary     string
+	Subcommands []*Command
+
+	row *core.Command
+}
+
+// Commands returns the commands that a Store runs.
+func Commands() []*Command { return describe(catalog.Commands) }
+
+func describe(rows []*core.Command) (commands []*Command) {
+	for _, row := range rows {
+		commands = append(commands, &Command{
+			Name: row.Name, Arity: row.Arity, Flags: row.Flags, Keys: row.Keys, FindKeys: row.FindKeys,
+			Group: row.Group, Summary: row.Summary, Subcommands: describe(row.Subcommands), row: row,
+		})
+	}
+	return commands
+}
+
+// Define returns a command that a Session runs by calling run, with the slots of
+// its keys locked. run writes one reply or returns an error. Scripts cannot call it.
+func Define(c Command, run func(tx Tx, args [][]byte) error) *Command {
+	c.row = &core.Command{
+		Name: c.Name, Arity: c.Arity, Flags: c.Flags | core.ByValue, Keys: c.Keys, FindKeys: c.FindKeys,
+		Run: func(tx *core.Tx, args [][]byte) error { return run(Tx{tx}, args) },
+	}
+	return &c
+}
+
+// Accepts reports whether the command takes n arguments, its name included.
+func (c *Command) Accepts(n int) bool { return core.Accepts(c.Arity, n) }
+
+// KeyIndexes appends the places of the keys in args, whose number the command accepts.
+func (c *Command) KeyIndexes(dst []int, args [][]byte) []int {
+	if c.FindKeys != nil {
+		return c.FindKeys(dst, args)
+	}
+	return c.Keys.AppendIndexes(dst, len(args))
+}
+
+// FlagNames returns the flags as COMMAND shows them.
+func (c *Command) FlagNames() (names []string) {
+	for i, name := range flagNames {
+		if c.Flags&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	if c.FindKeys != nil {
+		names = append(names, "movablekeys")
+	}
+	return names
+}
+
+var groupCategories = map[string]string{
+	"generic": "@keyspace", "string": "@string", "hash": "@hash", "list": "@list", "set": "@set",
+	"sorted-set": "@sortedset", "bitmap": "@bitmap", "hyperloglog": "@hyperloglog", "geo": "@geo", "stream": "@stream",
+	"pubsub": "@pubsub", "connection": "@connection", "transactions": "@transaction", "scripting": "@scripting",
+}
+
+// Categories returns the command's ACL categories.
+func (c *Command) Categories() (categories []string) {
+	add := func(name string, applies bool) {
+		if applies && name != "" && !slices.Contains(categories, name) {
+			categories = append(categories, name)
+		}
+	}
+	add("@keyspace", c.Group == "server" && c.Flags&core.AllKeys != 0)
+	add("@read", c.Flags&ReadOnly != 0 && c.Group != "scripting")
+	add("@write", c.Flags&Write != 0)
+	add(groupCategories[c.Group], true)
+	add("@pubsub", c.Flags&PubSub != 0)
+	add("@admin", c.Flags&Admin != 0)
+	add("@fast", c.Flags&Fast != 0)
+	add("@slow", c.Flags&Fast == 0)
+	add("@blocking", c.Flags&Blocking != 0)
+	add("@dangerous", c.Flags&(Admin|Dangerous) != 0)
+	return categories
+}

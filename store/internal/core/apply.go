@@ -1,0 +1,185 @@
+package core
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// applier is the state with which records are applied and images loaded.
+type applier struct {
+	mu      sync.Mutex
+	tx      *Tx
+	effects []effect
+	args    [][]byte
+	replies protocol.Writer
+}
+
+// effect is a parsed op. Its strings are parts of the record.
+type effect struct {
+	op        byte
+	slot      int
+	key, data []byte
+	time      int64
+	number    int64
+	args      [][]byte
+}
+
+func checkVersion(r *wire.Reader) error {
+	if version := r.Byte(); r.Err == nil && version != FormatVersion {
+		return fmt.Errorf("the data has format version %d, and this build reads version %d", version, FormatVersion)
+	}
+	return r.Err
+}
+
+// parse reads a record into a.effects, and returns the locks that it needs.
+func (a *applier) parse(record []byte) (locks lockSet, err error) {
+	r := wire.Reader{Rest: record}
+	if err := checkVersion(&r); err != nil {
+		return 0, err
+	}
+	for r.More() {
+		e := effect{op: r.Byte(), slot: int(r.Byte()) | int(r.Byte())<<8}
+		switch e.op {
+		case opPut:
+			e.key, e.time, e.data = r.Bytes(), r.Int(), r.Bytes()
+		case opDelete:
+			e.key, e.number = r.Bytes(), r.Int()
+		case opCommand:
+			e.time = r.Int()
+			first := len(a.args)
+			for n := r.Int(); n > 0 && r.Err == nil; n-- {
+				a.args = append(a.args, r.Bytes())
+			}
+			e.args = a.args[first:]
+		case opExpire:
+			e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
+		case opFlush:
+			locks = allLocks
+		case opSlot, opAnnex:
+			e.data = r.Bytes()
+		default:
+			r.Fail()
+		}
+		if e.slot >= slots.Count {
+			r.Fail()
+		}
+		locks |= lockOf(e.slot)
+		a.effects = append(a.effects, e)
+	}
+	return locks, r.Err
+}
+
+// Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
+func (db *DB) Apply(seq uint64, record []byte) error {
+	a := &db.applier
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	defer a.rest()
+	locks, err := a.parse(record)
+	if err != nil {
+		return fmt.Errorf("record %d: %w", seq, err)
+	}
+	a.begin(locks)
+	for i := 0; i < len(a.effects) && err == nil; i++ {
+		if e := &a.effects[i]; e.op == opFlush {
+			a.flush(seq)
+		} else if db.slot(e.slot).stamp < seq {
+			a.tx.stamp(e.slot)
+			err = a.apply(e)
+			a.tx.closeItems(0)
+		}
+	}
+	a.tx.endAt(seq)
+	if err != nil {
+		return fmt.Errorf("record %d: %w", seq, err)
+	}
+	return nil
+}
+
+func (a *applier) begin(locks lockSet) {
+	a.tx.begin(locks, Env{Now: a.tx.db.sweeper.now.Load()})
+	if a.tx.replaying = true; a.tx.env.Now == 0 {
+		a.tx.env.Now = time.Now().UnixMilli() // only OBJECT IDLETIME depends on it
+	}
+}
+
+// rest lets go of the record.
+func (a *applier) rest() {
+	clear(a.effects)
+	clear(a.args)
+	a.effects, a.args = trimmed(a.effects, maxIdleItems), trimmed(a.args, maxIdleKeyBytes)
+}
+
+func (a *applier) apply(e *effect) error {
+	tx := a.tx
+	switch e.op {
+	case opCommand:
+		return a.replay(e)
+	case opSlot:
+		tx.noteCleared(e.slot)
+		return tx.loadSlot(e.slot, e.data, false)
+	case opAnnex:
+		return tx.db.loadAnnex(e.data)
+	}
+	it := tx.open(e.slot, e.key)
+	switch {
+	case e.op == opPut:
+		if it.Exists() {
+			it.touch()
+		}
+		if err := it.Load(e.data, e.time); err != nil {
+			return err
+		}
+		if it.Type() == String {
+			it.Notify(StringEvent, "set")
+		}
+		tx.noteChange(e.slot, e.key, Written)
+	case !it.Exists():
+	case e.op == opDelete:
+		it.forget(Cause(min(e.number, int64(Evicted))))
+	case tx.db.catalog.types[it.Type()].Expire == nil:
+		return wire.ErrDamaged
+	default:
+		it.expireParts(e.time, int(e.number))
+	}
+	return nil
+}
+
+func (a *applier) replay(e *effect) error {
+	cmd, err := a.tx.db.catalog.Resolve(e.args)
+	if err != nil {
+		return err
+	}
+	now := a.tx.env.Now
+	a.tx.env.Now = e.time
+	err = a.tx.run(cmd, e.args, e.slot, &a.replies)
+	a.tx.env.Now, a.replies.Buf = now, trimmed(a.replies.Buf, maxPooledBytes)
+	if err != nil {
+		return fmt.Errorf("%s: %w", cmd.Name, err)
+	}
+	return nil
+}
+
+// flush spares the slots that were copied after it, or are still to come.
+func (a *applier) flush(seq uint64) {
+	tx := a.tx
+	tx.stamped = tx.stamped[:0]
+	for slot := range slots.Count {
+		if tx.db.slot(slot).stamp < seq {
+			tx.stamp(slot)
+		}
+	}
+	if len(tx.stamped) == slots.Count {
+		tx.Flush()
+		return
+	}
+	for _, slot := range tx.stamped {
+		tx.db.clearSlot(slot)
+	}
+	tx.noteCleared(ManySlots)
+}

@@ -1,0 +1,265 @@
+package core
+
+import (
+	"math"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+const (
+	// Slots share 64 locks: enough to keep cores apart, and few enough that a set
+	// of them is one word and taking all costs a microsecond.
+	stripeCount    = 64
+	slotsPerStripe = slots.Count / stripeCount
+
+	// notLoaded is the stamp of a slot to which no record applies yet.
+	notLoaded = math.MaxUint64
+	// maxClear is the most keys that a flush frees one by one.
+	maxClear = 4096
+)
+
+// lockSet has a bit for each stripe.
+type lockSet uint64
+
+const allLocks = ^lockSet(0)
+
+func lockOf(slot int) lockSet { return 1 << (uint(slot) % stripeCount) }
+
+func (s lockSet) first() int { return bits.TrailingZeros64(uint64(s)) }
+
+type slotState struct {
+	table.Table
+	stamp   uint64
+	version uint64 // rises with every change
+	bytes   int64  // of its entries and Objects
+}
+
+// stripe is a lock and all that it guards. The counters are atomic only so that
+// they can be read without it.
+type stripe struct {
+	mu           sync.Mutex
+	hits, misses atomic.Int64
+	keys         atomic.Int64
+	expires      atomic.Int64
+	deadlineSum  atomic.Int64 // wraps around
+	soonest      atomic.Int64 // nothing is due before this; 0 if nothing is timed
+	stamp        uint64       // the highest of its slots
+
+	objects objects
+	slots   [slotsPerStripe]slotState
+}
+
+// DB is a keyspace. It is safe for concurrent use.
+type DB struct {
+	stripes [stripeCount]stripe
+	catalog *Catalog
+	annex   Annex
+	memory  atomic.Pointer[table.Memory] // replaced only under all locks
+
+	observers []Observer
+	events    atomic.Pointer[subscription]
+	limit     atomic.Pointer[limit]
+	ghosts    atomic.Pointer[usage.Ghosts]
+	tick      atomic.Uint32
+
+	_           [64]byte // what follows changes often
+	untilTick   atomic.Int64
+	objectBytes atomic.Int64
+
+	expired, expiredParts, evicted atomic.Int64
+	flushes, peak                  atomic.Int64
+
+	applier    applier
+	sweeper    sweeper
+	evictor    evictor
+	discarding sync.WaitGroup
+}
+
+// New returns an empty keyspace with no limit on its memory.
+func New(catalog *Catalog) *DB {
+	db := &DB{catalog: catalog}
+	db.memory.Store(new(table.Memory))
+	db.limit.Store(new(limit))
+	if catalog.newAnnex != nil {
+		db.annex = catalog.newAnnex()
+	}
+	db.applier.tx, db.sweeper.tx, db.evictor.tx = db.ownTx(), db.ownTx(), db.ownTx()
+	return db
+}
+
+// Close empties the keyspace and gives back its memory.
+func (db *DB) Close() {
+	db.lock(allLocks)
+	db.discard()
+	db.unlock(allLocks)
+	db.discarding.Wait()
+}
+
+// Annex returns the state outside the keys, or nil if no Family has any.
+func (db *DB) Annex() Annex { return db.annex }
+
+func (db *DB) stripe(slot int) *stripe { return &db.stripes[uint(slot)%stripeCount] }
+
+func (db *DB) slot(slot int) *slotState {
+	return &db.stripe(slot).slots[uint(slot)/stripeCount%slotsPerStripe]
+}
+
+func (db *DB) lock(set lockSet) {
+	for ; set != 0; set &= set - 1 {
+		db.stripes[set.first()].mu.Lock()
+	}
+}
+
+func (db *DB) unlock(set lockSet) {
+	for ; set != 0; set &= set - 1 {
+		db.stripes[set.first()].mu.Unlock()
+	}
+}
+
+func (db *DB) setStamp(slot int, stamp uint64) {
+	db.slot(slot).stamp = stamp
+	st := db.stripe(slot)
+	st.stamp = max(st.stamp, stamp)
+}
+
+// Len returns the number of keys, with those that have expired unnoticed.
+func (db *DB) Len() int {
+	var n int64
+	for i := range db.stripes {
+		n += db.stripes[i].keys.Load()
+	}
+	return int(n)
+}
+
+// SlotStats describe a slot.
+type SlotStats struct {
+	Keys    int
+	Bytes   int64  // about what its keys and values take
+	Version uint64 // rises with every change, in this process
+}
+
+// SlotStats describes a slot.
+func (db *DB) SlotStats(slot int) SlotStats {
+	db.lock(lockOf(slot))
+	defer db.unlock(lockOf(slot))
+	s := db.slot(slot)
+	return SlotStats{s.Len(), s.bytes, s.version}
+}
+
+// KeysInSlot returns up to limit of a slot's keys.
+func (db *DB) KeysInSlot(slot, limit int) (keys []string) {
+	db.lock(lockOf(slot))
+	defer db.unlock(lockOf(slot))
+	for e := range db.entries(slot) {
+		if len(keys) >= limit {
+			break
+		}
+		keys = append(keys, string(e.Key()))
+	}
+	return keys
+}
+
+// entries yields all of a locked slot, which must not change meanwhile.
+func (db *DB) entries(slot int) func(yield func(table.Entry) bool) {
+	return func(yield func(table.Entry) bool) {
+		mem, s := db.memory.Load(), db.slot(slot)
+		var refs []arena.Ref
+		for cursor, more := uint64(0), s.Len() > 0; more; more = cursor != 0 {
+			refs, cursor = s.Scan(mem, cursor, table.WholeLeaf, false, refs[:0])
+			for i := range refs {
+				if !yield(entryAt(mem, refs, i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// entryAt returns the entry at refs[i], and starts loading those that come next.
+func entryAt(mem *table.Memory, refs []arena.Ref, i int) table.Entry {
+	const ahead, lines = 8, 2
+	if i == 0 {
+		for _, ref := range refs[:min(ahead, len(refs))] {
+			mem.Prefetch(ref, lines)
+		}
+	}
+	if i+ahead < len(refs) {
+		mem.Prefetch(refs[i+ahead], lines)
+	}
+	return mem.Bytes(refs[i])
+}
+
+// clearSlot frees the keys of a locked slot.
+func (db *DB) clearSlot(slot int) {
+	mem, st, s := db.memory.Load(), db.stripe(slot), db.slot(slot)
+	if s.Len() == 0 {
+		return
+	}
+	s.version++
+	st.keys.Add(-int64(s.Len()))
+	s.Clear(mem, func(ref arena.Ref) {
+		e := table.Entry(mem.Bytes(ref))
+		db.releaseObject(slot, e)
+		st.retime(e.Times(), table.Times{})
+		mem.Free(ref)
+	})
+	s.bytes = 0
+}
+
+// clear empties the keyspace, in a time that does not grow with it. It needs all locks.
+func (db *DB) clear() {
+	if db.Len() > maxClear {
+		db.discard()
+		return
+	}
+	for slot := range slots.Count {
+		db.clearSlot(slot)
+	}
+}
+
+// discard starts on a new arena, and gives the old one back in the background.
+func (db *DB) discard() {
+	for i := range db.stripes {
+		st := &db.stripes[i]
+		for j := range st.slots {
+			s := &st.slots[j]
+			s.Forget()
+			s.version, s.bytes = s.version+1, 0
+		}
+		st.objects = objects{}
+		st.keys.Store(0)
+		st.expires.Store(0)
+		st.deadlineSum.Store(0)
+		st.soonest.Store(0)
+	}
+	db.objectBytes.Store(0)
+	db.ghosts.Store(nil)
+	db.discarding.Go(db.memory.Swap(new(table.Memory)).Discard)
+}
+
+// retime accounts for a change in a key's deadlines.
+func (st *stripe) retime(before, after table.Times) {
+	// The cap, in the year 2248, keeps the sum of all times to live within range.
+	const latest = 1 << 43
+	if before.Deadline != after.Deadline {
+		st.deadlineSum.Add(min(after.Deadline, latest) - min(before.Deadline, latest))
+		if before.Deadline == 0 {
+			st.expires.Add(1)
+		} else if after.Deadline == 0 {
+			st.expires.Add(-1)
+		}
+	}
+	st.noteDue(after.Due())
+}
+
+func (st *stripe) noteDue(due int64) {
+	if soonest := st.soonest.Load(); due != 0 && (soonest == 0 || due < soonest) {
+		st.soonest.Store(due)
+	}
+}

@@ -1,0 +1,195 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+// Eviction moves a hand over all keys, in the order of their hashes. It ranks the
+// next sampleSize of them by the policy and queues the lowest victimsPerSample.
+// A victim that was used since it was ranked is spared. A write evicts before it
+// runs, until memory is under the limit or it has evicted maxEvictions keys;
+// after a sudden drop in the limit, Maintain does the rest.
+const (
+	sampleSize       = 512
+	victimsPerSample = 32
+	maxEvictions     = 1024
+)
+
+type limit struct {
+	maxMemory int64 // as configured; 0 is none
+	data      int64 // what used may reach
+	slack     int64 // what the arena may waste before writes help to compact it
+	policy    usage.Policy
+}
+
+type candidate struct {
+	rank  int64
+	ref   arena.Ref
+	usage uint64
+	hash  uint64
+	slot  int
+}
+
+type evictor struct {
+	mu      sync.Mutex // taken before any slot's lock
+	tx      *Tx
+	hand    hand
+	policy  usage.Policy // by which the victims were ranked
+	victims []candidate  // the next is last
+	refs    []arena.Ref
+	key     []byte
+}
+
+// SetLimit changes maxmemory, where 0 is none, and the policy.
+func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
+	db.limit.Store(&limit{maxMemory: maxMemory, data: maxMemory - reserve(maxMemory), slack: max(maxMemory/64, 1<<20), policy: policy})
+}
+
+// reserve is the part of maxmemory that is left to the rest of the process.
+func reserve(maxMemory int64) int64 { return maxMemory / 16 }
+
+// used returns the memory that counts toward the limit.
+func (db *DB) used() int64 { return db.memory.Load().Used() + db.objectBytes.Load() }
+
+// age advances the clock by which counts fade, for n bytes added to the keyspace.
+func (db *DB) age(n int) {
+	if n <= 0 {
+		return
+	}
+	if left := db.untilTick.Add(-int64(n)); left < 0 && left+int64(n) >= 0 {
+		db.tick.Add(1)
+		db.untilTick.Store(db.used() / usage.TicksPerTurnover)
+	}
+}
+
+// makeRoom evicts for a write that is about to run, and reports whether it may.
+func (db *DB) makeRoom(env Env) bool {
+	l := db.limit.Load()
+	if l.maxMemory == 0 || env.Replica {
+		return true
+	}
+	room := db.used() <= l.data || db.evict(l, env)
+	if mem := db.memory.Load(); mem.Waste() > l.slack && mem.Waste()+db.used() > l.data+l.slack {
+		mem.Compact(owners{db, mem})
+	}
+	return room
+}
+
+// shrink evicts in the background, and reports whether there is more to evict.
+func (db *DB) shrink(env Env) bool {
+	l := db.limit.Load()
+	if l.maxMemory == 0 {
+		db.ghosts.Store(nil)
+		return false
+	}
+	return db.used() > l.data && db.evict(l, env) && db.used() > l.data
+}
+
+// evict returns false if memory is over the limit and no key can be evicted.
+func (db *DB) evict(l *limit, env Env) bool {
+	if l.policy == usage.NoEviction {
+		return false
+	}
+	v := &db.evictor
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.policy != l.policy {
+		v.policy, v.victims = l.policy, nil
+	}
+	for n := 0; n < maxEvictions && db.used() > l.data; n++ {
+		if len(v.victims) == 0 && !v.sample(env) {
+			return false
+		}
+		last := len(v.victims) - 1
+		v.remove(v.victims[last], env)
+		v.victims = v.victims[:last]
+	}
+	return true
+}
+
+// sample refills the victims, and reports whether there are any.
+func (v *evictor) sample(env Env) bool {
+	db := v.tx.db
+	volatile := v.policy.Volatile()
+	population := 0
+	for i := range db.stripes {
+		population += db.stripes[i].evictable(volatile)
+	}
+	want := min(sampleSize, population)
+	for laps := 0; len(v.victims) < want && laps <= stripeCount; {
+		stripe := v.hand.stripe()
+		if db.stripes[stripe].evictable(volatile) == 0 {
+			v.hand = stripeStart(stripe + 1)
+		} else {
+			v.rank(env, want)
+		}
+		if v.hand.stripe() != stripe {
+			v.hand %= handEnd
+			laps++
+		}
+	}
+	slices.SortFunc(v.victims, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
+	v.victims = v.victims[:(len(v.victims)*victimsPerSample+sampleSize-1)/sampleSize]
+	slices.Reverse(v.victims)
+	if ghosts := db.ghosts.Load(); !v.policy.LFU() {
+		db.ghosts.Store(nil)
+	} else if ghosts == nil || ghosts.Len() < population || ghosts.Len() > 4*population+64 {
+		db.ghosts.Store(usage.NewGhosts(2 * population))
+	}
+	return len(v.victims) > 0
+}
+
+func (st *stripe) evictable(volatile bool) int {
+	if volatile {
+		return int(st.expires.Load())
+	}
+	return int(st.keys.Load())
+}
+
+// rank adds candidates from the hand's stripe.
+func (v *evictor) rank(env Env, want int) {
+	tx, stripe := v.tx, v.hand.stripe()
+	tx.begin(lockOf(stripe), env)
+	defer tx.end()
+	st, clock, volatile := &tx.db.stripes[stripe], tx.clock(), v.policy.Volatile()
+	for v.hand.stripe() == stripe && len(v.victims) < want {
+		slot, next := v.hand.slot(), uint64(0)
+		if v.refs = v.refs[:0]; tx.db.slot(slot).Len() > 0 && env.serves(slot) {
+			v.refs, next = tx.db.slot(slot).Scan(tx.memory, v.hand.cursor(), sampleSize/4, volatile, v.refs)
+		}
+		for i, ref := range v.refs {
+			e := entryAt(tx.memory, v.refs, i)
+			deadline := e.Times().Deadline
+			if volatile && deadline == 0 {
+				continue
+			}
+			rank := v.policy.Rank(usage.Usage(e.Usage()), clock, st.sizeOf(e), deadline, tx.random())
+			v.victims = append(v.victims, candidate{rank, ref, e.Usage(), table.Hash(e.Key()), slot})
+		}
+		v.hand = v.hand.advance(next)
+	}
+}
+
+func (v *evictor) remove(c candidate, env Env) {
+	tx := v.tx
+	tx.begin(lockOf(c.slot), env)
+	defer tx.end()
+	if _, found := tx.db.slot(c.slot).FindRef(tx.memory, c.hash, c.ref); !found || !env.serves(c.slot) {
+		return
+	}
+	e := table.Entry(tx.memory.Bytes(c.ref))
+	if e.Usage() != c.usage || v.policy.Volatile() && e.Times().Deadline == 0 {
+		return
+	}
+	if ghosts := tx.db.ghosts.Load(); ghosts != nil {
+		ghosts.Remember(c.hash, usage.Usage(c.usage), tx.clock())
+	}
+	v.key = append(trimmed(v.key, maxIdleKeyBytes), e.Key()...)
+	tx.open(c.slot, v.key).forget(Evicted)
+}

@@ -1,0 +1,159 @@
+package core
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// An image is the version, the Annex's dump (empty but for slot 0), and then the
+// fields of opPut and the frequency (1 byte) of each key.
+// No bytes at all are an empty image too.
+
+// DumpSlot appends a slot's image to dst, and returns the slot's stamp with it.
+func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
+	db.lock(lockOf(slot))
+	defer db.unlock(lockOf(slot))
+	var annex []byte
+	if slot == 0 && db.annex != nil {
+		annex = db.annex.Dump(nil)
+	}
+	if len(annex) > 0 || db.slot(slot).Len() > 0 {
+		dst = wire.AppendBytes(append(dst, FormatVersion), annex)
+	}
+	clock := usage.Clock{Tick: uint16(db.tick.Load())}
+	for e := range db.entries(slot) {
+		dst = append(db.stripe(slot).appendEntry(dst, e), byte(usage.Usage(e.Usage()).Frequency(clock)))
+	}
+	return dst, db.slot(slot).stamp
+}
+
+// LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
+func (db *DB) LoadSlot(slot int, image []byte, stamp uint64) error {
+	a := &db.applier
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.begin(lockOf(slot))
+	defer a.tx.endAt(stamp)
+	if db.slot(slot).Len() > 0 {
+		a.tx.noteCleared(slot)
+	}
+	a.tx.stamp(slot)
+	return a.tx.loadSlot(slot, image, slot == 0)
+}
+
+// ReplaceSlot is a master's write of a whole slot: it replaces the keys with those
+// of an image. After an error the slot is empty.
+func (db *DB) ReplaceSlot(slot int, image []byte, env Env) (seq uint64, err error) {
+	tx := db.ownTx()
+	tx.begin(lockOf(slot), env)
+	if err = tx.loadSlot(slot, image, false); err != nil {
+		image = nil
+	}
+	tx.noteCleared(slot)
+	if tx.recording {
+		record := wire.AppendBytes(tx.startEffect(opSlot, slot), image)
+		tx.buffers.record = record
+	}
+	return tx.end().Seq, err
+}
+
+func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
+	tx.db.clearSlot(slot)
+	tx.db.slot(slot).version++
+	r := wire.Reader{Rest: image}
+	var annex []byte
+	if r.More() {
+		err = checkVersion(&r)
+		annex = r.Bytes()
+	}
+	notices, noticeKeys := len(tx.notices), len(tx.noticeKeys)
+	for err == nil && r.More() {
+		key, deadline, value, frequency := r.Bytes(), r.Int(), r.Bytes(), r.Byte()
+		if err = wire.ErrDamaged; r.Err == nil && slots.Of(key) == slot {
+			it := tx.open(slot, key)
+			if err = it.Load(value, deadline); err == nil {
+				it.SetUsage(int(frequency), 0)
+			}
+			tx.closeItems(0)
+		}
+	}
+	tx.notices, tx.noticeKeys = tx.notices[:notices], tx.noticeKeys[:noticeKeys] // a loaded key is no news
+	if err == nil {
+		err = r.Err
+	}
+	if err == nil && withAnnex {
+		err = tx.db.loadAnnex(annex)
+	}
+	if err != nil {
+		tx.db.clearSlot(slot)
+		return fmt.Errorf("slot %d: %w", slot, err)
+	}
+	return nil
+}
+
+func (db *DB) loadAnnex(dump []byte) error {
+	if db.annex != nil {
+		return db.annex.Load(dump)
+	}
+	if len(dump) > 0 {
+		return wire.ErrDamaged
+	}
+	return nil
+}
+
+// BeginLoad empties the keyspace, and has Apply skip each slot until it is loaded.
+func (db *DB) BeginLoad() { db.reset(notLoaded) }
+
+// Reset empties the keyspace and sets every stamp to 0.
+func (db *DB) Reset() { db.reset(0) }
+
+func (db *DB) reset(stamp uint64) {
+	tx := db.ownTx()
+	tx.begin(allLocks, Env{})
+	defer tx.end()
+	tx.Flush()
+	_ = db.loadAnnex(nil) // an empty dump is always sound
+	for slot := range slots.Count {
+		db.slot(slot).stamp, db.stripe(slot).stamp = stamp, 0
+	}
+}
+
+// Digest returns 40 hex digits that are the same for keyspaces with the same keys,
+// values and deadlines, and all zeros for an empty one. It leaves out the keys
+// that are past their deadline at now.
+func (db *DB) Digest(now int64) string {
+	var sum xxh3.Uint128
+	var count uint32
+	var buf []byte
+	tx := db.ownTx()
+	for stripe := range stripeCount {
+		tx.begin(lockOf(stripe), Env{Now: now, Replica: true})
+		for slot := stripe; slot < slots.Count && db.stripes[stripe].keys.Load() > 0; slot += stripeCount {
+			for e := range db.entries(slot) {
+				if tx.live(e) {
+					buf = tx.open(slot, e.Key()).appendEssence(buf[:0])
+					hash := xxh3.Hash128(buf)
+					sum.Hi, sum.Lo, count = sum.Hi+hash.Hi, sum.Lo+hash.Lo, count+1
+					tx.closeItems(0)
+				}
+			}
+		}
+		tx.end()
+	}
+	return fmt.Sprintf("%016x%016x%08x", sum.Hi, sum.Lo, count)
+}
+
+// appendEssence appends what is the same about a key on every node that holds it.
+func (it *Item) appendEssence(dst []byte) []byte {
+	dst = append(wire.AppendInt(wire.AppendBytes(dst, it.Key), it.Deadline()), byte(it.Type()))
+	if digest := it.tx.db.catalog.types[it.Type()].Digest; digest != nil {
+		return binary.LittleEndian.AppendUint64(dst, digest(it))
+	}
+	return it.Dump(dst)
+}

@@ -1,0 +1,180 @@
+package core
+
+import (
+	"math"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+// Item is a key that a command has opened, whether it exists or not. It is valid
+// until the command returns. Two Items of one key see each other's changes.
+type Item struct {
+	Key []byte
+
+	tx      *Tx
+	slot    int
+	hash    uint64
+	entry   table.Entry // nil if the key is missing
+	place   table.Place
+	version uint64 // the Tx's, when entry and place were found
+	dirty   bool
+	hidden  bool // it has expired, and this node may not delete it
+}
+
+// Find opens a key of any type. A key past its deadline is missing.
+func (tx *Tx) Find(key []byte) *Item {
+	slot := tx.frame.slot
+	if slot < 0 {
+		slot = slots.Of(key)
+	}
+	it := tx.open(slot, key)
+	if it.entry.Timed() && !tx.replaying {
+		it.expire(math.MaxInt)
+	}
+	flags := tx.frame.flags
+	if it.entry != nil && flags&NoTouch == 0 {
+		it.touch()
+	}
+	if flags&ReadOnly != 0 {
+		it.countRead()
+	}
+	return it
+}
+
+// Open opens a key that is missing or of the given type, or else answers WRONGTYPE.
+func (tx *Tx) Open(key []byte, id TypeID) (*Item, error) {
+	it := tx.Find(key)
+	if it.entry != nil && TypeID(it.entry.Kind()&^onHeap) != id {
+		return nil, protocol.ErrWrongType
+	}
+	return it, nil
+}
+
+// open finds a key as it lies, expired or not.
+func (tx *Tx) open(slot int, key []byte) *Item {
+	if tx.held&lockOf(slot) == 0 {
+		panic("core: a command opened a key that it did not declare")
+	}
+	if tx.opened == len(tx.items) {
+		tx.items = append(tx.items, new(Item))
+	}
+	it := tx.items[tx.opened]
+	tx.opened++
+	it.Key, it.tx, it.slot, it.hash, it.dirty, it.hidden = key, tx, slot, table.Hash(key), false, false
+	it.locate()
+	tx.seen = max(tx.seen, tx.db.slot(slot).stamp)
+	return it
+}
+
+func (it *Item) locate() {
+	if it.version = it.tx.version; !it.hidden {
+		it.entry, it.place = it.tx.db.slot(it.slot).Find(it.tx.memory, it.hash, it.Key)
+	}
+}
+
+func (it *Item) current() table.Entry {
+	if it.version != it.tx.version {
+		it.locate()
+	}
+	return it.entry
+}
+
+func (it *Item) touch() {
+	tx := it.tx
+	u := usage.Usage(it.entry.Usage())
+	switch {
+	case tx.NoTouch && tx.frame.flags&alwaysTouch == 0:
+		return
+	case tx.frame.flags&ReadOnly != 0 && tx.db.limit.Load().policy.IgnoresReads():
+		u = u.Count(tx.clock(), tx.random())
+	default:
+		u = u.Touch(tx.clock(), tx.random())
+	}
+	it.entry.SetUsage(uint64(u))
+}
+
+// CountRead counts the lookup as a hit or a miss, as Find does for a ReadOnly command.
+func (it *Item) CountRead() {
+	if it.tx.frame.flags&ReadOnly == 0 && !it.tx.replaying {
+		it.countRead()
+	}
+}
+
+func (it *Item) countRead() {
+	if st := it.tx.db.stripe(it.slot); it.entry != nil {
+		st.hits.Add(1)
+	} else {
+		st.misses.Add(1)
+		it.Notify(MissEvent, "keymiss")
+	}
+	if it.tx.OnRead != nil && it.tx.frame.flags&ReadOnly != 0 {
+		it.tx.OnRead(it.slot, it.Key)
+	}
+}
+
+// Exists reports whether the key has a value.
+func (it *Item) Exists() bool { return it.current() != nil }
+
+// Type returns the type of a key that exists.
+func (it *Item) Type() TypeID { return TypeID(it.current().Kind() &^ onHeap) }
+
+// Bytes returns a packed value, or nil if the key is missing or holds an Object.
+// The bytes may be edited in place. They are valid until this key is next changed
+// in any other way, and never after the command.
+func (it *Item) Bytes() []byte {
+	if e := it.current(); e != nil && e.Kind()&onHeap == 0 {
+		return e.Value()
+	}
+	return nil
+}
+
+// Object returns a value on the heap, or nil if the key is missing or packed.
+func (it *Item) Object() Object {
+	if e := it.current(); e != nil && e.Kind()&onHeap != 0 {
+		return it.tx.db.stripe(it.slot).objects.of(e).object
+	}
+	return nil
+}
+
+func (it *Item) times() table.Times {
+	if e := it.current(); e.Timed() {
+		return e.Times()
+	}
+	return table.Times{}
+}
+
+// Deadline returns the Unix millisecond after which the key is gone, or 0.
+func (it *Item) Deadline() int64 { return it.times().Deadline }
+
+// Soonest returns what SetSoonest was last given.
+func (it *Item) Soonest() int64 { return it.times().Soonest }
+
+// Encoding answers OBJECT ENCODING for a key that exists.
+func (it *Item) Encoding() string { return it.tx.db.catalog.types[it.Type()].Encoding(it) }
+
+// Size returns the memory that a key which exists takes, with its share of the index.
+func (it *Item) Size() int { return it.tx.db.stripe(it.slot).sizeOf(it.current()) }
+
+func (st *stripe) sizeOf(e table.Entry) int {
+	const indexShare = 12
+	size := arena.Footprint(len(e)) + indexShare
+	if e.Kind()&onHeap != 0 {
+		size += st.objects.of(e).size
+	}
+	return size
+}
+
+// Usage returns the logarithmic count of a key's uses, and the seconds since the last.
+func (it *Item) Usage() (frequency int, idle int64) {
+	u := usage.Usage(it.current().Usage())
+	return u.Frequency(it.tx.clock()), u.Idle(it.tx.clock())
+}
+
+// SetUsage replaces what Usage returns.
+func (it *Item) SetUsage(frequency int, idle int64) {
+	it.current().SetUsage(uint64(usage.Restore(it.tx.clock(), frequency, idle)))
+}

@@ -1,0 +1,166 @@
+package core
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// FormatVersion starts every record and slot image, and is part of every DUMP.
+// It covers the types' packed values and dumps, and what commands do when replayed.
+const FormatVersion = 1
+
+// A record is the version and then effects, each an op, a slot (2 bytes) and the
+// op's fields. Numbers are varints, and strings start with their length.
+const (
+	opPut     = iota + 1 // key, deadline, value (its kind, then its bytes or dump)
+	opDelete             // key, cause
+	opCommand            // the master's time, count, arguments
+	opExpire             // key, the master's time, most parts to remove
+	opFlush              // nothing; the slot is 0
+	opSlot               // an image, which replaces the slot
+	opAnnex              // a dump; the slot is 0
+)
+
+func (tx *Tx) startEffect(op byte, slot int) []byte {
+	record := tx.borrow().record
+	if len(record) == 0 {
+		record = append(record, FormatVersion)
+	}
+	tx.stamp(slot)
+	return append(record, op, byte(slot), byte(slot>>8))
+}
+
+func (tx *Tx) stamp(slot int) {
+	if n := len(tx.stamped); n == 0 || tx.stamped[n-1] != slot {
+		tx.stamped = append(tx.stamped, slot)
+	}
+}
+
+// Effect has replicas run args in place of the running command, which may name
+// several effects, in order. All keys in args lie in the slot of it. The command
+// must still mark its Items as changed.
+func (tx *Tx) Effect(it *Item, args ...[]byte) {
+	if tx.frame.rewritten = true; tx.recording {
+		tx.recordCommand(it.slot, args)
+	}
+}
+
+// EffectValue is Effect for the key's present value, or its absence.
+func (tx *Tx) EffectValue(it *Item) {
+	if tx.frame.rewritten = true; tx.recording {
+		tx.recordValue(it)
+	}
+}
+
+// Recording reports whether effects are wanted. If not, they need not be built.
+func (tx *Tx) Recording() bool { return tx.recording }
+
+// AnnexChanged replicates the Annex. The command must have the AllKeys flag.
+func (tx *Tx) AnnexChanged() {
+	if tx.wrote = true; tx.recording {
+		record := wire.AppendBytes(tx.startEffect(opAnnex, 0), tx.db.annex.Dump(nil))
+		tx.buffers.record = record
+	}
+}
+
+// Flush removes every key. The command must have the AllKeys flag.
+func (tx *Tx) Flush() {
+	tx.db.clear()
+	tx.db.flushes.Add(1)
+	tx.memory, tx.wrote = tx.db.memory.Load(), true
+	tx.version++
+	tx.noteCleared(ManySlots)
+	if tx.recording {
+		record := tx.startEffect(opFlush, 0)
+		tx.buffers.record, tx.stamped = record, tx.stamped[:0]
+		for slot := range slots.Count {
+			tx.stamp(slot)
+		}
+	}
+}
+
+func (tx *Tx) recordCommand(slot int, args [][]byte) {
+	record := wire.AppendInt(tx.startEffect(opCommand, slot), tx.env.Now)
+	record = wire.AppendInt(record, int64(len(args)))
+	for _, arg := range args {
+		record = wire.AppendBytes(record, arg)
+	}
+	tx.buffers.record = record
+}
+
+func (tx *Tx) recordValue(it *Item) {
+	if it.current() == nil {
+		tx.recordDelete(it, Written)
+		return
+	}
+	record := tx.db.stripe(it.slot).appendEntry(tx.startEffect(opPut, it.slot), it.entry)
+	tx.buffers.record = record
+}
+
+func (tx *Tx) recordDelete(it *Item, cause Cause) {
+	if tx.recording {
+		record := append(wire.AppendBytes(tx.startEffect(opDelete, it.slot), it.Key), byte(cause))
+		tx.buffers.record = record
+	}
+}
+
+func (tx *Tx) recordExpiry(it *Item, now int64, limit int) {
+	if tx.recording {
+		record := wire.AppendBytes(tx.startEffect(opExpire, it.slot), it.Key)
+		tx.buffers.record = wire.AppendInt(wire.AppendInt(record, now), int64(limit))
+	}
+}
+
+// appendEntry appends the fields of opPut, which are also those of a key in an image.
+func (st *stripe) appendEntry(dst []byte, e table.Entry) []byte {
+	dst = wire.AppendInt(wire.AppendBytes(dst, e.Key()), e.Times().Deadline)
+	if value := e.Value(); e.Kind()&onHeap == 0 {
+		return append(append(wire.AppendInt(dst, int64(1+len(value))), byte(e.Kind())), value...)
+	}
+	start := len(dst)
+	dst = st.appendValue(dst, e)
+	var length [binary.MaxVarintLen64]byte
+	return slices.Insert(dst, start, wire.AppendInt(length[:0], int64(len(dst)-start))...)
+}
+
+func (st *stripe) appendValue(dst []byte, e table.Entry) []byte {
+	dst = append(dst, byte(e.Kind()))
+	if e.Kind()&onHeap != 0 {
+		return st.objects.of(e).object.Dump(dst)
+	}
+	return append(dst, e.Value()...)
+}
+
+// Dump appends the value of a key that exists, in the format of FormatVersion.
+func (it *Item) Dump(dst []byte) []byte {
+	return it.tx.db.stripe(it.slot).appendValue(dst, it.current())
+}
+
+// Load replaces whatever the key held with what Dump wrote. After an error nothing has changed.
+func (it *Item) Load(dump []byte, deadline int64) error {
+	if len(dump) == 0 || TypeID(table.Kind(dump[0])&^onHeap) >= typeCount {
+		return wire.ErrDamaged
+	}
+	kind, body := table.Kind(dump[0]), dump[1:]
+	id := TypeID(kind &^ onHeap)
+	switch t := &it.tx.db.catalog.types[id]; {
+	case kind&onHeap == 0 && t.Check != nil && t.Check(body):
+		it.PutBytes(id, body, deadline)
+	case kind&onHeap != 0 && t.Load != nil:
+		object, err := t.Load(body)
+		if err != nil {
+			return err
+		}
+		it.PutObject(id, object, deadline)
+	default:
+		return wire.ErrDamaged
+	}
+	if soonest := it.tx.db.catalog.types[id].Soonest; soonest != nil {
+		it.SetSoonest(soonest(it))
+	}
+	return nil
+}

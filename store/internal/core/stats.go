@@ -1,0 +1,53 @@
+package core
+
+import "math"
+
+// Stats are a keyspace's counters.
+type Stats struct {
+	Keys, Expires int64
+	AvgTTL        int64 // in milliseconds, of the keys that have a deadline
+	Hits, Misses  int64
+
+	Expired, ExpiredFields, Evicted int64
+	Flushes                         int64 // never reset
+
+	UsedMemory int64 // what counts toward maxmemory
+	Room       int64 // what may be added before keys are evicted; MaxInt64 without a limit
+}
+
+// Stats returns the counters at now. It takes no lock.
+func (db *DB) Stats(now int64) Stats {
+	s := Stats{
+		Expired: db.expired.Load(), ExpiredFields: db.expiredParts.Load(), Evicted: db.evicted.Load(),
+		Flushes: db.flushes.Load(), UsedMemory: db.used(), Room: math.MaxInt64,
+	}
+	if l := db.limit.Load(); l.maxMemory != 0 {
+		s.Room = max(l.data-s.UsedMemory, 0)
+	}
+	var timeToLive float64
+	for i := range db.stripes {
+		st := &db.stripes[i]
+		expires := st.expires.Load()
+		timeToLive += float64(st.deadlineSum.Load() - expires*now)
+		s.Expires += expires
+		s.Keys += st.keys.Load()
+		s.Hits += st.hits.Load()
+		s.Misses += st.misses.Load()
+	}
+	if s.Expires > 0 {
+		s.AvgTTL = max(int64(timeToLive)/s.Expires, 0)
+	}
+	return s
+}
+
+// ResetStats zeroes the counters that only rise.
+func (db *DB) ResetStats() {
+	db.expired.Store(0)
+	db.expiredParts.Store(0)
+	db.evicted.Store(0)
+	db.peak.Store(0)
+	for i := range db.stripes {
+		db.stripes[i].hits.Store(0)
+		db.stripes[i].misses.Store(0)
+	}
+}

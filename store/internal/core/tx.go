@@ -1,0 +1,391 @@
+package core
+
+import (
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+const (
+	// NoSlot is the slot of a command without keys.
+	NoSlot = -1
+	// ManySlots is the slot of a command whose keys lie in several.
+	ManySlots = -2
+
+	// What a Tx keeps between units, and a pooled buffer between uses.
+	maxIdleItems    = 128
+	maxIdleKeyBytes = 4 << 10
+	maxPooledBytes  = 1 << 20
+
+	alwaysTouch Flags = 1 << 31
+)
+
+// Journal takes a master's effects.
+type Journal interface {
+	// Recording reports whether effects are wanted. It is asked under a slot's lock.
+	Recording() bool
+	// Append copies one record, and returns its sequence number.
+	Append(record []byte) uint64
+}
+
+// Env is what a unit runs under.
+type Env struct {
+	Now     int64      // in Unix milliseconds
+	Journal Journal    // nil if effects are never wanted
+	Slots   *slots.Set // those served in a cluster; nil outside one
+	Replica bool       // nothing may be changed: expired keys are only hidden
+	Woken   bool       // the command has blocked before
+}
+
+// Result is what a unit leaves to its caller.
+type Result struct {
+	Seq   uint64 // the last record that it wrote or may have seen, or 0
+	Wrote bool   // a command changed something
+	Block *Block // set if the command wrote no reply, and wants to wait
+}
+
+// Block asks for a command to be run again when one of its keys changes. If
+// Timeout passes first, the reply is a null array.
+type Block struct {
+	Keys    [][]byte
+	Timeout time.Duration // 0 is for ever
+	Args    [][]byte      // what to run then
+}
+
+// frame is what belongs to one command in a unit.
+type frame struct {
+	flags     Flags
+	slot      int // of every key that it opens, if not negative
+	rewritten bool
+}
+
+// Tx runs one client's commands, one at a time.
+type Tx struct {
+	// Out takes the running command's reply.
+	Out *protocol.Writer
+	// NoTouch keeps commands from counting as uses of their keys.
+	NoTouch bool
+	// OnRead, if set, hears under the lock of each key that a ReadOnly command opens.
+	OnRead func(slot int, key []byte)
+
+	db        *DB
+	own       bool // it serves the keyspace itself
+	replaying bool
+	chance    uint64
+	version   uint64 // rises when an entry or a cell may have moved
+	warming   []prefetched
+	indexes   []int
+
+	// The unit.
+	env        Env
+	wanted     lockSet
+	held       lockSet
+	memory     *table.Memory
+	home       int // in a cluster, the one slot that it may use, or NoSlot
+	grouped    bool
+	recording  bool
+	full       bool // memory was over the limit when it began
+	wrote      bool
+	seen       uint64
+	block      *Block
+	buffers    *buffers
+	stamped    []int // the slots that the record changes
+	notices    []notice
+	noticeKeys []byte
+
+	frame  frame
+	depth  int
+	items  []*Item
+	opened int // items in use
+}
+
+type buffers struct{ record, scratch []byte }
+
+var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
+
+func trimmed[T any](s []T, most int) []T {
+	if cap(s) > most {
+		return nil
+	}
+	return s[:0]
+}
+
+// NewTx returns a Tx for one client.
+func (db *DB) NewTx() *Tx { return &Tx{db: db, chance: rand.Uint64()} }
+
+func (db *DB) ownTx() *Tx {
+	tx := db.NewTx()
+	tx.own = true
+	return tx
+}
+
+// DB returns the keyspace. Its methods that take locks must not be called in a unit.
+func (tx *Tx) DB() *DB { return tx.db }
+
+// Catalog returns the commands that Call can run.
+func (tx *Tx) Catalog() *Catalog { return tx.db.catalog }
+
+// Now returns the time in Unix milliseconds, which stands still during a unit.
+func (tx *Tx) Now() int64 { return tx.env.Now }
+
+// Env returns what the unit runs under.
+func (tx *Tx) Env() Env { return tx.env }
+
+// Replaying reports whether the command is an effect that is being applied.
+func (tx *Tx) Replaying() bool { return tx.replaying }
+
+// Wrote reports whether a finished command of the unit has changed something.
+func (tx *Tx) Wrote() bool { return tx.wrote }
+
+// Full reports whether memory was over the limit, with nothing left to evict, when the unit began.
+func (tx *Tx) Full() bool { return tx.full }
+
+// AlwaysTouch has the running command count as a use of its keys in spite of NoTouch.
+func (tx *Tx) AlwaysTouch() { tx.frame.flags |= alwaysTouch }
+
+// Scratch returns an empty buffer with room for n bytes. It is valid until the
+// next call of Scratch or Call, or the command's end.
+func (tx *Tx) Scratch(n int) []byte {
+	b := tx.borrow()
+	if cap(b.scratch) < n {
+		b.scratch = make([]byte, 0, n+n/4)
+	}
+	return b.scratch[:0]
+}
+
+func (tx *Tx) borrow() *buffers {
+	if tx.buffers == nil {
+		tx.buffers = bufferPool.Get().(*buffers)
+	}
+	return tx.buffers
+}
+
+// Block has the command, which must then return without a reply, run again when
+// one of the keys changes, or with args if those are not nil. It returns false in
+// a transaction or a script, where the command must answer at once.
+func (tx *Tx) Block(keys [][]byte, timeout time.Duration, args [][]byte) bool {
+	if tx.grouped || tx.depth > 1 || tx.replaying {
+		return false
+	}
+	tx.block = &Block{keys, timeout, args}
+	return true
+}
+
+func (tx *Tx) clock() usage.Clock {
+	return usage.Clock{Tick: uint16(tx.db.tick.Load()), Seconds: uint32(uint64(tx.env.Now) / 1000)}
+}
+
+func (tx *Tx) random() uint16 {
+	tx.chance = tx.chance*6364136223846793005 + 1442695040888963407
+	return uint16(tx.chance >> 48)
+}
+
+// Exec runs a command whose arity is right and whose keys lie in slot, and writes
+// its reply to out. Between Begin and End it joins their unit, and returns nothing.
+func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+	if tx.grouped {
+		tx.answer(cmd, args, slot, out)
+		return Result{}
+	}
+	locks := lockOf(slot)
+	if slot < 0 || cmd.Flags&(AnyKeys|AllKeys) != 0 {
+		locks = tx.locksFor(cmd, args, env)
+	}
+	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env)
+	tx.begin(locks, env)
+	tx.full, tx.home = full, max(slot, NoSlot)
+	tx.answer(cmd, args, slot, out)
+	return tx.end()
+}
+
+func (tx *Tx) locksFor(cmd *Command, args [][]byte, env Env) (locks lockSet) {
+	tx.indexes = cmd.KeyIndexes(trimmed(tx.indexes, maxIdleItems), args)
+	if cmd.Flags&AllKeys != 0 || cmd.Flags&AnyKeys != 0 && (env.Slots == nil || len(tx.indexes) == 0) {
+		return allLocks
+	}
+	for _, i := range tx.indexes {
+		locks |= lockOf(slots.Of(args[i]))
+	}
+	return locks
+}
+
+// Include has the next Begin lock what a command needs.
+func (tx *Tx) Include(cmd *Command, args [][]byte, env Env) {
+	locks := tx.locksFor(cmd, args, env)
+	if locks == 0 && cmd.Flags&(ReadOnly|Write) != 0 {
+		locks = allLocks // it walks over the slots
+	}
+	tx.wanted |= locks
+}
+
+// IncludeSlot has the next Begin lock a slot.
+func (tx *Tx) IncludeSlot(slot int) { tx.wanted |= lockOf(slot) }
+
+// Begin starts a unit of several commands. It returns false if memory is over the
+// limit, in which case DenyOOM commands fail unless the unit has written already.
+func (tx *Tx) Begin(env Env) (room bool) {
+	room = tx.db.makeRoom(env)
+	tx.begin(tx.wanted, env)
+	tx.wanted, tx.grouped, tx.full = 0, true, !room
+	return room
+}
+
+// End ends the unit that Begin started.
+func (tx *Tx) End() Result {
+	tx.grouped = false
+	return tx.end()
+}
+
+func (tx *Tx) begin(locks lockSet, env Env) {
+	tx.db.lock(locks)
+	tx.held, tx.env, tx.memory = locks, env, tx.db.memory.Load()
+	tx.recording = env.Journal != nil && !env.Replica && env.Journal.Recording()
+	tx.home, tx.seen, tx.wrote, tx.full = NoSlot, 0, false, false
+}
+
+func (tx *Tx) end() Result {
+	var seq uint64
+	if len(tx.stamped) > 0 {
+		seq = tx.env.Journal.Append(tx.buffers.record)
+	}
+	return tx.endAt(seq)
+}
+
+// endAt ends a unit whose record has the given number, or 0 if it has none.
+func (tx *Tx) endAt(seq uint64) Result {
+	if len(tx.stamped) > 0 {
+		for _, slot := range tx.stamped {
+			tx.db.setStamp(slot, seq)
+		}
+		tx.stamped = trimmed(tx.stamped, maxIdleItems)
+	}
+	if len(tx.notices) > 0 {
+		tx.announce(seq)
+	}
+	tx.db.unlock(tx.held)
+	result := Result{Seq: max(seq, tx.seen), Wrote: tx.wrote, Block: tx.block}
+	tx.held, tx.block, tx.memory = 0, nil, nil
+	if tx.closeItems(0); len(tx.items) > maxIdleItems {
+		tx.items = nil
+	}
+	if b := tx.buffers; b != nil {
+		b.record, b.scratch = trimmed(b.record, maxPooledBytes), trimmed(b.scratch, maxPooledBytes)
+		bufferPool.Put(b)
+		tx.buffers = nil
+	}
+	return result
+}
+
+// closeItems ends the use of all Items but the first n, which lets go of the client's input.
+func (tx *Tx) closeItems(n int) {
+	for _, it := range tx.items[n:tx.opened] {
+		it.Key = nil
+	}
+	tx.opened = n
+}
+
+func (tx *Tx) answer(cmd *Command, args [][]byte, slot int, out *protocol.Writer) {
+	if tx.grouped {
+		tx.home = max(slot, tx.home)
+	}
+	if err := tx.run(cmd, args, slot, out); err != nil {
+		if reply, ok := errors.AsType[protocol.Error](err); ok {
+			out.Error(string(reply))
+		} else {
+			out.Error("ERR " + err.Error())
+		}
+	}
+}
+
+// The errors with which a command is refused before it runs.
+const (
+	ErrOOM      protocol.Error = "OOM command not allowed when used memory > 'maxmemory'."
+	ErrReadOnly protocol.Error = "READONLY You can't write against a read only replica."
+)
+
+func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) error {
+	if cmd.Flags&Write != 0 && tx.env.Replica {
+		return ErrReadOnly
+	}
+	if cmd.Flags&DenyOOM != 0 && tx.full && !tx.wrote {
+		return ErrOOM
+	}
+	outer, outerOut, firstItem, start := tx.frame, tx.Out, tx.opened, len(out.Buf)
+	tx.frame, tx.Out = frame{flags: cmd.Flags, slot: slot}, out
+	if cmd.Flags&AnyKeys != 0 {
+		tx.frame.slot = ManySlots
+	}
+	tx.depth++
+	err := cmd.Run(tx, args)
+	tx.depth--
+	if err != nil {
+		out.Buf = out.Buf[:start]
+	}
+	if tx.block != nil && tx.block.Args == nil {
+		tx.block.Args = args
+	}
+	tx.settle(tx.items[firstItem:tx.opened], args, err != nil)
+	tx.closeItems(firstItem)
+	tx.frame, tx.Out = outer, outerOut
+	return err
+}
+
+// settle accounts for, records and notes what a command did to its Items.
+func (tx *Tx) settle(items []*Item, args [][]byte, failed bool) {
+	changed, scattered := false, false
+	for _, it := range items {
+		scattered = scattered || it.slot != items[0].slot
+		if it.dirty {
+			changed = true
+			it.remeasure()
+			tx.noteChange(it.slot, it.Key, Written)
+		}
+	}
+	if !changed {
+		return
+	}
+	tx.wrote = true
+	switch {
+	case !tx.recording || tx.frame.rewritten:
+	case tx.frame.flags&ByValue != 0 || scattered || failed:
+		for _, it := range items {
+			if it.dirty {
+				tx.recordValue(it)
+			}
+		}
+	default:
+		tx.recordCommand(items[0].slot, args)
+	}
+}
+
+type prefetched struct {
+	table *table.Table
+	hash  uint64
+}
+
+// Prefetch starts loading the index for a key that a command will soon open.
+func (tx *Tx) Prefetch(key []byte, slot int) {
+	if len(tx.warming) < maxIdleItems {
+		tx.warming = append(tx.warming, prefetched{&tx.db.slot(slot).Table, table.Hash(key)})
+	}
+}
+
+// Warm starts loading the values of the keys given to Prefetch.
+func (tx *Tx) Warm() {
+	mem := tx.db.memory.Load()
+	for _, p := range tx.warming {
+		p.table.PrefetchCell(mem, p.hash)
+	}
+	for _, p := range tx.warming {
+		p.table.PrefetchEntry(mem, p.hash)
+	}
+	tx.warming = tx.warming[:0]
+	runtime.KeepAlive(mem)
+}

@@ -1,0 +1,142 @@
+package generic
+
+import (
+	"bytes"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
+
+const (
+	errSameKey protocol.Error = "ERR source and destination objects are the same"
+	errNoDB    protocol.Error = "ERR DB index is out of range"
+)
+
+func count(tx *core.Tx, keys [][]byte, counts func(*core.Item) bool) error {
+	var n int64
+	for _, key := range keys {
+		if counts(tx.Find(key)) {
+			n++
+		}
+	}
+	tx.Out.Int(n)
+	return nil
+}
+
+func del(tx *core.Tx, args [][]byte) error { return count(tx, args[1:], (*core.Item).Drop) }
+
+func exists(tx *core.Tx, args [][]byte) error { return count(tx, args[1:], (*core.Item).Exists) }
+
+func touch(tx *core.Tx, args [][]byte) error {
+	tx.AlwaysTouch()
+	return exists(tx, args)
+}
+
+func typeOf(tx *core.Tx, args [][]byte) error {
+	if it := tx.Find(args[1]); it.Exists() {
+		tx.Out.Simple(it.Type().String())
+	} else {
+		tx.Out.Simple("none")
+	}
+	return nil
+}
+
+func inspect(reply func(*protocol.Writer, *core.Item)) core.Handler {
+	return func(tx *core.Tx, args [][]byte) error {
+		if it := tx.Find(args[2]); it.Exists() {
+			reply(tx.Out, it)
+		} else {
+			tx.Out.Null()
+		}
+		return nil
+	}
+}
+
+func encoding(out *protocol.Writer, it *core.Item) { out.BulkString(it.Encoding()) }
+
+func refCount(out *protocol.Writer, _ *core.Item) { out.Int(1) }
+
+func frequency(out *protocol.Writer, it *core.Item) {
+	n, _ := it.Usage()
+	out.Int(int64(n))
+}
+
+func idleTime(out *protocol.Writer, it *core.Item) {
+	_, idle := it.Usage()
+	out.Int(idle)
+}
+
+func rename(tx *core.Tx, args [][]byte) error {
+	_, err := moveValue(tx, args[1], args[2], true)
+	tx.Out.OK()
+	return err
+}
+
+func renameNX(tx *core.Tx, args [][]byte) error {
+	moved, err := moveValue(tx, args[1], args[2], false)
+	tx.Out.Int(moved)
+	return err
+}
+
+func moveValue(tx *core.Tx, from, to []byte, replace bool) (moved int64, err error) {
+	src, dst := tx.Find(from), tx.Find(to)
+	if !src.Exists() {
+		return 0, protocol.ErrNoSuchKey
+	}
+	if bytes.Equal(from, to) || dst.Exists() && !replace {
+		return 0, nil
+	}
+	src.MoveTo(dst)
+	src.Notify(core.GenericEvent, "rename_from")
+	dst.Notify(core.GenericEvent, "rename_to")
+	return 1, nil
+}
+
+func checkDB(tx *core.Tx, index []byte, refusedInCluster string) error {
+	n, err := core.Int(index)
+	switch {
+	case err != nil || n == 0:
+		return err
+	case tx.Env().Slots != nil:
+		return core.Errorf("%s is not allowed in cluster mode", refusedInCluster)
+	}
+	return errNoDB
+}
+
+func move(tx *core.Tx, args [][]byte) error {
+	if err := checkDB(tx, args[2], "MOVE"); err != nil {
+		return err
+	}
+	return errSameKey
+}
+
+func copyKey(tx *core.Tx, args [][]byte) error {
+	replace := false
+	for words := args[3:]; len(words) > 0; words = words[1:] {
+		switch {
+		case core.Is(words[0], "replace"):
+			replace = true
+		case core.Is(words[0], "db") && len(words) > 1:
+			words = words[1:]
+			if err := checkDB(tx, words[0], "Copying to another database"); err != nil {
+				return err
+			}
+		default:
+			return protocol.ErrSyntax
+		}
+	}
+	if bytes.Equal(args[1], args[2]) {
+		return errSameKey
+	}
+	src, dst := tx.Find(args[1]), tx.Find(args[2])
+	if !src.Exists() || dst.Exists() && !replace {
+		tx.Out.Int(0)
+		return nil
+	}
+	if err := dst.Load(src.Dump(tx.Scratch(src.Size())), src.Deadline()); err != nil {
+		return err
+	}
+	dst.Notify(core.GenericEvent, "copy_to")
+	tx.Out.Int(1)
+	return nil
+}

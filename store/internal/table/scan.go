@@ -1,0 +1,64 @@
+package table
+
+import "github.com/shoal-cache/shoal/store/internal/arena"
+
+// A cursor is a leaf's prefix followed by the first bits of a mark. Both follow
+// from a key's hash alone, so a cursor keeps its meaning while leaves are
+// resized. After a split it repeats some keys, and misses none.
+const (
+	// CursorBits is the width of a cursor. With a slot it fits a float64.
+	CursorBits = prefixBits + stepBits
+	// WholeLeaf, as the number of keys wanted, scans one leaf in one step.
+	WholeLeaf = maxCells
+
+	stepBits  = 18
+	stepShift = markBits - stepBits
+)
+
+// Scan appends the blocks of about want keys from cursor on, and returns the
+// next cursor. A scan starts and ends with 0. Keys that are not timed count
+// toward want even if they are left out.
+func (t *Table) Scan(m *Memory, cursor uint64, want int, timedOnly bool, dst []arena.Ref) ([]arena.Ref, uint64) {
+	leaf := t.leaf(cursor >> stepBits)
+	from, to := cursor%(1<<stepBits), uint64(1<<stepBits)
+	if want < int(leaf.count) {
+		to = min(to, from+uint64(want)<<stepBits/uint64(leaf.count))
+	}
+	if !timedOnly || leaf.soonest != 0 {
+		dst = leaf.cells(m).collect(dst, from<<stepShift, to<<stepShift, timedOnly)
+	}
+	if to < 1<<stepBits {
+		return dst, uint64(leaf.first)<<stepBits | to
+	}
+	return dst, leaf.after()
+}
+
+func (l *Leaf) after() uint64 { return l.end() % (1 << prefixBits) << stepBits }
+
+// collect appends the cells whose marks are in [from, to).
+func (cs cells) collect(dst []arena.Ref, from, to uint64, timedOnly bool) []arena.Ref {
+	i := cs.home(from)
+	homes := cs.home(to-1) - i
+	for n := range cs.len() {
+		c := cs.at(i)
+		if c == 0 && n >= homes {
+			break
+		}
+		if c != 0 && from <= c.mark() && c.mark() < to && (!timedOnly || c&timedFlag != 0) {
+			dst = append(dst, c.ref())
+		}
+		i = cs.next(i)
+	}
+	return dst
+}
+
+// Due looks at the leaf at cursor. If any of its entries may be due before now,
+// it appends all that are timed, and the caller must Note those that stay.
+func (t *Table) Due(m *Memory, cursor uint64, now int64, dst []arena.Ref) ([]arena.Ref, *Leaf, uint64) {
+	leaf := t.leaf(cursor >> stepBits)
+	if leaf.soonest != 0 && leaf.soonest < now {
+		leaf.soonest = 0
+		dst = leaf.cells(m).collect(dst, 0, 1<<markBits, true)
+	}
+	return dst, leaf, leaf.after()
+}

@@ -1,0 +1,110 @@
+// Package usage decides which keys are worth keeping. It does no I/O, and reads
+// no clock.
+//
+// Each key carries a count of its accesses that halves as new keys pass through
+// the cache, so it ages by traffic: not at all while everything fits, and fast
+// when popularity shifts and misses pour in. A key is worth its count divided
+// by its size. The newest keys are spared, so that what was just written can be
+// read; after that, a key seen once is the first to go, which is what resists
+// scans. Ghosts remember the counts of evicted keys, so that a key that keeps
+// coming back earns its place.
+//
+// Counts are kept as logarithms: aging and weighing are then subtractions.
+package usage
+
+import "math"
+
+const (
+	// TicksPerTurnover is how often the Clock ticks while as many keys are added
+	// as the cache holds.
+	TicksPerTurnover = 64
+
+	perDoubling   = 8  // levels between a count and twice that
+	firstLevel    = 24 // the level of a count of one
+	ticksPerLevel = 16 // so a count halves in two turnovers
+	// windowTicks is how long after its last use a key is spared.
+	windowTicks = 2
+	secondsMask = 1<<24 - 1
+	// redisFirst is what OBJECT FREQ says of a new key.
+	redisFirst = 5
+)
+
+// Clock is the present, in traffic and in time. Both wrap around.
+type Clock struct {
+	Tick    uint16
+	Seconds uint32
+}
+
+// Usage is a key's level (8 bits), and the tick (16) and second (24) of its last use.
+type Usage uint64
+
+func at(c Clock, level int) Usage {
+	return Usage(level) | Usage(c.Tick)<<8 | Usage(c.Seconds&secondsMask)<<24
+}
+
+// New returns the Usage of a key that is seen for the first time.
+func New(c Clock) Usage { return at(c, firstLevel) }
+
+// Restore returns the Usage for which Frequency and Idle give these values.
+func Restore(c Clock, frequency int, idleSeconds int64) Usage {
+	c.Seconds -= uint32(min(idleSeconds, maxIdle))
+	return at(c, min(frequency+firstLevel-redisFirst, math.MaxUint8))
+}
+
+func (u Usage) tick() uint16 { return uint16(u >> 8) }
+
+// level returns the level as aged by now, which may be below zero.
+func (u Usage) level(c Clock) int {
+	steps := (c.Tick - u.tick()&^(ticksPerLevel-1)) / ticksPerLevel
+	return int(uint8(u)) - int(steps)
+}
+
+// Touch counts one access. random is any 16 random bits.
+func (u Usage) Touch(c Clock, random uint16) Usage {
+	level := max(u.level(c), 0)
+	return at(c, level+int((rise[level]+uint32(random))>>16))
+}
+
+// rise[level] is what one more access adds to a level, in 65536ths.
+var rise = func() (rise [256]uint32) {
+	for level := range len(rise) - 1 {
+		count := math.Exp2(float64(level-firstLevel) / perDoubling)
+		rise[level] = uint32(perDoubling * math.Log2(1+1/count) * (1 << 16))
+	}
+	return rise
+}()
+
+// Frequency returns the logarithmic counter that OBJECT FREQ shows.
+func (u Usage) Frequency(c Clock) int { return max(u.level(c)-firstLevel+redisFirst, 0) }
+
+// maxIdle leaves the last hour before the wrap to mean a clock that was behind.
+const maxIdle = secondsMask - 3600
+
+// Idle returns the seconds since the last use.
+func (u Usage) Idle(c Clock) int64 {
+	if idle := (c.Seconds - uint32(u>>24)) & secondsMask; idle <= maxIdle {
+		return int64(idle)
+	}
+	return 0
+}
+
+// Worth ranks a key of the given size in bytes for LFU. The lowest goes first.
+func (u Usage) Worth(c Clock, size int) int64 {
+	age := int64(c.Tick - u.tick())
+	// The bits of a float are its logarithm, to within a tenth of a doubling.
+	weight := int64(math.Float32bits(float32(size))) * perDoubling * ticksPerLevel >> 23
+	worth := int64(uint8(u))*ticksPerLevel - age - weight
+	if age < windowTicks {
+		worth += (windowTicks - age) << 32
+	}
+	return worth
+}
+
+// Recency ranks a key for LRU. The lowest goes first.
+func (u Usage) Recency(c Clock) int64 { return -(u.Idle(c)<<16 | int64(c.Tick-u.tick())) }
+
+// Count is Touch for an access that must not make the key recent.
+func (u Usage) Count(c Clock, random uint16) Usage {
+	level := min(int(uint8(u))+int((rise[max(u.level(c), 0)]+uint32(random))>>16), math.MaxUint8)
+	return u&^0xFF | Usage(level)
+}

@@ -1,0 +1,50 @@
+package store
+
+import "github.com/shoal-cache/shoal/store/internal/core"
+
+// Cause says why a key changed.
+type Cause = core.Cause
+
+// The causes of a Change.
+const (
+	Written = core.Written
+	Expired = core.Expired
+	Evicted = core.Evicted
+	// Missing is the deletion of a key that did not exist, which changed nothing.
+	Missing = core.Missing
+)
+
+// Change says that a key was written or removed.
+type Change struct {
+	Slot  int
+	Key   []byte // valid during the call only
+	Cause Cause
+	In    Journal  // that of the Env; nil for Apply
+	Seq   uint64   // of the record that holds it, or 0
+	By    *Session // nil for expiry, eviction and Apply
+}
+
+// Observer hears of changes while their slot is still locked, on masters and
+// replicas alike. It must be quick.
+type Observer interface {
+	Changed(Change)
+	// Cleared says that a slot was emptied or replaced; ManySlots stands for all.
+	Cleared(slot int, in Journal, seq uint64)
+}
+
+// Observe adds an Observer. Nothing else may use the Store meanwhile.
+func (s *Store) Observe(o Observer) {
+	s.db.Observe(core.Observer{
+		Changed: func(slot int, key []byte, cause Cause, in Journal, seq uint64, by *core.Tx) {
+			o.Changed(Change{slot, key, cause, in, seq, (*Session)(by)})
+		},
+		Cleared: o.Cleared,
+	})
+}
+
+// Subscribe has send called, as an Observer is, for keyspace events. classes are
+// letters of notify-keyspace-events, among "Ag$lshzxetmnoc". It replaces any
+// earlier subscription.
+func (s *Store) Subscribe(classes string, send func(event string, key []byte, in Journal, seq uint64)) error {
+	return s.db.Subscribe(classes, send)
+}

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
+
+const (
+	// NoSlot is the slot of a command without keys.
+	NoSlot = core.NoSlot
+	// ManySlots is the slot of a command whose keys lie in several.
+	ManySlots = core.ManySlots
+)
+
+type (
+	// Journal takes a master's effects.
+	Journal = core.Journal
+	// Env is what a command runs under.
+	Env = core.Env
+	// Result says which record a reply depends on, or that there is no reply yet.
+	Result = core.Result
+	// Block asks for a command to be run again when one of its keys changes.
+	// Its slices may be parts of the command's arguments.
+	Block = core.Block
+)
+
+// Session runs one client's commands, one at a time. It needs no closing.
+//
+// Its field NoTouch keeps commands from counting as uses of their keys. OnRead, if
+// set, hears under the lock of each key that a read-only command opens.
+type Session core.Tx
+
+// NewSession returns a Session for one client.
+func (s *Store) NewSession() *Session { return (*Session)(s.db.NewTx()) }
+
+func (s *Session) tx() *core.Tx { return (*core.Tx)(s) }
+
+// Exec runs a command whose arity is right and whose keys lie in slot, and writes
+// its reply to out. Between Begin and End it ignores env and returns nothing.
+func (s *Session) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+	return s.tx().Exec(cmd.row, args, slot, env, out)
+}
+
+// Prefetch names a key that a command will soon use. See Warm.
+func (s *Session) Prefetch(key []byte, slot int) { s.tx().Prefetch(key, slot) }
+
+// Warm starts loading the keys given to Prefetch into the processor's cache, all at once.
+func (s *Session) Warm() { s.tx().Warm() }
+
+// Include has the next Begin lock what a command needs.
+func (s *Session) Include(cmd *Command, args [][]byte, env Env) { s.tx().Include(cmd.row, args, env) }
+
+// IncludeSlot has the next Begin lock a slot.
+func (s *Session) IncludeSlot(slot int) { s.tx().IncludeSlot(slot) }
+
+// Begin locks what was included. The commands until End are atomic, make one record
+// and never block. Begin returns false if memory is full, in which case a DenyOOM
+// command fails unless an earlier one has written.
+func (s *Session) Begin(env Env) (room bool) { return s.tx().Begin(env) }
+
+// End releases what Begin locked.
+func (s *Session) End() Result { return s.tx().End() }
+
+// Tx is what a command made by Define works with.
+type Tx struct{ tx *core.Tx }
+
+// Session returns the Session that runs the command.
+func (t Tx) Session() *Session { return (*Session)(t.tx) }
+
+// Out takes the reply.
+func (t Tx) Out() *protocol.Writer { return t.tx.Out }
+
+// Now returns the time in Unix milliseconds.
+func (t Tx) Now() int64 { return t.tx.Now() }
+
+// Get returns a string, which is valid until the command changes it or returns,
+// and its deadline or 0. The value is nil only if the key is missing.
+func (t Tx) Get(key []byte) (value []byte, deadline int64, err error) {
+	it, err := t.tx.Open(key, core.String)
+	if err != nil {
+		return nil, 0, err
+	}
+	it.CountRead()
+	return it.Bytes(), it.Deadline(), nil
+}
+
+// Set does what SET does. The deadline is in Unix milliseconds, or 0.
+func (t Tx) Set(key, value []byte, deadline int64) {
+	it := t.tx.Find(key)
+	it.PutBytes(core.String, value, deadline)
+	it.Notify(core.StringEvent, "set")
+	if deadline != 0 {
+		it.Notify(core.GenericEvent, "expire")
+	}
+}
+
+// Block asks for the command to be run again, and reports whether it may wait. If
+// so it must write no reply.
+func (t Tx) Block(b Block) bool { return t.tx.Block(b.Keys, b.Timeout, b.Args) }

@@ -1,0 +1,110 @@
+// Package store is Shoal's keyspace: the data types and their commands, expiry
+// and eviction. It does no I/O.
+//
+// A master runs commands through a [Session], which hands their effects to a
+// [Journal] as records. A replica gives those to [Store.Apply]. Slots are copied
+// one at a time, each with a stamp that says which records it already holds.
+//
+// Commands are added in packages under internal; see internal/core.
+package store
+
+import (
+	"time"
+
+	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+// Options configure a Store. The zero Options set no limit.
+type Options struct {
+	// MaxMemory is the resident size, in bytes, to which the Store keeps its process. 0 is no limit.
+	MaxMemory int64
+	// Policy is a maxmemory-policy of Redis. The default is allkeys-lfu.
+	Policy string
+}
+
+// Store is a keyspace. It is safe for concurrent use. Only Stats, ResetStats, Len,
+// Configure and Subscribe may be called by whoever holds one of its locks, as an
+// Observer does, or a Session between Begin and End.
+type Store struct{ db *core.DB }
+
+// New returns an empty Store. It panics if Configure would refuse the Options.
+func New(opts Options) *Store {
+	s := &Store{core.New(catalog)}
+	if err := s.Configure(opts); err != nil {
+		panic("store: Policy: " + err.Error())
+	}
+	return s
+}
+
+// Configure replaces the Options. Under a lower limit, Maintain evicts the excess.
+func (s *Store) Configure(opts Options) (err error) {
+	var policy usage.Policy
+	if opts.Policy != "" {
+		if policy, err = usage.ParsePolicy(opts.Policy); err != nil {
+			return err
+		}
+	}
+	s.db.SetLimit(opts.MaxMemory, policy)
+	return nil
+}
+
+// Close empties the Store and gives its memory back.
+func (s *Store) Close() { s.db.Close() }
+
+// Maintain does about a millisecond of expiry, eviction and tidying, and reports
+// whether more is urgent. Call it several times a second, on replicas too.
+func (s *Store) Maintain(env Env) (more bool) { return s.db.Maintain(env) }
+
+// Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
+func (s *Store) Apply(seq uint64, record []byte) error { return s.db.Apply(seq, record) }
+
+// DumpSlot appends a slot's image to dst. The stamp is the sequence number of the last record in it.
+func (s *Store) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
+	return s.db.DumpSlot(slot, dst)
+}
+
+// BeginLoad empties the Store, and has Apply skip each slot until it is loaded.
+func (s *Store) BeginLoad() { s.db.BeginLoad() }
+
+// LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
+func (s *Store) LoadSlot(slot int, image []byte, stamp uint64) error {
+	return s.db.LoadSlot(slot, image, stamp)
+}
+
+// ReplaceSlot is a master's write of a whole slot, with one record: it replaces the
+// keys with those of an image, which may be nil. After an error the slot is empty.
+func (s *Store) ReplaceSlot(slot int, image []byte, env Env) (seq uint64, err error) {
+	return s.db.ReplaceSlot(slot, image, env)
+}
+
+// Reset empties the Store and sets every stamp to 0.
+func (s *Store) Reset() { s.db.Reset() }
+
+// Len returns the number of keys, with those that have expired unnoticed.
+func (s *Store) Len() int { return s.db.Len() }
+
+// CountSlot returns the number of keys in a slot.
+func (s *Store) CountSlot(slot int) int { return s.db.SlotStats(slot).Keys }
+
+// SlotStats describe a slot.
+type SlotStats = core.SlotStats
+
+// SlotStats describes a slot.
+func (s *Store) SlotStats(slot int) SlotStats { return s.db.SlotStats(slot) }
+
+// KeysInSlot returns up to limit of a slot's keys.
+func (s *Store) KeysInSlot(slot, limit int) []string { return s.db.KeysInSlot(slot, limit) }
+
+// Digest returns 40 hex digits that are the same for Stores which hold the same at
+// now, in Unix milliseconds, and all zeros for an empty one.
+func (s *Store) Digest(now int64) string { return s.db.Digest(now) }
+
+// Stats are a Store's counters.
+type Stats = core.Stats
+
+// Stats returns the counters.
+func (s *Store) Stats() Stats { return s.db.Stats(time.Now().UnixMilli()) }
+
+// ResetStats zeroes the counters that only rise.
+func (s *Store) ResetStats() { s.db.ResetStats() }

@@ -10,6 +10,7 @@ package gate
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cache/shoal/replication"
@@ -58,17 +59,22 @@ type View struct {
 // Gate holds the current View. The zero Gate is closed.
 type Gate struct {
 	mu     sync.RWMutex
-	view   *View
+	view   atomic.Pointer[View]
 	closed View
 }
 
 // Enter returns the current View, which stays current until Leave.
 func (g *Gate) Enter() *View {
 	g.mu.RLock()
-	if g.view == nil {
-		return &g.closed
+	return g.Peek()
+}
+
+// Peek returns the current View. It stays current only for a caller that has entered.
+func (g *Gate) Peek() *View {
+	if view := g.view.Load(); view != nil {
+		return view
 	}
-	return g.view
+	return &g.closed
 }
 
 // Leave ends what Enter began.
@@ -78,5 +84,5 @@ func (g *Gate) Leave() { g.mu.RUnlock() }
 func (g *Gate) Publish(v *View) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.view = v
+	g.view.Store(v)
 }

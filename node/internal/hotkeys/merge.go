@@ -1,0 +1,50 @@
+package hotkeys
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// hotShare is the part of all accesses above which a key is listed.
+	hotShare = 0.01
+	// alarmShare and alarmRate are the part of all reads, and the reads a second,
+	// above which a key is logged.
+	alarmShare = 0.10
+	alarmRate  = 100
+	// margin is by how many standard deviations an estimate must clear a share.
+	margin = 4
+)
+
+// Hot is a hot key, over all the nodes that serve it.
+type Hot struct {
+	Usage
+	Shard string
+	Share float64 // of all reads
+}
+
+// merge returns the hot keys of the nodes that made reports, busiest first.
+func merge(reports []Report) []Hot {
+	type place struct{ shard, key string }
+	var all Rates
+	sums := map[place]Rates{}
+	for _, report := range reports {
+		all.add(report.All, 1)
+		for _, usage := range report.Keys {
+			at := place{report.Shard, string(usage.Key)}
+			sum := sums[at]
+			sum.add(usage.Rates, 1)
+			sums[at] = sum
+		}
+	}
+	var hot []Hot
+	for at, sum := range sums {
+		if sum.uses()-margin*math.Sqrt(sum.Variance) > hotShare*all.uses() {
+			hot = append(hot, Hot{Usage{[]byte(at.key), sum}, at.shard, sum.Reads / max(all.Reads, math.SmallestNonzeroFloat64)})
+		}
+	}
+	slices.SortFunc(hot, func(a, b Hot) int { return busiestFirst(a.Usage, b.Usage) })
+	return hot
+}
+
+func (h Hot) alarming() bool { return h.Share > alarmShare && h.Reads >= alarmRate }

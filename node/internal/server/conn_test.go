@@ -1,0 +1,163 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+func (p *peer) sendFrame(args ...string) {
+	var words [][]byte
+	for _, arg := range args {
+		words = append(words, []byte(arg))
+	}
+	_, err := p.Write(protocol.AppendCommand(nil, words...))
+	require.NoError(p.t, err)
+}
+
+func TestAMalformedFrameClosesOnlyItsConnection(t *testing.T) {
+	r := start(t, "--proto-max-bulk-len", "2mb", "--client-query-buffer-limit", "1mb")
+	bystander := r.dial()
+	for frame, want := range map[string]string{
+		"*1\r\n$-2":                           "invalid bulk length",
+		"*1\r\n$3000000":                      "invalid bulk length",
+		"*1\r\n$2000000":                      "input exceeds client-query-buffer-limit",
+		"*2000000000":                         "invalid multibulk length",
+		"*1\r\n:1":                            "expected '$', got ':'",
+		`GET "k`:                              "unbalanced quotes in request",
+		strings.Repeat("x", 70_000) + " rest": "too big inline request",
+	} {
+		c := r.dial()
+		c.send("PING", frame)
+		c.expect("PONG", "-ERR Protocol error: "+want)
+		c.closed()
+	}
+	bystander.quiet()
+}
+
+func TestRequestsMayArriveInAnyPieces(t *testing.T) {
+	c := start(t).dial()
+	for _, b := range []byte("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$2\r\n\r\n\r\n\r\n*0\r\nget k\n") {
+		_, err := c.Write([]byte{b})
+		require.NoError(t, err)
+	}
+	c.expect("OK", "\r\n")
+
+	large := strings.Repeat("0123456789", 500_000)
+	c.sendFrame("SET", "k", large)
+	c.send("GET k", "PING")
+	c.expect("OK", large, "PONG")
+
+	c.sendFrame(append([]string{"EXISTS"}, slices.Repeat([]string{"k"}, 100_000)...)...)
+	c.expect("100000")
+}
+
+func TestAClientThatShutsItsSideGetsEveryReply(t *testing.T) {
+	c := start(t).dial()
+	const n = 20_000
+	c.send(slices.Repeat([]string{"INCR k"}, n)...)
+	require.NoError(t, c.CloseWrite())
+	for i := range n {
+		c.expect(strconv.Itoa(i + 1))
+	}
+	c.closed()
+}
+
+func TestAClientThatDoesNotReadIsMadeToWait(t *testing.T) {
+	r := start(t)
+	slow, other := r.dial(), r.dial()
+	value := strings.Repeat("v", 100_000)
+	slow.sendFrame("SET", "k", value)
+	slow.expect("OK")
+	const n = 400
+	slow.send(append(slices.Repeat([]string{"GET k"}, n), "SET done 1")...)
+	conn := r.client(1)
+	r.until("it waits", func() bool { return conn.waiting.Load() && conn.outbox.unsent() > maxUnsent })
+	assert.Less(t, conn.outbox.unsent(), 2*maxUnsent)
+	other.check("GET done", "nil")
+	for range n {
+		slow.expect(value)
+	}
+	slow.expect("OK")
+}
+
+func TestMaxClients(t *testing.T) {
+	r := start(t, "--maxclients", "1")
+	first := r.dial()
+	first.quiet()
+	second := r.dial()
+	second.expect("-" + errMaxClients)
+	second.closed()
+	assert.Equal(t, "1", first.info("rejected_connections"))
+	first.check("CONFIG SET maxclients 2", "OK")
+	r.dial().quiet()
+}
+
+func TestTimeoutSparesAClientThatIsBlocked(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	blocked, idle := r.dial(), r.dial()
+	blocked.send("LEASE.GET k HOLD 100000", "LEASE.GET k WAIT 100000")
+	blocked.read()
+	idle.check("CONFIG SET timeout 1", "OK")
+	idle.closed()
+	r.dial().check("SET k v", "OK")
+	blocked.expect("[hit v nil -1]")
+}
+
+func TestClientCommands(t *testing.T) {
+	r := start(t)
+	c, victim := r.dial(), r.dial()
+	c.check("HELLO 3 SETNAME me", "[server shoal version 8.8.0 proto 3 id 1 mode standalone role master modules []]")
+	c.check(`CLIENT SETNAME "a\nb"`, "-ERR Client names cannot contain spaces, newlines or special characters.")
+	c.check("CLIENT SETINFO LIB-NAME lib", "OK")
+	c.check("CLIENT NO-TOUCH on", "OK")
+	assert.Regexp(t, `^txt:id=1 addr=\S+ laddr=\S+ fd=\d+ name=me .* flags=T .* cmd=client\|info .* resp=3 lib-name=lib lib-ver=\n$`, c.do("CLIENT INFO"))
+
+	c.send("CLIENT REPLY SKIP", "INCR n", "INCR n", "CLIENT REPLY OFF", "INCR n", "NONSENSE", "CLIENT REPLY ON", "RESET", "CLIENT GETNAME")
+	c.expect("2", "OK", "RESET", "nil")
+
+	c.check("CLIENT KILL ID "+victim.do("CLIENT ID"), "1")
+	victim.closed()
+	assert.Equal(t, 1, strings.Count(c.do("CLIENT LIST"), "\n"))
+	c.send("QUIT", "PING")
+	c.expect("OK")
+	c.closed()
+}
+
+func TestInfoCountsWhatHappened(t *testing.T) {
+	c := start(t).dial()
+	for _, line := range []string{"SET k v EX 100", "GET k", "GET none", "GET", "INCR k", `"a\r\nb"`} {
+		c.do(line)
+	}
+	for field, want := range map[string]string{
+		"keyspace_hits": "^1$", "keyspace_misses": "^1$", "connected_clients": "^1$", "total_error_replies": "^3$",
+		"errorstat_ERR": "^count=3$", "db0": "^keys=1,expires=1,", "used_cpu_user": `^\d+\.\d{6}$`,
+		"cmdstat_get": "^calls=2,.*rejected_calls=1,failed_calls=0$", "cmdstat_incr": "^calls=1,.*failed_calls=1$",
+	} {
+		assert.Regexp(t, want, c.info(field), field)
+	}
+	c.check("CONFIG RESETSTAT", "OK")
+	assert.Equal(t, "0", c.info("keyspace_hits"))
+	assert.Empty(t, c.info("cmdstat_get"))
+	assert.Equal(t, "# Cluster\r\ncluster_enabled:0\r\n", c.do("INFO Cluster"))
+}
+
+func TestEveryCommandIsDescribed(t *testing.T) {
+	r := start(t)
+	c := r.dial()
+	for _, cmd := range r.commands.rows {
+		spec := cmd.spec
+		assert.Contains(t, c.do("COMMAND INFO "+spec.Name), fmt.Sprintf("[[%s %d [", spec.Name, spec.Arity))
+		assert.Regexp(t, `summary \S.*\. group \w`, c.do("COMMAND DOCS "+spec.Name))
+	}
+	c.check("COMMAND GETKEYS LEASE.SET k token value", "[k]")
+	c.check("COMMAND GETKEYS MSET a 1 b 2", "[a b]")
+}

@@ -1,0 +1,73 @@
+package server
+
+import (
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/tracking"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// observer passes the store's changes on to leases, waiters and trackers.
+type observer struct{ *Server }
+
+func (o observer) Changed(change store.Change) {
+	// A refresh outlives the value that it is to replace, so expiry voids nothing.
+	if change.Cause == store.Written || change.Cause == store.Missing {
+		o.leases.Void(change.Slot, change.Key)
+	}
+	if change.Cause == store.Missing {
+		return
+	}
+	o.lot.Changed(change.Slot, change.Key)
+	if o.tracking.Watching(change.Slot) {
+		cause := causeOf(change.In, change.Seq)
+		if change.Cause == store.Written {
+			cause.By = change.By
+		}
+		o.tracking.Changed(change.Slot, change.Key, cause)
+	}
+}
+
+func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
+	if slot == store.ManySlots {
+		o.leases.VoidSlots(everySlot)
+		o.lot.AllChanged()
+		o.tracking.Flushed(causeOf(in, seq))
+	}
+	// One slot is replaced only while it is not served, when ViewChanged has let go of it.
+}
+
+// causeOf names a record. One that a replica applies is in no stream, and is committed already.
+func causeOf(in store.Journal, seq uint64) tracking.Cause {
+	stream, _ := in.(gate.Stream)
+	return tracking.Cause{Stream: stream, Seq: seq}
+}
+
+func everySlot(int) bool { return true }
+
+// release voids the leases and wakes the waiters in the slots that match.
+func (s *Server) release(match func(slot int) bool) {
+	s.leases.VoidSlots(match)
+	s.lot.WakeAll(match)
+}
+
+// ViewChanged lets go of what the node has promised about keys that it no longer
+// serves. It must be called after each View is published, and before the next.
+func (s *Server) ViewChanged(before, after *gate.View) {
+	if before == nil || before.Role == gate.Closed {
+		return
+	}
+	if after.Role != before.Role || after.Stream != before.Stream {
+		s.release(everySlot)
+		s.tracking.Flushed(tracking.Cause{})
+		return
+	}
+	lost := func(slot int) bool { return before.Slots.Has(slot) && !after.Slots.Has(slot) }
+	for slot := range slots.Count {
+		if lost(slot) {
+			s.release(lost)
+			s.tracking.Lost(lost)
+			return
+		}
+	}
+}

@@ -1,0 +1,268 @@
+// Package server talks to clients: it reads their requests, runs those the node
+// may serve, and answers in order. It also holds the commands that concern
+// connections and the process rather than the keyspace.
+//
+// Invariants:
+//   - A reply leaves only once every record it depends on is committed. If that
+//     cannot be, it is replaced by an error that tells the truth.
+//   - A connection is not closed while its client can still be given a reply it is owed.
+//   - A connection that waits is outside the gate, has flushed its earlier replies
+//     and goes on reading, so it sees its client leave.
+//   - An idle connection holds no buffer.
+package server
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/hotkeys"
+	"github.com/shoal-cache/shoal/node/internal/lease"
+	"github.com/shoal-cache/shoal/node/internal/parking"
+	"github.com/shoal-cache/shoal/node/internal/tracking"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const (
+	// tick is the period of housekeeping.
+	tick = 100 * time.Millisecond
+	// closeGrace is how long Close waits for replies to be settled and read.
+	closeGrace = 5 * time.Second
+	// acceptBackoff is the pause after a failed accept, such as for want of descriptors.
+	acceptBackoff = 50 * time.Millisecond
+)
+
+// Router decides what becomes of a command that the gate's View does not allow.
+type Router interface {
+	// Changed returns a channel that is closed at the next change of view, lease or topology.
+	Changed() <-chan struct{}
+	// Refuse returns the error reply to a command for slot, which is -1 if it has no
+	// key. If patient, it may return "" to have the command held and tried again.
+	// It must not block or enter the gate.
+	Refuse(slot int, patient bool) string
+	// HoldLimit is how long a command may be held before patience ends.
+	HoldLimit() time.Duration
+}
+
+// Options are the parts of the node that a Server uses.
+type Options struct {
+	Config *config.Live
+	Store  *store.Store
+	Gate   *gate.Gate
+	Router Router        // may be nil if the View always allows everything
+	Peers  hotkeys.Peers // may be nil if there are none
+	Logger *slog.Logger
+	// Shutdown is called for SHUTDOWN. It must begin to stop the node, and not wait.
+	Shutdown func()
+}
+
+// Server serves a node's clients.
+type Server struct {
+	opts      Options
+	started   time.Time
+	commands  table
+	info      []infoSection
+	stats     stats
+	pause     pauser
+	clustered bool
+
+	lot      parking.Lot
+	leases   *lease.Table
+	tracking tracking.Table
+	meters   meters
+
+	maintainers sync.WaitGroup // housekeeping goroutines
+	acceptors   sync.WaitGroup
+	serving     sync.WaitGroup // one for each connection
+	stop        chan struct{}
+	closeOnce   sync.Once
+	port        atomic.Int64
+
+	mu         sync.Mutex
+	listeners  []net.Listener
+	conns      map[int64]*Conn
+	lastID     int64
+	lastClosed int64 // the latest lastActive among closed connections
+}
+
+// New returns a Server that knows the store's commands and its own. Nothing else
+// may use the store meanwhile.
+func New(opts Options) *Server {
+	s := &Server{opts: opts, started: time.Now(), stop: make(chan struct{}), conns: map[int64]*Conn{}}
+	s.clustered = opts.Config.Current().ClusterEnabled
+	s.leases = lease.NewTable(s.lot.Changed)
+	s.meters.sampler = hotkeys.NewSampler(s.started)
+	s.meters.watcher = hotkeys.NewWatcher(s.meters.sampler, opts.Peers, opts.Logger)
+	opts.Store.Observe(observer{s})
+	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
+	for _, spec := range append(store.Commands(), s.leases.Commands()...) {
+		s.commands.addStored(spec)
+	}
+	s.Add(slices.Concat(connectionCommands(), clientCommands(), trackingCommands(), commandCommands(), adminCommands(), hotKeyCommands())...)
+	s.addInfoSections()
+	return s
+}
+
+// Serve begins to accept clients on listeners, which it takes over, and returns.
+func (s *Server) Serve(listeners []net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners = listeners
+	for _, l := range listeners {
+		if addr, ok := l.Addr().(*net.TCPAddr); ok {
+			s.port.Store(int64(addr.Port))
+		}
+		s.acceptors.Go(func() { s.accept(l) })
+	}
+	s.everyTick(s.sweep)
+	s.everyTick(s.maintainStore)
+	s.everyTick(s.meters.watcher.Check)
+}
+
+func (s *Server) accept(l net.Listener) {
+	failing := false
+	for {
+		socket, err := l.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err == nil:
+			s.admit(socket)
+		default:
+			if !failing {
+				s.opts.Logger.Warn("cannot accept clients", "err", err)
+			}
+			time.Sleep(acceptBackoff)
+		}
+		failing = err != nil
+	}
+}
+
+const (
+	errMaxClients = "ERR max number of clients reached"
+	errProtected  = "DENIED Shoal is running in protected mode, so it accepts clients only from loopback. " +
+		"If every host that can reach this port is trusted, start it with --protected-mode no, " +
+		"or send CONFIG SET protected-mode no from its own host."
+)
+
+// admit starts to serve a new client, or tells it why not.
+func (s *Server) admit(socket net.Conn) {
+	cfg := s.opts.Config.Current()
+	refusal := errProtected
+	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) {
+		if tcp, ok := socket.(*net.TCPConn); ok && cfg.TCPKeepAlive > 0 {
+			// Without probes the client is served all the same.
+			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
+		}
+		if c := s.register(socket, cfg.MaxClients); c != nil {
+			s.serving.Go(c.serve)
+			return
+		}
+		refusal = errMaxClients
+	}
+	s.stats.rejectedConns.Add(1)
+	socket.SetWriteDeadline(time.Now().Add(acceptBackoff))
+	_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // the client is turned away whether it hears or not
+	socket.Close()
+}
+
+func isLocal(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return !ok || tcp.IP.IsLoopback()
+}
+
+func (s *Server) register(socket net.Conn, limit int) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.conns) >= limit {
+		return nil
+	}
+	s.lastID++
+	c := newConn(s, socket, s.lastID)
+	s.conns[c.id] = c
+	s.stats.acceptedConns.Add(1)
+	return c
+}
+
+func (s *Server) unregister(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c.id)
+	s.lastClosed = max(s.lastClosed, c.lastActive.Load())
+}
+
+// allConns returns every connection, in no order.
+func (s *Server) allConns() []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.conns))
+}
+
+// clients returns the connections that are not being closed.
+func (s *Server) clients() []*Conn {
+	return slices.DeleteFunc(s.allConns(), func(c *Conn) bool { return c.quitting.Load() })
+}
+
+// client returns the connection with the given id, or nil.
+func (s *Server) client(id int64) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.conns[id]; c != nil && !c.quitting.Load() {
+		return c
+	}
+	return nil
+}
+
+// clock returns t on the server's monotonic clock, in a form that fits an atomic.
+func (s *Server) clock(t time.Time) int64 { return int64(t.Sub(s.started)) }
+
+// LastCommand returns when any client last sent something, or else when the Server was made.
+func (s *Server) LastCommand() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := s.lastClosed
+	for _, c := range s.conns {
+		last = max(last, c.lastActive.Load())
+	}
+	return s.started.Add(time.Duration(last))
+}
+
+// StopAccepting closes the listeners. Connected clients are served on.
+func (s *Server) StopAccepting() {
+	s.mu.Lock()
+	for _, l := range s.listeners {
+		l.Close()
+	}
+	s.listeners = nil
+	s.mu.Unlock()
+	s.acceptors.Wait()
+}
+
+// Close runs no more commands, sends the replies that are owed, and disconnects
+// every client. It gives up on replies that are still pending or unread after
+// closeGrace. When it returns, the Server no longer uses the store.
+func (s *Server) Close() {
+	s.closeOnce.Do(func() {
+		s.StopAccepting()
+		close(s.stop)
+		conns := s.allConns()
+		for _, c := range conns {
+			c.quit()
+		}
+		giveUp := time.AfterFunc(closeGrace, func() {
+			for _, c := range conns {
+				c.outbox.giveUp()
+			}
+		})
+		defer giveUp.Stop()
+		s.serving.Wait()
+		s.maintainers.Wait()
+	})
+}

@@ -1,0 +1,122 @@
+package server
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+const staleK, staleAll = ">[invalidate [k]]", ">[invalidate nil]"
+
+func TestANoticeWaitsForTheCommit(t *testing.T) {
+	r := start(t)
+	reader, writer := r.dial3("CLIENT TRACKING ON"), r.dial()
+	reader.check("GET k", "nil")
+	r.stream.stall()
+	writer.send("SET k 1")
+	r.untilRecords(1)
+	reader.silent()
+	r.stream.settle(replication.Committed)
+	reader.expect(staleK)
+	writer.expect("OK")
+
+	writer.check("SET k 2", "OK")
+	reader.quiet()
+}
+
+func TestANoticeNeverOvertakesTheReadThatItVoids(t *testing.T) {
+	r := start(t)
+	reader, writer := r.dial3("CLIENT TRACKING ON"), r.dial()
+	for range 500 {
+		reader.send("GET k")
+		latest := writer.do("INCR k")
+		if got := reader.read(); got != latest {
+			assert.NotEqual(t, staleK, got)
+			reader.expect(staleK)
+			continue
+		}
+		writer.do("INCR k")
+		reader.expect(staleK)
+	}
+}
+
+func TestWhatInvalidates(t *testing.T) {
+	r := start(t)
+	reader, writer := r.dial3("CLIENT TRACKING ON"), r.dial()
+	for _, step := range []struct{ write, notice string }{
+		{"DEL k", ""}, {"SET k v", staleK}, {"SET k w NX", ""}, {"EXPIRE k 1000", staleK},
+		{"RENAME k j", staleK}, {"RENAME j k", staleK}, {"FLUSHALL", staleAll},
+	} {
+		reader.do("EXISTS k")
+		if writer.do(step.write); step.notice != "" {
+			reader.expect(step.notice)
+		}
+		reader.quiet()
+	}
+	reader.send("SET k v PX 20", "GET k")
+	reader.expect("OK", "v", staleK)
+}
+
+func TestLosingASlotOrMastershipInvalidates(t *testing.T) {
+	r := start(t)
+	c := r.dial3("CLIENT TRACKING ON")
+	c.check("MGET k j", "[nil nil]")
+	var rest slots.Set
+	rest.Add(slots.Range{Last: slots.Of("k") - 1})
+	r.publish(gate.Master, rest)
+	c.expect(staleK)
+	c.quiet()
+	r.publish(gate.Replica, rest)
+	c.expect(staleAll)
+}
+
+func TestTrackingModes(t *testing.T) {
+	r := start(t)
+	optIn, optOut := r.dial3("CLIENT TRACKING ON OPTIN"), r.dial3("CLIENT TRACKING ON OPTOUT")
+	broadcast, off := r.dial3("CLIENT TRACKING ON BCAST PREFIX k PREFIX user:"), r.dial3("CLIENT TRACKING ON")
+	writer := r.dial3("CLIENT TRACKING ON NOLOOP")
+	optIn.send("CLIENT CACHING YES", "GET k", "GET j")
+	optIn.expect("OK", "nil", "nil")
+	optOut.send("CLIENT CACHING NO", "GET j", "GET k")
+	optOut.expect("OK", "nil", "nil")
+	off.send("GET k", "CLIENT TRACKING OFF")
+	off.expect("nil", "OK")
+	writer.send("GET k", "MSET j 1 k 1", "SET user:1 1")
+	writer.expect("nil", "OK", "OK")
+
+	optIn.expect(staleK)
+	optOut.expect(staleK)
+	broadcast.expect(staleK, ">[invalidate [user:1]]")
+	for _, p := range []*peer{optIn, optOut, broadcast, off, writer} {
+		p.quiet()
+	}
+	broadcast.check("CLIENT TRACKINGINFO", "[flags [on bcast] redirect 0 prefixes [k user:]]")
+	assert.Equal(t, "4", off.info("tracking_clients"))
+}
+
+func TestRedirect(t *testing.T) {
+	r := start(t)
+	target := r.dial3()
+	c := r.dial3("CLIENT TRACKING ON REDIRECT 1")
+	c.send("GET k", "SET k 1", "GET k")
+	c.expect("nil", "OK", "1")
+	target.expect(staleK)
+	c.quiet()
+
+	c.check("CLIENT KILL ID 1", "1")
+	c.send("DEL k")
+	c.expect("1", ">[tracking-redir-broken 1]")
+	c.check("CLIENT TRACKINGINFO", "[flags [on broken_redirect] redirect 1 prefixes []]")
+}
+
+func TestALoweredLimitInvalidatesEarly(t *testing.T) {
+	c := start(t).dial3("CLIENT TRACKING ON")
+	c.check("MGET a b c", "[nil nil nil]")
+	c.check("CONFIG SET tracking-table-max-keys 1", "OK")
+	assert.Regexp(t, `^>\[invalidate \[[abc]\]\]>\[invalidate \[[abc]\]\]$`, c.read()+c.read())
+	assert.Equal(t, "1", c.info("tracking_total_keys"))
+}

@@ -1,0 +1,78 @@
+// Package admin holds the commands that show and change the cluster: CLUSTER's
+// subcommands, ROLE, WAIT and the replication section of INFO.
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/migration"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const errStandalone protocol.Error = "ERR This instance has cluster support disabled; start it with --cluster-enabled yes"
+
+type commands struct {
+	cluster *cluster.Cluster
+	store   *store.Store
+	mover   *migration.Mover
+	server  *server.Server
+}
+
+type handler = func(c *server.Conn, args [][]byte) error
+
+// Register teaches a server the commands.
+func Register(s *server.Server, c *cluster.Cluster, data *store.Store, mover *migration.Mover) {
+	a := commands{c, data, mover, s}
+	s.Add(slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands())...)
+	s.AddInfo("Replication", a.infoReplication)
+}
+
+// show declares a CLUSTER subcommand that changes nothing.
+func show(name string, arity int, summary string, run handler) server.Command {
+	return server.Command{
+		Spec: store.Command{Name: "cluster|" + name, Arity: arity, Flags: store.Loading | store.Stale, Group: "cluster", Summary: summary},
+		Run:  run,
+	}
+}
+
+// change declares a CLUSTER subcommand for operators.
+func (a commands) change(name string, arity int, summary string, run handler) server.Command {
+	cmd := show(name, arity, summary, func(c *server.Conn, args [][]byte) error {
+		if a.cluster.Standalone() {
+			return errStandalone
+		}
+		return run(c, args)
+	})
+	cmd.Spec.Flags = store.Admin | store.Stale | store.NoScript
+	return cmd
+}
+
+// okAfter answers OK once do has succeeded, which may take a while. do runs to its
+// end even if the client leaves, since a script may send a command and hang up.
+func okAfter(c *server.Conn, do func(ctx context.Context) error) error {
+	c.Block(func(ctx context.Context) error {
+		err := do(context.WithoutCancel(ctx))
+		if err == nil {
+			c.Out().OK()
+		}
+		return err
+	})
+	return nil
+}
+
+// fields writes the pairs of a map reply.
+type fields struct{ out *protocol.Writer }
+
+func (f fields) text(name, value string) {
+	f.out.BulkString(name)
+	f.out.BulkString(value)
+}
+
+func (f fields) number(name string, value int64) {
+	f.out.BulkString(name)
+	f.out.Int(value)
+}

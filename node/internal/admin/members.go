@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/netip"
+	"strings"
+
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+func (a commands) memberCommands() []server.Command {
+	return []server.Command{
+		a.change("meet", -4, "Joins this node's cluster with that of another node.", a.meet),
+		a.change("replicate", 3, "Makes this node a replica of a master.", func(c *server.Conn, args [][]byte) error {
+			return okAfter(c, func(ctx context.Context) error { return a.cluster.Replicate(ctx, string(args[2])) })
+		}),
+		a.change("forget", 3, "Removes a node from the cluster.", func(c *server.Conn, args [][]byte) error {
+			return okAfter(c, func(context.Context) error { return a.cluster.Forget(string(args[2])) })
+		}),
+		a.change("failover", -2, "Makes this replica the master.", a.failover),
+		a.change("reset", -2, "Makes this node blank again.", a.reset),
+		a.change("saveconfig", 2, "Writes what this node knows of the cluster to its directory.", func(c *server.Conn, _ [][]byte) error {
+			return okAfter(c, func(context.Context) error { return a.cluster.Save() })
+		}),
+	}
+}
+
+func (a commands) meet(c *server.Conn, args [][]byte) error {
+	if len(args) > 5 {
+		return protocol.WrongArity("cluster|meet")
+	}
+	port, ok := protocol.ParseInt(args[3])
+	if !ok {
+		return protocol.Error(fmt.Sprintf("ERR Invalid base port specified: %.64s", args[3]))
+	}
+	bus := port + config.BusPortOffset
+	if len(args) == 5 {
+		if bus, ok = protocol.ParseInt(args[4]); !ok {
+			return protocol.Error(fmt.Sprintf("ERR Invalid bus port specified: %.64s", args[4]))
+		}
+	}
+	ip, err := netip.ParseAddr(string(args[2]))
+	if err != nil || min(port, bus) <= 0 || max(port, bus) > math.MaxUint16 {
+		return protocol.Error(fmt.Sprintf("ERR Invalid node address specified: %.64s:%.64s", args[2], args[3]))
+	}
+	return okAfter(c, func(context.Context) error {
+		a.cluster.Meet(netip.AddrPortFrom(ip, uint16(bus)))
+		return nil
+	})
+}
+
+// option returns a subcommand's only, optional argument in lower case.
+func option(args [][]byte) (string, error) {
+	switch len(args) {
+	case 2:
+		return "", nil
+	case 3:
+		return strings.ToLower(string(args[2])), nil
+	}
+	return "", protocol.ErrSyntax
+}
+
+func (a commands) failover(c *server.Conn, args [][]byte) error {
+	word, err := option(args)
+	urgency, ok := map[string]cluster.Urgency{"": cluster.Planned, "force": cluster.Force, "takeover": cluster.Takeover}[word]
+	if err != nil || !ok {
+		return protocol.ErrSyntax
+	}
+	return okAfter(c, func(ctx context.Context) error { return a.cluster.Failover(ctx, urgency) })
+}
+
+func (a commands) reset(c *server.Conn, args [][]byte) error {
+	switch word, err := option(args); {
+	case word == "hard":
+		return protocol.Error("ERR a running node keeps its id: use CLUSTER RESET SOFT, or stop the node and empty its directory")
+	case err != nil || word != "" && word != "soft":
+		return protocol.ErrSyntax
+	}
+	return okAfter(c, a.cluster.Reset)
+}

@@ -1,0 +1,169 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const errWaitOnReplica protocol.Error = "ERR WAIT cannot be used with replica instances."
+
+func (a commands) replicationCommands() []server.Command {
+	return []server.Command{
+		{Run: a.role, Spec: store.Command{
+			Name: "role", Arity: 1, Flags: store.NoScript | store.Loading | store.Stale | store.Fast, Group: "server",
+			Summary: "Says whether this node is a master or a replica.",
+		}},
+		{Run: a.wait, Spec: store.Command{
+			Name: "wait", Arity: 3, Group: "generic",
+			Summary: "Waits until replicas have applied this connection's writes.",
+		}},
+	}
+}
+
+type replica struct {
+	gossip.Node
+	replication.Follower
+}
+
+// replicas returns the master's replicas that are connected.
+func replicas(p *cluster.Picture, status replication.Status) (connected []replica) {
+	for _, f := range status.Followers {
+		if n, known := p.Topology.Node(f.Node); known && !f.Witness && !f.Down {
+			connected = append(connected, replica{n, f})
+		}
+	}
+	return connected
+}
+
+func (a commands) role(c *server.Conn, _ [][]byte) error {
+	p, out := a.cluster.Picture(), c.Out()
+	status, _ := a.cluster.Replication()
+	if status.Role == replication.Master {
+		connected := replicas(p, status)
+		out.Array(3)
+		out.BulkString("master")
+		out.Int(int64(status.Offset))
+		out.Array(len(connected))
+		for _, r := range connected {
+			out.Array(3)
+			out.BulkString(r.IP)
+			out.BulkInt(int64(r.Port))
+			out.BulkInt(int64(r.Offset))
+		}
+		return nil
+	}
+	state := "connect"
+	if status.InSync {
+		state = "connected"
+	} else if status.Role == replication.Unready && p.Served(status.Shard) {
+		state = "sync"
+	}
+	master, _ := p.Master(status.Shard)
+	out.Array(5)
+	out.BulkString("slave")
+	out.BulkString(master.IP)
+	out.Int(int64(master.Port))
+	out.BulkString(state)
+	out.Int(int64(status.Offset))
+	return nil
+}
+
+func (a commands) wait(c *server.Conn, args [][]byte) error {
+	want, ok := protocol.ParseInt(args[1])
+	if !ok {
+		return protocol.ErrNotInteger
+	}
+	ms, ok := protocol.ParseInt(args[2])
+	switch {
+	case !ok:
+		return protocol.Error("ERR timeout is not an integer or out of range")
+	case ms < 0:
+		return protocol.Error("ERR timeout is negative")
+	}
+	stream, seq := c.LastWrite()
+	if view := a.cluster.Picture().View; view.Role != gate.Master {
+		return errWaitOnReplica
+	} else if view.Stream != stream {
+		seq = 0 // it was written in an earlier reign, which has ended with all that it committed applied
+	}
+	c.Block(func(ctx context.Context) error {
+		if ms > 0 && ms < math.MaxInt64/int64(time.Millisecond) {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Duration(ms)*time.Millisecond)
+			defer cancel()
+		}
+		have, err := a.cluster.WaitReplicas(ctx, seq, int(want))
+		if errors.Is(err, replication.ErrNotMaster) {
+			return errWaitOnReplica
+		}
+		c.Out().Int(int64(have))
+		return err
+	})
+	return nil
+}
+
+func (a commands) infoReplication(i *server.Info) {
+	p := a.cluster.Picture()
+	status, stats := a.cluster.Replication()
+	if status.Role == replication.Master {
+		i.Text("role", "master")
+	} else {
+		infoReplica(i, p, status)
+	}
+	connected := replicas(p, status)
+	i.Int("connected_slaves", int64(len(connected)))
+	for n, r := range connected {
+		state := "send_bulk"
+		if r.InSync {
+			state = "online"
+		}
+		i.Text("slave"+strconv.Itoa(n), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=%d", r.IP, r.Port, state, r.Offset, secondsSince(r.LastHeard)))
+	}
+	i.Text("master_replid", status.Shard)
+	i.Int("master_repl_offset", int64(status.Offset))
+
+	witness := ""
+	for _, f := range status.Followers {
+		if f.Witness && f.Voter {
+			witness = f.Node
+		}
+	}
+	i.Bool("failover_ready", status.FailoverReady)
+	i.Text("witness_node", witness)
+	i.Int("witnessed_shards", int64(stats.Witnesses))
+	i.Int("raft_term", int64(status.Term))
+	i.Int("raft_generation", int64(status.GenerationNumber))
+	i.Int("raft_log_bytes", int64(status.LogBytes+stats.WitnessLogBytes))
+	i.Int("copies_sent", int64(stats.CopiesSent))
+	i.Int("copies_received", int64(stats.CopiesReceived))
+}
+
+func infoReplica(i *server.Info, p *cluster.Picture, status replication.Status) {
+	master, _ := p.Master(status.Shard)
+	link, silence := "down", int64(-1)
+	if status.InSync {
+		link, silence = "up", secondsSince(status.LastHeard)
+	}
+	i.Text("role", "slave")
+	i.Text("master_host", master.IP)
+	i.Int("master_port", int64(master.Port))
+	i.Text("master_link_status", link)
+	i.Int("master_last_io_seconds_ago", silence)
+	i.Bool("master_sync_in_progress", status.Role == replication.Unready && p.Served(status.Shard))
+	i.Int("slave_repl_offset", int64(status.Offset))
+	i.Bool("slave_read_only", true)
+}
+
+func secondsSince(t time.Time) int64 { return int64(time.Since(t) / time.Second) }

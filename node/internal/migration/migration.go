@@ -1,0 +1,205 @@
+// Package migration moves slots between shards, a batch at a time.
+//
+// The source copies a batch while it serves, freezes it through its log, sends
+// again what has changed, and asks the target to commit. The target has put all
+// data through its own log, and now logs that it owns the slots at a higher epoch.
+// The source then drops them.
+//
+// Invariants:
+//   - Only the target's log decides. The source, whoever its master is, stays
+//     frozen until a leased master of the target has said which way it went.
+//   - A handoff lives within one reign of each master. So a later master of the
+//     target that does not find it accepted knows that it never will be.
+//   - The target accepts only what the source has committed.
+package migration
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// retryPause separates tries of a step that needs another shard.
+const retryPause = 50 * time.Millisecond
+
+// Mover is one node's part in moves, as source and as target.
+type Mover struct {
+	cluster *cluster.Cluster
+	store   *store.Store
+	gate    *gate.Gate
+	logger  *slog.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	tasks   sync.WaitGroup
+
+	// giving is held, by sending to it, while a batch leaves or is settled.
+	giving chan struct{}
+
+	mu struct {
+		sync.Mutex
+		reign   *reign
+		intakes map[string]*intake // by handoff
+		open    map[int]OpenSlot
+		history []*Task // oldest first
+	}
+}
+
+// New returns a Mover that answers peers, and carries on whatever its shard's log says is due.
+func New(c *cluster.Cluster, data *store.Store, g *gate.Gate, logger *slog.Logger) *Mover {
+	m := &Mover{cluster: c, store: data, gate: g, logger: logger, giving: make(chan struct{}, 1)}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.mu.intakes, m.mu.open = map[string]*intake{}, map[int]OpenSlot{}
+	c.Handle(service, m.serve)
+	m.tasks.Go(m.watch)
+	return m
+}
+
+// Close ends all moves. When it returns, the Mover no longer uses the store.
+func (m *Mover) Close() {
+	m.mu.Lock()
+	m.cancel() // under mu, so that no task starts afterwards
+	m.mu.Unlock()
+	m.tasks.Wait()
+}
+
+// reign is the Mover during one period in which the node is the master.
+type reign struct {
+	*Mover
+	id     cluster.Reign
+	shard  string
+	stream gate.Stream
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+func (m *Mover) watch() {
+	for {
+		changed := m.cluster.Changed()
+		_ = m.asMaster(func(*reign) error { return nil }) // to begin and end reigns
+		select {
+		case <-changed:
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
+// asMaster runs do in the present reign, if the node is a master.
+func (m *Mover) asMaster(do func(*reign) error) error {
+	r, err := m.begin()
+	if err != nil {
+		return err
+	}
+	defer m.tasks.Done()
+	return do(r)
+}
+
+func (m *Mover) begin() (*reign, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.cluster.Picture()
+	if old := m.mu.reign; old != nil && (old.id != p.Reign() || old.shard != p.Status.Shard) {
+		old.end()
+		m.mu.reign = nil
+		clear(m.mu.open)
+	}
+	if !p.IsMaster() || m.ctx.Err() != nil {
+		return nil, cluster.ErrDeposed
+	}
+	if m.mu.reign == nil {
+		r := &reign{Mover: m, id: p.Reign(), shard: p.Status.Shard, stream: p.View.Stream}
+		r.ctx, r.end = context.WithCancel(m.ctx)
+		m.mu.reign = r
+		m.tasks.Go(r.keepSettled)
+		m.tasks.Go(r.keepImporting)
+	}
+	m.tasks.Add(1)
+	return m.mu.reign, nil
+}
+
+// trace logs that a handoff has reached a stage.
+func (r *reign) trace(stage string) {
+	r.logger.Debug("moving slots", "stage", stage)
+}
+
+// pause waits a moment, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// leased runs do inside the gate, at a time when the node is sure that it is still this reign's master.
+func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
+	for {
+		view := r.gate.Enter()
+		now := time.Now()
+		// The lease first: a Picture read after it cannot lack what an earlier reign logged.
+		sure := view.Stream == r.stream && r.stream.Leased(now)
+		if p := r.cluster.Picture(); sure && p.View == view && p.Reign() == r.id {
+			defer r.gate.Leave()
+			return do(p, store.Env{Now: now.UnixMilli(), Journal: r.stream})
+		}
+		r.gate.Leave()
+		if !pause(r.ctx, time.Millisecond) {
+			return cluster.ErrDeposed
+		}
+	}
+}
+
+// put replaces a slot through the log, if allowed says so. A nil image empties it.
+func (r *reign) put(slot int, image []byte, allowed func(*cluster.Picture) bool) (seq uint64, err error) {
+	if room := r.stream.Room(); room != nil {
+		select {
+		case <-room:
+		case <-r.ctx.Done():
+		}
+	}
+	err = r.leased(func(p *cluster.Picture, env store.Env) (err error) {
+		if allowed(p) && (image != nil || r.store.CountSlot(slot) > 0) {
+			seq, err = r.store.ReplaceSlot(slot, image, env)
+		}
+		return err
+	})
+	return seq, err
+}
+
+type settled chan struct{}
+
+func (s settled) Settled() { close(s) }
+
+func (r *reign) awaitCommit(seq uint64) error {
+	if done := make(settled); r.stream.Notify(seq, done) {
+		select {
+		case <-done:
+		case <-r.ctx.Done():
+		}
+	}
+	if r.stream.Fate(seq) != replication.Committed {
+		return cluster.ErrDeposed
+	}
+	return nil
+}
+
+// each yields the slots of ranges.
+func each(ranges []slots.Range) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, r := range ranges {
+			for slot := r.First; slot <= r.Last; slot++ {
+				if !yield(slot) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package migration
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// batchBytes bounds a batch, and so how long its commands wait while all of it is sent again.
+const batchBytes = 1 << 20
+
+var errNotOwner = errors.New("the source does not serve these slots")
+
+func (r *reign) measure(ranges []slots.Range) (bytes int64) {
+	for slot := range each(ranges) {
+		bytes += r.store.SlotStats(slot).Bytes
+	}
+	return bytes
+}
+
+// nextBatch picks the first of the wanted slots that the shard serves.
+func (r *reign) nextBatch(wanted []slots.Range) (batch []slots.Range, bytes int64) {
+	var set slots.Set
+	view := r.cluster.Picture().View
+	for slot := range each(wanted) {
+		if !view.Slots.Has(slot) {
+			continue
+		}
+		size := r.store.SlotStats(slot).Bytes + 64
+		if bytes > 0 && bytes+size > batchBytes {
+			break
+		}
+		set.Add(slots.Range{First: slot, Last: slot})
+		bytes += size
+	}
+	return set.Ranges(), bytes
+}
+
+func (r *reign) lockGiving() (unlock func(), err error) {
+	select {
+	case r.giving <- struct{}{}:
+		return func() { <-r.giving }, nil
+	case <-r.ctx.Done():
+		return nil, cluster.ErrDeposed
+	}
+}
+
+// give hands one batch of the wanted slots to the other end. If it fails with slots frozen, keepSettled takes over.
+func (r *reign) give(l *link, task string, wanted []slots.Range) error {
+	unlock, err := r.lockGiving()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if r.cluster.Picture().Handoff() != nil {
+		return errors.New("the source is still waiting to hear how an earlier move ended")
+	}
+	batch, bytes := r.nextBatch(wanted)
+	if len(batch) == 0 {
+		return errNotOwner
+	}
+	h := cluster.Handoff{ID: gossip.NewID(), Target: l.shard, Node: l.node, Slots: batch}
+	l.expect(bytes)
+	if _, err := l.ask(message{Kind: offer, ID: h.ID, Slots: batch, Bytes: bytes}); err != nil {
+		return err
+	}
+	out := outgoing{reign: r, link: l, slots: batch, sent: map[int]uint64{}}
+	if err := out.sendChanged(); err != nil {
+		return err
+	}
+	if _, err := l.ask(message{Kind: synced}); err != nil { // so that the freeze does not wait for the target's log
+		return err
+	}
+
+	r.trace("copied")
+
+	began := time.Now()
+	claims, err := r.cluster.Freeze(r.id, h)
+	if err != nil {
+		return err
+	}
+	r.trace("frozen")
+	if err := out.sendChanged(); err != nil {
+		return err
+	}
+	if err := r.awaitCommit(out.stamp); err != nil {
+		return err
+	}
+	verdict, err := l.ask(message{Kind: commit, Claims: claims})
+	if err != nil {
+		return err
+	}
+	paused := time.Since(began)
+	if err := r.settle(h, verdict); err != nil {
+		return err
+	}
+	r.noteGiven(task, l.node, batch, paused)
+	return nil
+}
+
+// outgoing is a batch that is being copied.
+type outgoing struct {
+	*reign
+	link  *link
+	slots []slots.Range
+	sent  map[int]uint64 // the version of each slot before it was dumped
+	stamp uint64         // the newest record in any image
+	buf   []byte
+}
+
+func (o *outgoing) sendChanged() error {
+	for slot := range each(o.slots) {
+		version := o.store.SlotStats(slot).Version
+		sent, resending := o.sent[slot]
+		if resending && sent == version {
+			continue
+		}
+		o.sent[slot] = version
+		var stamp uint64
+		o.buf, stamp = o.store.DumpSlot(slot, o.buf[:0])
+		o.stamp = max(o.stamp, stamp)
+		if err := o.link.send(message{Kind: image, Slot: slot, Image: o.buf}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle acts on the target's verdict.
+func (r *reign) settle(h cluster.Handoff, verdict message) error {
+	if verdict.Accepted {
+		if err := r.cluster.Learn(verdict.Record); err != nil {
+			return err
+		}
+		r.closeSlots(h.Slots)
+		r.trace("redirecting")
+		if err := r.empty(h.Slots); err != nil {
+			return err
+		}
+		r.trace("dropped")
+	}
+	return r.cluster.Settle(r.id, verdict.Accepted)
+}
+
+// empty drops the keys of slots, and waits until that has committed.
+func (r *reign) empty(ranges []slots.Range) error {
+	var last uint64
+	for slot := range each(ranges) {
+		seq, err := r.put(slot, nil, func(*cluster.Picture) bool { return true })
+		if err != nil {
+			return err
+		}
+		last = max(last, seq)
+	}
+	return r.awaitCommit(last)
+}
+
+// keepSettled finishes the handoffs that a failure has left open, in this reign or an earlier one.
+func (r *reign) keepSettled() {
+	r.sweep([]slots.Range{{Last: slots.Count - 1}})
+	for r.ctx.Err() == nil {
+		p := r.cluster.Picture()
+		if p.Handoff() != nil {
+			if r.settleOpen() != nil {
+				pause(r.ctx, retryPause)
+			}
+			continue
+		}
+		select {
+		case <-p.Changed():
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+func (r *reign) settleOpen() error {
+	unlock, err := r.lockGiving()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	p := r.cluster.Picture()
+	h := p.Handoff()
+	if h == nil {
+		return nil
+	}
+	if _, known := p.Topology.Node(h.Node); len(p.Topology.Members(h.Target)) == 0 && (known || p.Topology.Forgotten(h.Node)) {
+		// Nobody is left to ask. The target may have taken writes, so the keys here may be out of date.
+		r.logger.Warn("the target of a move has left the cluster; its slots are served again, without their keys", "slots", h.Slots)
+		if err := r.empty(h.Slots); err != nil {
+			return err
+		}
+		return r.cluster.Settle(r.id, false)
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, r.cluster.HoldLimit())
+	defer cancel()
+	var verdict message
+	err = r.call(ctx, h.Target, message{Kind: callResolve, ID: h.ID}, func(l *link) (err error) {
+		verdict, err = l.receive()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r.logger.Info("settled a move that was interrupted", "slots", h.Slots, "accepted", verdict.Accepted)
+	return r.settle(*h, verdict)
+}

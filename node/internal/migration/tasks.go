@@ -1,0 +1,239 @@
+package migration
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// This file carries out CLUSTER MIGRATION IMPORT. The order is in the target's log,
+// so a new master goes on with it.
+
+const (
+	maxImports = 64
+	maxHistory = 128
+	// giveUpAfter is how long an order may go without progress.
+	giveUpAfter = time.Minute
+)
+
+// State is how far a Task is.
+type State string
+
+// The states of a Task.
+const (
+	Waiting   State = "none"
+	Running   State = "running"
+	Completed State = "completed"
+	Canceled  State = "canceled"
+	Failed    State = "failed"
+)
+
+// Task is this node's account of an order to move slots.
+type Task struct {
+	ID           string
+	Slots        []slots.Range
+	Importing    bool
+	Source, Dest string // nodes
+	State        State
+	LastError    string
+	Retries      int
+
+	Created, Started, Ended time.Time
+	// Paused is the longest that the source kept commands waiting.
+	Paused time.Duration
+}
+
+// bySource sorts the wanted slots that the shard lacks by their owners.
+func bySource(p *cluster.Picture, wanted []slots.Range) map[string][]slots.Range {
+	sources := map[string][]slots.Range{}
+	for slot := range each(wanted) {
+		if p.View.Slots.Has(slot) {
+			continue
+		}
+		owner := p.Topology.Owner(slot)
+		if ranges := sources[owner]; len(ranges) > 0 && ranges[len(ranges)-1].Last == slot-1 {
+			ranges[len(ranges)-1].Last = slot
+		} else {
+			sources[owner] = append(ranges, slots.Range{First: slot, Last: slot})
+		}
+	}
+	return sources
+}
+
+// Import orders the shard to fetch slots from their owners, and returns the order's id.
+func (m *Mover) Import(wanted *slots.Set) (string, error) {
+	order := cluster.Import{ID: gossip.NewID(), Slots: wanted.Ranges(), Created: time.Now().UnixMilli()}
+	return order.ID, m.asMaster(func(r *reign) error {
+		p := r.cluster.Picture()
+		for slot := range each(order.Slots) {
+			switch {
+			case p.Holds(slot):
+				return errors.New("this node is already the owner of the slot range")
+			case p.Topology.Owner(slot) == "":
+				return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", slot)
+			}
+		}
+		all := *wanted
+		for _, earlier := range p.Imports() {
+			for _, part := range earlier.Slots {
+				all.Add(part)
+			}
+		}
+		if err := r.checkRoomFor(bySource(p, all.Ranges())); err != nil {
+			return err
+		}
+		return r.cluster.EditImports(func(orders []cluster.Import) ([]cluster.Import, error) {
+			for _, earlier := range orders {
+				for slot := range each(earlier.Slots) {
+					if wanted.Has(slot) {
+						return nil, fmt.Errorf("slot %d is being imported already, by task %s", slot, earlier.ID)
+					}
+				}
+			}
+			if len(orders) == maxImports {
+				return nil, fmt.Errorf("a shard takes at most %d imports at once", maxImports)
+			}
+			return append(orders, order), nil
+		})
+	})
+}
+
+func (r *reign) checkRoomFor(sources map[string][]slots.Range) error {
+	if r.store.Stats().Room == math.MaxInt64 {
+		return nil
+	}
+	var bytes int64
+	for source, ranges := range sources {
+		err := r.call(r.ctx, source, message{Kind: callMeasure, Slots: ranges}, func(l *link) error {
+			reply, err := l.receive()
+			bytes += reply.Bytes
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return r.checkRoom(bytes)
+}
+
+// Cancel withdraws the orders that match, and returns how many. Batches that have arrived stay.
+func (m *Mover) Cancel(match func(id string) bool) (int, error) {
+	if p := m.cluster.Picture(); !slices.ContainsFunc(p.Imports(), func(order cluster.Import) bool { return match(order.ID) }) {
+		return 0, nil
+	}
+	return m.finish(match, Canceled)
+}
+
+func (m *Mover) finish(match func(id string) bool, state State) (int, error) {
+	var ended []cluster.Import
+	err := m.cluster.EditImports(func(orders []cluster.Import) ([]cluster.Import, error) {
+		return slices.DeleteFunc(orders, func(order cluster.Import) bool {
+			if match(order.ID) {
+				ended = append(ended, order)
+				m.noteImport(order, func(*Task) {}) // so that it never goes missing from Tasks
+			}
+			return match(order.ID)
+		}), nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	for _, order := range ended {
+		m.noteImport(order, func(t *Task) { t.State, t.Ended = state, time.Now() })
+	}
+	return len(ended), nil
+}
+
+// keepImporting carries out the shard's orders, oldest first.
+func (r *reign) keepImporting() {
+	for progress := time.Now(); r.ctx.Err() == nil; {
+		p := r.cluster.Picture()
+		if len(p.Imports()) == 0 {
+			select {
+			case <-p.Changed():
+			case <-r.ctx.Done():
+			}
+			progress = time.Now()
+			continue
+		}
+		order := p.Imports()[0]
+		err := r.advance(p, order)
+		if err == nil {
+			progress = time.Now()
+			continue
+		}
+		r.noteImport(order, func(t *Task) { t.LastError, t.Retries = err.Error(), t.Retries+1 })
+		if pause(r.ctx, retryPause) && time.Since(progress) > giveUpAfter {
+			r.logger.Warn("gave up importing slots", "task", order.ID, "error", err)
+			_, _ = r.finish(func(id string) bool { return id == order.ID }, Failed) // or else the next master tries
+			progress = time.Now()
+		}
+	}
+}
+
+// advance fetches one batch of an order, or completes it.
+func (r *reign) advance(p *cluster.Picture, order cluster.Import) error {
+	for source, wanted := range bySource(p, order.Slots) {
+		master, _ := p.Master(source)
+		r.noteImport(order, func(t *Task) {
+			if t.Source = master.ID; t.State == Waiting {
+				t.State, t.Started = Running, time.Now()
+			}
+		})
+		return r.fetch(source, order.ID, wanted)
+	}
+	r.logger.Info("imported slots", "task", order.ID, "slots", order.Slots)
+	_, err := r.finish(func(id string) bool { return id == order.ID }, Completed)
+	return err
+}
+
+func (m *Mover) noteImport(order cluster.Import, change func(*Task)) {
+	m.note(Task{
+		ID: order.ID, Slots: order.Slots, Importing: true, Dest: m.cluster.ID(), State: Waiting, Created: time.UnixMilli(order.Created),
+	}, change)
+}
+
+// noteGiven records the source's side of a batch. The source hears only of what it gave, so its tasks are always complete.
+func (m *Mover) noteGiven(task, dest string, batch []slots.Range, paused time.Duration) {
+	if task == "" {
+		return
+	}
+	now := time.Now()
+	m.note(Task{ID: task, Source: m.cluster.ID(), Dest: dest, State: Completed, Created: now, Started: now}, func(t *Task) {
+		given := cluster.SetOf(slices.Concat(t.Slots, batch))
+		t.Slots, t.Ended, t.Paused = given.Ranges(), now, max(t.Paused, paused)
+	})
+}
+
+func (m *Mover) note(fresh Task, change func(*Task)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i := slices.IndexFunc(m.mu.history, func(t *Task) bool { return t.ID == fresh.ID })
+	if i < 0 {
+		m.mu.history = append(m.mu.history[max(0, len(m.mu.history)+1-maxHistory):], &fresh)
+		i = len(m.mu.history) - 1
+	}
+	change(m.mu.history[i])
+}
+
+// Tasks returns the orders that this node knows of, newest first.
+func (m *Mover) Tasks() []Task {
+	if p := m.cluster.Picture(); p.IsMaster() {
+		for _, order := range p.Imports() {
+			m.noteImport(order, func(*Task) {})
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var tasks []Task
+	for _, t := range slices.Backward(m.mu.history) {
+		tasks = append(tasks, *t)
+	}
+	return tasks
+}

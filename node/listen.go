@@ -1,0 +1,84 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/server"
+)
+
+// ports are the sockets that a node listens on.
+type ports struct {
+	clients, peers []net.Listener
+	probes         []*net.UDPConn
+}
+
+// listen opens the node's ports, and writes into cfg those that it was left to pick.
+func listen(cfg *config.Config) (p *ports, err error) {
+	p = &ports{}
+	if p.clients, err = server.Listen(cfg.Bind, cfg.Port); err != nil {
+		return nil, err
+	}
+	anyPort := cfg.Port == 0 && cfg.ClusterPort == 0
+	cfg.Port = portOf(p.clients[0])
+	switch {
+	case !cfg.ClusterEnabled:
+	case anyPort:
+		// A port that is free for TCP may be taken for UDP.
+		for range 10 {
+			if err = p.listenForPeers(cfg.Bind, 0); err == nil {
+				cfg.ClusterPort = portOf(p.peers[0])
+				break
+			}
+		}
+	case cfg.BusPort() > math.MaxUint16:
+		err = fmt.Errorf("peers use port + %d, so choose a port up to %d, or set cluster-port", config.BusPortOffset, math.MaxUint16-config.BusPortOffset)
+	default:
+		if err = p.listenForPeers(cfg.Bind, cfg.BusPort()); err != nil {
+			err = fmt.Errorf("cannot listen for peers, who use port + %d unless cluster-port is set: %w", config.BusPortOffset, err)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
+
+func (p *ports) listenForPeers(bind []string, port int) (err error) {
+	var opened ports
+	if opened.peers, err = server.Listen(bind, port); err != nil {
+		return err
+	}
+	for _, l := range opened.peers {
+		addr, network := l.Addr().(*net.TCPAddr), "udp6"
+		if addr.IP.To4() != nil {
+			network = "udp4"
+		}
+		socket, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(addr.AddrPort()))
+		if err != nil {
+			return errors.Join(err, opened.close())
+		}
+		opened.probes = append(opened.probes, socket)
+	}
+	p.peers, p.probes = opened.peers, opened.probes
+	return nil
+}
+
+// close closes whichever sockets those who took them over have not.
+func (p *ports) close() error {
+	for _, l := range p.clients {
+		l.Close()
+	}
+	for _, l := range p.peers {
+		l.Close()
+	}
+	for _, s := range p.probes {
+		s.Close()
+	}
+	return nil
+}

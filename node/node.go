@@ -1,0 +1,165 @@
+// Package node runs one Shoal node inside a Go program. The shoal binary's serve
+// command is this package and a signal handler.
+package node
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/admin"
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/migration"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// Options says how to start a node. The zero Options starts one that owns all
+// slots, on 127.0.0.1:6379.
+type Options struct {
+	// ConfigFile is the path of a file in redis.conf's format, if there is one.
+	ConfigFile string
+	// Directives are settings by name, such as "port" or "join", written as in
+	// the file, whose own they override. Port "0" picks a free one.
+	Directives map[string]string
+	// Logger takes the node's log, in place of loglevel and logfile.
+	Logger *slog.Logger
+}
+
+// Node is a running node. Its methods are safe for concurrent use.
+type Node struct {
+	addr    string
+	config  *config.Live
+	logger  *slog.Logger
+	gate    gate.Gate
+	store   *store.Store
+	cluster *cluster.Cluster
+	server  *server.Server
+	// closers release what Start took. They run last to first.
+	closers []func() error
+
+	stopOnce sync.Once
+	stopping chan error // the failure that stops the node, or nil
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+// Start starts a node, and returns once it has loaded its data and accepts clients.
+func Start(opts Options) (*Node, error) {
+	cfg, err := config.Load(opts.ConfigFile, opts.Directives)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{logger: opts.Logger, stopping: make(chan error, 1), done: make(chan struct{})}
+	if err := n.start(cfg); err != nil {
+		return nil, errors.Join(err, n.release())
+	}
+	go n.run()
+	return n, nil
+}
+
+func (n *Node) start(cfg *config.Config) error {
+	if err := n.lockDir(cfg); err != nil {
+		return err
+	}
+	ports, err := listen(cfg)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, ports.close)
+	n.addr, n.config = ports.clients[0].Addr().(*net.TCPAddr).String(), config.NewLive(cfg)
+	if err := n.openLog(); err != nil {
+		return err
+	}
+	if len(cfg.Ignored) > 0 {
+		n.logger.Warn("these directives have no effect in Shoal", "directives", cfg.Ignored)
+	}
+	if err := n.serveProfiles(cfg.PprofPort); err != nil {
+		return err
+	}
+	n.openStore()
+
+	opts, err := clusterOptions(cfg)
+	if err != nil {
+		return err
+	}
+	opts.Keyspace, opts.Gate, opts.Logger, opts.OnFailure = keyspace{n.store}, &n.gate, n.logger, n.stop
+	opts.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
+	if n.cluster, err = cluster.New(opts); err != nil {
+		return err
+	}
+	n.server = server.New(server.Options{
+		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Logger: n.logger, Shutdown: func() { n.stop(nil) },
+	})
+	mover := migration.New(n.cluster, n.store, &n.gate, n.logger)
+	admin.Register(n.server, n.cluster, n.store, mover)
+	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); return nil })
+	if err := n.cluster.Start(ports.peers, ports.probes); err != nil {
+		return err
+	}
+	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
+	n.server.Serve(ports.clients)
+	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", server.Version())
+	return nil
+}
+
+// Addr returns the host:port on which the node listens for clients.
+func (n *Node) Addr() string { return n.addr }
+
+// ID returns the node's id, as CLUSTER MYID does.
+func (n *Node) ID() string { return n.cluster.ID() }
+
+// Close stops the node, and returns Err. A master first hands its shard over to a replica.
+func (n *Node) Close() error {
+	n.stop(nil)
+	<-n.done
+	return n.err
+}
+
+// Done is closed once the node has stopped: on Close, on SHUTDOWN, or because it cannot go on.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err says what went wrong in a node that has stopped. It is nil otherwise.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+func (n *Node) stop(failure error) { n.stopOnce.Do(func() { n.stopping <- failure }) }
+
+func (n *Node) run() {
+	defer close(n.done)
+	if failure := <-n.stopping; failure != nil {
+		n.logger.Error("the node cannot go on, and stops", "error", failure)
+		n.err = fmt.Errorf("the node stopped: %w", failure)
+	} else if n.logger.Info("stopping"); n.cluster.Leave() {
+		n.linger()
+	}
+	n.err = errors.Join(n.err, n.release())
+}
+
+// linger redirects clients until they have found the new master. One that met a
+// closed connection instead could not tell whether its write was applied.
+func (n *Node) linger() {
+	const quiet, limit = 200 * time.Millisecond, 2 * time.Second
+	began := time.Now()
+	for time.Sleep(quiet); time.Since(n.server.LastCommand()) < quiet && time.Since(began) < limit; {
+		time.Sleep(quiet / 4)
+	}
+}
+
+func (n *Node) release() (err error) {
+	for i := len(n.closers) - 1; i >= 0; i-- {
+		err = errors.Join(err, n.closers[i]())
+	}
+	return err
+}

@@ -94,8 +94,10 @@ func (n *Node) start(cfg *config.Config) error {
 		return err
 	}
 	n.server = server.New(server.Options{
-		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Logger: n.logger, Shutdown: func() { n.stop(nil) },
+		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster},
+		Logger: n.logger, Shutdown: func() { n.stop(nil) },
 	})
+	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })
 	mover := migration.New(n.cluster, n.store, &n.gate, n.logger)
 	admin.Register(n.server, n.cluster, n.store, mover)
 	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); return nil })

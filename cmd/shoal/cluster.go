@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/operate"
+)
+
+func clusterCommand() *cobra.Command {
+	group := &cobra.Command{
+		Use:   "cluster",
+		Short: "Grow, shrink and rebalance a live cluster",
+		Long: `Grow, shrink and rebalance a live cluster, through any one of its nodes.
+
+Each command shows its plan and then its progress. The servers carry the move, so
+it finishes even if the command is killed. Name a node by its host:port or its id.`,
+	}
+	var target target
+	target.addFlags(group)
+	dryRun := group.PersistentFlags().Bool("dry-run", false, "show the plan and stop")
+	add := func(cmd *cobra.Command, run func(context.Context, *operate.Operator, []string) error) *cobra.Command {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			c, err := target.connect()
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			return run(cmd.Context(), &operate.Operator{
+				Client: c, Seed: target.addr, DryRun: *dryRun, Out: cmd.OutOrStdout(), Progress: cmd.ErrOrStderr(),
+			}, args)
+		}
+		group.AddCommand(cmd)
+		return cmd
+	}
+
+	var replicaOf, by, to string
+	add(&cobra.Command{
+		Use:   "add HOST:PORT...",
+		Short: "Add a shard, or replicas",
+		Long: `Add blank nodes as a new shard, and move its share of the slots to it. The first
+is its master and the others its replicas. With --replica-of, all join that master.`,
+		Example: `  shoal cluster add 10.0.0.7:7000 10.0.0.8:7000 --addr 10.0.0.1:7000
+  shoal cluster add 10.0.0.9:7000 --replica-of 10.0.0.7:7000 --addr 10.0.0.1:7000`,
+		Args: cobra.MinimumNArgs(1),
+	}, func(ctx context.Context, o *operate.Operator, args []string) error {
+		return o.Add(ctx, args, replicaOf)
+	}).Flags().StringVar(&replicaOf, "replica-of", "", "the master that the nodes join")
+
+	add(&cobra.Command{
+		Use:   "remove NODE...",
+		Short: "Drain nodes and take them out",
+		Long: `Take nodes out of the cluster, and leave them running and blank. A master's slots
+move to the other masters first, as do those of its replicas that are not named.`,
+		Example: "  shoal cluster remove 10.0.0.7:7000 10.0.0.8:7000 --addr 10.0.0.1:7000",
+		Args:    cobra.MinimumNArgs(1),
+	}, func(ctx context.Context, o *operate.Operator, args []string) error { return o.Remove(ctx, args) })
+
+	add(&cobra.Command{
+		Use:     "rebalance",
+		Short:   "Even out the masters, moving as little as possible",
+		Example: "  shoal cluster rebalance --by memory --dry-run",
+		Args:    cobra.NoArgs,
+	}, func(ctx context.Context, o *operate.Operator, _ []string) error {
+		return o.Rebalance(ctx, by)
+	}).Flags().StringVar(&by, "by", "slots", "what to even out: slots, memory or load")
+
+	move := add(&cobra.Command{
+		Use:     "move SLOTS... --to NODE",
+		Short:   "Move slots to a master",
+		Example: "  shoal cluster move 0-99 4000 --to 10.0.0.2:7000",
+		Args:    cobra.MinimumNArgs(1),
+	}, func(ctx context.Context, o *operate.Operator, args []string) error {
+		ranges, err := operate.ParseSlots(args)
+		if err != nil {
+			return err
+		}
+		return o.Move(ctx, ranges, to)
+	})
+	move.Flags().StringVar(&to, "to", "", "the master that gets the slots")
+	cobra.CheckErr(move.MarkFlagRequired("to"))
+	return group
+}

@@ -3,10 +3,12 @@ package store
 import (
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/generic"
+	"github.com/shoal-cache/shoal/store/internal/hash"
 	"github.com/shoal-cache/shoal/store/internal/str"
 )
 
 var catalog = core.NewCatalog(
 	generic.Family,
+	hash.Family,
 	str.Family,
 )

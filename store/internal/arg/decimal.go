@@ -59,8 +59,11 @@ func AddExtended(a, b *big.Float) (sum *big.Float, ok bool) {
 		return nil, false
 	}
 	sum = new(big.Float).SetPrec(extendedBits).Add(a, b)
-	return sum, sum.MantExp(nil) <= maxExponent
+	return sum, Finite(sum)
 }
+
+// Finite reports whether 80 bits can hold a number.
+func Finite(f *big.Float) bool { return !f.IsInf() && f.MantExp(nil) <= maxExponent }
 
 // AppendExtended appends a finite number with up to 17 decimals, and no exponent.
 func AppendExtended(dst []byte, f *big.Float) []byte {

@@ -37,6 +37,7 @@ var Family = core.Family{
 		{Name: "incr", Arity: 2, Flags: puts | fast, Keys: first, Run: incr, Summary: "Adds one to an integer."},
 		{Name: "incrby", Arity: 3, Flags: puts | fast, Keys: first, Run: incrBy, Summary: "Adds to an integer."},
 		{Name: "incrbyfloat", Arity: 3, Flags: puts | fast, Keys: first, Run: incrByFloat, Summary: "Adds to a decimal number."},
+		{Name: "increx", Arity: -2, Flags: puts | fast, Keys: first, Run: incrEx, Summary: "Adds to a number within bounds, and sets its deadline."},
 		{Name: "lcs", Arity: -3, Flags: reads, Keys: core.TwoArgs, Run: lcs, Summary: "Finds the longest subsequence that two strings share."},
 		{Name: "mget", Arity: -2, Flags: reads | fast, Keys: core.AllArgs, Run: mGet, Summary: "Returns several strings."},
 		{Name: "mset", Arity: -3, Flags: puts, Keys: pairs, Run: mSet, Summary: "Stores several strings at once."},

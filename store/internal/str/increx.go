@@ -1,0 +1,174 @@
+package str
+
+import (
+	"math"
+	"math/big"
+	"strconv"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/arg"
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
+
+const (
+	errBounds  protocol.Error = "ERR LBOUND can't be greater than UBOUND"
+	errApplied protocol.Error = "ERR applied increment would overflow"
+)
+
+// increment holds the options of INCREX. A number that is not given is nil.
+type increment struct {
+	step, lower, upper      []byte
+	float, saturate         bool
+	persist, onlyIfTimeless bool
+	deadline                int64
+}
+
+// The operands of INCREX, as its errors name them.
+var operandNames = [...]string{"Increment", "LBOUND", "UBOUND"}
+
+func (o *increment) operands() [3][]byte { return [...][]byte{o.step, o.lower, o.upper} }
+
+func parseIncrement(tx *core.Tx, words [][]byte) (o increment, err error) {
+	var times options
+	for ; len(words) > 0; words = words[1:] {
+		var operand *[]byte
+		switch word := words[0]; {
+		case o.step == nil && (core.Is(word, "byint") || core.Is(word, "byfloat")):
+			operand, o.float = &o.step, core.Is(word, "byfloat")
+		case o.lower == nil && core.Is(word, "lbound"):
+			operand = &o.lower
+		case o.upper == nil && core.Is(word, "ubound"):
+			operand = &o.upper
+		case times.unit == 0 && !o.persist && arg.UnitOf(word) != 0:
+			operand, times.unit = &times.time, arg.UnitOf(word)
+		case times.unit == 0 && !o.persist && !o.onlyIfTimeless && core.Is(word, "persist"):
+			o.persist = true
+		case !o.persist && !o.onlyIfTimeless && core.Is(word, "enx"):
+			o.onlyIfTimeless = true
+		case !o.saturate && core.Is(word, "saturate"):
+			o.saturate = true
+		default:
+			return o, protocol.ErrSyntax
+		}
+		if operand != nil {
+			if words = words[1:]; len(words) == 0 {
+				return o, protocol.ErrSyntax
+			}
+			*operand = append([]byte{}, words[0]...)
+		}
+	}
+	if o.onlyIfTimeless && times.unit == 0 {
+		return o, protocol.Error("ERR ENX flag requires an expiration")
+	}
+	o.deadline, err = times.deadline(tx, "increx")
+	return o, err
+}
+
+func incrEx(tx *core.Tx, args [][]byte) error {
+	o, err := parseIncrement(tx, args[2:])
+	switch {
+	case err != nil:
+		return err
+	case o.float:
+		return o.addFloat(tx, args[1])
+	}
+	return o.addInt(tx, args[1])
+}
+
+func (o *increment) addInt(tx *core.Tx, key []byte) error {
+	numbers := [...]int64{1, math.MinInt64, math.MaxInt64}
+	for i, text := range o.operands() {
+		if n, ok := protocol.ParseInt(text); ok {
+			numbers[i] = n
+		} else if text != nil {
+			return core.Errorf("%s is not an integer or out of range", operandNames[i])
+		}
+	}
+	step, lower, upper := numbers[0], numbers[1], numbers[2]
+	if lower > upper {
+		return errBounds
+	}
+	it, old, err := openInt(tx, key)
+	if err != nil {
+		return err
+	}
+	sum, fits := arg.AddInts(old, step)
+	if !fits {
+		sum = math.MaxInt64 ^ step>>63 // the end that it passed
+	}
+	if bounded := min(max(sum, lower), upper); o.saturate || fits && bounded == sum {
+		if sum = bounded; sum-old > 0 != (sum > old) || sum-old < 0 != (sum < old) {
+			return errApplied
+		}
+		o.store(it, strconv.AppendInt(tx.Scratch(20), sum, 10), "incrby")
+	} else {
+		sum = old
+	}
+	tx.Out.Array(2)
+	tx.Out.Int(sum)
+	tx.Out.Int(sum - old)
+	return nil
+}
+
+func (o *increment) addFloat(tx *core.Tx, key []byte) error {
+	numbers := [...]*big.Float{nil, new(big.Float).SetInf(true), new(big.Float).SetInf(false)}
+	for i, text := range o.operands() {
+		if f, ok := arg.Extended(text); ok {
+			numbers[i] = f
+		} else if text != nil {
+			return core.Errorf("%s is not a valid float", operandNames[i])
+		}
+	}
+	step, lower, upper := numbers[0], numbers[1], numbers[2]
+	if step.IsInf() {
+		return protocol.Error("ERR BYFLOAT increment cannot be Infinity")
+	}
+	if lower.Cmp(upper) > 0 {
+		return errBounds
+	}
+	it, old, err := openFloat(tx, key)
+	if err != nil {
+		return err
+	}
+	if old.IsInf() {
+		return protocol.Error("ERR value cannot be Infinity")
+	}
+	sum, fits := arg.AddExtended(old, step)
+	if sum.Cmp(lower) < 0 {
+		sum, fits = lower, false
+	} else if sum.Cmp(upper) > 0 {
+		sum, fits = upper, false
+	}
+	if !fits && !o.saturate {
+		sum = old
+	}
+	applied, ok := arg.AddExtended(sum, new(big.Float).Neg(old))
+	if !ok || !arg.Finite(sum) {
+		return errApplied
+	}
+	if fits || o.saturate {
+		o.store(it, arg.AppendExtended(nil, sum), "incrbyfloat")
+	}
+	tx.Out.Array(2)
+	replyExtended(tx.Out, sum)
+	replyExtended(tx.Out, applied)
+	return nil
+}
+
+func replyExtended(out *protocol.Writer, f *big.Float) {
+	if out.Resp3 {
+		out.Buf = append(arg.AppendExtended(append(out.Buf, ','), f), "\r\n"...)
+	} else {
+		out.Bulk(arg.AppendExtended(nil, f))
+	}
+}
+
+func (o *increment) store(it *core.Item, value []byte, event string) {
+	it.SetBytes(core.String, value)
+	it.Notify(core.StringEvent, event)
+	if o.persist {
+		it.Persist()
+	} else if o.deadline != 0 && (!o.onlyIfTimeless || it.Deadline() == 0) {
+		it.ExpireAt(o.deadline)
+	}
+}

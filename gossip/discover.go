@@ -20,9 +20,13 @@ func (g *Gossip) Meet(addr netip.AddrPort) {
 	tried := make(chan struct{}, 1)
 	g.mu.Lock()
 	g.spawn(func() {
-		for began := time.Now(); ; {
+		for began, warned := time.Now(), false; ; {
 			err := g.exchange(addr.String(), "", offer{Meet: true, Whole: true})
 			signal(tried)
+			if err != nil && !warned {
+				warned = true
+				g.opts.Logger.Warn("cannot meet a node; trying on", "addr", addr, "error", err)
+			}
 			if err != nil && time.Since(began) > tryFor {
 				g.opts.Logger.Warn("gave up meeting a node", "addr", addr, "error", err)
 				return

@@ -13,6 +13,7 @@ package gossip
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,8 +39,8 @@ const unheardFor = 3 * time.Second
 type Options struct {
 	// File keeps the node's id and all records. If it is empty nothing is kept.
 	File string
-	// IP, Port, BusPort and Zone are announced. An empty IP is learned from the first peer.
-	IP            string
+	// These are announced. An empty IP is learned from the first peer.
+	IP, Hostname  string
 	Port, BusPort int
 	Zone          string
 	// Source is the address that peers are dialled from, if it matters.
@@ -58,6 +59,7 @@ type Gossip struct {
 	opts     Options
 	self     string
 	dialer   link.Dialer
+	guard    atomic.Pointer[link.Guard]
 	ctx      context.Context
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
@@ -84,16 +86,18 @@ func Open(opts Options) (*Gossip, error) {
 		return nil, err
 	}
 	g := &Gossip{
-		opts: opts, self: saved.Self, dialer: link.Dialer{Self: saved.Self, Source: opts.Source},
+		opts: opts, self: saved.Self,
 		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1),
 	}
+	g.guard.Store(&link.Guard{})
+	g.dialer = link.Dialer{Self: g.self, Source: opts.Source, Guard: g.guard.Load}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
 	was := saved.Nodes[g.self]
 	saved.Nodes[g.self] = Node{
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
-		IP: opts.IP, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
+		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
 		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan,
 	}
 	g.publish(saved.merged(records{}, g.self))
@@ -104,10 +108,29 @@ func Open(opts Options) (*Gossip, error) {
 	return g, nil
 }
 
+// Security says what a node demands of its peers. All nodes must demand the same.
+type Security struct {
+	// Secret, if set, must be proved by every peer, and has all traffic encrypted.
+	Secret string
+	// Server and Client, if set, are the two ends' TLS for every connection.
+	Server, Client *tls.Config
+	// LocalOnly turns away peers that are not on loopback, unless there is a Secret.
+	LocalOnly bool
+}
+
+// Secure applies to all later connections and packets. Until it is called, anybody may be a peer.
+func (g *Gossip) Secure(s Security) error {
+	guard, err := link.NewGuard(s.Secret, s.Server, s.Client, s.LocalOnly)
+	if err == nil {
+		g.guard.Store(guard)
+	}
+	return err
+}
+
 // Serve starts to talk to peers, and takes over the sockets.
 func (g *Gossip) Serve(listeners []net.Listener, sockets []*net.UDPConn) error {
 	opts := liveness.Options{
-		Name: memberName(g.Topology().Self()), Sockets: sockets, Source: g.opts.Source, Locate: g.locate,
+		Name: memberName(g.Topology().Self()), Sockets: sockets, Source: g.opts.Source, Locate: g.locate, Guard: g.guard.Load,
 		Dial: func(ctx context.Context, name string) (net.Conn, error) {
 			return g.Dial(ctx, memberNode(name), serviceLiveness)
 		},
@@ -126,7 +149,7 @@ func (g *Gossip) Serve(listeners []net.Listener, sockets []*net.UDPConn) error {
 	g.detector.Store(detector)
 	g.Handle(serviceLiveness, detector.Serve)
 	for _, l := range listeners {
-		g.tasks.Go(func() { link.Server{Self: g.self, Route: g.route}.Serve(g.ctx, l) })
+		g.tasks.Go(func() { link.Server{Self: g.self, Guard: g.guard.Load, Route: g.route}.Serve(g.ctx, l) })
 	}
 	g.tasks.Go(g.rejoin)
 	if len(g.opts.Seeds) > 0 {

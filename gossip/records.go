@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -25,10 +26,11 @@ type Node struct {
 	Boot     uint64 `json:"boot"`
 	Revision uint64 `json:"revision"`
 
-	IP      string `json:"ip"` // empty until a peer has shown the node its own address
-	Port    int    `json:"port"`
-	BusPort int    `json:"bus_port"`
-	Zone    string `json:"zone,omitempty"`
+	IP       string `json:"ip"` // empty until a peer has shown the node its own address
+	Hostname string `json:"hostname,omitempty"`
+	Port     int    `json:"port"`
+	BusPort  int    `json:"bus_port"`
+	Zone     string `json:"zone,omitempty"`
 
 	// Shard is the shard whose data the node holds, or is about to.
 	Shard string `json:"shard"`
@@ -102,10 +104,12 @@ func newRecords() records {
 	return records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: map[string]uint64{}}
 }
 
+var hostname = regexp.MustCompile(`^[A-Za-z0-9._-]{0,255}$`)
+
 // validate guards what goes into replies, file names and the slot table.
 func (r records) validate() error {
 	for id, n := range r.Nodes {
-		if _, err := n.busAddr(); id != n.ID || !validID(id) || n.Shard != "" && !validID(n.Shard) || n.IP != "" && err != nil {
+		if _, err := n.busAddr(); id != n.ID || !validID(id) || n.Shard != "" && !validID(n.Shard) || n.IP != "" && err != nil || !hostname.MatchString(n.Hostname) {
 			return fmt.Errorf("the record of node %q is malformed", id)
 		}
 	}

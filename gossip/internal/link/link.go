@@ -20,7 +20,8 @@ import (
 
 const (
 	version = 1
-	// helloLimit and helloTimeout bound what a stranger can cost.
+	// These bound what strangers can cost.
+	maxGreetings = 4096
 	helloLimit   = 1 << 10
 	helloTimeout = 5 * time.Second
 )
@@ -30,6 +31,8 @@ type hello struct {
 	Service string `json:"service"`
 	From    string `json:"from"`
 	To      string `json:"to,omitempty"` // empty for whoever is there
+	TLS     bool   `json:"tls,omitempty"`
+	Secret  bool   `json:"secret,omitempty"`
 }
 
 type welcome struct {
@@ -67,6 +70,7 @@ func Read[T any](r io.Reader, limit int64) (v T, err error) {
 type Dialer struct {
 	Self   string
 	Source net.IP // nil for any
+	Guard  func() *Guard
 }
 
 // Dial connects to a service of node to, and returns the id of the node that
@@ -81,21 +85,34 @@ func (d Dialer) Dial(ctx context.Context, addr, to, service string) (net.Conn, s
 		return nil, "", err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var w welcome
-	if err = Write(conn, hello{Version: version, Service: service, From: d.Self, To: to}); err == nil {
-		w, err = Read[welcome](conn, helloLimit)
-	}
-	switch {
-	case !keep():
+	secured, node, err := d.greet(ctx, conn, to, service)
+	if !keep() {
 		err = ctx.Err()
-	case w.Refusal != "":
-		err = fmt.Errorf("%w by %s: %s", syscall.ECONNREFUSED, addr, w.Refusal)
 	}
 	if err != nil {
 		_ = conn.Close()
 		return nil, "", err
 	}
-	return conn, w.Node, nil
+	return secured, node, nil
+}
+
+func (d Dialer) greet(ctx context.Context, conn net.Conn, to, service string) (net.Conn, string, error) {
+	guard := d.Guard()
+	h := hello{Version: version, Service: service, From: d.Self, To: to, TLS: guard.server != nil, Secret: guard.key != nil}
+	if err := Write(conn, h); err != nil {
+		return nil, "", err
+	}
+	w, err := Read[welcome](conn, helloLimit)
+	switch {
+	case err != nil:
+		return nil, "", err
+	case w.Refusal != "":
+		return nil, "", fmt.Errorf("%w by %s: %s", syscall.ECONNREFUSED, conn.RemoteAddr(), w.Refusal)
+	case to != "" && w.Node != to:
+		return nil, "", fmt.Errorf("%w: another node answers at %s", syscall.ECONNREFUSED, conn.RemoteAddr())
+	}
+	conn, err = guard.secure(ctx, conn, h, w.Node, true)
+	return conn, w.Node, err
 }
 
 // Handler serves a connection from a node, and closes it.
@@ -103,7 +120,8 @@ type Handler func(conn net.Conn, from string)
 
 // Server accepts connections for one node.
 type Server struct {
-	Self string
+	Self  string
+	Guard func() *Guard
 	// Route returns the handler for a caller's service, or nil to refuse.
 	Route func(service, from string, named bool) Handler
 }
@@ -112,6 +130,7 @@ type Server struct {
 func (s Server) Serve(ctx context.Context, l net.Listener) {
 	var greeting sync.WaitGroup
 	defer greeting.Wait()
+	room := make(chan struct{}, maxGreetings)
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
 	for {
 		conn, err := l.Accept()
@@ -122,9 +141,16 @@ func (s Server) Serve(ctx context.Context, l net.Listener) {
 			time.Sleep(10 * time.Millisecond) // out of descriptors, for now
 			continue
 		}
+		select {
+		case room <- struct{}{}:
+		default:
+			_ = conn.Close()
+			continue
+		}
 		greeting.Go(func() {
-			if handle, from := s.greet(ctx, conn); handle != nil {
-				go handle(conn, from)
+			defer func() { <-room }()
+			if serve := s.greet(ctx, conn); serve != nil {
+				go serve()
 			} else {
 				_ = conn.Close()
 			}
@@ -132,27 +158,32 @@ func (s Server) Serve(ctx context.Context, l net.Listener) {
 	}
 }
 
-func (s Server) greet(ctx context.Context, conn net.Conn) (handle Handler, from string) {
+// greet returns what serves a caller, or nil if it is refused.
+func (s Server) greet(ctx context.Context, conn net.Conn) (serve func()) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	h, err := Read[hello](conn, helloLimit)
 	if err != nil {
-		return nil, ""
+		return nil
 	}
-	w := welcome{Node: s.Self}
+	guard, handle := s.Guard(), s.Route(h.Service, h.From, h.To != "")
+	w := welcome{Node: s.Self, Refusal: guard.refusal(h, conn.RemoteAddr())}
 	switch {
 	case h.Version != version:
 		w.Refusal = fmt.Sprintf("this node speaks version %d of the peer protocol, not %d", version, h.Version)
+	case w.Refusal != "":
 	case h.To != "" && h.To != s.Self:
 		w.Refusal = "another node has this address now"
-	default:
-		if handle = s.Route(h.Service, h.From, h.To != ""); handle == nil {
-			w.Refusal = "this node does not offer that to the caller"
-		}
+	case handle == nil:
+		w.Refusal = "this node does not offer that to the caller"
 	}
-	if Write(conn, w) != nil {
-		return nil, ""
+	if Write(conn, w) != nil || w.Refusal != "" {
+		return nil
 	}
-	return handle, h.From
+	secured, err := guard.secure(ctx, conn, h, s.Self, false)
+	if err != nil {
+		return nil
+	}
+	return func() { handle(secured, h.From) }
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cache/shoal/gossip/internal/link"
 )
 
 // label versions the packets, and keeps other users of memberlist out.
@@ -28,6 +30,8 @@ type Options struct {
 	// Sockets receive packets, and send them unless Source is set.
 	Sockets []*net.UDPConn
 	Source  net.IP
+	// Guard seals and opens the packets.
+	Guard func() *link.Guard
 	// Locate returns a member's address, or false if it is a stranger.
 	Locate func(name string) (netip.AddrPort, bool)
 	Dial   func(ctx context.Context, name string) (net.Conn, error)
@@ -105,15 +109,19 @@ var errNameless = errors.New("members are reached by name only")
 func (n *network) read(socket *net.UDPConn) {
 	buf := make([]byte, 64<<10)
 	for {
-		size, from, err := socket.ReadFrom(buf)
+		size, from, err := socket.ReadFromUDP(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if size == 0 {
 			continue
 		}
+		packet := n.opts.Guard().Open(buf[:size], from)
+		if len(packet) == 0 {
+			continue
+		}
 		select {
-		case n.packets <- &memberlist.Packet{Buf: append([]byte(nil), buf[:size]...), From: from, Timestamp: time.Now()}:
+		case n.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
 		case <-n.closed:
 		}
 	}
@@ -131,7 +139,7 @@ func (n *network) StreamCh() <-chan net.Conn                         { return n.
 func (n *network) WriteToAddress(b []byte, to memberlist.Address) (time.Time, error) {
 	if addr, ok := n.opts.Locate(to.Name); ok {
 		for _, socket := range n.senders { // until one is of the right family, and has a route
-			if _, err := socket.WriteToUDPAddrPort(b, addr); err == nil {
+			if _, err := socket.WriteToUDPAddrPort(n.opts.Guard().Seal(b), addr); err == nil {
 				break
 			}
 		}

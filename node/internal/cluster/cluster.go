@@ -156,6 +156,9 @@ func (c *Cluster) WaitReplicas(ctx context.Context, seq uint64, want int) (int, 
 	return c.host.WaitReplicas(ctx, seq, want)
 }
 
+// Secure sets what the node demands of its peers from now on.
+func (c *Cluster) Secure(s gossip.Security) error { return c.gossip.Secure(s) }
+
 // SetTimeout changes how long a silent master keeps its place.
 func (c *Cluster) SetTimeout(d time.Duration) {
 	if c.timeout.Swap(int64(d)) != int64(d) {

@@ -86,7 +86,11 @@ func writeInfos(out *protocol.Writer, commands []*command) {
 		writeWords(out, spec.Categories())
 		writeTips(out, spec.Name)
 		writeKeySpecs(out, spec)
-		writeInfos(out, sorted(cmd.subs))
+		if cmd.subs == nil {
+			out.Set(0)
+		} else {
+			writeInfos(out, sorted(cmd.subs))
+		}
 	}
 }
 

@@ -79,6 +79,9 @@ func (n *Node) start(cfg *config.Config) error {
 	if len(cfg.Ignored) > 0 {
 		n.logger.Warn("these directives have no effect in Shoal", "directives", cfg.Ignored)
 	}
+	if cfg.Unsaved {
+		n.logger.Warn("save has no effect: Shoal writes no RDB files, so this node keeps NO DATA ON DISK; set appendonly yes to keep it")
+	}
 	if err := n.serveProfiles(cfg.PprofPort); err != nil {
 		return err
 	}

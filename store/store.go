@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/glob"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -108,3 +109,6 @@ func (s *Store) Stats() Stats { return s.db.Stats(time.Now().UnixMilli()) }
 
 // ResetStats zeroes the counters that only rise.
 func (s *Store) ResetStats() { s.db.ResetStats() }
+
+// Match reports whether s fits a glob pattern, as in KEYS.
+func Match[S ~string | ~[]byte](pattern []byte, s S) bool { return glob.Match(pattern, s) }

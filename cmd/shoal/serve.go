@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,11 +34,23 @@ and a master first hands its shard over to a replica.`,
 			if err != nil {
 				return fmt.Errorf("%w\nSee shoal serve --help", err)
 			}
+			addSecrets(options.Directives)
 			return serve(cmd.Context(), options)
 		},
 	}
 	cmd.SetUsageTemplate("Usage:\n  shoal {{.Use}}\n\nExamples:\n{{.Example}}\n\nDirectives:\n" + node.Usage())
 	return cmd
+}
+
+// addSecrets takes from the environment the secrets that no flag gives, since a
+// command line is there for all to see.
+func addSecrets(directives map[string]string) {
+	for _, name := range []string{"requirepass", "masterauth"} {
+		_, given := directives[name]
+		if secret := os.Getenv("SHOAL_" + strings.ToUpper(name)); secret != "" && !given && directives[name+"-file"] == "" {
+			directives[name] = secret
+		}
+	}
 }
 
 // serve runs a node until ctx ends or the node stops by itself.

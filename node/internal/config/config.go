@@ -3,11 +3,12 @@
 //
 // Invariants:
 //   - A Config never changes once it is returned; a change makes a new one.
-//   - A directive that bears on security or durability is obeyed or refused,
-//     never ignored.
+//   - A directive that bears on security or durability is obeyed, refused or
+//     warned of, never silently ignored.
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 )
@@ -20,23 +21,34 @@ const BusPortOffset = 10000
 type Config struct {
 	File    string   // absolute path of the file that was read, if any
 	Ignored []string // Redis directives that were given and mean nothing here
+	Unsaved bool     // save asked for RDB files and appendonly is off, so nothing is kept on disk
 
-	Port           int      // 0 asks for any free port
+	Port           int      // 0 asks for any free port, or for none beside TLS.Port
 	Bind           []string // never empty; a leading '-' marks an address that may be missing
 	BindSourceAddr string
 	ProtectedMode  bool
 	Dir            string // absolute
 
-	ClusterEnabled         bool // also set by Join
-	ClusterPort            int  // see BusPort
-	ClusterAnnounceIP      string
-	ClusterAnnouncePort    int
-	ClusterAnnounceBusPort int
-	ClusterNodeTimeout     time.Duration
-	Join                   []string // each "host" or "host:port"
-	ClusterMasters         int
-	ClusterReplicas        int
-	Zone                   string
+	RequirePass, RequirePassFile string // the first holds what the second names
+	MasterAuth, MasterAuthFile   string // likewise; see PeerSecret
+	ACLFile                      string
+	Users                        []string // each a name and its rules
+	ACLLogMaxLen                 int
+	ACLPubSubDefault             string
+	TLS                          TLS
+
+	ClusterEnabled          bool // also set by Join
+	ClusterPort             int  // see BusPort
+	ClusterAnnounceIP       string
+	ClusterAnnounceHostname string
+	PreferredEndpoint       string // ip or hostname
+	ClusterAnnouncePort     int
+	ClusterAnnounceBusPort  int
+	ClusterNodeTimeout      time.Duration
+	Join                    []string // each "host" or "host:port"
+	ClusterMasters          int
+	ClusterReplicas         int
+	Zone                    string
 
 	AppendOnly  bool
 	AppendFsync string // always, everysec or no
@@ -49,11 +61,44 @@ type Config struct {
 	TCPKeepAlive           time.Duration
 	ProtoMaxBulkLen        int64
 	ClientQueryBufferLimit int64
+	OutputLimits           OutputLimits
 	TrackingTableMaxKeys   int
 
 	LogLevel  string
 	LogFile   string
 	PprofPort int
+	HTTPPort  int
+
+	SlowLogSlowerThan       time.Duration // negative for never
+	SlowLogMaxLen           int
+	LatencyMonitorThreshold time.Duration // 0 for never
+
+	encodings map[string]string // the values of the directives that only read back
+}
+
+// TLS is the tls-* directives.
+type TLS struct {
+	Port                          int
+	CertFile, KeyFile             string
+	ClientCertFile, ClientKeyFile string // what this node shows when it dials, if not the above
+	CACertFile, CACertDir         string
+	AuthClients                   string // yes, no or optional
+	Protocols                     string
+	Cluster, Replication          bool // Cluster is also set by Replication
+}
+
+// Used reports whether clients or peers speak TLS.
+func (t TLS) Used() bool { return t.Port != 0 || t.Cluster }
+
+// PeerSecret returns what peers must know, or "".
+func (c *Config) PeerSecret() string { return cmp.Or(c.MasterAuth, c.RequirePass) }
+
+// ClientPort returns the port to which the cluster sends clients.
+func (c *Config) ClientPort() int {
+	if c.TLS.Port != 0 && (c.TLS.Cluster || c.Port == 0) {
+		return c.TLS.Port
+	}
+	return c.Port
 }
 
 // BusPort returns the port on which the node listens for peers.
@@ -61,7 +106,7 @@ func (c *Config) BusPort() int {
 	if c.ClusterPort != 0 {
 		return c.ClusterPort
 	}
-	return c.Port + BusPortOffset
+	return c.ClientPort() + BusPortOffset
 }
 
 // Level returns the least level that LogLevel lets through.

@@ -45,6 +45,7 @@ func TestARedisFileLoadsHoweverItWasSaved(t *testing.T) {
 		want.Bind, want.Port, want.Timeout, want.LogLevel = []string{"127.0.0.1", "-::1"}, 7001, 30*time.Second, "warning"
 		want.MaxMemory, want.MaxMemoryPolicy, want.AppendOnly = 256<<20, "allkeys-lru", true
 		want.ClusterEnabled, want.ClusterNodeTimeout, want.Zone = true, 5*time.Second, "rack 4"
+		want.encodings = c.encodings
 		want.Ignored = []string{"daemonize", "tcp-backlog", "hash-max-listpack-entries", "cluster-config-file"}
 		assert.Equal(t, want, c, name)
 	}
@@ -52,21 +53,25 @@ func TestARedisFileLoadsHoweverItWasSaved(t *testing.T) {
 
 func TestABadLineIsNamed(t *testing.T) {
 	for line, want := range map[string]string{
-		"maxmemroy 1gb":                   `:2: unknown directive "maxmemroy"; did you mean "maxmemory"?`,
-		"maxmemory 1.5gb":                 `:2: maxmemory "1.5gb": argument must be a memory value`,
-		"maxmemory 1 gb":                  ":2: maxmemory takes one value, not 2",
-		"maxmemory 99999999999gb":         "argument must be between 0 and",
-		"port":                            ":2: port needs a value",
-		"port 70000":                      "between 0 and 65535",
-		"port 7000 # the first":           "a comment must have a line of its own",
-		`dir "/var/lib`:                   ":2: unbalanced quotes",
-		"appendonly true":                 "must be 'yes' or 'no'",
-		"save 900 1":                      "Shoal writes no RDB files",
-		"requirepass hunter2":             "requirepass is not supported",
-		"tls-port 6380":                   "Shoal has no TLS",
-		"join a:b":                        `"a:b" must be host or host:port`,
-		"port 60000\ncluster-enabled yes": "leaves no room for the peer port",
-		"p\x00o\x00r\x00t\x00":            "save it as UTF-8",
+		"maxmemroy 1gb":                           `:2: unknown directive "maxmemroy"; did you mean "maxmemory"?`,
+		"maxmemory 1.5gb":                         `:2: maxmemory "1.5gb": argument must be a memory value`,
+		"maxmemory 1 gb":                          ":2: maxmemory takes one value, not 2",
+		"maxmemory 99999999999gb":                 "argument must be between 0 and",
+		"port":                                    ":2: port needs a value",
+		"port 70000":                              "between 0 and 65535",
+		"port 7000 # the first":                   "a comment must have a line of its own",
+		`dir "/var/lib`:                           ":2: unbalanced quotes",
+		"appendonly true":                         "must be 'yes' or 'no'",
+		"requirepass hunter2 x":                   "requirepass takes one value",
+		"requirpass hunter2":                      `did you mean "requirepass"?`,
+		"tls-key-file-pass hunter2":               "tls-key-file-pass is not supported",
+		"requirepass hunter2\nrequirepass-file f": "both set",
+		"masterauth-file /dev/null":               "must hold one line of text",
+		"aclfile f\nuser a on >hunter2":           "not from both",
+		"client-output-buffer-limit normal 1mb":   "Wrong number of arguments",
+		"join a:b":                                `"a:b" must be host or host:port`,
+		"port 60000\ncluster-enabled yes":         "leaves no room for the peer port",
+		"p\x00o\x00r\x00t\x00":                    "save it as UTF-8",
 	} {
 		_, err := loadText(t, "# first\n"+line)
 		require.ErrorContains(t, err, want)
@@ -174,4 +179,49 @@ func FuzzFile(f *testing.F) {
 			assert.Regexp(t, `^f(:\d+:| is not UTF-8)`, err.Error())
 		}
 	})
+}
+
+func TestSaveWithoutAppendOnlyIsFlagged(t *testing.T) {
+	for text, want := range map[string]bool{"save 900 1": true, "save 900 1\nsave \"\"": false, "save 900 1\nappendonly yes": false} {
+		c, err := loadText(t, text)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.Unsaved, text)
+	}
+	assert.ErrorContains(t, NewLive(defaults()).Set(Setting{"save", "900 1"}), "Shoal writes no RDB files")
+}
+
+func TestEncodingsReadBackUnderBothNames(t *testing.T) {
+	live := NewLive(defaults())
+	before := live.Current()
+	require.NoError(t, live.Set(Setting{"list-max-ziplist-size", "-5"}))
+	assert.Equal(t, []Setting{{"list-max-listpack-size", "-5"}, {"list-max-ziplist-size", "-5"}}, live.Get("list-max-*"))
+	assert.Equal(t, defaults(), before)
+}
+
+func TestRewrite(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "secret", "from a file\r\n")
+	write(t, "more.conf", "timeout 1")
+	file := write(t, "redis.conf", "# Mine\nTIMEOUT 2\nmaxmemory 1gb\nrequirepass-file secret\nuser old on\ninclude more.conf\n")
+	c, err := Load(file, map[string]string{"port": "7000", "masterauth": "from the environment"})
+	require.NoError(t, err)
+	assert.Equal(t, "from a file", c.RequirePass)
+
+	live := NewLive(c)
+	require.NoError(t, live.Set(Setting{"timeout", "3"}))
+	for range 2 {
+		require.NoError(t, live.Rewrite([]string{`new on ~"a"`}))
+	}
+	content, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Equal(t, "# Mine\nmaxmemory 1gb\nrequirepass-file secret\ninclude more.conf\n\n"+
+		rewriteMark+"\nport 7000\ntimeout 3\n"+`user new on "~\x22a\x22"`+"\n", string(content))
+
+	const awkward = "a 'b' \"c\"\nport 1 \\ \xff #"
+	require.NoError(t, live.Set(Setting{"requirepass", awkward}))
+	require.NoError(t, live.Rewrite(nil))
+	c, err = Load(file, nil)
+	require.NoError(t, err)
+	assert.Equal(t, awkward, c.RequirePass)
+	assert.Equal(t, 7000, c.Port)
 }

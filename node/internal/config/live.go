@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -18,13 +19,15 @@ type Setting struct{ Name, Value string }
 type Live struct {
 	current atomic.Pointer[Config]
 
-	mu    sync.Mutex // orders changes
-	hooks []func(*Config)
+	mu      sync.Mutex // orders changes
+	hooks   []func(*Config)
+	checks  []func(*Config) error
+	changed map[*Directive]bool // by Set
 }
 
 // NewLive returns settings that begin as c.
 func NewLive(c *Config) *Live {
-	l := new(Live)
+	l := &Live{changed: map[*Directive]bool{}}
 	l.current.Store(c)
 	return l
 }
@@ -41,12 +44,25 @@ func (l *Live) OnChange(hook func(*Config)) {
 	hook(l.Current())
 }
 
+// Check has Set refuse the settings for which check returns an error.
+func (l *Live) Check(check func(*Config) error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.checks = append(l.checks, check)
+}
+
+// IsSecret reports whether a directive's value must be kept out of logs.
+func IsSecret(name string) bool {
+	d := lookup(strings.ToLower(name))
+	return d == nil || d.Secret // a mistyped name may have been meant for one
+}
+
 // Get returns the settings whose names match any of the glob patterns.
 func (l *Live) Get(patterns ...string) []Setting {
 	const maxEffort = 100 // steps for each byte of a name
 	c := l.Current()
 	var found []Setting
-	for _, d := range directives {
+	for _, d := range known {
 		if slices.ContainsFunc(patterns, func(pattern string) bool {
 			matched, _ := match.MatchLimit(d.Name, strings.ToLower(pattern), maxEffort)
 			return matched
@@ -80,6 +96,12 @@ func (l *Live) Set(changes ...Setting) error {
 			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", change.Name, err)
 		}
 	}
+	for _, check := range l.checks {
+		if err := check(&next); err != nil {
+			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", changes[0].Name, err)
+		}
+	}
+	maps.Copy(l.changed, seen)
 	l.current.Store(&next)
 	for _, hook := range l.hooks {
 		hook(&next)

@@ -59,9 +59,13 @@ func ParseArgs(args []string) (file string, directives map[string]string, err er
 				return "", nil, err
 			}
 		}
-		// Compose files and unit files pass "" through as two quote marks.
-		if directives[name] = strings.Join(words, " "); directives[name] == `""` {
+		switch text, earlier := strings.Join(words, " "), directives[name]; {
+		case text == `""`: // Compose files and unit files pass the quote marks through
 			directives[name] = ""
+		case earlier != "" && (name == "user" || name == "client-output-buffer-limit"):
+			directives[name] = earlier + "\n" + text
+		default:
+			directives[name] = text
 		}
 	}
 	return file, directives, nil
@@ -69,7 +73,7 @@ func ParseArgs(args []string) (file string, directives map[string]string, err er
 
 func defaults() *Config {
 	c := new(Config)
-	for _, d := range directives {
+	for _, d := range known {
 		if err := d.value.set(c, d.Default); err != nil {
 			panic(fmt.Sprintf("config: default of %s: %v", d.Name, err))
 		}
@@ -78,8 +82,8 @@ func defaults() *Config {
 }
 
 func lookup(name string) *Directive {
-	if i := slices.IndexFunc(directives, func(d Directive) bool { return d.Name == name }); i >= 0 {
-		return &directives[i]
+	if i := slices.IndexFunc(known, func(d Directive) bool { return d.Name == name }); i >= 0 {
+		return &known[i]
 	}
 	return nil
 }
@@ -97,11 +101,40 @@ func (d *Directive) checkCount(words []string) error {
 // finish derives and checks what depends on several directives.
 func (c *Config) finish() (err error) {
 	c.ClusterEnabled = c.ClusterEnabled || len(c.Join) > 0
+	c.TLS.Cluster = c.TLS.Cluster || c.TLS.Replication
+	c.Unsaved = c.Unsaved && !c.AppendOnly
+	if c.ACLFile != "" && len(c.Users) > 0 {
+		return errors.New("users come from aclfile or from user lines, not from both")
+	}
+	if err := errors.Join(
+		readSecret("requirepass", &c.RequirePass, c.RequirePassFile), readSecret("masterauth", &c.MasterAuth, c.MasterAuthFile),
+	); err != nil {
+		return err
+	}
 	if c.ClusterEnabled && c.BusPort() > math.MaxUint16 {
-		return fmt.Errorf("port %d leaves no room for the peer port %d above it: lower it, or set cluster-port", c.Port, BusPortOffset)
+		return fmt.Errorf("port %d leaves no room for the peer port %d above it: lower it, or set cluster-port", c.ClientPort(), BusPortOffset)
 	}
 	c.Dir, err = filepath.Abs(c.Dir)
 	return err
+}
+
+// readSecret fills in a secret from its file, if it has one.
+func readSecret(name string, secret *string, file string) error {
+	if file == "" {
+		return nil
+	}
+	if *secret != "" {
+		return fmt.Errorf("%s and %[1]s-file are both set: choose one", name)
+	}
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return fmt.Errorf("%s-file: %w", name, err)
+	}
+	*secret = strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	if *secret == "" || strings.ContainsAny(*secret, "\r\n\x00") {
+		return fmt.Errorf("%s-file: %s must hold one line of text", name, file)
+	}
+	return nil
 }
 
 // maxFiles bounds the files that includes may pull in, and so ends a cycle.
@@ -136,14 +169,18 @@ func (l *loader) read(name string, content []byte) error {
 	if bytes.IndexByte(content, 0) >= 0 {
 		return fmt.Errorf("%s is not UTF-8 text: save it as UTF-8", name)
 	}
-	text := strings.TrimPrefix(string(content), "\ufeff")
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range SplitLines(content) {
 		if err := l.readLine(strings.TrimSpace(line)); err != nil {
 			return fmt.Errorf("%s:%d: %w", name, i+1, err)
 		}
 	}
 	return nil
+}
+
+// SplitLines returns the lines of a text file, whatever ends them.
+func SplitLines(content []byte) []string {
+	text := strings.TrimPrefix(string(content), "\ufeff")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 }
 
 func (l *loader) readLine(line string) error {
@@ -167,6 +204,10 @@ func (l *loader) readLine(line string) error {
 func (l *loader) apply(name string, words []string) error {
 	name = strings.ToLower(name)
 	text := strings.Join(words, " ")
+	if name == "save" { // nearly every Redis file has it, so it earns a warning rather than a refusal
+		l.config.Unsaved = text != ""
+		return nil
+	}
 	if d := lookup(name); d != nil {
 		if err := d.checkCount(words); err != nil {
 			return err
@@ -174,20 +215,31 @@ func (l *loader) apply(name string, words []string) error {
 		if err := d.value.set(l.config, text); err != nil {
 			return fmt.Errorf("%s %q: %w", name, text, err)
 		}
+		if d.inert {
+			l.ignore(name)
+		}
 		return nil
 	}
 	switch r, refused := refusalOf(name); {
 	case name == "include":
 		return l.include(text)
+	case name == "user":
+		l.config.Users = append(l.config.Users, strings.Split(text, "\n")...)
 	case refused && !strings.EqualFold(text, r.harmless):
 		return fmt.Errorf("%s is not supported: %s", name, r.reason)
 	case refused:
 	case !slices.Contains(meaningless, name):
 		return fmt.Errorf("unknown directive %q%s", name, suggestion(name))
-	case !slices.Contains(l.config.Ignored, name):
-		l.config.Ignored = append(l.config.Ignored, name)
+	default:
+		l.ignore(name)
 	}
 	return nil
+}
+
+func (l *loader) ignore(name string) {
+	if !slices.Contains(l.config.Ignored, name) {
+		l.config.Ignored = append(l.config.Ignored, name)
+	}
 }
 
 func (l *loader) include(pattern string) error {
@@ -212,12 +264,12 @@ func suggestion(typo string) string {
 	if len(typo) > maxName {
 		return ""
 	}
-	names := []string{"include"}
-	for _, d := range directives {
+	names := []string{"include", "user"}
+	for _, d := range known {
 		names = append(names, d.Name)
 	}
 	for _, r := range refusals {
-		names = append(names, r.pattern)
+		names = append(names, r.name)
 	}
 	distance := func(name string) int { return levenshtein.ComputeDistance(typo, name) }
 	best := slices.MinFunc(append(names, meaningless...), func(a, b string) int { return distance(a) - distance(b) })

@@ -10,16 +10,21 @@ type Directive struct {
 	Name    string
 	Default string
 	Live    bool // CONFIG SET may change it
+	Secret  bool // its value must reach no log or error
 	Help    string
+	inert   bool // it has no effect
 	value   value
 }
 
 // Directives returns the table, in the order of the manual.
 func Directives() []Directive { return directives }
 
+// maxLogLen bounds the logs that a node keeps in memory.
+const maxLogLen = 1_000_000
+
 var directives = []Directive{
 	{
-		Name: "port", Default: "6379", Help: "Port for clients. 0 picks a free one.",
+		Name: "port", Default: "6379", Help: "Port for clients. 0 picks a free one, or with `tls-port` opens none.",
 		value: port(func(c *Config) *int { return &c.Port }),
 	},
 	{
@@ -33,6 +38,78 @@ var directives = []Directive{
 	{
 		Name: "protected-mode", Default: "yes", Live: true, Help: "Refuse clients that do not come from loopback.",
 		value: yesNo(func(c *Config) *bool { return &c.ProtectedMode }),
+	},
+	{
+		Name: "requirepass", Live: true, Secret: true, Help: "Password of the default user. Also read from `SHOAL_REQUIREPASS`.",
+		value: text(func(c *Config) *string { return &c.RequirePass }),
+	},
+	{
+		Name: "requirepass-file", Help: "File that holds `requirepass`.",
+		value: text(func(c *Config) *string { return &c.RequirePassFile }),
+	},
+	{
+		Name: "masterauth", Secret: true, Help: "Secret that peers must know; `requirepass` by default. Also read from `SHOAL_MASTERAUTH`.",
+		value: text(func(c *Config) *string { return &c.MasterAuth }),
+	},
+	{
+		Name: "masterauth-file", Help: "File that holds `masterauth`.",
+		value: text(func(c *Config) *string { return &c.MasterAuthFile }),
+	},
+	{
+		Name: "aclfile", Help: "File of users, for ACL LOAD and SAVE. Without it, `user NAME RULE...` lines define them.",
+		value: text(func(c *Config) *string { return &c.ACLFile }),
+	},
+	{
+		Name: "acl-pubsub-default", Default: "resetchannels", Live: true, Help: "The channels of a new user: `resetchannels` or `allchannels`.",
+		value: oneOf(func(c *Config) *string { return &c.ACLPubSubDefault }, "allchannels", "resetchannels"),
+	},
+	{
+		Name: "acllog-max-len", Default: "128", Live: true, Help: "Entries kept in ACL LOG.",
+		value: integer(0, maxLogLen, func(c *Config) *int { return &c.ACLLogMaxLen }),
+	},
+	{
+		Name: "tls-port", Default: "0", Help: "Port for clients that speak TLS. 0 means off.",
+		value: port(func(c *Config) *int { return &c.TLS.Port }),
+	},
+	{
+		Name: "tls-cert-file", Live: true, Help: "The node's certificate and its chain, in PEM.",
+		value: text(func(c *Config) *string { return &c.TLS.CertFile }),
+	},
+	{
+		Name: "tls-key-file", Live: true, Help: "Its private key.",
+		value: text(func(c *Config) *string { return &c.TLS.KeyFile }),
+	},
+	{
+		Name: "tls-client-cert-file", Live: true, Help: "Certificate shown when dialing peers, if not `tls-cert-file`.",
+		value: text(func(c *Config) *string { return &c.TLS.ClientCertFile }),
+	},
+	{
+		Name: "tls-client-key-file", Live: true, Help: "Its private key.",
+		value: text(func(c *Config) *string { return &c.TLS.ClientKeyFile }),
+	},
+	{
+		Name: "tls-ca-cert-file", Live: true, Help: "Authorities that vouch for clients and peers.",
+		value: text(func(c *Config) *string { return &c.TLS.CACertFile }),
+	},
+	{
+		Name: "tls-ca-cert-dir", Live: true, Help: "A directory of more such files.",
+		value: text(func(c *Config) *string { return &c.TLS.CACertDir }),
+	},
+	{
+		Name: "tls-auth-clients", Default: "yes", Live: true, Help: "Whether clients must show a certificate: `yes`, `no` or `optional`.",
+		value: oneOf(func(c *Config) *string { return &c.TLS.AuthClients }, "no", "yes", "optional"),
+	},
+	{
+		Name: "tls-protocols", Live: true, Help: "`TLSv1.2`, `TLSv1.3`, or by default both.",
+		value: tlsProtocols(func(c *Config) *string { return &c.TLS.Protocols }),
+	},
+	{
+		Name: "tls-cluster", Default: "no", Help: "Peers speak TLS, and clients are redirected to `tls-port`.",
+		value: yesNo(func(c *Config) *bool { return &c.TLS.Cluster }),
+	},
+	{
+		Name: "tls-replication", Default: "no", Help: "Implies `tls-cluster yes`.",
+		value: yesNo(func(c *Config) *bool { return &c.TLS.Replication }),
 	},
 	{
 		Name: "dir", Default: ".", Help: "Directory for the node's files. Each node needs its own.",
@@ -49,6 +126,14 @@ var directives = []Directive{
 	{
 		Name: "cluster-announce-ip", Help: "Address at which clients and peers reach this node.",
 		value: text(func(c *Config) *string { return &c.ClusterAnnounceIP }),
+	},
+	{
+		Name: "cluster-announce-hostname", Help: "Host name at which clients reach this node.",
+		value: hostname(func(c *Config) *string { return &c.ClusterAnnounceHostname }),
+	},
+	{
+		Name: "cluster-preferred-endpoint-type", Default: "ip", Help: "How redirects name a node: `ip` or `hostname`.",
+		value: oneOf(func(c *Config) *string { return &c.PreferredEndpoint }, "ip", "hostname"),
 	},
 	{
 		Name: "cluster-announce-port", Default: "0", Help: "Port at which clients reach this node, if not `port`.",
@@ -87,7 +172,7 @@ var directives = []Directive{
 		value: oneOf(func(c *Config) *string { return &c.AppendFsync }, "always", "everysec", "no"),
 	},
 	{
-		Name: "save", Live: true, Help: "Only `\"\"`: Shoal writes no RDB files.",
+		Name: "save", Live: true, Help: "Always reads `\"\"`: Shoal writes no RDB files, and warns if asked to.",
 		value: fixed("", `Shoal writes no RDB files; use save "", and appendonly yes to keep data on disk`),
 	},
 	{
@@ -97,8 +182,8 @@ var directives = []Directive{
 	{
 		Name: "maxmemory-policy", Default: "allkeys-lfu", Live: true, Help: "What to evict at `maxmemory`.",
 		value: oneOf(func(c *Config) *string { return &c.MaxMemoryPolicy },
-			"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl",
-			"allkeys-lru", "allkeys-lfu", "allkeys-random", "noeviction"),
+			"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl", "volatile-lrm",
+			"allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-lrm", "noeviction"),
 	},
 	{
 		Name: "maxclients", Default: "10000", Live: true, Help: "Most clients connected at once.",
@@ -121,6 +206,10 @@ var directives = []Directive{
 		value: size(1<<20, func(c *Config) *int64 { return &c.ClientQueryBufferLimit }),
 	},
 	{
+		Name: "client-output-buffer-limit", Default: "normal 0 0 0 slave 256mb 64mb 60 pubsub 32mb 8mb 60", Live: true, Help: "`CLASS HARD SOFT SECONDS`: a client is disconnected with more than HARD unread, or more than SOFT for so long. 0 means no limit.",
+		value: outputLimits(),
+	},
+	{
 		Name: "tracking-table-max-keys", Default: "1000000", Live: true, Help: "Most keys remembered for CLIENT TRACKING; others are invalidated early. 0 means no limit.",
 		value: integer(0, math.MaxInt32, func(c *Config) *int { return &c.TrackingTableMaxKeys }),
 	},
@@ -131,6 +220,22 @@ var directives = []Directive{
 	{
 		Name: "logfile", Help: "File to which the log is appended. The default is standard output.",
 		value: text(func(c *Config) *string { return &c.LogFile }),
+	},
+	{
+		Name: "slowlog-log-slower-than", Default: "10000", Live: true, Help: "Microseconds from which a command goes into SLOWLOG. -1 means never.",
+		value: duration(time.Microsecond, -1, func(c *Config) *time.Duration { return &c.SlowLogSlowerThan }),
+	},
+	{
+		Name: "slowlog-max-len", Default: "128", Live: true, Help: "Entries kept in SLOWLOG.",
+		value: integer(0, maxLogLen, func(c *Config) *int { return &c.SlowLogMaxLen }),
+	},
+	{
+		Name: "latency-monitor-threshold", Default: "0", Live: true, Help: "Milliseconds from which LATENCY records an event. 0 means never.",
+		value: duration(time.Millisecond, 0, func(c *Config) *time.Duration { return &c.LatencyMonitorThreshold }),
+	},
+	{
+		Name: "http-port", Default: "0", Help: "Port for metrics, health checks and the dashboard. 0 means off.",
+		value: port(func(c *Config) *int { return &c.HTTPPort }),
 	},
 	{
 		Name: "pprof-port", Default: "0", Help: "Serve Go's profiles at `http://127.0.0.1:PORT/debug/pprof/`. 0 means off.",

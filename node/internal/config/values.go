@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,18 +103,44 @@ func duration(unit time.Duration, least int, at func(*Config) *time.Duration) va
 var units = map[string]int64{"": 1, "b": 1, "k": 1e3, "kb": 1 << 10, "m": 1e6, "mb": 1 << 20, "g": 1e9, "gb": 1 << 30}
 
 func size(least int64, at func(*Config) *int64) value {
-	return field(at, func(s string) (int64, error) {
-		suffix := strings.TrimLeft(s, "0123456789")
-		unit, known := units[strings.ToLower(suffix)]
-		n, err := strconv.ParseInt(strings.TrimSuffix(s, suffix), 10, 64)
-		switch {
-		case !known || err != nil:
-			return 0, errors.New("argument must be a memory value")
-		case n > math.MaxInt64/unit || n*unit < least:
-			return 0, between(least, math.MaxInt64)
+	return field(at, func(s string) (int64, error) { return parseSize(s, least) }, func(n int64) string { return strconv.FormatInt(n, 10) })
+}
+
+func parseSize(s string, least int64) (int64, error) {
+	suffix := strings.TrimLeft(s, "0123456789")
+	unit, isUnit := units[strings.ToLower(suffix)]
+	n, err := strconv.ParseInt(strings.TrimSuffix(s, suffix), 10, 64)
+	switch {
+	case !isUnit || err != nil:
+		return 0, errors.New("argument must be a memory value")
+	case n > math.MaxInt64/unit || n*unit < least:
+		return 0, between(least, math.MaxInt64)
+	}
+	return n * unit, nil
+}
+
+var hostnames = regexp.MustCompile(`^[A-Za-z0-9.-]{0,255}$`)
+
+func hostname(at func(*Config) *string) value {
+	return field(at, func(s string) (string, error) {
+		if !hostnames.MatchString(s) {
+			return "", errors.New("argument must be a host name: letters, digits, hyphens and dots")
 		}
-		return n * unit, nil
-	}, func(n int64) string { return strconv.FormatInt(n, 10) })
+		return s, nil
+	}, same)
+}
+
+func tlsProtocols(at func(*Config) *string) value {
+	v := field(at, func(s string) (string, error) {
+		for name := range strings.FieldsSeq(strings.ToLower(s)) {
+			if name != "tlsv1.2" && name != "tlsv1.3" {
+				return "", errors.New("argument(s) must be TLSv1.2 or TLSv1.3")
+			}
+		}
+		return s, nil
+	}, same)
+	v.list = true
+	return v
 }
 
 func addresses(at func(*Config) *[]string) value {

@@ -29,6 +29,9 @@ type Options struct {
 	Directives map[string]string
 	// Logger takes the node's log, in place of loglevel and logfile.
 	Logger *slog.Logger
+	// OwnsProcess says that the program runs little but this node, which then
+	// steers the garbage collector, and by default fits its container's memory limit.
+	OwnsProcess bool
 }
 
 // Node is a running node. Its methods are safe for concurrent use.
@@ -55,15 +58,18 @@ func Start(opts Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.OwnsProcess {
+		limitToContainer(cfg)
+	}
 	n := &Node{logger: opts.Logger, stopping: make(chan error, 1), done: make(chan struct{})}
-	if err := n.start(cfg); err != nil {
+	if err := n.start(cfg, opts.OwnsProcess); err != nil {
 		return nil, errors.Join(err, n.release())
 	}
 	go n.run()
 	return n, nil
 }
 
-func (n *Node) start(cfg *config.Config) error {
+func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.lockDir(cfg); err != nil {
 		return err
 	}
@@ -100,6 +106,7 @@ func (n *Node) start(cfg *config.Config) error {
 		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster},
 		Logger: n.logger, Shutdown: func() { n.stop(nil) },
 	})
+	n.governMemory(ownsProcess)
 	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })
 	mover := migration.New(n.cluster, n.store, &n.gate, n.logger)
 	admin.Register(n.server, n.cluster, n.store, mover)

@@ -9,10 +9,12 @@
 package store
 
 import (
+	"context"
 	"time"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/glob"
+	"github.com/shoal-cache/shoal/store/internal/process"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -25,7 +27,7 @@ type Options struct {
 }
 
 // Store is a keyspace. It is safe for concurrent use. Only Stats, ResetStats, Len,
-// Configure and Subscribe may be called by whoever holds one of its locks, as an
+// Memory, Configure and Subscribe may be called by whoever holds one of its locks, as an
 // Observer does, or a Session between Begin and End.
 type Store struct{ db *core.DB }
 
@@ -100,6 +102,28 @@ func (s *Store) KeysInSlot(slot, limit int) []string { return s.db.KeysInSlot(sl
 // Digest returns 40 hex digits that are the same for Stores which hold the same at
 // now, in Unix milliseconds, and all zeros for an empty one.
 func (s *Store) Digest(now int64) string { return s.db.Digest(now) }
+
+// Memory says where the memory of the process is.
+type Memory = core.Memory
+
+// Memory measures the process.
+func (s *Store) Memory() Memory { return s.db.Memory() }
+
+// GovernRuntime steers Go's garbage collector until ctx ends, so that garbage stays
+// within MaxMemory and goes back to the system. It is for a process that runs
+// little but this Store.
+func (s *Store) GovernRuntime(ctx context.Context) {
+	governor, ticker := process.NewGovernor(), time.NewTicker(200*time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			governor.Step(s.db.Budget(), now)
+		}
+	}
+}
 
 // Stats are a Store's counters.
 type Stats = core.Stats

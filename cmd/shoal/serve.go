@@ -55,6 +55,7 @@ func addSecrets(directives map[string]string) {
 
 // serve runs a node until ctx ends or the node stops by itself.
 func serve(ctx context.Context, options node.Options) error {
+	options.OwnsProcess = true
 	n, err := node.Start(options)
 	if err != nil {
 		return err

@@ -54,6 +54,7 @@ type Config struct {
 	AppendFsync string // always, everysec or no
 
 	MaxMemory       int64
+	MaxMemoryGiven  bool // in the file or the directives
 	MaxMemoryPolicy string
 
 	MaxClients             int

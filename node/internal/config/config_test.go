@@ -44,6 +44,7 @@ func TestARedisFileLoadsHoweverItWasSaved(t *testing.T) {
 		want.File, want.Dir = c.File, c.Dir
 		want.Bind, want.Port, want.Timeout, want.LogLevel = []string{"127.0.0.1", "-::1"}, 7001, 30*time.Second, "warning"
 		want.MaxMemory, want.MaxMemoryPolicy, want.AppendOnly = 256<<20, "allkeys-lru", true
+		want.MaxMemoryGiven = true
 		want.ClusterEnabled, want.ClusterNodeTimeout, want.Zone = true, 5*time.Second, "rack 4"
 		want.encodings = c.encodings
 		want.Ignored = []string{"daemonize", "tcp-backlog", "hash-max-listpack-entries", "cluster-config-file"}

@@ -218,6 +218,7 @@ func (l *loader) apply(name string, words []string) error {
 		if d.inert {
 			l.ignore(name)
 		}
+		l.config.MaxMemoryGiven = l.config.MaxMemoryGiven || name == "maxmemory"
 		return nil
 	}
 	switch r, refused := refusalOf(name); {

@@ -176,7 +176,7 @@ var directives = []Directive{
 		value: fixed("", `Shoal writes no RDB files; use save "", and appendonly yes to keep data on disk`),
 	},
 	{
-		Name: "maxmemory", Default: "0", Live: true, Help: "Limit on the node's memory. 0 means none.",
+		Name: "maxmemory", Default: "0", Live: true, Help: "Limit on the node's memory. 0 means none. In a container with a memory limit, the default is a safe share of that.",
 		value: size(0, func(c *Config) *int64 { return &c.MaxMemory }),
 	},
 	{

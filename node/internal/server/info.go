@@ -58,7 +58,7 @@ func (s *Server) addInfoSections() {
 	rand.Read(runID[:])
 	s.AddInfo("Server", func(i *Info) { s.infoServer(i, hex.EncodeToString(runID[:])) })
 	s.AddInfo("Clients", s.infoClients)
-	s.AddInfo("Memory", s.infoMemory)
+	s.info = append(s.info, infoSection{title: "Memory"})
 	s.AddInfo("Persistence", func(i *Info) {
 		// Clients wait while this is 1, though a node that is loading still redirects.
 		i.Bool("loading", false)
@@ -144,13 +144,6 @@ func count(conns []*Conn, match func(*Conn) bool) (n int64) {
 		}
 	}
 	return n
-}
-
-func (s *Server) infoMemory(i *Info) {
-	cfg := s.opts.Config.Current()
-	i.Int("used_memory", s.opts.Store.Stats().UsedMemory)
-	i.Int("maxmemory", cfg.MaxMemory)
-	i.Text("maxmemory_policy", cfg.MaxMemoryPolicy)
 }
 
 func (s *Server) infoStats(i *Info) {

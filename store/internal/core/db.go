@@ -67,6 +67,7 @@ type DB struct {
 	limit     atomic.Pointer[limit]
 	ghosts    atomic.Pointer[usage.Ghosts]
 	tick      atomic.Uint32
+	purging   atomic.Bool
 
 	_           [64]byte // what follows changes often
 	untilTick   atomic.Int64

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
@@ -13,12 +14,16 @@ import (
 // Eviction moves a hand over all keys, in the order of their hashes. It ranks the
 // next sampleSize of them by the policy and queues the lowest victimsPerSample.
 // A victim that was used since it was ranked is spared. A write evicts before it
-// runs, until memory is under the limit or it has evicted maxEvictions keys;
-// after a sudden drop in the limit, Maintain does the rest.
+// runs, until memory is under the limit. After a drop in the limit it only keeps
+// memory from growing, and Maintain evicts the excess, shrinkStep keys at a time.
 const (
 	sampleSize       = 512
 	victimsPerSample = 32
-	maxEvictions     = 1024
+	shrinkStep       = 512
+
+	// Ghosts take at most one part in ghostShare of the memory.
+	ghostsPerKey = 2
+	ghostShare   = 32
 )
 
 type limit struct {
@@ -37,6 +42,8 @@ type candidate struct {
 }
 
 type evictor struct {
+	excess atomic.Int64 // how far writes may leave memory over the limit
+
 	mu      sync.Mutex // taken before any slot's lock
 	tx      *Tx
 	hand    hand
@@ -49,13 +56,20 @@ type evictor struct {
 // SetLimit changes maxmemory, where 0 is none, and the policy.
 func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
 	db.limit.Store(&limit{maxMemory: maxMemory, data: maxMemory - reserve(maxMemory), slack: max(maxMemory/64, 1<<20), policy: policy})
+	db.forgive()
 }
 
-// reserve is the part of maxmemory that is left to the rest of the process.
-func reserve(maxMemory int64) int64 { return maxMemory / 16 }
+// reserve is the part of maxmemory that is left to holes and to the rest of the process.
+func reserve(maxMemory int64) int64 { return min(maxMemory/16, 16<<20+maxMemory/64) + 1<<10 }
 
-// used returns the memory that counts toward the limit.
-func (db *DB) used() int64 { return db.memory.Load().Used() + db.objectBytes.Load() }
+// forgive lets writes leave to Maintain all that is over the limit now.
+func (db *DB) forgive() { db.evictor.excess.Store(max(db.used()-db.limit.Load().data, 0)) }
+
+// Fits reports whether n bytes could be stored if every other key were evicted.
+func (tx *Tx) Fits(n int) bool {
+	l := tx.db.limit.Load()
+	return l.maxMemory == 0 || int64(n) <= l.data || tx.replaying
+}
 
 // age advances the clock by which counts fade, for n bytes added to the keyspace.
 func (db *DB) age(n int) {
@@ -69,13 +83,21 @@ func (db *DB) age(n int) {
 }
 
 // makeRoom evicts for a write that is about to run, and reports whether it may.
-func (db *DB) makeRoom(env Env) bool {
+func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	l := db.limit.Load()
 	if l.maxMemory == 0 || env.Replica {
 		return true
 	}
-	room := db.used() <= l.data || db.evict(l, env)
-	if mem := db.memory.Load(); mem.Waste() > l.slack && mem.Waste()+db.used() > l.data+l.slack {
+	size := 0
+	for _, arg := range args {
+		size += len(arg)
+	}
+	if int64(size) > l.data {
+		return false
+	}
+	room := db.used() <= l.data || db.evict(l, env, 1)
+	// A step moves far more than most writes add, and large writes take several.
+	for mem, steps := db.memory.Load(), 1+size>>15; steps > 0 && mem.Waste() > l.slack && mem.Waste()+db.used() > l.data+l.slack; steps-- {
 		mem.Compact(owners{db, mem})
 	}
 	return room
@@ -84,15 +106,19 @@ func (db *DB) makeRoom(env Env) bool {
 // shrink evicts in the background, and reports whether there is more to evict.
 func (db *DB) shrink(env Env) bool {
 	l := db.limit.Load()
-	if l.maxMemory == 0 {
+	if l.maxMemory == 0 || !l.policy.LFU() || db.Len() == 0 {
 		db.ghosts.Store(nil)
-		return false
 	}
-	return db.used() > l.data && db.evict(l, env) && db.used() > l.data
+	more := l.maxMemory != 0 && db.used() > l.data && db.evict(l, env, shrinkStep) && db.used() > l.data
+	if !more {
+		db.evictor.excess.Store(0)
+	}
+	return more
 }
 
-// evict returns false if memory is over the limit and no key can be evicted.
-func (db *DB) evict(l *limit, env Env) bool {
+// evict removes keys while memory is over the limit: up to n, and as many more as
+// bring it within the excess. It returns false if it runs out of keys to remove.
+func (db *DB) evict(l *limit, env Env, n int) bool {
 	if l.policy == usage.NoEviction {
 		return false
 	}
@@ -102,19 +128,23 @@ func (db *DB) evict(l *limit, env Env) bool {
 	if v.policy != l.policy {
 		v.policy, v.victims = l.policy, nil
 	}
-	for n := 0; n < maxEvictions && db.used() > l.data; n++ {
-		if len(v.victims) == 0 && !v.sample(env) {
+	for ; ; n-- {
+		over, excess := db.used()-l.data, v.excess.Load()
+		if over <= 0 || n <= 0 && over <= excess {
+			v.excess.CompareAndSwap(excess, max(over, 0))
+			return true
+		}
+		if len(v.victims) == 0 && !v.sample(l, env) {
 			return false
 		}
 		last := len(v.victims) - 1
 		v.remove(v.victims[last], env)
 		v.victims = v.victims[:last]
 	}
-	return true
 }
 
 // sample refills the victims, and reports whether there are any.
-func (v *evictor) sample(env Env) bool {
+func (v *evictor) sample(l *limit, env Env) bool {
 	db := v.tx.db
 	volatile := v.policy.Volatile()
 	population := 0
@@ -137,10 +167,11 @@ func (v *evictor) sample(env Env) bool {
 	slices.SortFunc(v.victims, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
 	v.victims = v.victims[:(len(v.victims)*victimsPerSample+sampleSize-1)/sampleSize]
 	slices.Reverse(v.victims)
-	if ghosts := db.ghosts.Load(); !v.policy.LFU() {
+	ghosts, wanted := db.ghosts.Load(), min(ghostsPerKey*population, int(l.data/ghostShare/usage.GhostBytes))
+	if !v.policy.LFU() || wanted <= 0 {
 		db.ghosts.Store(nil)
-	} else if ghosts == nil || ghosts.Len() < population || ghosts.Len() > 4*population+64 {
-		db.ghosts.Store(usage.NewGhosts(2 * population))
+	} else if ghosts == nil || ghosts.Len() < wanted/2 || ghosts.Len() > 2*wanted+64 {
+		db.ghosts.Store(usage.NewGhosts(wanted))
 	}
 	return len(v.victims) > 0
 }

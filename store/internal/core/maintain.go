@@ -35,8 +35,10 @@ type sweeper struct {
 // whether more is urgent. On a replica it only tidies.
 func (db *DB) Maintain(env Env) (more bool) {
 	db.sweeper.now.Store(env.Now)
-	db.peak.Store(max(db.peak.Load(), db.used()))
-	if !env.Replica {
+	db.notePeak()
+	if env.Replica {
+		db.forgive() // its master may have a higher limit
+	} else {
 		more = db.sweep(env)
 		more = db.shrink(env) || more
 	}
@@ -128,8 +130,9 @@ func (o owners) Moved(owner uint16, from, to arena.Ref) {
 func (db *DB) tidy() (more bool) {
 	const tolerated = 256 << 10
 	mem := db.memory.Load()
-	if mem.Waste() > tolerated+mem.Used()/128 {
-		return mem.Compact(owners{db, mem})
+	if (db.purging.Load() || mem.Waste() > tolerated+mem.Used()/128) && mem.Compact(owners{db, mem}) {
+		return true
 	}
+	db.purging.Store(false)
 	return mem.Promote()
 }

@@ -69,6 +69,7 @@ func (tx *Tx) AnnexChanged() {
 
 // Flush removes every key. The command must have the AllKeys flag.
 func (tx *Tx) Flush() {
+	tx.db.notePeak()
 	tx.db.clear()
 	tx.db.flushes.Add(1)
 	tx.memory, tx.wrote = tx.db.memory.Load(), true

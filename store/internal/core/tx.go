@@ -198,7 +198,7 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 	if slot < 0 || cmd.Flags&(AnyKeys|AllKeys) != 0 {
 		locks = tx.locksFor(cmd, args, env)
 	}
-	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env)
+	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env, args)
 	tx.begin(locks, env)
 	tx.full, tx.home = full, max(slot, NoSlot)
 	tx.answer(cmd, args, slot, out)
@@ -231,7 +231,7 @@ func (tx *Tx) IncludeSlot(slot int) { tx.wanted |= lockOf(slot) }
 // Begin starts a unit of several commands. It returns false if memory is over the
 // limit, in which case DenyOOM commands fail unless the unit has written already.
 func (tx *Tx) Begin(env Env) (room bool) {
-	room = tx.db.makeRoom(env)
+	room = tx.db.makeRoom(env, nil)
 	tx.begin(tx.wanted, env)
 	tx.wanted, tx.grouped, tx.full = 0, true, !room
 	return room

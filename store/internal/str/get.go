@@ -139,6 +139,9 @@ func setRange(tx *core.Tx, args [][]byte) error {
 		if offset > int64(maxLength-len(piece)) {
 			return errTooLong
 		}
+		if !tx.Fits(int(offset) + len(piece)) {
+			return core.ErrOOM
+		}
 		copy(it.Grow(int(offset) + len(piece))[offset:], piece)
 		it.Changed(core.StringEvent, "setrange")
 	}

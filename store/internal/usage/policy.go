@@ -28,9 +28,6 @@ var policyNames = []string{
 	"volatile-lfu", "volatile-lru", "volatile-lrm", "volatile-random", "volatile-ttl",
 }
 
-// PolicyNames returns every name that ParsePolicy takes, the default first.
-func PolicyNames() []string { return slices.Clone(policyNames) }
-
 // ParsePolicy reads a policy's name, in any letter case.
 func ParsePolicy(name string) (Policy, error) {
 	i := slices.Index(policyNames, strings.ToLower(name))

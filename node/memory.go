@@ -1,0 +1,70 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// limitToContainer gives maxmemory its default under a container's memory limit.
+func limitToContainer(cfg *config.Config) {
+	if limit, err := memlimit.FromCgroup(); err == nil && limit < math.MaxInt64 && !cfg.MaxMemoryGiven {
+		cfg.MaxMemory = safeShare(int64(limit))
+	}
+}
+
+// safeShare leaves room for a quarter above maxmemory, and for a full replication log.
+func safeShare(limit int64) int64 { return max(limit/4*3-64<<20, limit/4) }
+
+// governMemory has the store follow maxmemory and its policy, and report in INFO.
+func (n *Node) governMemory(ownsProcess bool) {
+	n.config.OnChange(func(cfg *config.Config) {
+		if err := n.store.Configure(store.Options{MaxMemory: cfg.MaxMemory, Policy: cfg.MaxMemoryPolicy}); err != nil {
+			n.logger.Error("maxmemory is not in force", "error", err)
+		}
+	})
+	n.server.AddInfo("Memory", n.infoMemory)
+	if ownsProcess {
+		ctx, stop := context.WithCancel(context.Background())
+		go n.store.GovernRuntime(ctx)
+		n.closers = append(n.closers, func() error { stop(); return nil })
+	}
+}
+
+func (n *Node) infoMemory(i *server.Info) {
+	m, cfg := n.store.Memory(), n.config.Current()
+	size := func(name string, bytes int64) {
+		i.Int(name, bytes)
+		i.Text(name+"_human", human(bytes))
+	}
+	size("used_memory", m.Used)
+	size("used_memory_rss", m.Resident)
+	size("used_memory_peak", m.Peak)
+	i.Int("used_memory_dataset", m.Dataset)
+	i.Int("used_memory_overhead", m.Index+m.Ghosts)
+	i.Int("used_memory_runtime", m.Runtime)
+	size("maxmemory", cfg.MaxMemory)
+	i.Text("maxmemory_policy", cfg.MaxMemoryPolicy)
+	i.Int("allocator_frag_bytes", m.Holes)
+	// Against all that is in use, or an empty node would look fragmented.
+	i.Text("mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(m.Resident)/float64(m.Used+m.Runtime)))
+	i.Int("mem_fragmentation_bytes", m.Resident-m.Used-m.Runtime)
+	i.Text("mem_allocator", "shoal")
+}
+
+// human writes a size as INFO does.
+func human(bytes int64) string {
+	const units = "KMGTP"
+	for i := len(units); i > 0; i-- {
+		if unit := int64(1) << (10 * i); bytes >= unit {
+			return fmt.Sprintf("%.2f%c", float64(bytes)/float64(unit), units[i-1])
+		}
+	}
+	return fmt.Sprintf("%dB", bytes)
+}

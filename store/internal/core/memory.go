@@ -1,0 +1,59 @@
+package core
+
+import (
+	"cmp"
+
+	"github.com/shoal-cache/shoal/store/internal/process"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+// Memory says where a process's memory is, in bytes.
+type Memory struct {
+	Used     int64 // what counts toward maxmemory: Dataset, Index and Ghosts
+	Peak     int64 // of Used
+	Dataset  int64 // keys and values, with their headers and rounding
+	Index    int64
+	Ghosts   int64 // the counts of evicted keys
+	Objects  int64 // the part of Dataset that is on the Go heap
+	Holes    int64 // freed, and not yet given back
+	Runtime  int64 // held by Go apart from Objects and Ghosts: buffers, logs, stacks and garbage
+	Resident int64
+}
+
+// used returns the memory that counts toward the limit.
+func (db *DB) used() int64 {
+	return db.memory.Load().Used() + db.objectBytes.Load() + db.ghostBytes()
+}
+
+func (db *DB) ghostBytes() int64 {
+	if ghosts := db.ghosts.Load(); ghosts != nil {
+		return int64(ghosts.Len() * usage.GhostBytes)
+	}
+	return 0
+}
+
+func (db *DB) notePeak() int64 {
+	peak := max(db.peak.Load(), db.used())
+	db.peak.Store(peak)
+	return peak
+}
+
+// Memory measures the process. It takes no lock.
+func (db *DB) Memory() Memory {
+	mem := db.memory.Load()
+	offHeap, held := mem.Used(), process.ReadHeap().Held
+	m := Memory{Index: mem.IndexBytes(), Ghosts: db.ghostBytes(), Objects: db.objectBytes.Load(), Holes: mem.Waste()}
+	m.Used, m.Dataset = offHeap+m.Objects+m.Ghosts, offHeap+m.Objects-m.Index
+	m.Peak, m.Runtime = max(db.notePeak(), m.Used), max(held-m.Objects-m.Ghosts, 0)
+	m.Resident = cmp.Or(process.Resident(), offHeap+m.Holes+held)
+	return m
+}
+
+// Budget returns what a process.Governor needs.
+func (db *DB) Budget() process.Budget {
+	mem := db.memory.Load()
+	return process.Budget{MaxMemory: db.limit.Load().maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: db.objectBytes.Load()}
+}
+
+// Purge has Maintain give back every hole, however small.
+func (db *DB) Purge() { db.purging.Store(true) }

@@ -1,0 +1,99 @@
+// Package process measures the memory of the whole process, and keeps the Go
+// heap's garbage within a budget.
+package process
+
+import (
+	"math"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// Heap describes the memory of the Go runtime, in bytes.
+type Heap struct {
+	Held      int64 // all that it has not given back to the system
+	Live      int64 // reachable at the last collection
+	Own       int64 // part of Held that is not the heap: stacks and bookkeeping
+	Allocated int64 // since the start
+}
+
+// ReadHeap does not stop the world.
+func ReadHeap() Heap {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"},
+	}
+	metrics.Read(samples)
+	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	held := at(0) - at(1)
+	return Heap{Held: held, Own: held - at(2) - at(3), Live: at(4), Allocated: at(5)}
+}
+
+// Budget is what the store tells a Governor.
+type Budget struct {
+	MaxMemory int64 // 0 is none
+	OffHeap   int64 // resident outside the Go heap
+	Objects   int64 // the values on it
+}
+
+const (
+	// minHeadroom is the least garbage allowed, or collections would never end.
+	minHeadroom = 16 << 20
+	// An idle process allocates under quietBytes in a period, and then gives back
+	// what it holds unused if that is over worthReleasing.
+	period         = time.Second
+	quietBytes     = 1 << 20
+	worthReleasing = 4 << 20
+)
+
+// heapLimit lets garbage take the process to a tenth above maxmemory.
+func heapLimit(b Budget, h Heap) int64 {
+	if b.MaxMemory == 0 || b.MaxMemory > math.MaxInt64/2 {
+		return math.MaxInt64
+	}
+	live := max(h.Live, b.Objects)
+	return max(b.MaxMemory+b.MaxMemory/10-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
+}
+
+// Governor steers the garbage collector of a process that is all the store's.
+type Governor struct {
+	ceiling int64 // GOMEMLIMIT
+	limit   int64
+
+	checked   time.Time
+	allocated int64 // then
+	// What was held after the last release, and the most in objects since.
+	settled, objects int64
+}
+
+// NewGovernor returns a Governor that stays under the runtime's present limit.
+func NewGovernor() *Governor {
+	ceiling := debug.SetMemoryLimit(-1)
+	return &Governor{ceiling: ceiling, limit: ceiling}
+}
+
+// Step is called several times a second, and may take as long as a collection.
+func (g *Governor) Step(b Budget, now time.Time) {
+	h := ReadHeap()
+	// Setting the limit stops the world for an instant, so small changes are let go.
+	if limit := min(heapLimit(b, h), g.ceiling); max(limit-g.limit, g.limit-limit) > limit/32 {
+		g.limit = limit
+		debug.SetMemoryLimit(limit)
+	}
+	if g.wantsRelease(b, h, now) {
+		debug.FreeOSMemory()
+		g.settled, g.objects = ReadHeap().Held, b.Objects
+	}
+}
+
+func (g *Governor) wantsRelease(b Budget, h Heap, now time.Time) bool {
+	g.objects = max(g.objects, b.Objects)
+	if now.Sub(g.checked) < period {
+		return false
+	}
+	quiet := h.Allocated-g.allocated < quietBytes
+	g.checked, g.allocated, g.settled = now, h.Allocated, min(g.settled, h.Held)
+	dropped, grown := g.objects-b.Objects, h.Held-g.settled
+	return dropped > worthReleasing+b.Objects/4 || quiet && grown > worthReleasing+b.Objects/4
+}

@@ -181,7 +181,10 @@ func (it *Item) reshape(kind table.Kind, head []byte, gap int, tail []byte, time
 		st.retime(before, times)
 	}
 	tx.db.slot(it.slot).bytes += int64(size - len(old))
-	tx.db.age(size - len(old))
+	if size > len(old) {
+		tx.db.age(size - len(old))
+		e.SetUsage(uint64(usage.Usage(e.Usage()).Grow(tx.clock())))
+	}
 	tx.version++
 	it.entry, it.version, it.dirty = e, tx.version, true
 }

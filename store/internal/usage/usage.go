@@ -24,7 +24,8 @@ const (
 	ticksPerLevel = 16 // so a count halves in two turnovers
 	// windowTicks is how long after its last use a key is spared.
 	windowTicks = 2
-	secondsMask = 1<<24 - 1
+	secondsMask = 1<<23 - 1
+	grown       = 1 << 47
 	// redisFirst is what OBJECT FREQ says of a new key.
 	redisFirst = 5
 )
@@ -35,7 +36,8 @@ type Clock struct {
 	Seconds uint32
 }
 
-// Usage is a key's level (8 bits), and the tick (16) and second (24) of its last use.
+// Usage is a key's level (8 bits), the tick (16) and second (23) of its last use,
+// and whether it was added or grew in that tick.
 type Usage uint64
 
 func at(c Clock, level int) Usage {
@@ -62,8 +64,15 @@ func (u Usage) level(c Clock) int {
 // Touch counts one access. random is any 16 random bits.
 func (u Usage) Touch(c Clock, random uint16) Usage {
 	level := max(u.level(c), 0)
-	return at(c, level+int((rise[level]+uint32(random))>>16))
+	touched := at(c, level+int((rise[level]+uint32(random))>>16))
+	if u.tick() == c.Tick {
+		touched |= u & grown
+	}
+	return touched
 }
+
+// Grow marks a key that was just added or enlarged, and is to be spared above all.
+func (u Usage) Grow(c Clock) Usage { return at(c, max(u.level(c), 0)) | grown }
 
 // rise[level] is what one more access adds to a level, in 65536ths.
 var rise = func() (rise [256]uint32) {
@@ -95,13 +104,15 @@ func (u Usage) Worth(c Clock, size int) int64 {
 	weight := int64(math.Float32bits(float32(size))) * perDoubling * ticksPerLevel >> 23
 	worth := int64(uint8(u))*ticksPerLevel - age - weight
 	if age < windowTicks {
-		worth += (windowTicks - age) << 32
+		worth += (windowTicks-age)<<32 + int64(u&grown)
 	}
 	return worth
 }
 
 // Recency ranks a key for LRU. The lowest goes first.
-func (u Usage) Recency(c Clock) int64 { return -(u.Idle(c)<<16 | int64(c.Tick-u.tick())) }
+func (u Usage) Recency(c Clock) int64 {
+	return int64(u/grown) - (u.Idle(c)<<17 | int64(c.Tick-u.tick())<<1)
+}
 
 // Count is Touch for an access that must not make the key recent.
 func (u Usage) Count(c Clock, random uint16) Usage {

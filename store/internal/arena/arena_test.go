@@ -1,0 +1,72 @@
+package arena
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestClassesFitTheirBlocks(t *testing.T) {
+	for n := range maxSmall + 1 {
+		if size := Footprint(n); size < n+Prefix || size%8 != 0 || size > minBlock+Prefix+n+n/16 {
+			t.Fatalf("%d bytes get a block of %d", n, size)
+		}
+	}
+}
+
+// model gives each owner at most one block, and knows what that must hold.
+type model struct {
+	refs     [2000]Ref
+	contents [2000][]byte
+}
+
+func (*model) Lock(uint16) bool { return true }
+func (*model) Unlock(uint16)    {}
+
+func (m *model) Moved(owner uint16, from, to Ref) {
+	if m.refs[owner] == from {
+		m.refs[owner] = to
+	}
+}
+
+func TestBlocksKeepTheirBytesThroughCompaction(t *testing.T) {
+	source := rand.NewChaCha8([32]byte{1})
+	random, a, m := rand.New(source), new(Arena), new(model)
+	defer a.Discard()
+	for step := range 30_000 {
+		owner, n := random.IntN(len(m.refs)), random.IntN(1<<random.IntN(6+step/5000%2*8))
+		if step%3000 == 0 {
+			n += maxSmall - 8
+		}
+		var block []byte
+		if ref := m.refs[owner]; ref != 0 {
+			require.True(t, bytes.Equal(m.contents[owner], a.Bytes(ref)), "step %d", step)
+			if block = a.Resize(ref, n); block == nil {
+				a.Free(ref)
+			}
+		}
+		if block == nil {
+			m.refs[owner], block = a.Alloc(n, uint16(owner))
+		}
+		_, _ = source.Read(block)
+		if m.contents[owner] = bytes.Clone(block); step%50 == 0 {
+			a.Compact(m)
+		}
+	}
+	used := 0
+	for owner, ref := range m.refs {
+		assert.True(t, bytes.Equal(m.contents[owner], a.Bytes(ref)))
+		used += Footprint(len(m.contents[owner]))
+	}
+	assert.EqualValues(t, used, a.Used())
+	for _, ref := range m.refs {
+		a.Free(ref)
+	}
+	for a.Compact(m) {
+		continue
+	}
+	assert.Equal(t, [2]int64{}, [2]int64{a.Used(), a.Waste()})
+}

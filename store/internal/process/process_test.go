@@ -1,0 +1,33 @@
+package process
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+const mib = 1 << 20
+
+func TestHeapLimit(t *testing.T) {
+	assert.EqualValues(t, int64(math.MaxInt64), heapLimit(Budget{OffHeap: 900 * mib}, Heap{}))
+	budget := Budget{MaxMemory: 1000 * mib, OffHeap: 900 * mib}
+	assert.EqualValues(t, 200*mib, heapLimit(budget, Heap{Live: 50 * mib}))
+	assert.EqualValues(t, 860*mib, heapLimit(budget, Heap{Live: 800 * mib, Own: 10 * mib}), "live buffers leave room for garbage")
+}
+
+func TestReleaseFollowsDeletesAndQuiet(t *testing.T) {
+	var g Governor
+	now := time.Now()
+	step := func(objects, held, allocated int64) bool {
+		now = now.Add(period)
+		return g.wantsRelease(Budget{Objects: objects * mib}, Heap{Held: held * mib, Allocated: allocated * mib}, now)
+	}
+	assert.False(t, step(100, 200, 500), "busy")
+	assert.True(t, step(10, 200, 600), "busy, but most values are gone")
+	g.settled, g.objects = 20*mib, 10*mib
+	assert.False(t, step(10, 21, 600), "quiet, with little to give back")
+	assert.False(t, step(10, 90, 700), "busy")
+	assert.True(t, step(10, 90, 700), "quiet")
+}

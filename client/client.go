@@ -15,6 +15,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,7 +52,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, born: time.Now()}
+	c := &Client{options: options, born: time.Now(), parties: parties{open: map[partyKey]*party{}}}
 	if !options.DisableLocalCopies {
 		c.near = near.New(options.LocalCopyBytes, options.LocalCopyTTL)
 	}
@@ -96,7 +97,7 @@ func (c *Client) wrote(ctx context.Context, err error, keys ...string) error {
 			c.near.Drop(key)
 		}
 	}
-	if len(c.options.Copies) > 0 {
+	if unchanged := len(keys) == 1 && errors.Is(err, ErrUnavailable); len(c.options.Copies) > 0 && !unchanged {
 		return c.updateCopies(ctx, err, keys)
 	}
 	return err

@@ -40,10 +40,11 @@ func (c *Client) CopyKeys(key string) []string {
 }
 
 // pickCopy returns the name to read in place of key. The original takes its
-// turn unless a copy is on its shard.
+// turn unless a copy is on its shard. It also answers after this client's own
+// write, since a slower writer may put an older value in a copy for a moment.
 func (c *Client) pickCopy(key string) string {
 	n := c.options.Copies[key]
-	if n == 0 {
+	if n == 0 || c.wroteLately(slots.Of(key)) {
 		return key
 	}
 	places, beside := spread.Choose(key, n, c.router.Master)
@@ -136,8 +137,5 @@ func (c *Client) writeCopies(ctx context.Context, key string, item near.Item) er
 		}
 	}
 	c.router.Batch(ctx, reqs)
-	for _, place := range places {
-		c.lastWrite[spread.Slot(place)].Store(int64(c.clock()))
-	}
 	return batchFailure(reqs)
 }

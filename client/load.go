@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/client/internal/near"
-	"github.com/shoal-cache/shoal/slots"
 )
 
 // notFoundMarker is stored in place of a value that does not exist. Clients of
@@ -27,10 +25,7 @@ const (
 	maxRefreshes = 256
 )
 
-var (
-	errLoaderPanicked = errors.New("shoal: the loader panicked")
-	errStartAgain     = errors.New("the party's result is not for this caller")
-)
+var errLoaderPanicked = errors.New("shoal: the loader panicked")
 
 func isNotFoundMarker(value []byte) bool { return string(value) == notFoundMarker }
 
@@ -114,39 +109,28 @@ func (j job) miss(ctx context.Context) ([]byte, error) {
 }
 
 func (j job) wait(ctx context.Context) ([]byte, error) {
-	key := partyKey{key: j.key}
-	p, leader := j.client.parties.join(key, j.client.clock())
-	if !leader {
-		return j.follow(ctx, p)
-	}
-	return j.client.parties.lead(ctx, key, p, func() ([]byte, error) {
+	var failure error // of the cache, which each member then meets by its own options
+	value, err := j.client.together(ctx, partyKey{key: j.key}, func(seal func()) ([]byte, error) {
 		l, err := j.client.awaitLease(ctx, j.key)
 		// Whoever joined by now asked before the load began, and may have its
 		// result even if a write keeps that from being stored.
-		j.client.parties.seal(key, p)
+		seal()
 		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil, err
 		case err != nil:
-			return j.withoutCache(ctx, err)
+			failure = err
+			return nil, errStartAgain
 		case l.found:
 			return unmark(l.value)
 		default:
 			return j.fill(ctx, l)
 		}
 	})
-}
-
-func (j job) follow(ctx context.Context, p *party) ([]byte, error) {
-	// The party may hold a value from before this client's own write.
-	late := time.Duration(j.client.lastWrite[slots.Of(j.key)].Load()) >= p.formed
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if failure != nil {
+		return j.withoutCache(ctx, failure)
 	}
-	if late || p.err != nil && !errors.Is(p.err, ErrNotFound) {
-		return nil, errStartAgain
-	}
-	return bytes.Clone(p.value), p.err
+	return value, err
 }
 
 // withoutCache decides what follows when the cache failed with cause.
@@ -155,13 +139,9 @@ func (j job) withoutCache(ctx context.Context, cause error) ([]byte, error) {
 	if j.downAfter == 0 || !down || ctx.Err() != nil {
 		return nil, cause
 	}
-	key := partyKey{key: j.key, down: true}
 	for {
-		p, leader := j.client.parties.join(key, j.client.clock())
-		if leader {
-			return j.client.parties.lead(ctx, key, p, func() ([]byte, error) { return j.load(ctx) })
-		}
-		if value, err := j.follow(ctx, p); !errors.Is(err, errStartAgain) {
+		value, err := j.client.together(ctx, partyKey{key: j.key, down: true}, func(func()) ([]byte, error) { return j.load(ctx) })
+		if !errors.Is(err, errStartAgain) {
 			return value, err
 		}
 	}

@@ -11,8 +11,9 @@ import (
 	"github.com/shoal-cache/shoal/slots"
 )
 
-// replicaLag is how long after a write its slot is read from the master.
-const replicaLag = 2 * time.Second
+// maxLag is how long after a write its slot is read from the master, and from no
+// replica or copy.
+const maxLag = 2 * time.Second
 
 // Get returns the value of key, or [ErrMiss].
 func (c *Client) Get(ctx context.Context, key string) (value []byte, err error) {
@@ -174,11 +175,12 @@ func (c *Client) readRequest(command, key string) route.Request {
 }
 
 func (c *Client) replicaMayAnswer(slot int) bool {
-	if !c.options.ReadFromReplicas {
-		return false
-	}
+	return c.options.ReadFromReplicas && !c.wroteLately(slot)
+}
+
+func (c *Client) wroteLately(slot int) bool {
 	last := time.Duration(c.lastWrite[slot].Load())
-	return last == 0 || c.clock()-last > replicaLag
+	return last != 0 && c.clock()-last <= maxLag
 }
 
 func holdsValue(item near.Item) bool { return item.Found && !isNotFoundMarker(item.Value) }

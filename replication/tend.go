@@ -60,9 +60,8 @@ func (s *seat) loop(ctx context.Context) {
 	for ctx.Err() == nil {
 		timeout := s.host.electionTimeout()
 		wait, stopped := s.check(timeout)
-		if wait > 0 {
-			since = time.Now().Add(wait)
-		} else {
+		well := wait > 0
+		if !well {
 			s.seek(ctx, time.Since(since) < patience*timeout)
 			wait = min(timeout/25+time.Since(since)/10, timeout)
 			wait += rand.N(wait) // so that two founders do not keep spoiling each other's round
@@ -70,11 +69,11 @@ func (s *seat) loop(ctx context.Context) {
 		select {
 		case <-time.After(wait):
 		case <-s.woken:
-			if time.Now().Before(since) {
-				since = time.Now()
-			}
 		case <-stopped:
 		case <-ctx.Done():
+		}
+		if well {
+			since = time.Now()
 		}
 	}
 }

@@ -113,13 +113,13 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 }
 
 func TestFailoverForceNeedsNoWordFromTheMaster(t *testing.T) {
-	// With so long a timeout, only the command can have caused the failover.
-	c := harness.StartCluster(t, 3, 1, harness.With("cluster-node-timeout", "3000"))
+	c := harness.StartCluster(t, 3, 1)
 	sample.Write(t, c.Masters()...)
 	key := c.Tags()[0]
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
 	master.Pause()
 	assert.Equal(t, "OK", replica.Do("CLUSTER", "FAILOVER", "FORCE").Str)
+	assert.Equal(t, "master", replica.Info("role"), "by the time it answers")
 	waitWriteAt(t, replica, key, "v")
 	sample.Check(t, c.Masters()...)
 
@@ -137,7 +137,9 @@ func TestFailoverTakeoverNeedsNoMajority(t *testing.T) {
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
 	c.Net.Cut(replica, c.Nodes...)
 	master.Kill()
-	throughout(2*nodeTimeout, func() { require.Equal(t, "slave", replica.Info("role")) })
+	_, err := replica.Try("CLUSTER", "FAILOVER", "FORCE")
+	require.ErrorContains(t, err, "no majority")
+	require.Equal(t, "slave", replica.Info("role"))
 
 	assert.Equal(t, "OK", replica.Do("CLUSTER", "FAILOVER", "TAKEOVER").Str)
 	waitWriteAt(t, replica, key, "taken over")

@@ -30,10 +30,11 @@ func (c *Cluster) Failover(ctx context.Context, urgency Urgency) error {
 	if p.IsMaster() {
 		return errors.New("You should send CLUSTER FAILOVER to a replica") //nolint:staticcheck // Redis's text
 	}
-	if urgency == Force {
-		c.await(ctx, c.HoldLimit(), func(p *Picture) bool { return p.Status.Master != "" })
-	}
 	err := c.askToLead(ctx)
+	if errors.Is(err, errMasterDown) && urgency == Force {
+		c.await(ctx, c.HoldLimit(), func(p *Picture) bool { return p.Status.Master != "" })
+		err = c.askToLead(ctx) // another replica may have won
+	}
 	if err != nil && urgency == Takeover {
 		c.opts.Logger.Warn("taking over without the shard's consent; acknowledged writes may be lost", "because", err)
 		record := p.Topology.Shard(p.Status.Shard)
@@ -62,21 +63,23 @@ func (c *Cluster) askToLead(ctx context.Context) error {
 	const pause = 20 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, c.HoldLimit())
 	defer cancel()
-	for {
-		var err error
+	go func() { // a silent master never answers, and is replaced meanwhile
+		c.await(ctx, c.HoldLimit(), (*Picture).IsMaster)
+		cancel()
+	}()
+	for err := context.Canceled; ; c.await(ctx, pause, (*Picture).IsMaster) {
 		switch p := c.Picture(); {
 		case p.IsMaster():
 			return nil
 		case !p.Served(p.Status.Shard) || !p.troubled[p.Status.Shard].IsZero():
 			return errMasterDown
+		case ctx.Err() != nil:
+			return fmt.Errorf("the master did not hand over: %w", err)
 		default:
 			master, _ := p.Master(p.Status.Shard)
 			if err = c.host.AskHandOver(ctx, master.ID); err == nil {
 				return nil
 			}
-		}
-		if c.await(ctx, pause, (*Picture).IsMaster); ctx.Err() != nil {
-			return fmt.Errorf("the master did not hand over: %w", err)
 		}
 	}
 }

@@ -182,10 +182,8 @@ func TestFullDiskIsReportedAndLosesNothingAcknowledged(t *testing.T) {
 		}
 	}
 	require.NotEmpty(t, harness.Code(refusal), "the client is answered, not just dropped: %v", refusal)
-	harness.Wait(t, "the cause in the log", func() error {
-		return harness.Unless(strings.Contains(limited.Log(), "file too large"), "it is not there")
-	})
-	limited.End()
+	require.Equal(t, 1, limited.WaitExit())
+	require.Contains(t, limited.Log(), "file too large")
 
 	n := harness.NewNode(t, harness.Clustered(), durable)
 	n.Dir = limited.Dir
@@ -211,8 +209,8 @@ func TestMasterWithAFullDiskGivesWay(t *testing.T) {
 	})
 	counter.Finish()
 	assert.Equal(t, "master", replica.Info("role"))
+	assert.Equal(t, 1, master.WaitExit())
 	assert.Contains(t, master.Log(), "file too large")
-	master.End()
 }
 
 func TestTwoNodesCannotShareADirectory(t *testing.T) {

@@ -143,6 +143,12 @@ func Open(opts Options) (*Host, error) {
 	return h, nil
 }
 
+// fail has the node stop. Until it has, no seat may vote or found on what the failure left behind.
+func (h *Host) fail(err error) {
+	h.cancel()
+	h.opts.OnFailure(err)
+}
+
 func (h *Host) seat(shard string) *seat {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -1,6 +1,7 @@
 package replication_test
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -123,4 +124,22 @@ func TestTakeOverNeedsNobody(t *testing.T) {
 		replica.awaitReady()
 		master.awaitSum(11)
 	})
+}
+
+func TestMemberThatStopsItselfKeepsTheOnlyCopy(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, replication.SyncNever)
+	n := r.start("a", t.TempDir(), shard)
+	require.NoError(t, n.host.Create(shard, nil))
+	n.write(10)
+	n.crash()
+
+	var failed atomic.Bool
+	r.unreadable, r.onFailure = 10, func(error) { failed.Store(true) }
+	n = n.restart()
+	r.await("the node to give up", failed.Load)
+	n.crash()
+
+	r.unreadable = 0
+	n.restart().awaitSum(10)
 }

@@ -33,6 +33,7 @@ type counters struct {
 	mu            sync.Mutex
 	values, stamp [parts]uint64
 	unloaded      [parts]bool
+	unreadable    uint64 // a record that Apply refuses
 }
 
 func (*counters) Parts() int { return parts }
@@ -40,6 +41,9 @@ func (*counters) Parts() int { return parts }
 func (c *counters) Apply(seq uint64, record []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if seq == c.unreadable {
+		return errors.New("a record of a later version")
+	}
 	if part := record[0]; !c.unloaded[part] && c.stamp[part] < seq {
 		c.values[part]++
 		c.stamp[part] = seq
@@ -84,6 +88,9 @@ func (c *counters) sum() (n uint64) {
 type rig struct {
 	t          *testing.T
 	durability replication.Durability
+	// unreadable and onFailure concern the nodes that are started next.
+	unreadable uint64
+	onFailure  func(error)
 
 	mu    sync.Mutex
 	nodes map[string]*node
@@ -106,7 +113,10 @@ type node struct {
 }
 
 func newRig(t *testing.T, durability replication.Durability) *rig {
-	return &rig{t: t, durability: durability, nodes: map[string]*node{}, links: map[net.Conn][2]string{}, cut: map[string]bool{}}
+	return &rig{
+		t: t, durability: durability, onFailure: func(err error) { t.Error(err) },
+		nodes: map[string]*node{}, links: map[net.Conn][2]string{}, cut: map[string]bool{},
+	}
 }
 
 // trio returns a master, its replica and the host of their witness.
@@ -122,7 +132,7 @@ func (r *rig) trio() (master, replica, witness *node) {
 }
 
 func (r *rig) start(name, dir, shard string) *node {
-	n := &node{rig: r, id: strings.Repeat(name[:1], 40), dir: dir, shard: shard}
+	n := &node{rig: r, id: strings.Repeat(name[:1], 40), dir: dir, shard: shard, data: counters{unreadable: r.unreadable}}
 	host, err := replication.Open(replication.Options{
 		Node: n.id, Shard: shard, Dir: dir, Durability: r.durability, Timeout: timeout, Machine: &n.data, Peers: n,
 		OnChange: func(s replication.Status) {
@@ -132,7 +142,7 @@ func (r *rig) start(name, dir, shard string) *node {
 				r.announced.Store(s.Generation)
 			}
 		},
-		OnFailure: func(err error) { r.t.Error(err) },
+		OnFailure: r.onFailure,
 		Logger:    slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("on", name[:1]),
 	})
 	require.NoError(r.t, err)

@@ -77,7 +77,7 @@ func (s *seat) options(restarted bool) member.Options {
 	h := s.host
 	return member.Options{
 		Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger,
-		Dial: h.dialMember, StartWitness: h.startWitness, DiskFailed: h.opts.OnFailure,
+		Dial: h.dialMember, StartWitness: h.startWitness, DiskFailed: h.fail,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
 			for _, p := range h.opts.Peers.Places(s.shard) {
@@ -162,7 +162,7 @@ func (s *seat) close() error {
 
 func (s *seat) failOn(diskErr error) {
 	if diskErr != nil {
-		s.host.opts.OnFailure(diskErr)
+		s.host.fail(diskErr)
 	}
 }
 

@@ -191,6 +191,15 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 	if s.votes != given {
 		return errors.New("voted for another founder meanwhile")
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if saved, _ := s.record.Get(); s.state == nil && !saved.ID.Witness && s.record.Folder(saved.ID).Exists() {
+		// Founding would delete files that this process has only stopped using.
+		err := fmt.Errorf("the shard's last copy may be the one in %s; restart this node to load it", s.record.Folder(saved.ID))
+		s.host.fail(err)
+		return err
+	}
 	generation := basis.Master.Generation.After(1)
 	s.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", founding.Data.String())
 	return s.found(generation, basis.Meta, founding.Data != recovery.Empty)

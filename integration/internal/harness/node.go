@@ -137,12 +137,6 @@ func KillAll(nodes ...*Node) {
 	}
 }
 
-// End is Kill for a node that may rightly have exited by itself.
-func (n *Node) End() {
-	n.process.Signal(syscall.SIGKILL)
-	n.WaitExit()
-}
-
 // Term sends SIGTERM and waits for a clean exit.
 func (n *Node) Term() {
 	n.t.Helper()

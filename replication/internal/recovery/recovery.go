@@ -154,11 +154,11 @@ func (rs Reports) Founder(patient bool) (Founding, bool) {
 	}
 	best := willing[0]
 	master, masterHeard := rs[facts.Master.Node]
-	onDisk := best.HasCopy && best.Durability != roster.MemoryOnly
+	durable := best.Durability != roster.MemoryOnly
 	switch {
-	case onDisk && !allData, patient && !masterHeard:
+	case durable && !allData, patient && !masterHeard:
 		return Founding{}, false
-	case onDisk && master.Durability != roster.MemoryOnly:
+	case durable && best.HasCopy && master.Durability != roster.MemoryOnly:
 		return found(best, MostComplete)
 	}
 	return found(best, Empty)

@@ -37,6 +37,11 @@ func doubtful(node string, last uint64) Report {
 	return r
 }
 
+func copyless(r Report) Report {
+	r.HasCopy = false
+	return r
+}
+
 func pledged(r Report, founder string) Report {
 	r.Running, r.Pledges = false, []string{founder}
 	return r
@@ -65,6 +70,7 @@ func TestFounder(t *testing.T) {
 		"the master is not heard":  {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
 		"a power cut":              {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
 		"a disk is still away":     {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
+		"the only disk is away":    {heard(copyless(doubtful("r", 0)), doubtful("w", 9)), wait, wait},
 		"a founder is not heard":   {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
 	} {
 		t.Run(name, func(t *testing.T) {

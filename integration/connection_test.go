@@ -62,7 +62,19 @@ HOTKEYS START METRICS 1 foo; HOTKEYS START METRICS 1 CPU COUNT 65; HOTKEYS START
 HOTKEYS START METRICS 1 CPU COUNT; HOTKEYS START METRICS 1 CPU SLOTS 2 1; HOTKEYS START METRICS 1 CPU SLOTS 2 1 1
 HOTKEYS START METRICS 1 CPU SLOTS 1 16384; HOTKEYS START METRICS 2 CPU NET SAMPLE 2 SLOTS 3 9 1 2; HOTKEYS START METRICS 1 CPU; ~HOTKEYS GET
 HOTKEYS RESET; HOTKEYS STOP; HOTKEYS START METRICS 1 NET; SET k v; ~HOTKEYS GET; HOTKEYS STOP
-READONLY; READWRITE; ASKING; RESET; CLIENT GETNAME`
+ACL WHOAMI; ACL LIST; ACL GETUSER default; ACL GETUSER nobody; ACL CAT; ACL CAT nosuch; ~ACL GENPASS; ACL GENPASS 0; ACL GENPASS x
+ACL SETUSER a reset on >p ~k* %R~r* %W~w* &c* +get +set +del +copy +client|id +acl -@admin +@hash -hget; ACL GETUSER a
+ACL SETUSER b foo; ACL SETUSER b +nosuch; ACL SETUSER b +@nosuch; ACL SETUSER b allkeys ~a; ACL SETUSER b allchannels &a; ACL SETUSER b #abc
+ACL SETUSER b %X~a; ACL SETUSER b +client|nosuch; ACL SETUSER b +get +set -get +@all -config +config|get -config
+ACL SETUSER c +client|id +get -client +@read +get %R~a %W~a nopass; ACL LIST; ACL USERS; ACL DELUSER default; ACL DELUSER b c nosuch
+ACL DRYRUN a GET k1; ACL DRYRUN a GET z; ACL DRYRUN a INCR k1; ACL DRYRUN nosuch GET k; ACL DRYRUN a nosuch k; ACL DRYRUN a GET
+ACL LOG RESET; ACL LOG x; AUTH a bad; AUTH a p; ACL WHOAMI; GET z; GET r1; GET w1; SET r1 v; SET w1 v; SET w1 v GET; DEL w1; INCR k1
+COPY r{1} w{1}; COPY w{1} k{1}; CLIENT LIST; ACL LIST; AUTH default x; ~ACL LOG 3; ACL DELUSER a
+SLOWLOG RESET; SLOWLOG GET -2; CONFIG SET slowlog-log-slower-than 0; ~SLOWLOG GET 1; CONFIG SET slowlog-log-slower-than -1; SLOWLOG RESET; SLOWLOG LEN
+LATENCY LATEST; LATENCY HISTORY nosuch; LATENCY RESET; LATENCY HISTOGRAM nosuch; ~LATENCY DOCTOR; CONFIG REWRITE
+CONFIG SET client-output-buffer-limit x; CONFIG GET client-output-buffer-limit; CONFIG SET hash-max-ziplist-entries 7; CONFIG GET hash-max-listpack-entries
+CONFIG SET requirepass x; PING; RESET; GET k; NOSUCH; GET; HELLO; HELLO 3 AUTH default y; AUTH y; AUTH x; CONFIG GET requirepass
+READONLY; READWRITE; ASKING; CLIENT GETNAME; RESET`
 
 // besideRedis returns a Shoal node and a Redis node, each a cluster of one.
 func besideRedis(t *testing.T) (shoal, redis *harness.Node) {
@@ -88,6 +100,11 @@ func TestServerCommandsAnswerAsRedisDoes(t *testing.T) {
 				return fmt.Sprint(typed(reply, !shapeOnly), " ", err)
 			}
 			assert.Equal(t, answer(theirs), answer(ours), "RESP%s: %s", version, line)
+		}
+		for _, conn := range []*harness.Conn{ours, theirs} {
+			ask(t, conn, "AUTH x")
+			_, err := conn.Do("CONFIG", "SET", "requirepass", "")
+			require.NoError(t, err)
 		}
 	}
 

@@ -1,11 +1,14 @@
 package node
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
 	"net"
+	"slices"
 
+	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/server"
 )
@@ -13,17 +16,25 @@ import (
 // ports are the sockets that a node listens on.
 type ports struct {
 	clients, peers []net.Listener
+	secure         []net.Listener // for clients that speak TLS
 	probes         []*net.UDPConn
 }
 
 // listen opens the node's ports, and writes into cfg those that it was left to pick.
 func listen(cfg *config.Config) (p *ports, err error) {
 	p = &ports{}
-	if p.clients, err = server.Listen(cfg.Bind, cfg.Port); err != nil {
-		return nil, err
+	anyPort := cfg.ClientPort() == 0 && cfg.ClusterPort == 0
+	if cfg.Port != 0 || cfg.TLS.Port == 0 {
+		if p.clients, err = server.Listen(cfg.Bind, cfg.Port); err != nil {
+			return nil, err
+		}
+		cfg.Port = portOf(p.clients[0])
 	}
-	anyPort := cfg.Port == 0 && cfg.ClusterPort == 0
-	cfg.Port = portOf(p.clients[0])
+	if cfg.TLS.Port != 0 {
+		if p.secure, err = server.Listen(cfg.Bind, cfg.TLS.Port); err != nil {
+			return nil, errors.Join(fmt.Errorf("tls-port: %w", err), p.close())
+		}
+	}
 	switch {
 	case !cfg.ClusterEnabled:
 	case anyPort:
@@ -45,6 +56,18 @@ func listen(cfg *config.Config) (p *ports, err error) {
 		return nil, errors.Join(err, p.close())
 	}
 	return p, nil
+}
+
+// addr returns where clients connect, without TLS if they can.
+func (p *ports) addr() string { return slices.Concat(p.clients, p.secure)[0].Addr().String() }
+
+// forClients returns all the listeners for clients.
+func (p *ports) forClients(source *certs.Source) []net.Listener {
+	listeners := slices.Clone(p.clients)
+	for _, l := range p.secure {
+		listeners = append(listeners, tls.NewListener(l, source.ServerConfig()))
+	}
+	return listeners
 }
 
 func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
@@ -71,10 +94,7 @@ func (p *ports) listenForPeers(bind []string, port int) (err error) {
 
 // close closes whichever sockets those who took them over have not.
 func (p *ports) close() error {
-	for _, l := range p.clients {
-		l.Close()
-	}
-	for _, l := range p.peers {
+	for _, l := range slices.Concat(p.clients, p.secure, p.peers) {
 		l.Close()
 	}
 	for _, s := range p.probes {

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"sync"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/admin"
+	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -39,6 +39,7 @@ type Node struct {
 	addr    string
 	config  *config.Live
 	logger  *slog.Logger
+	certs   *certs.Source // nil without TLS
 	gate    gate.Gate
 	store   *store.Store
 	cluster *cluster.Cluster
@@ -78,7 +79,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		return err
 	}
 	n.closers = append(n.closers, ports.close)
-	n.addr, n.config = ports.clients[0].Addr().(*net.TCPAddr).String(), config.NewLive(cfg)
+	n.addr, n.config = ports.addr(), config.NewLive(cfg)
 	if err := n.openLog(); err != nil {
 		return err
 	}
@@ -89,6 +90,9 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		n.logger.Warn("save has no effect: Shoal writes no RDB files, so this node keeps NO DATA ON DISK; set appendonly yes to keep it")
 	}
 	if err := n.serveProfiles(cfg.PprofPort); err != nil {
+		return err
+	}
+	if n.certs, err = certs.Open(n.config, n.logger); err != nil {
 		return err
 	}
 	n.openStore()
@@ -115,7 +119,9 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		return err
 	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
-	n.server.Serve(ports.clients)
+	if err := n.server.Serve(ports.forClients(n.certs)); err != nil {
+		return err
+	}
 	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", server.Version())
 	return nil
 }

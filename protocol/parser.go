@@ -16,11 +16,15 @@ const (
 	DefaultMaxArgs = 1 << 24
 	// MaxInline is the longest inline request, in bytes.
 	MaxInline = 64 << 10
+	// GuestMaxArgs and GuestMaxBulk are enough to log in.
+	GuestMaxArgs, GuestMaxBulk = 10, 16 << 10
 )
 
 const (
 	errArgCount   Error = "ERR Protocol error: invalid multibulk length"
 	errBulkLength Error = "ERR Protocol error: invalid bulk length"
+	errGuestCount Error = "ERR Protocol error: unauthenticated multibulk length"
+	errGuestBulk  Error = "ERR Protocol error: unauthenticated bulk length"
 	errInlineSize Error = "ERR Protocol error: too big inline request"
 	errQuotes     Error = "ERR Protocol error: unbalanced quotes in request"
 )
@@ -33,8 +37,9 @@ const maxHeader = len("*-9223372036854775808\r\n")
 // redcon trusts the lengths in a frame and starts an unfinished one anew, so the
 // Parser first checks each frame as it arrives, remembering how far it got.
 type Parser struct {
-	MaxBulk int // the longest argument; 0 means DefaultMaxBulk
-	MaxArgs int // the most arguments; 0 means DefaultMaxArgs
+	MaxBulk int  // the longest argument; 0 means DefaultMaxBulk
+	MaxArgs int  // the most arguments; 0 means DefaultMaxArgs
+	Guest   bool // the client has yet to log in, so GuestMaxArgs and GuestMaxBulk hold too
 
 	checked int // bytes of the unfinished request that are known to be good
 	count   int // its arguments in all; 0 until its header is checked
@@ -66,6 +71,8 @@ func (p *Parser) Next(buf []byte, scratch [][]byte) (args [][]byte, n int, err e
 			return args, 0, nil
 		case size < 0 || count > limit(p.MaxArgs, DefaultMaxArgs):
 			return args, 0, errArgCount
+		case p.Guest && count > GuestMaxArgs:
+			return args, 0, errGuestCount
 		case count <= 0:
 			return args, size, nil
 		}
@@ -96,6 +103,8 @@ func (p *Parser) checkArgs(buf []byte) error {
 			return nil
 		case size < 0 || length < 0 || length > maxBulk:
 			return errBulkLength
+		case p.Guest && length > GuestMaxBulk:
+			return errGuestBulk
 		case length > int64(len(rest)-size-2):
 			p.need = p.checked + size + 2 + int(min(length, math.MaxInt/2))
 			return nil

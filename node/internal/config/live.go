@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/match"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Setting is a directive's name with its value.
@@ -59,13 +59,11 @@ func IsSecret(name string) bool {
 
 // Get returns the settings whose names match any of the glob patterns.
 func (l *Live) Get(patterns ...string) []Setting {
-	const maxEffort = 100 // steps for each byte of a name
 	c := l.Current()
 	var found []Setting
 	for _, d := range known {
 		if slices.ContainsFunc(patterns, func(pattern string) bool {
-			matched, _ := match.MatchLimit(d.Name, strings.ToLower(pattern), maxEffort)
-			return matched
+			return store.Match([]byte(strings.ToLower(pattern)), d.Name)
 		}) {
 			found = append(found, Setting{d.Name, d.value.get(c)})
 		}

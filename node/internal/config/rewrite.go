@@ -63,6 +63,9 @@ func (l *Live) differences(saved *Config) (stale, fresh []string) {
 	if l.changed[lookup("requirepass")] {
 		now.RequirePassFile = ""
 	}
+	if !now.MaxMemoryGiven && !l.changed[lookup("maxmemory")] {
+		now.MaxMemory = saved.MaxMemory // it was fitted to the container
+	}
 	for i := range known {
 		d := &known[i]
 		text := d.value.get(&now)

@@ -51,7 +51,7 @@ func (c *Conn) park(r *request, block *store.Block) {
 		default:
 			c.Out().NullArray()
 		}
-		c.run.calls++
+		r.cmd.counters[c.id%stripes].calls.Add(1)
 		c.replied(r.cmd, 0)
 		c.finish(r)
 	})

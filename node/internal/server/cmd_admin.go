@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -20,6 +21,10 @@ func adminCommands() []Command {
 		row("config|get", -3, admin, "server", "Returns the settings that match patterns.", configGet),
 		row("config|set", -4, admin, "server", "Changes settings, all or none.", configSet),
 		row("config|resetstat", 2, admin, "server", "Sets INFO's counters to zero.", configResetStat),
+		row("config|rewrite", 2, admin, "server", "Writes the settings in force to the node's file.", configRewrite),
+		row("sync", 1, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
+		row("psync", -3, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
+		row("replconf", -1, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
 		row("debug|digest", 2, admin, "server", "Returns a digest of all keys, values and deadlines.", debugDigest),
 	}
 }
@@ -56,11 +61,7 @@ func shutdown(c *Conn, args [][]byte) error {
 }
 
 func configGet(c *Conn, args [][]byte) error {
-	var patterns []string
-	for _, arg := range args[2:] {
-		patterns = append(patterns, string(arg))
-	}
-	settings := c.server.opts.Config.Get(patterns...)
+	settings := c.server.opts.Config.Get(texts(args[2:])...)
 	c.Out().Map(len(settings))
 	for _, setting := range settings {
 		writeStrings(c.Out(), setting.Name, setting.Value)
@@ -84,8 +85,24 @@ func configResetStat(c *Conn, args [][]byte) error {
 	c.server.stats.reset(c.server.commands.rows)
 	c.server.opts.Store.ResetStats()
 	c.server.leases.ResetStats()
+	c.server.denials.ResetTotals()
 	c.server.meters.resetSlots()
 	return replyOK(c, args)
+}
+
+func configRewrite(c *Conn, _ [][]byte) error {
+	var lines []string
+	if cfg, users := c.server.opts.Config.Current(), c.server.users.Load(); cfg.ACLFile == "" {
+		// A default user that requirepass describes is left to follow it.
+		plain := users.Plain(cfg.RequirePass).Line()
+		lines = slices.DeleteFunc(c.server.listUsers((*acl.User).Line), func(line string) bool { return line == plain })
+	}
+	c.Out().OK()
+	return c.server.opts.Config.Rewrite(lines)
+}
+
+func refuseSync(*Conn, [][]byte) error {
+	return protocol.Error("ERR Shoal does not speak Redis's replication protocol, and writes no RDB; copy keys with SCAN, DUMP and RESTORE")
 }
 
 func debugDigest(c *Conn, _ [][]byte) error {

@@ -200,21 +200,24 @@ func (c *Conn) describe(now time.Time) string {
 	t := c.tracker.Load()
 	flags := chosen([]byte("btRBreT"),
 		c.blocked(), t != nil, t != nil && t.broken.Load(), t != nil && t.broadcast, c.readOnly.Load(), p.noEvict, p.noTouch)
+	if c.monitoring.Load() {
+		flags = append([]byte("O"), flags...)
+	}
 	last := "NULL"
 	if cmd := c.last.Load(); cmd != nil {
 		last = cmd.spec.Name
 	}
 	idle := time.Duration(c.server.clock(now) - c.lastActive.Load())
 	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=0 sub=0 psub=0 ssub=0 "+
-		"multi=-1 omem=%d cmd=%s user=default redir=%d resp=%d lib-name=%s lib-ver=%s\n",
+		"multi=-1 omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
 		c.id, c.socket.RemoteAddr(), c.socket.LocalAddr(), c.outbox.fd, p.name, now.Sub(c.created)/time.Second,
-		idle/time.Second, cmp.Or(string(flags), "N"), c.outbox.unsent(), last, t.redirectID(),
+		idle/time.Second, cmp.Or(string(flags), "N"), c.outbox.unsent(), last, c.userName(), t.redirectID(),
 		c.protocolVersion(), p.libName, p.libVersion)
 }
 
 func clientKill(c *Conn, args [][]byte) error {
 	if len(args) == 3 {
-		match, _ := killFilter([]byte("addr"), args[2])
+		match, _ := c.killFilter([]byte("addr"), args[2])
 		if c.server.kill(match) == 0 {
 			return protocol.Error("ERR No such client")
 		}
@@ -230,7 +233,7 @@ func clientKill(c *Conn, args [][]byte) error {
 			skipMe = is(pair[1], "yes")
 			continue
 		}
-		filter, err := killFilter(pair[0], pair[1])
+		filter, err := c.killFilter(pair[0], pair[1])
 		if err != nil {
 			return err
 		}
@@ -252,7 +255,7 @@ func (s *Server) kill(match func(*Conn) bool) (killed int64) {
 	return killed
 }
 
-func killFilter(name, value []byte) (func(*Conn) bool, error) {
+func (c *Conn) killFilter(name, value []byte) (func(*Conn) bool, error) {
 	n, isInt := protocol.ParseInt(value)
 	switch {
 	case is(name, "id"):
@@ -272,10 +275,10 @@ func killFilter(name, value []byte) (func(*Conn) bool, error) {
 	case is(name, "type"):
 		return typeFilter(value)
 	case is(name, "user"):
-		if checkUser(value) != nil {
+		if c.server.users.Load().Find(string(value)) == nil {
 			return nil, protocol.Error(fmt.Sprintf("ERR No such user '%.128s'", value))
 		}
-		return func(*Conn) bool { return true }, nil
+		return func(c *Conn) bool { return c.userName() == string(value) }, nil
 	}
 	return nil, protocol.ErrSyntax
 }

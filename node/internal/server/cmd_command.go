@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/match"
-
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -193,7 +191,6 @@ func writeDocs(out *protocol.Writer, commands []*command) {
 }
 
 func commandList(c *Conn, args [][]byte) error {
-	const maxEffort = 100 // steps for each byte of a name
 	keep := func(*store.Command) bool { return true }
 	if len(args) > 2 {
 		if len(args) != 5 || !is(args[2], "filterby") {
@@ -205,22 +202,12 @@ func commandList(c *Conn, args [][]byte) error {
 		case is(args[3], "aclcat"):
 			keep = func(spec *store.Command) bool { return slices.Contains(spec.Categories(), "@"+value) }
 		case is(args[3], "pattern"):
-			keep = func(spec *store.Command) bool {
-				matched, _ := match.MatchLimit(spec.Name, value, maxEffort)
-				return matched
-			}
+			keep = func(spec *store.Command) bool { return store.Match([]byte(value), spec.Name) }
 		default:
 			return protocol.ErrSyntax
 		}
 	}
-	var names []string
-	for _, cmd := range c.server.commands.rows {
-		if keep(cmd.spec) {
-			names = append(names, cmd.spec.Name)
-		}
-	}
-	c.Out().Array(len(names))
-	writeStrings(c.Out(), names...)
+	writeList(c.Out(), c.server.commands.names(keep))
 	return nil
 }
 

@@ -21,7 +21,7 @@ func connectionCommands() []Command {
 		row("quit", -1, handshake, "connection", "Closes the connection after its replies.", quit),
 		row("reset", 1, handshake, "connection", "Makes the connection as good as new.", reset),
 		row("hello", -1, handshake, "connection", "Chooses the protocol version and describes the node.", hello),
-		row("auth", -2, handshake, "connection", "Logs in as the default user, who needs no password.", auth),
+		row("auth", -2, handshake, "connection", "Logs in.", auth),
 		row("readonly", 1, anytime|store.Fast, "cluster", "Lets this connection read from a replica.", setReadOnly(true)),
 		row("readwrite", 1, anytime|store.Fast, "cluster", "Undoes READONLY.", setReadOnly(false)),
 		row("asking", 1, store.Fast, "cluster", "Has no effect: slots move whole, so Shoal never answers ASK.", replyOK),
@@ -72,6 +72,8 @@ func reset(c *Conn, _ [][]byte) error {
 	c.readOnly.Store(false)
 	c.setResp3(false)
 	c.stopTracking()
+	c.server.monitors.set(c, false)
+	c.account.Store(nil)
 	c.editProfile(func(p *profile) { *p = profile{libName: p.libName, libVersion: p.libVersion} })
 	c.Out().Simple("RESET")
 	return nil
@@ -89,27 +91,6 @@ func (c *Conn) setResp3(on bool) {
 	c.ws.out.Resp3 = on
 }
 
-func auth(c *Conn, args [][]byte) error {
-	switch len(args) {
-	case 2:
-		return protocol.Error("ERR AUTH <password> called without any password configured for the default user. " +
-			"Are you sure your configuration is correct?")
-	case 3:
-		if err := checkUser(args[1]); err != nil {
-			return err
-		}
-		return replyOK(c, args)
-	}
-	return protocol.ErrSyntax
-}
-
-func checkUser(name []byte) error {
-	if string(name) != "default" {
-		return protocol.Error("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	return nil
-}
-
 func hello(c *Conn, args [][]byte) error {
 	version := c.protocolVersion()
 	if len(args) > 1 {
@@ -120,9 +101,9 @@ func hello(c *Conn, args [][]byte) error {
 		if version != 2 && version != 3 {
 			return protocol.Error("NOPROTO unsupported protocol version")
 		}
-		if err := helloOptions(c, args[2:]); err != nil {
-			return err
-		}
+	}
+	if err := helloOptions(c, args[min(2, len(args)):]); err != nil {
+		return err
 	}
 	c.setResp3(version == 3)
 
@@ -143,18 +124,28 @@ func hello(c *Conn, args [][]byte) error {
 
 func helloOptions(c *Conn, options [][]byte) error {
 	var name []byte
+	var login [][]byte
 	for len(options) > 0 {
 		switch {
 		case is(options[0], "auth") && len(options) >= 3:
-			if err := checkUser(options[1]); err != nil {
-				return err
-			}
-			options = options[3:]
+			login, options = options[1:3], options[3:]
 		case is(options[0], "setname") && len(options) >= 2:
 			name, options = options[1], options[2:]
 		default:
 			return fmt.Errorf("Syntax error in HELLO option '%.128s'", options[0]) //nolint:staticcheck // Redis's text
 		}
+	}
+	if err := checkLabel("Client names", name); err != nil {
+		return err
+	}
+	if login != nil {
+		if err := c.login(login[0], login[1]); err != nil {
+			return err
+		}
+	}
+	if c.user() == nil {
+		return protocol.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
+			"option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
 	if name != nil {
 		return c.setName(name)

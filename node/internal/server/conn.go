@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -57,6 +58,9 @@ type Conn struct {
 	tracker    atomic.Pointer[tracker] // nil while tracking is off
 	subscribed atomic.Bool             // to any channel or pattern
 
+	account    atomic.Pointer[acl.Account] // nil until the client has logged in
+	monitoring atomic.Bool
+
 	probed int64 // the lastActive that sweep last acted on
 
 	mu      sync.Mutex
@@ -74,6 +78,8 @@ func newConn(s *Server, socket net.Conn, id int64) *Conn {
 	c := &Conn{server: s, socket: socket, id: id, created: time.Now(), session: s.opts.Store.NewSession(), dice: rand.Uint64()}
 	c.lastActive.Store(s.clock(c.created))
 	c.outbox.conn = c
+	c.session.OnCall = c.vetCall
+	c.user() // a client that needs no password now stays logged in
 	if direct, ok := socket.(syscall.Conn); ok {
 		raw, err := direct.SyscallConn()
 		if err == nil && raw.Control(func(fd uintptr) { c.outbox.fd = fd }) == nil {
@@ -190,6 +196,7 @@ func (c *Conn) rest() {
 
 // close ends the connection once its replies are settled and sent.
 func (c *Conn) close() {
+	c.server.monitors.set(c, false)
 	c.unpark()
 	c.stopTracking()
 	c.server.leases.VoidHolder(c.session)

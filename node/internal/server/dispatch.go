@@ -11,6 +11,8 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
+const errHTTP protocol.Error = "ERR This port speaks RESP, not HTTP"
+
 // pass is what a connection knows while it is inside the gate.
 type pass struct {
 	view    *gate.View // nil while outside
@@ -58,7 +60,7 @@ func (c *Conn) parse() bool {
 		return false
 	}
 	cfg := c.server.opts.Config.Current()
-	c.parser.MaxBulk = int(cfg.ProtoMaxBulkLen)
+	c.parser.MaxBulk, c.parser.Guest = int(cfg.ProtoMaxBulkLen), c.user() == nil
 	ws.batch, ws.next, ws.args = ws.batch[:0], 0, ws.args[:0]
 	previous := c.last.Load()
 	for len(ws.batch) < maxBatch && ws.start < len(ws.in) {
@@ -86,7 +88,12 @@ func (c *Conn) parse() bool {
 		if r.cmd, r.refusal = c.server.commands.resolve(args, previous); r.refusal == "" && r.cmd.keyed {
 			c.locate(r)
 		}
-		previous = r.cmd
+		if previous = r.cmd; r.cmd == nil && (is(args[0], "post") || is(args[0], "host:")) {
+			// A web page can make a browser send HTTP here, with commands for a body.
+			ws.batch = ws.batch[:0]
+			c.fail(errHTTP)
+			break
+		}
 	}
 	if len(ws.batch) == 0 {
 		c.lastActive.Store(c.server.clock(time.Now()))
@@ -151,8 +158,11 @@ func (c *Conn) runBatch() {
 	ws := c.ws
 	c.beginRuns(time.Now())
 	for ws.next < len(ws.batch) && len(ws.out.Buf) < flushSize && c.wait == nil && !c.quitting.Load() {
-		if r := &ws.batch[ws.next]; c.dispatch(r) {
-			c.finish(r)
+		r := &ws.batch[ws.next]
+		if c.join(r); c.dispatch(r) {
+			if c.finish(r); c.run.timesEach || r.cmd == nil || !r.cmd.brief {
+				c.endRun()
+			}
 		}
 	}
 	c.leave()
@@ -171,9 +181,8 @@ func (c *Conn) finish(r *request) {
 // dispatch runs or refuses one request. It returns false if the request must be
 // tried again after a wait.
 func (c *Conn) dispatch(r *request) (done bool) {
-	if r.cmd != c.run.cmd {
-		c.endRun()
-		c.run.cmd = r.cmd
+	if r.refusal == "" {
+		r.refusal = c.forbidden(r.cmd, r.args, "toplevel")
 	}
 	if r.refusal != "" {
 		c.reject(r, string(r.refusal))
@@ -288,6 +297,7 @@ func (c *Conn) execute(r *request) (done bool) {
 
 // exec hands a request to the store, and measures it if it is in the sample.
 func (c *Conn) exec(r *request) store.Result {
+	c.announce(r)
 	out, weight := &c.ws.out, c.sampleWeight()
 	if weight == 0 && !c.server.meters.profiler.Active() {
 		return c.session.Exec(r.cmd.spec, r.args, r.slot, c.pass.env, out)
@@ -318,6 +328,7 @@ func (c *Conn) holdReply(start, slot int, result store.Result) {
 func (c *Conn) call(r *request) {
 	start := len(c.ws.out.Buf)
 	c.run.calls++
+	c.announce(r)
 	if err := r.cmd.run(c, r.args); err != nil {
 		c.ws.out.Buf = c.ws.out.Buf[:start]
 		c.writeError(err)

@@ -40,6 +40,7 @@ func (s *Server) maintainOnce() (more bool) {
 	now := time.Now()
 	mayDelete := view.Role == gate.Master && view.Stream.Leased(now) && view.Stream.Room() == nil &&
 		s.pause.at(now) == nil
+	defer func() { s.noteSpike("expire-cycle", time.Since(now)) }()
 	return s.opts.Store.Maintain(store.Env{Now: now.UnixMilli(), Journal: view.Stream, Slots: s.reach(view), Replica: !mayDelete})
 }
 
@@ -48,6 +49,7 @@ func (s *Server) sweep(now time.Time) {
 	timeout, clock := s.opts.Config.Current().Timeout, s.clock(now)
 	s.mu.Lock()
 	for _, c := range s.conns {
+		c.outbox.police(now)
 		active := c.lastActive.Load()
 		switch idle := time.Duration(clock - active); {
 		case idle < tick:
@@ -56,7 +58,9 @@ func (s *Server) sweep(now time.Time) {
 			c.probed = active
 			c.poke()
 		case timeout > 0 && idle > timeout && !c.waiting.Load():
-			c.quit()
+			if !c.monitoring.Load() {
+				c.quit()
+			}
 		}
 	}
 	s.mu.Unlock()

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/acl"
 )
 
 // Info collects the lines of a reply to INFO.
@@ -72,18 +74,25 @@ func (s *Server) addInfoSections() {
 	s.AddInfo("Leases", s.infoLeases)
 	s.AddInfo("Commandstats", s.infoCommands)
 	s.AddInfo("Errorstats", s.infoErrors)
+	s.AddInfo("Latencystats", s.infoLatency)
 	s.AddInfo("Cluster", func(i *Info) { i.Bool("cluster_enabled", s.opts.Config.Current().ClusterEnabled) })
 	s.AddInfo("Keyspace", s.infoKeyspace)
 }
 
 func info(c *Conn, args [][]byte) error {
+	c.Out().Verbatim(c.server.InfoText(texts(args[1:])...))
+	return nil
+}
+
+// InfoText returns what INFO says, given the same arguments.
+func (s *Server) InfoText(sections ...string) string {
 	asked := func(word string) bool {
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return is(arg, word) })
+		return slices.ContainsFunc(sections, func(section string) bool { return strings.EqualFold(section, word) })
 	}
-	all, usual := asked("all") || asked("everything"), len(args) == 1 || asked("default")
+	all, usual := asked("all") || asked("everything"), len(sections) == 0 || asked("default")
 	var report Info
-	for _, section := range c.server.info {
-		if name := strings.ToLower(section.title); !all && !asked(name) && (!usual || name == "commandstats") {
+	for _, section := range s.info {
+		if name := strings.ToLower(section.title); !all && !asked(name) && (!usual || name == "commandstats" || name == "latencystats") {
 			continue
 		}
 		if report.text.Len() > 0 {
@@ -94,8 +103,7 @@ func info(c *Conn, args [][]byte) error {
 			write(&report)
 		}
 	}
-	c.Out().Verbatim(report.text.String())
-	return nil
+	return report.text.String()
 }
 
 // Version names this build of Shoal, as the Go toolchain stamped it.
@@ -121,7 +129,7 @@ func (s *Server) infoServer(i *Info, runID string) {
 	i.Text("go_version", runtime.Version())
 	i.Int("process_id", int64(os.Getpid()))
 	i.Text("run_id", runID)
-	i.Int("tcp_port", s.port.Load())
+	i.Int("tcp_port", int64(s.opts.Config.Current().ClientPort()))
 	i.Int("server_time_usec", time.Now().UnixMicro())
 	i.Int("uptime_in_seconds", int64(uptime/time.Second))
 	i.Int("uptime_in_days", int64(uptime/(24*time.Hour)))
@@ -164,6 +172,9 @@ func (s *Server) infoStats(i *Info) {
 	i.Int("keyspace_hits", data.Hits)
 	i.Int("keyspace_misses", data.Misses)
 	i.Int("total_error_replies", errorReplies)
+	for _, denied := range [][2]string{{"auth", "auth"}, {"cmd", "command"}, {"key", "key"}, {"channel", "channel"}} {
+		i.Int("acl_access_denied_"+denied[0], s.denials.Total(acl.Reason(denied[1])))
+	}
 	i.Int("client_query_buffer_limit_disconnections", s.stats.queryLimitCloses.Load())
 	i.Int("client_output_buffer_limit_disconnections", s.stats.outputLimitCloses.Load())
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
@@ -16,9 +17,6 @@ const (
 	// maxUnsent is how much may wait in an outbox before its connection runs no
 	// more commands.
 	maxUnsent = 1 << 20
-	// maxUnsentPushes is how many bytes of pushes a client may leave unread
-	// before it is disconnected.
-	maxUnsentPushes = 32 << 20
 	// stallLimit is how long a closing connection waits for a client that reads nothing.
 	stallLimit = 10 * time.Second
 )
@@ -91,17 +89,18 @@ type outbox struct {
 	conn *Conn
 	fd   uintptr // valid until closed, if conn.raw is set
 
-	mu       sync.Mutex
-	queue    *parcel       // not yet sent; nil when empty
-	draining int           // bytes that the drain goroutine is writing; they precede queue
-	notified bool          // a stream will call Settled
-	running  bool          // the connection has replies that it has not handed over
-	deferred *parcel       // pushes that must follow those replies
-	pushed   int           // bytes of pushes since the outbox was last empty
-	progress chan struct{} // closed when the weight falls to wanted
-	wanted   int
-	closing  bool
-	closed   bool // nothing more will be written
+	mu         sync.Mutex
+	queue      *parcel       // not yet sent; nil when empty
+	draining   int           // bytes that the drain goroutine is writing; they precede queue
+	notified   bool          // a stream will call Settled
+	running    bool          // the connection has replies that it has not handed over
+	deferred   *parcel       // pushes that must follow those replies
+	pushed     int           // bytes of pushes since the outbox was last empty
+	progress   chan struct{} // closed when the weight falls to wanted
+	wanted     int
+	withinSoft time.Time // when police last found the weight within the soft limit
+	closing    bool
+	closed     bool // nothing more will be written
 }
 
 // begin warns that replies are being made. A push about a key must not overtake
@@ -138,10 +137,41 @@ func (o *outbox) send(ws *workspace) (relief <-chan struct{}) {
 		o.deferred = nil
 	}
 	o.advance()
-	if o.weight() > maxUnsent {
-		return o.whenWeight(maxUnsent / 2)
+	most := maxUnsent
+	if o.conn.parser.Guest {
+		most = guestBuffer
+	}
+	if o.weight() > most {
+		return o.whenWeight(most / 2)
 	}
 	return nil
+}
+
+func (o *outbox) limits() *config.OutputLimits {
+	return &o.conn.server.opts.Config.Current().OutputLimits
+}
+
+func exceeds(size int, limit int64) bool { return limit > 0 && int64(size) > limit }
+
+// police disconnects a client that has left more unread than its class may.
+func (o *outbox) police(now time.Time) {
+	limit := o.limits().Normal
+	if o.conn.subscribed.Load() {
+		limit = o.limits().PubSub
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !exceeds(o.weight(), limit.Soft) || o.withinSoft.IsZero() {
+		o.withinSoft = now
+	}
+	if !o.closed && o.draining > 0 && (exceeds(o.weight(), limit.Hard) || now.Sub(o.withinSoft) > limit.SoftFor) {
+		o.overflow()
+	}
+}
+
+func (o *outbox) overflow() {
+	o.conn.server.stats.outputLimitCloses.Add(1)
+	o.abandon()
 }
 
 func (o *outbox) enqueue(to **parcel, buf []byte, holds []hold) {
@@ -163,9 +193,8 @@ func (o *outbox) push(message []byte, stream gate.Stream, seq uint64) {
 	o.pushed = min(o.pushed, o.weight()+o.deferred.weight()) + len(message)
 	switch {
 	case o.closing || o.closed:
-	case o.pushed > maxUnsentPushes:
-		o.conn.server.stats.outputLimitCloses.Add(1)
-		o.abandon()
+	case exceeds(o.pushed, o.limits().PubSub.Hard):
+		o.overflow()
 	case o.running:
 		o.enqueue(&o.deferred, message, holds)
 	default:

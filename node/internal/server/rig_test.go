@@ -113,7 +113,7 @@ func start(t *testing.T, args ...string) *rig {
 	data := store.New(store.Options{})
 	r.Server = New(Options{Config: config.NewLive(cfg), Store: data, Gate: new(gate.Gate), Router: r, Logger: slog.New(slog.DiscardHandler)})
 	r.publish(gate.Master, allSlots())
-	r.Serve(listeners)
+	require.NoError(t, r.Serve(listeners))
 	t.Cleanup(data.Close)
 	t.Cleanup(r.Close)
 	return r

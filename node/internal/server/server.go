@@ -8,11 +8,10 @@
 //   - A connection is not closed while its client can still be given a reply it is owed.
 //   - A connection that waits is outside the gate, has flushed its earlier replies
 //     and goes on reading, so it sees its client leave.
-//   - An idle connection holds no buffer.
+//   - An idle connection holds no buffer, unless it speaks TLS.
 package server
 
 import (
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -21,9 +20,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
+	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/node/internal/lease"
 	"github.com/shoal-cache/shoal/node/internal/parking"
 	"github.com/shoal-cache/shoal/node/internal/tracking"
@@ -35,8 +36,6 @@ const (
 	tick = 100 * time.Millisecond
 	// closeGrace is how long Close waits for replies to be settled and read.
 	closeGrace = 5 * time.Second
-	// acceptBackoff is the pause after a failed accept, such as for want of descriptors.
-	acceptBackoff = 50 * time.Millisecond
 )
 
 // Router decides what becomes of a command that the gate's View does not allow.
@@ -83,7 +82,13 @@ type Server struct {
 	serving     sync.WaitGroup // one for each connection
 	stop        chan struct{}
 	closeOnce   sync.Once
-	port        atomic.Int64
+	greeting    atomic.Int64 // clients in their TLS handshake
+
+	users    atomic.Pointer[acl.Registry] // nil until Serve
+	denials  acl.Log
+	monitors monitors
+	slowLog  latency.SlowLog
+	spikes   latency.Spikes
 
 	mu         sync.Mutex
 	listeners  []net.Listener
@@ -101,81 +106,34 @@ func New(opts Options) *Server {
 	s.meters.sampler = hotkeys.NewSampler(s.started)
 	s.meters.watcher = hotkeys.NewWatcher(s.meters.sampler, opts.Peers, opts.Logger)
 	opts.Store.Observe(observer{s})
-	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
+	opts.Config.OnChange(func(cfg *config.Config) {
+		s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys)
+		s.slowLog.SetLimit(cfg.SlowLogMaxLen)
+	})
 	for _, spec := range append(store.Commands(), s.leases.Commands()...) {
 		s.commands.addStored(spec)
 	}
+	s.Add(slices.Concat(aclCommands(), latencyCommands())...)
 	s.Add(slices.Concat(connectionCommands(), clientCommands(), trackingCommands(), commandCommands(), adminCommands(), hotKeyCommands())...)
 	s.addInfoSections()
 	return s
 }
 
-// Serve begins to accept clients on listeners, which it takes over, and returns.
-func (s *Server) Serve(listeners []net.Listener) {
+// Serve reads the users, begins to accept clients on listeners, which it takes over, and returns.
+func (s *Server) Serve(listeners []net.Listener) error {
+	if err := s.openUsers(); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners = listeners
 	for _, l := range listeners {
-		if addr, ok := l.Addr().(*net.TCPAddr); ok {
-			s.port.Store(int64(addr.Port))
-		}
 		s.acceptors.Go(func() { s.accept(l) })
 	}
 	s.everyTick(s.sweep)
 	s.everyTick(s.maintainStore)
 	s.everyTick(s.meters.watcher.Check)
-}
-
-func (s *Server) accept(l net.Listener) {
-	failing := false
-	for {
-		socket, err := l.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err == nil:
-			s.admit(socket)
-		default:
-			if !failing {
-				s.opts.Logger.Warn("cannot accept clients", "err", err)
-			}
-			time.Sleep(acceptBackoff)
-		}
-		failing = err != nil
-	}
-}
-
-const (
-	errMaxClients = "ERR max number of clients reached"
-	errProtected  = "DENIED Shoal is running in protected mode, so it accepts clients only from loopback. " +
-		"If every host that can reach this port is trusted, start it with --protected-mode no, " +
-		"or send CONFIG SET protected-mode no from its own host."
-)
-
-// admit starts to serve a new client, or tells it why not.
-func (s *Server) admit(socket net.Conn) {
-	cfg := s.opts.Config.Current()
-	refusal := errProtected
-	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) {
-		if tcp, ok := socket.(*net.TCPConn); ok && cfg.TCPKeepAlive > 0 {
-			// Without probes the client is served all the same.
-			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
-		}
-		if c := s.register(socket, cfg.MaxClients); c != nil {
-			s.serving.Go(c.serve)
-			return
-		}
-		refusal = errMaxClients
-	}
-	s.stats.rejectedConns.Add(1)
-	socket.SetWriteDeadline(time.Now().Add(acceptBackoff))
-	_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // the client is turned away whether it hears or not
-	socket.Close()
-}
-
-func isLocal(addr net.Addr) bool {
-	tcp, ok := addr.(*net.TCPAddr)
-	return !ok || tcp.IP.IsLoopback()
+	return nil
 }
 
 func (s *Server) register(socket net.Conn, limit int) *Conn {

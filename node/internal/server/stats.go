@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/latency"
 )
 
 const (
@@ -16,11 +18,23 @@ const (
 	maxErrorCodes = 128
 	// rateWindow is how many ticks INFO's instantaneous rates look back.
 	rateWindow = 16
+	// noticeable is the least time that a run of brief commands does not take.
+	noticeable = time.Millisecond
 )
 
 type commandCounters struct {
 	calls, nanos, rejected, failed atomic.Int64
-	_                              [32]byte // fills a cache line
+	times                          atomic.Pointer[latency.Histogram] // nil until the first call
+	_                              [24]byte                          // fills a cache line
+}
+
+func (c *commandCounters) histogram() *latency.Histogram {
+	h := c.times.Load()
+	if h == nil {
+		h = new(latency.Histogram)
+		c.times.Store(h)
+	}
+	return h
 }
 
 type trafficCounters struct {
@@ -46,9 +60,12 @@ func (cmd *command) totals() (sum commandTotals) {
 // as a whole, which spares a pipeline a clock reading for each call.
 type run struct {
 	cmd   *command
+	last  *request
 	calls int64
 	epoch time.Time     // when the batch began
 	since time.Duration // when the run began, after epoch
+
+	timesEach bool // SLOWLOG wants so much that every call is a run
 }
 
 func (r *run) now() time.Time {
@@ -61,6 +78,17 @@ func (r *run) now() time.Time {
 func (c *Conn) beginRuns(now time.Time) {
 	c.run.epoch, c.run.since = now, 0
 	c.lastActive.Store(c.server.clock(now))
+	slowest := c.server.opts.Config.Current().SlowLogSlowerThan
+	c.run.timesEach = 0 <= slowest && slowest < noticeable
+}
+
+// join makes a request part of a run.
+func (c *Conn) join(r *request) {
+	if r.cmd != c.run.cmd {
+		c.endRun()
+		c.run.cmd = r.cmd
+	}
+	c.run.last = r
 }
 
 func (c *Conn) endRun() {
@@ -71,11 +99,14 @@ func (c *Conn) endRun() {
 	ended := time.Since(r.epoch)
 	counters := &r.cmd.counters[c.id%stripes]
 	counters.calls.Add(r.calls)
-	counters.nanos.Add(int64(ended - r.since))
-	if ended-r.since > time.Millisecond {
+	took := ended - r.since
+	counters.nanos.Add(int64(took))
+	counters.histogram().Add(took/time.Duration(r.calls), r.calls)
+	if took >= noticeable || r.timesEach {
 		c.leave() // the next command must see a fresh clock
+		c.noteSlow(r.last, took)
 	}
-	r.calls, r.since = 0, ended
+	r.calls, r.since, r.last = 0, ended, nil
 	if c.last.Load() != r.cmd {
 		c.last.Store(r.cmd)
 	}
@@ -176,6 +207,7 @@ func (s *stats) reset(rows []*command) {
 		for _, cmd := range rows {
 			c := &cmd.counters[i]
 			zero(&c.calls, &c.nanos, &c.rejected, &c.failed)
+			c.times.Store(nil)
 		}
 	}
 }

@@ -30,6 +30,7 @@ type command struct {
 	keyed    bool
 	usesData bool // it needs a node that serves data
 	mayWrite bool
+	brief    bool // calls to it in a row may be timed as one
 
 	counters [stripes]commandCounters
 }
@@ -68,6 +69,7 @@ func row(name string, arity int, flags store.Flags, group, summary string, run f
 func (t *table) addStored(spec *store.Command) {
 	cmd := t.insert(spec)
 	cmd.gated = true
+	cmd.brief = spec.Flags&store.Fast != 0 || spec.Name == "set"
 	cmd.keyed = spec.Keys != (store.KeyRange{}) || spec.FindKeys != nil
 	cmd.usesData = cmd.keyed || spec.Flags&(store.Write|store.ReadOnly) != 0
 	cmd.mayWrite = cmd.usesData && spec.Flags&store.ReadOnly == 0
@@ -94,6 +96,16 @@ func (t *table) insert(spec *store.Command) *command {
 	(*into)[name] = cmd
 	t.rows = append(t.rows, cmd)
 	return cmd
+}
+
+// names returns the names of the commands and subcommands that match.
+func (t *table) names(match func(*store.Command) bool) (names []string) {
+	for _, cmd := range t.rows {
+		if match(cmd.spec) {
+			names = append(names, cmd.spec.Name)
+		}
+	}
+	return names
 }
 
 // find looks up a name in any letter case.

@@ -112,7 +112,7 @@ func (c *Conn) watch(over *atomic.Bool) {
 		if n > 0 {
 			c.backlog.add(buf[:n])
 		}
-		if int64(c.backlog.size) > c.server.opts.Config.Current().ClientQueryBufferLimit {
+		if int64(c.backlog.size) > c.server.opts.Config.Current().ClientQueryBufferLimit || c.backlog.size > guestBuffer && c.user() == nil {
 			c.inputErr = errQueryLimit
 		}
 	}

@@ -20,6 +20,11 @@ const widenPatience = 250 * time.Millisecond
 // Call runs a command from inside one that has the AnyKeys flag, as part of the
 // same unit. It writes the reply to out, or else returns it as an error.
 func (tx *Tx) Call(cmd *Command, args [][]byte, out *protocol.Writer) error {
+	if tx.OnCall != nil {
+		if err := tx.OnCall(args); err != nil {
+			return err
+		}
+	}
 	slot := NoSlot
 	tx.indexes = cmd.KeyIndexes(tx.indexes[:0], args)
 	for n, i := range tx.indexes {

@@ -70,6 +70,8 @@ type frame struct {
 type Tx struct {
 	// Out takes the running command's reply.
 	Out *protocol.Writer
+	// OnCall, if set, is asked before each Call, and may refuse it.
+	OnCall func(args [][]byte) error
 	// NoTouch keeps commands from counting as uses of their keys.
 	NoTouch bool
 	// OnRead, if set, hears under the lock of each key that a ReadOnly command opens.

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+)
+
+const (
+	// acceptBackoff is the pause after a failed accept, such as for want of descriptors.
+	acceptBackoff = 50 * time.Millisecond
+	// handshakeLimit is how long a client has for its TLS handshake.
+	handshakeLimit = 10 * time.Second
+)
+
+func (s *Server) accept(l net.Listener) {
+	listening, stop := context.WithCancel(context.Background())
+	defer stop()
+	failing := false
+	for {
+		socket, err := l.Accept()
+		switch secure, isTLS := socket.(*tls.Conn); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case isTLS:
+			s.greet(listening, secure)
+		case err == nil:
+			s.admit(socket)
+		default:
+			if !failing {
+				s.opts.Logger.Warn("cannot accept clients", "err", err)
+			}
+			time.Sleep(acceptBackoff)
+		}
+		failing = err != nil
+	}
+}
+
+// greet admits a client once its handshake is done. As many may be shaking hands as may be connected.
+func (s *Server) greet(ctx context.Context, socket *tls.Conn) {
+	if s.greeting.Add(1) > int64(s.opts.Config.Current().MaxClients) {
+		s.greeting.Add(-1)
+		s.stats.rejectedConns.Add(1)
+		socket.Close()
+		return
+	}
+	s.acceptors.Go(func() {
+		defer s.greeting.Add(-1)
+		ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+		defer cancel()
+		if err := socket.HandshakeContext(ctx); err != nil {
+			s.opts.Logger.Debug("a TLS handshake failed", "client", socket.RemoteAddr().String(), "error", err)
+			socket.Close()
+			return
+		}
+		s.admit(socket)
+	})
+}
+
+const (
+	errMaxClients = "ERR max number of clients reached"
+	errProtected  = "DENIED Shoal is running in protected mode: the default user has no password, so it accepts clients only " +
+		"from loopback. Set requirepass or, if every host that can reach this port is trusted, protected-mode no."
+)
+
+// admit starts to serve a new client, or tells it why not.
+func (s *Server) admit(socket net.Conn) {
+	cfg := s.opts.Config.Current()
+	refusal := errProtected
+	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) || !s.users.Load().Standard().User().Open() {
+		plain := socket
+		if secure, ok := socket.(*tls.Conn); ok {
+			plain = secure.NetConn()
+		}
+		if tcp, ok := plain.(*net.TCPConn); ok && cfg.TCPKeepAlive > 0 {
+			// Without probes the client is served all the same.
+			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
+		}
+		if c := s.register(socket, cfg.MaxClients); c != nil {
+			s.serving.Go(c.serve)
+			return
+		}
+		refusal = errMaxClients
+	}
+	s.stats.rejectedConns.Add(1)
+	socket.SetWriteDeadline(time.Now().Add(acceptBackoff))
+	_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // the client is turned away whether it hears or not
+	socket.Close()
+}
+
+func isLocal(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return !ok || tcp.IP.IsLoopback()
+}

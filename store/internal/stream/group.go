@@ -1,0 +1,169 @@
+package stream
+
+import "github.com/tidwall/btree"
+
+// unknown stands for a count that removed entries hide, or a time that never was.
+const unknown = -1
+
+// group is a consumer group. Each pending entry is in its tree and in its owner's.
+type group struct {
+	name      string
+	last      id    // the last entry delivered
+	read      int64 // entries added up to last, or unknown
+	pending   *btree.BTreeG[*pending]
+	consumers *btree.BTreeG[*consumer]
+}
+
+type consumer struct {
+	name string
+	// seen is when it last asked. Asking in vain is no change, so that it wakes no
+	// other reader and costs no replication: replicas may have an older time.
+	seen    int64
+	active  int64 // when it last got an entry, or unknown
+	pending *btree.BTreeG[*pending]
+}
+
+// pending is an entry that was delivered and not acknowledged.
+type pending struct {
+	id         id
+	owner      *consumer
+	time       int64
+	deliveries int64
+}
+
+func (p *pending) idle(now int64) int64 { return max(now-p.time, 0) }
+
+func byID(a, b *pending) bool { return a.id.less(b.id) }
+
+// group returns nil if there is no such group, or no stream.
+func (s *stream) group(name []byte) *group {
+	if s == nil {
+		return nil
+	}
+	g, _ := s.groups.Get(&group{name: string(name)})
+	return g
+}
+
+func (s *stream) addGroup(name []byte, last id, read int64) *group {
+	g := &group{
+		name: string(name), last: last, read: read, pending: newTree(byID),
+		consumers: newTree(func(a, b *consumer) bool { return a.name < b.name }),
+	}
+	s.groups.Set(g)
+	s.size += groupSize + len(name)
+	return g
+}
+
+func (s *stream) dropGroup(g *group) {
+	s.groups.Delete(g)
+	s.size -= groupSize + len(g.name) + g.pending.Len()*pendingSize
+	g.consumers.Scan(func(c *consumer) bool {
+		s.size -= consumerSize + len(c.name)
+		return true
+	})
+}
+
+func (g *group) consumer(name []byte) *consumer {
+	c, _ := g.consumers.Get(&consumer{name: string(name)})
+	return c
+}
+
+func (s *stream) addConsumer(g *group, name []byte, now int64) *consumer {
+	c := &consumer{name: string(name), seen: now, active: unknown, pending: newTree(byID)}
+	g.consumers.Set(c)
+	s.size += consumerSize + len(name)
+	return c
+}
+
+func (s *stream) dropConsumer(g *group, c *consumer) {
+	c.pending.Scan(func(p *pending) bool {
+		g.pending.Delete(p)
+		return true
+	})
+	g.consumers.Delete(c)
+	s.size -= consumerSize + len(c.name) + c.pending.Len()*pendingSize
+}
+
+func (g *group) pendingAt(at id) *pending {
+	p, _ := g.pending.Get(&pending{id: at})
+	return p
+}
+
+// pendingFrom returns the first pending id from start on, or zero.
+func (g *group) pendingFrom(start id) (found id) {
+	g.pending.Ascend(&pending{id: start}, func(p *pending) bool {
+		found = p.id
+		return false
+	})
+	return found
+}
+
+// assign makes an entry pending for c, whether or not it was for another.
+func (s *stream) assign(g *group, c *consumer, at id) *pending {
+	p := &pending{id: at, owner: c, deliveries: 1}
+	if old, replaced := g.pending.Set(p); replaced {
+		old.owner.pending.Delete(old)
+		p.deliveries = old.deliveries
+	} else {
+		s.size += pendingSize
+	}
+	c.pending.Set(p)
+	return p
+}
+
+func (s *stream) acknowledge(g *group, p *pending) {
+	g.pending.Delete(p)
+	p.owner.pending.Delete(p)
+	s.size -= pendingSize
+}
+
+// holeFrom reports whether XDEL has removed an entry at or after an id.
+func (s *stream) holeFrom(at id) bool {
+	return s.length > 0 && !s.maxDeleted.isZero() && !s.maxDeleted.less(at)
+}
+
+// position returns how many entries were added up to an id, where the counters can tell.
+func (s *stream) position(at id) int64 {
+	switch {
+	case s.added == 0:
+		return 0
+	case s.length == 0 && !s.last.less(at):
+		return s.added
+	case !at.isZero() && at.less(s.maxDeleted):
+		return unknown
+	case at == s.last:
+		return s.added
+	case s.last.less(at), !s.maxDeleted.less(s.first), s.first.less(at):
+		return unknown
+	case at == s.first:
+		return s.added - s.length + 1
+	}
+	return s.added - s.length
+}
+
+// advance moves a group on to the next entry.
+func (s *stream) advance(g *group, to id) {
+	if g.read != unknown && !g.last.less(s.first) && !s.holeFrom(g.last) {
+		g.read = increment(g.read)
+	} else if s.added != 0 {
+		g.read = s.position(to)
+	}
+	g.last = to
+}
+
+// lag returns how many entries a group has yet to be given, if that is known.
+func (s *stream) lag(g *group) (lag int64, known bool) {
+	switch {
+	case s.added == 0, s.length == 0:
+		return 0, true
+	case g.last.less(s.first) && s.maxDeleted.less(s.first):
+		return s.length, true
+	case g.read != unknown && !s.holeFrom(g.last):
+		return s.added - g.read, true
+	}
+	read := s.position(g.last)
+	return s.added - read, read != unknown
+}
+
+// increment stops at the greatest number, to which clients can set a counter.
+func increment(n int64) int64 { return max(n, n+1) }

@@ -111,12 +111,13 @@ func TestAWriteWithoutAReplyIsNotRepeatedButAReadIs(t *testing.T) {
 	var wire tap
 	c, other, ctx := connect(t, client.Options{Dial: wire.dial}), connect(t, client.Options{}), t.Context()
 	set(t, c, "n", "0")
+	require.Equal(t, "0", get(ctx, c, "n"))
 	wire.deaf.Store(true)
 	written, read := make(chan error), make(chan string)
 	go func() { written <- second(c.Incr(ctx, "n")) }()
 	eventually(t, "the write is applied", func() bool { return get(ctx, other, "n") == "1" })
 	go func() { read <- get(ctx, c, "n") }()
-	eventually(t, "the read is sent", func() bool { return wire.times("GET") == 1 })
+	eventually(t, "the read is sent", func() bool { return wire.times("GET") == 2 })
 	wire.hangUp()
 	wire.deaf.Store(false)
 
@@ -198,4 +199,18 @@ func TestTLSChecksTheServer(t *testing.T) {
 	c := connect(t, client.Options{Dial: terminator, TLS: &tls.Config{RootCAs: roots}})
 	set(t, c, "k", "v")
 	assert.Equal(t, "v", get(t.Context(), c, "k"))
+}
+
+func TestAReadDoesNotQueueBehindAHeldWrite(t *testing.T) {
+	var wire tap
+	nodes, ctx := shoaltest.Start(t, 1, 0).Addrs(), t.Context()
+	c := connect(t, client.Options{Addrs: nodes, Dial: wire.dial})
+	must(connect(t, client.Options{Addrs: nodes}).Do(ctx, "CLIENT", "PAUSE", "60000", "WRITE"))
+	written := make(chan error, 1)
+	go func() { written <- c.Set(ctx, "held", nil, 0) }()
+	eventually(t, "the write is sent", func() bool { return wire.times("held") == 1 })
+	assert.Equal(t, client.ErrMiss.Error(), get(ctx, c, "other"))
+	assert.Empty(t, written)
+	must(connect(t, client.Options{Addrs: nodes}).Do(ctx, "CLIENT", "UNPAUSE"))
+	assert.NoError(t, <-written)
 }

@@ -20,23 +20,28 @@ const (
 // ErrTooManyBlocked means that a node has no private connection to spare.
 var ErrTooManyBlocked = fmt.Errorf("shoal: %d blocking commands are already waiting on the node", maxPrivate)
 
-// node holds the connections to one address: a shared one, and private ones
-// that serve one caller at a time.
+// node holds the connections to one address: two shared ones, and private ones
+// that serve one caller at a time. Replies come in order, and that of a write
+// waits for the replica, so reads have a connection to themselves.
 type node struct {
-	addr         string
-	router       *Router
-	shared       atomic.Pointer[pipe.Conn]
-	troubleUntil atomic.Pointer[time.Time]
+	addr          string
+	router        *Router
+	reads, writes shared
+	troubleUntil  atomic.Pointer[time.Time]
 
 	// Guarded by router.mu.
 	role      role
 	roleSince time.Time
 	lastNamed time.Time // by a map, a redirect or a caller
 
-	mu      sync.Mutex
-	dialled time.Time
-	idle    []idleConn          // oldest first
-	busy    map[*pipe.Conn]bool // true if it is held for a blocking command
+	mu   sync.Mutex
+	idle []idleConn          // oldest first
+	busy map[*pipe.Conn]bool // true if it is held for a blocking command
+}
+
+type shared struct {
+	conn    atomic.Pointer[pipe.Conn]
+	dialled time.Time // guarded by node.mu
 }
 
 type role uint8
@@ -60,24 +65,28 @@ func (n *node) troubled() bool {
 
 func (n *node) noteTrouble() { n.troubleUntil.Store(new(time.Now().Add(troubleLasts))) }
 
-// conn returns the shared connection, which may be broken if it is very young.
-func (n *node) conn() *pipe.Conn {
-	if conn := n.shared.Load(); conn != nil && !conn.Broken() {
+// conn returns a shared connection, which may be broken if it is very young.
+func (n *node) conn(write bool) *pipe.Conn {
+	s := &n.reads
+	if write {
+		s = &n.writes
+	}
+	if conn := s.conn.Load(); conn != nil && !conn.Broken() {
 		return conn
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	conn := n.shared.Load()
-	if conn == nil || conn.Broken() && time.Since(n.dialled) >= redialPause {
-		conn, n.dialled = n.open(true), time.Now()
-		n.shared.Store(conn)
+	conn := s.conn.Load()
+	if conn == nil || conn.Broken() && time.Since(s.dialled) >= redialPause {
+		conn, s.dialled = n.open(!write), time.Now()
+		s.conn.Store(conn)
 	}
 	return conn
 }
 
 // open needs n.mu, so that close either sees the connection or has made it fail.
-func (n *node) open(shared bool) *pipe.Conn {
-	conn := n.router.open(n.addr, shared)
+func (n *node) open(tracking bool) *pipe.Conn {
+	conn := n.router.open(n.addr, tracking)
 	if n.router.ctx.Err() != nil {
 		conn.Close(ErrClosed)
 	}
@@ -147,8 +156,10 @@ func (n *node) disconnect(cause error) []*pipe.Conn {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var conns []*pipe.Conn
-	if conn := n.shared.Load(); conn != nil {
-		conns = append(conns, conn)
+	for _, s := range []*shared{&n.reads, &n.writes} {
+		if conn := s.conn.Load(); conn != nil {
+			conns = append(conns, conn)
+		}
 	}
 	for _, idle := range n.idle {
 		conns = append(conns, idle.conn)

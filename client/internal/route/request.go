@@ -34,7 +34,7 @@ type Request struct {
 	Addr    string // if set, the node to ask, once, in place of the slot's owner
 	Write   bool   // repeating it could change the outcome
 	Replica bool   // a replica may answer
-	Track   bool   // ask to be told when the key changes
+	Track   bool   // ask to be told when the key changes; never in a batch with writes
 
 	Reply   resp.Value // may be an error reply
 	Err     error      // there is no reply
@@ -56,12 +56,12 @@ func (req *Request) prefix() []byte {
 	}
 }
 
-// Do runs a request on the shared connection of its node.
+// Do runs a request on a shared connection of its node.
 func (r *Router) Do(ctx context.Context, req *Request) {
 	start := time.Now()
 	for r.admit(ctx, req) {
 		n := r.pick(req)
-		result := n.conn().Do(ctx, req.prefix(), req.Wire)
+		result := n.conn(req.Write).Do(ctx, req.prefix(), req.Wire)
 		if r.settle(ctx, req, n, &result, start) {
 			return
 		}
@@ -140,6 +140,7 @@ func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []
 		lane *lane
 		call *pipe.Call
 	}
+	writes := slices.ContainsFunc(reqs, func(req *Request) bool { return req.Write })
 	byNode, bySlot := map[*node]*lane{}, map[key]*lane{}
 	attempts := make([]attempt, 0, len(reqs))
 	for _, req := range reqs {
@@ -151,7 +152,7 @@ func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []
 		if a.lane == nil {
 			n := r.pick(req)
 			if byNode[n] == nil {
-				byNode[n] = &lane{node: n, conn: n.conn()}
+				byNode[n] = &lane{node: n, conn: n.conn(writes)}
 			}
 			a.lane, bySlot[k] = byNode[n], byNode[n]
 		}

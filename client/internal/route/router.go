@@ -38,8 +38,8 @@ type Config struct {
 	Timeout  time.Duration // bounds retrying, and the silence of a connection
 	Dial     func(ctx context.Context, addr string) (net.Conn, error)
 	Greeting [][]byte
-	// OnPush receives the pushes of shared connections. OnGap says that some may
-	// have been missed: a connection was lost, or slots changed hands.
+	// OnPush receives the pushes that follow tracked reads. OnGap says that some
+	// may have been missed: a connection was lost, or slots changed hands.
 	OnPush func(resp.Value)
 	OnGap  func()
 }
@@ -156,9 +156,9 @@ func (r *Router) pick(req *Request) *node {
 	return s.master
 }
 
-func (r *Router) open(addr string, shared bool) *pipe.Conn {
+func (r *Router) open(addr string, tracking bool) *pipe.Conn {
 	config := pipe.Config{Dial: r.config.Dial, Greeting: r.config.Greeting}
-	if shared {
+	if tracking {
 		config.OnPush, config.OnLoss = r.config.OnPush, r.config.OnGap
 	}
 	return pipe.Open(addr, config)

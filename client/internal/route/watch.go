@@ -47,7 +47,7 @@ func (p pulse) next(conn *pipe.Conn) pulse {
 func (r *Router) watch() {
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
-	pulses := map[*node]pulse{}
+	pulses := map[*node]struct{ reads, writes pulse }{}
 	for tick := 0; ; tick++ {
 		select {
 		case <-ticker.C:
@@ -55,16 +55,17 @@ func (r *Router) watch() {
 			return
 		}
 		for _, n := range r.allNodes() {
-			p := pulses[n].next(n.shared.Load())
+			p := pulses[n]
+			p.reads, p.writes = p.reads.next(n.reads.conn.Load()), p.writes.next(n.writes.conn.Load())
 			pulses[n] = p
-			r.checkSilence(n, p.silence)
-			if p.waiting || tick%probeEvery != 0 {
+			r.checkSilence(n, max(p.reads.silence, p.writes.silence))
+			if p.reads.waiting || p.writes.waiting || tick%probeEvery != 0 {
 				continue
 			}
 			n.closeIdle(idleLifetime)
 			if n.blocked() {
 				// A blocked command is silent by design; a ping tells whether its node is too.
-				_, _ = n.conn().Send(nil, ping)
+				_, _ = n.conn(false).Send(nil, ping)
 			} else if r.forget(n) {
 				delete(pulses, n)
 			}

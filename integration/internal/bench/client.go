@@ -131,12 +131,12 @@ func (b *bench) profileSelf(work string) (stop func()) {
 }
 
 func clientSpeed(b *bench) {
-	duration, servers := pick(b, 2*time.Second, time.Second), []harness.Option{b.shoal(), sharedCores()}
+	duration := pick(b, time.Second, 400*time.Millisecond)
+	cluster, keys := filledCluster(b, b.shoal(), sharedCores()) // the clients take turns on it
 	fmt.Printf("One client with default options and %d callers; 100,000 uniform keys of %d bytes; nothing pinned; %v a case.\n",
 		clientCallers, valueSize, duration)
 	with := func(name string, connect connector) side {
 		return side{name, func(t harness.T, record recorder) {
-			cluster, keys := filledCluster(t, servers...)
 			c, ctx, value := connect(t, cluster.Nodes[0]), context.Background(), make([]byte, valueSize)
 			run := func(writePercent int, duration time.Duration) speed {
 				return repeat(t, clientCallers, duration, func(int) (err error) {

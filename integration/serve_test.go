@@ -45,7 +45,7 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 		`did you mean "maxmemory"?`:     {"--maxmemroy", "1gb"},
 		"port needs a value":            {"--port"},
 		"none.conf: no such file":       {"none.conf"},
-		"unixsocket is not supported":  {"--port", free, "--unixsocket", "s"},
+		"unixsocket is not supported":   {"--port", free, "--unixsocket", "s"},
 		"choose another with --port":    {"--port", strconv.Itoa(running.Port)},
 		"give each node its own with -": {"--port", free, "--cluster-enabled", "yes", "--dir", running.Dir},
 	} {

@@ -71,6 +71,10 @@ func (u *User) Check(cmd *store.Command, args [][]byte) *Denial {
 		return u.checkChannels(args[1:], false)
 	case "psubscribe":
 		return u.checkChannels(args[1:], true)
+	case "client|tracking": // BCAST would tell the names of all keys
+		if !u.readsAll() && slices.ContainsFunc(args[3:], func(arg []byte) bool { return isOption(arg, "bcast") }) {
+			return u.deny(Key, []byte("*"))
+		}
 	case "sunsubscribe": // its "keys" are channels
 		return nil
 	}
@@ -104,7 +108,7 @@ func (u *User) checkKeys(cmd *store.Command, args [][]byte) *Denial {
 		}
 	}
 	// SORT's patterns reach keys that cannot be known beforehand.
-	if strings.HasPrefix(cmd.Name, "sort") && !slices.Contains(u.keys, keyPattern{"*", read}) {
+	if strings.HasPrefix(cmd.Name, "sort") && !u.readsAll() {
 		for i := 2; i+1 < len(args); i++ {
 			if (isOption(args[i], "by") || isOption(args[i], "get")) && bytes.ContainsRune(args[i+1], '*') {
 				return u.deny(Key, args[i+1])
@@ -113,6 +117,8 @@ func (u *User) checkKeys(cmd *store.Command, args [][]byte) *Denial {
 	}
 	return nil
 }
+
+func (u *User) readsAll() bool { return u.allKeys() || slices.Contains(u.keys, keyPattern{"*", read}) }
 
 func isOption(arg []byte, word string) bool { return bytes.EqualFold(arg, []byte(word)) }
 

@@ -36,10 +36,11 @@ func (s *Spikes) Add(event string, at time.Time, took time.Duration) {
 		s.events = map[string]History{}
 	}
 	h, sample := s.events[event], Sample{at.Unix(), took.Milliseconds()}
-	kept := h.Samples[max(len(h.Samples)-maxSamples+1, 0):]
+	kept := h.Samples
 	if last := len(kept) - 1; last >= 0 && kept[last].Unix == sample.Unix {
 		sample.Millis, kept = max(sample.Millis, kept[last].Millis), kept[:last]
 	}
+	kept = kept[max(len(kept)-maxSamples+1, 0):]
 	s.events[event] = History{event, append(slices.Clone(kept), sample), max(h.Worst, sample.Millis)}
 }
 

@@ -77,6 +77,7 @@ func configSet(c *Conn, args [][]byte) error {
 	for pair := range slices.Chunk(args[2:], 2) {
 		changes = append(changes, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
 	}
+	c.run.timesEach = true // for the rest of the batch, in case SLOWLOG now wants that
 	c.Out().OK()
 	return c.server.opts.Config.Set(changes...)
 }

@@ -161,3 +161,35 @@ func TestEveryCommandIsDescribed(t *testing.T) {
 	c.check("COMMAND GETKEYS LEASE.SET k token value", "[k]")
 	c.check("COMMAND GETKEYS MSET a 1 b 2", "[a b]")
 }
+
+func TestOutputLimits(t *testing.T) {
+	value := strings.Repeat("v", 50_000)
+	for limit, flood := range map[string]func(victim, other *peer){
+		"normal 512kb 0 0": func(victim, _ *peer) { victim.send(slices.Repeat([]string{"GET k"}, 1000)...) },
+		"normal 0 512kb 0": func(victim, _ *peer) { victim.send(slices.Repeat([]string{"GET k"}, 1000)...) },
+		"pubsub 512kb 0 0": func(victim, other *peer) {
+			victim.check("MONITOR", "OK")
+			for range 400 {
+				other.check("SET k "+value, "OK")
+			}
+		},
+	} {
+		r := start(t, "--client-output-buffer-limit", limit)
+		victim, other := r.dial(), r.dial()
+		other.check("SET k "+value, "OK")
+		flood(victim, other)
+		r.until(limit, func() bool { return len(r.allConns()) == 1 })
+		assert.Equal(t, "1", other.info("client_output_buffer_limit_disconnections"))
+	}
+}
+
+func TestSlowCommandsAreNamed(t *testing.T) {
+	r := start(t, "--slowlog-log-slower-than", "1000", "--latency-monitor-threshold", "1", "--slowlog-max-len", "1")
+	c := r.dial()
+	c.sendFrame(append([]string{"DEL", strings.Repeat("k", 130)}, slices.Repeat([]string{"k"}, 200_000)...)...)
+	c.expect("0")
+	assert.Contains(t, c.do("SLOWLOG GET"), "[DEL "+strings.Repeat("k", 128)+"... (2 more bytes) "+strings.Repeat("k ", 29)+"... (199971 more arguments)]")
+	assert.Regexp(t, `\[command \d{10} [1-9]\d* [1-9]\d*\]`, c.do("LATENCY LATEST"))
+	assert.Regexp(t, `^\[del \[calls 1 histogram_usec \[\d{4,} 1\]\]\]$`, c.do("LATENCY HISTOGRAM del"))
+	assert.Regexp(t, `^p50=\d{4,}\.\d{3},p99=`, c.info("latency_percentiles_usec_del"))
+}

@@ -1,0 +1,110 @@
+package integration
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+// certify returns a certificate for 127.0.0.1, signed by authority or else by itself.
+func certify(t *testing.T, name string, authority *tls.Certificate) *tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	leaf := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), BasicConstraintsValid: true, IsCA: authority == nil,
+	}
+	if authority == nil {
+		authority = &tls.Certificate{Leaf: leaf, PrivateKey: key}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, leaf, authority.Leaf, key.Public(), authority.PrivateKey)
+	require.NoError(t, err)
+	leaf, err = x509.ParseCertificate(der)
+	require.NoError(t, err)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
+}
+
+// savePEM writes a certificate and its key to one file.
+func savePEM(t *testing.T, path string, cert *tls.Certificate) string {
+	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
+	require.NoError(t, err)
+	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	return path
+}
+
+func TestClientsOverTLS(t *testing.T) {
+	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
+	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "first", authority))
+	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
+		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)))
+
+	roots, served := x509.NewCertPool(), ""
+	roots.AddCert(authority.Leaf)
+	connect := func(cert *tls.Certificate) (*redis.Client, error) {
+		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + port, MaxRetries: -1, DialerRetries: 1, ReadTimeout: harness.Patience, TLSConfig: &tls.Config{
+			RootCAs:              roots,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cert, nil },
+			VerifyConnection:     func(s tls.ConnectionState) error { served = s.PeerCertificates[0].Subject.CommonName; return nil },
+		}})
+		t.Cleanup(func() { client.Close() })
+		return client, client.Ping(t.Context()).Err()
+	}
+	refuses := func(cert *tls.Certificate) bool { _, err := connect(cert); return err != nil }
+	none, good, foreign := new(tls.Certificate), certify(t, "app", authority), certify(t, "app", certify(t, "authority", nil))
+
+	client, err := connect(good)
+	require.NoError(t, err)
+	large := strings.Repeat("0123456789", 500_000)
+	require.NoError(t, client.Set(t.Context(), "k", large, 0).Err())
+	assert.True(t, large == client.Get(t.Context(), "k").Val())
+	takeLease(t, n.Dial(), "slow")
+	assert.Equal(t, "[busy <nil> <nil> -2]", fmt.Sprint(client.Do(t.Context(), "LEASE.GET", "slow", "WAIT", 150).Val()))
+
+	assert.Equal(t, []bool{true, true}, []bool{refuses(none), refuses(foreign)})
+	n.Do("CONFIG", "SET", "tls-auth-clients", "optional")
+	assert.Equal(t, []bool{false, true}, []bool{refuses(none), refuses(foreign)})
+
+	_, err = n.Try("CONFIG", "SET", "tls-cert-file", filepath.Join(dir, "ca.pem"))
+	require.ErrorContains(t, err, "private key does not match")
+	require.NoError(t, os.WriteFile(own, []byte("half written"), 0o600))
+	harness.Wait(t, "the node finds the bad file", func() error {
+		require.False(t, refuses(good))
+		return harness.Unless(strings.Contains(n.Log(), "cannot reload the TLS files"), "it has logged nothing")
+	})
+	savePEM(t, own, certify(t, "second", authority))
+	harness.Wait(t, "the new certificate is served", func() error {
+		return harness.Unless(!refuses(good) && served == "second", "it is the %s", served)
+	})
+	require.NoError(t, client.Ping(t.Context()).Err())
+}
+
+func TestThePasswordMayComeFromAFileOrTheEnvironment(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(file, []byte("hunter2\n"), 0o600))
+	for _, option := range []harness.Option{harness.With("requirepass-file", file), harness.Env("SHOAL_REQUIREPASS=hunter2")} {
+		n := harness.StartNode(t, option, harness.With("loglevel", "debug"))
+		_, err := n.Try("GET", "k")
+		assert.Equal(t, "NOAUTH", harness.Code(err))
+		n.Do("AUTH", "hunter2")
+		assert.NotContains(t, n.Log(), "hunter2")
+	}
+}

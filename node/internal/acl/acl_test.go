@@ -1,0 +1,64 @@
+package acl
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/store"
+)
+
+var commands = []*store.Command{
+	{Name: "get", Flags: store.ReadOnly, Keys: store.KeyRange{First: 1, Last: 1, Step: 1}, Group: "string"},
+	{Name: "rename", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: 2, Step: 1}},
+	{Name: "sunionstore", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: -1, Step: 1}},
+	{Name: "sort", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: 1, Step: 1}},
+	{Name: "publish"}, {Name: "subscribe"}, {Name: "psubscribe"}, {Name: "config"}, {Name: "config|get"},
+}
+
+func newRegistry() *Registry { return NewRegistry(commands, func() string { return "resetchannels" }) }
+
+func TestKeysAndChannels(t *testing.T) {
+	r := newRegistry()
+	require.NoError(t, r.Set("u", strings.Fields("+@all ~both %R~r[0-9] %W~w &news.*")))
+	for line, denied := range map[string]string{
+		"get r1": "", "get rx": "rx", "get w": "w",
+		"rename both w": "", "rename r1 w": "r1", "rename w both": "w",
+		"sunionstore w r1 both": "", "sunionstore r1 both": "r1", "sunionstore both w": "w",
+		"sort both BY nosort": "", "sort both GET secret:*": "secret:*",
+		"publish news.a x": "", "publish other news.a": "other", "subscribe news.a other": "other",
+		"psubscribe news.*": "", "psubscribe news.a*": "news.a*", "psubscribe *": "*",
+	} {
+		args, got := bytes.Fields([]byte(line)), ""
+		for _, cmd := range commands {
+			if cmd.Name != string(args[0]) {
+				continue
+			}
+			if denial := r.Find("u").User().Check(cmd, args); denial != nil {
+				got = denial.Object
+			}
+		}
+		assert.Equal(t, denied, got, line)
+	}
+}
+
+// FuzzRules checks that whatever rules are accepted can be saved and loaded again.
+func FuzzRules(f *testing.F) {
+	for _, seed := range []string{"on,>a,>b,<a,nopass,>c", "%R~*,~a,%W~*", "+@all,-config,+config|get,-@string,+get", "&,~,%rw~\xff,reset,&*", "(+get)", "~a b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, rules string) {
+		r, again := newRegistry(), newRegistry()
+		if r.Set("u", strings.Split(rules, ",")) != nil {
+			assert.Nil(t, r.Find("u"))
+			return
+		}
+		u := r.Find("u").User()
+		require.NoError(t, again.Load([]string{"user " + u.Line()}, ""))
+		assert.Equal(t, u.Line(), again.Find("u").User().Line())
+		assert.Equal(t, u.allowed, again.Find("u").User().allowed)
+	})
+}

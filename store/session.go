@@ -80,7 +80,9 @@ func (t Tx) Get(key []byte) (value []byte, deadline int64, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	it.CountRead()
+	if !t.tx.Env().Woken {
+		it.CountRead()
+	}
 	return it.Bytes(), it.Deadline(), nil
 }
 

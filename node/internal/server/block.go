@@ -40,7 +40,9 @@ func (c *Conn) park(r *request, block *store.Block) {
 		return
 	}
 	c.suspend(forCommand, func(ctx context.Context) {
-		if c.parked.sleep(ctx) {
+		woken := c.parked.sleep(ctx)
+		// From here on nobody can unblock it. A client that has left must take nothing.
+		if c.setWaiter(nil); woken && ctx.Err() == nil {
 			return
 		}
 		switch {
@@ -57,7 +59,7 @@ func (c *Conn) park(r *request, block *store.Block) {
 	})
 }
 
-// sleep reports whether the command should try again, rather than give up.
+// sleep reports whether the command was woken.
 func (p *parked) sleep(ctx context.Context) bool {
 	var timeout <-chan time.Time
 	if !p.deadline.IsZero() {
@@ -65,7 +67,7 @@ func (p *parked) sleep(ctx context.Context) bool {
 	}
 	select {
 	case <-p.waiter.Woken():
-		return ctx.Err() == nil // a client that has left must take nothing
+		return true
 	case <-timeout:
 	case <-ctx.Done():
 	}

@@ -69,7 +69,7 @@ func (w *workspace) room(need int) []byte {
 		// Growth follows the bytes that came, not the length declared; but when
 		// the end of a large value is near, one step reaches it exactly.
 		size := 2 * len(rest)
-		if len(rest)*5/4 <= need && need <= 4*len(rest) {
+		if len(rest)*5/4 <= need && need <= 16*len(rest) {
 			size = need + readSize
 		}
 		w.in = append(make([]byte, 0, size), rest...)

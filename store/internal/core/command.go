@@ -1,6 +1,10 @@
 package core
 
-import "github.com/shoal-cache/shoal/protocol"
+import (
+	"slices"
+
+	"github.com/shoal-cache/shoal/protocol"
+)
 
 // Flags describe a command.
 type Flags uint32
@@ -48,6 +52,7 @@ func (r KeyRange) AppendIndexes(dst []int, n int) []int {
 	last := min(r.Last, n-1)
 	if last < 0 {
 		last += n
+		dst = slices.Grow(dst, n/r.Step)
 	}
 	for i := r.First; i > 0 && i <= last; i += r.Step {
 		dst = append(dst, i)

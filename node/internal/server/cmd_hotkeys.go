@@ -24,7 +24,7 @@ type meters struct {
 func hotKeyCommands() []Command {
 	const admin = store.Admin | store.NoScript
 	return []Command{
-		row("cluster|hotkeys", -2, anytime|store.NoScript|store.NoMulti, "cluster", "Lists the whole cluster's hot keys.", clusterHotKeys),
+		row("cluster|hotkeys", -2, anytime|store.NoScript|store.NoMulti|store.Dangerous, "cluster", "Lists the whole cluster's hot keys.", clusterHotKeys),
 		row("hotkeys|start", -2, admin, "server", "Begins to rank this node's keys by time or bytes.", hotKeysStart),
 		row("hotkeys|stop", 2, admin, "server", "Ends the ranking, and keeps its result.", hotKeysStop),
 		row("hotkeys|get", 2, admin, "server", "Returns the ranking.", hotKeysGet),

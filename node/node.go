@@ -113,12 +113,19 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	n.governMemory(ownsProcess)
 	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })
 	mover := migration.New(n.cluster, n.store, &n.gate, n.logger)
-	admin.Register(n.server, n.cluster, n.store, mover)
-	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); return nil })
+	surveyor := n.newSurveyor(cfg)
+	admin.Register(admin.Parts{Server: n.server, Cluster: n.cluster, Store: n.store, Mover: mover, Surveyor: surveyor})
+	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
+	if err := n.guardPeers(ports.peers); err != nil {
+		return err
+	}
 	if err := n.cluster.Start(ports.peers, ports.probes); err != nil {
 		return err
 	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
+	if err := n.serveHTTP(cfg, surveyor); err != nil {
+		return err
+	}
 	if err := n.server.Serve(ports.forClients(n.certs)); err != nil {
 		return err
 	}

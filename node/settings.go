@@ -26,8 +26,10 @@ func clusterOptions(cfg *config.Config) (cluster.Options, error) {
 	}
 	opts := cluster.Options{
 		Standalone: !cfg.ClusterEnabled, Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas,
+		PreferHostname: cfg.PreferredEndpoint == "hostname",
 		Gossip: gossip.Options{
-			IP: ip, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()), Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr),
+			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
+			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr),
 		},
 		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout},
 	}

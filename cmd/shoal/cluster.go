@@ -21,16 +21,10 @@ it finishes even if the command is killed. Name a node by its host:port or its i
 	target.addFlags(group)
 	dryRun := group.PersistentFlags().Bool("dry-run", false, "show the plan and stop")
 	add := func(cmd *cobra.Command, run func(context.Context, *operate.Operator, []string) error) *cobra.Command {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			c, err := target.connect()
-			if err != nil {
-				return err
-			}
-			defer c.Close()
-			return run(cmd.Context(), &operate.Operator{
-				Client: c, Seed: target.addr, DryRun: *dryRun, Out: cmd.OutOrStdout(), Progress: cmd.ErrOrStderr(),
-			}, args)
-		}
+		cmd.RunE = target.run(func(ctx context.Context, o *operate.Operator, args []string) error {
+			o.DryRun = *dryRun
+			return run(ctx, o, args)
+		})
 		group.AddCommand(cmd)
 		return cmd
 	}

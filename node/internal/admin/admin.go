@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/migration"
+	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -16,19 +17,35 @@ import (
 const errStandalone protocol.Error = "ERR This instance has cluster support disabled; start it with --cluster-enabled yes"
 
 type commands struct {
-	cluster *cluster.Cluster
-	store   *store.Store
-	mover   *migration.Mover
-	server  *server.Server
+	cluster  *cluster.Cluster
+	store    *store.Store
+	mover    *migration.Mover
+	server   *server.Server
+	surveyor *overview.Surveyor
 }
 
 type handler = func(c *server.Conn, args [][]byte) error
 
-// Register teaches a server the commands.
-func Register(s *server.Server, c *cluster.Cluster, data *store.Store, mover *migration.Mover) {
-	a := commands{c, data, mover, s}
-	s.Add(slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands())...)
-	s.AddInfo("Replication", a.infoReplication)
+// Parts are the parts of the node that the commands use.
+type Parts struct {
+	Server   *server.Server
+	Cluster  *cluster.Cluster
+	Store    *store.Store
+	Mover    *migration.Mover
+	Surveyor *overview.Surveyor
+}
+
+// Register teaches the server the commands.
+func Register(p Parts) {
+	a := commands{p.Cluster, p.Store, p.Mover, p.Server, p.Surveyor}
+	a.server.Add(slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands())...)
+	a.server.AddInfo("Replication", a.infoReplication)
+	a.server.AddInfo("Cluster", func(i *server.Info) {
+		now := a.cluster.Picture()
+		served, _, _ := coverage(now)
+		i.Int("cluster_slots_ok", int64(served))
+		i.Int("cluster_known_nodes", int64(len(now.Topology.Nodes())))
+	})
 }
 
 // show declares a CLUSTER subcommand that changes nothing.

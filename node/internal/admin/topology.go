@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"slices"
@@ -21,6 +23,7 @@ func (a commands) topologyCommands() []server.Command {
 		show("slots", 2, "Lists the ranges of slots with the nodes that serve them.", a.slots),
 		show("shards", 2, "Lists the shards with their slots and nodes.", a.shards),
 		show("info", 2, "Reports the state of the cluster.", a.info),
+		show("overview", 2, "Describes the whole cluster in JSON, as shoal status does.", a.overview),
 		show("replicas", 3, "Lists the replicas of a master.", a.replicas),
 		show("slaves", 3, "Lists the replicas of a master.", a.replicas),
 		show("myid", 2, "Returns this node's id.", func(c *server.Conn, _ [][]byte) error {
@@ -51,6 +54,8 @@ func (a commands) listing(c *server.Conn) listing {
 
 // ip returns a node's address. One that has met nobody is where the client found it.
 func (l listing) ip(n gossip.Node) string { return cmp.Or(n.IP, l.localIP) }
+
+func (l listing) endpoint(n gossip.Node) string { return cmp.Or(l.Endpoint(n), l.localIP) }
 
 func (l listing) failed(n gossip.Node) bool { return l.Topology.Health(n.ID) == gossip.Failed }
 
@@ -91,7 +96,11 @@ func (l listing) line(n gossip.Node) string {
 		flags, link = flags+",fail", "disconnected"
 	}
 	var line strings.Builder
-	fmt.Fprintf(&line, "%s %s:%d@%d %s %s 0 0 %d %s", n.ID, l.ip(n), n.Port, n.BusPort, flags, masterID, l.Topology.Shard(n.Shard).Epoch, link)
+	fmt.Fprintf(&line, "%s %s:%d@%d", n.ID, l.ip(n), n.Port, n.BusPort)
+	if n.Hostname != "" {
+		line.WriteString("," + n.Hostname)
+	}
+	fmt.Fprintf(&line, " %s %s 0 0 %d %s", flags, masterID, l.Topology.Shard(n.Shard).Epoch, link)
 	if l.isMaster(n) {
 		for _, r := range l.Topology.Ranges(n.Shard) {
 			line.WriteString(" " + r.String())
@@ -160,10 +169,16 @@ func (a commands) slots(c *server.Conn, _ [][]byte) error {
 		out.Int(int64(r.Last))
 		for _, n := range r.nodes {
 			out.Array(4)
-			out.BulkString(l.ip(n))
+			out.BulkString(l.endpoint(n))
 			out.Int(int64(n.Port))
 			out.BulkString(n.ID)
-			out.Map(0)
+			switch out.Map(min(len(n.Hostname), 1)); n.Hostname { // whichever name the endpoint is not
+			case "":
+			case l.endpoint(n):
+				fields{out}.text("ip", l.ip(n))
+			default:
+				fields{out}.text("hostname", n.Hostname)
+			}
 		}
 	}
 	return nil
@@ -196,11 +211,14 @@ func (a commands) shards(c *server.Conn, _ [][]byte) error {
 			if l.isMaster(n) {
 				role = "master"
 			}
-			out.Map(7)
+			out.Map(7 + min(len(n.Hostname), 1))
 			f.text("id", n.ID)
 			f.number("port", int64(n.Port))
 			f.text("ip", l.ip(n))
-			f.text("endpoint", l.ip(n))
+			f.text("endpoint", l.endpoint(n))
+			if n.Hostname != "" {
+				f.text("hostname", n.Hostname)
+			}
 			f.text("role", role)
 			f.number("replication-offset", int64(offsets[n.ID]))
 			f.text("health", l.health(n))
@@ -209,9 +227,17 @@ func (a commands) shards(c *server.Conn, _ [][]byte) error {
 	return nil
 }
 
-func (a commands) info(c *server.Conn, _ [][]byte) error {
-	p := a.cluster.Picture()
-	var ok, failed, size int
+func (a commands) overview(c *server.Conn, _ [][]byte) error {
+	c.Block(func(context.Context) error {
+		text, err := json.Marshal(a.surveyor.Overview())
+		c.Out().Bulk(text)
+		return err
+	})
+	return nil
+}
+
+// coverage counts the slots whose shards are served, those whose shards are not, and the shards that have slots.
+func coverage(p *cluster.Picture) (ok, failed, size int) {
 	for _, shard := range p.Shards() {
 		count := p.SlotCount(shard)
 		if size += min(count, 1); p.Served(shard) {
@@ -220,6 +246,12 @@ func (a commands) info(c *server.Conn, _ [][]byte) error {
 			failed += count
 		}
 	}
+	return ok, failed, size
+}
+
+func (a commands) info(c *server.Conn, _ [][]byte) error {
+	p := a.cluster.Picture()
+	ok, failed, size := coverage(p)
 	// Scripts wait for "ok" while a cluster forms; later, one shard's trouble must not turn clients away.
 	state := "fail"
 	if p.WasWhole && ok > 0 {

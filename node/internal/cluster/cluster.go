@@ -37,7 +37,9 @@ type Options struct {
 	Keyspace    Keyspace
 	// Masters and Replicas give the shape of the cluster to form, if Gossip has seeds.
 	Masters, Replicas int
-	Gate              *gate.Gate
+	// PreferHostname sends clients to the hostname of a node that announces one.
+	PreferHostname bool
+	Gate           *gate.Gate
 	// OnView is called after each new View has been published.
 	OnView func(before, after *gate.View)
 	// OnFailure reports that the node cannot go on. It must not block.
@@ -81,7 +83,7 @@ func New(opts Options) (*Cluster, error) {
 	}
 	c.self = topology.Self().ID
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.picture.Store(&Picture{Topology: topology, View: &gate.View{}, changed: make(chan struct{})})
+	c.picture.Store(&Picture{Topology: topology, View: &gate.View{}, preferHostname: opts.PreferHostname, changed: make(chan struct{})})
 	return c, nil
 }
 

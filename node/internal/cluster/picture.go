@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
@@ -31,7 +32,8 @@ type Picture struct {
 	// WasWhole says that every slot has had an owner at some time since the node started.
 	WasWhole bool
 
-	owned ownership
+	preferHostname bool
+	owned          ownership
 	// led is the last reign of the node's shard in which it knew the master.
 	led Reign
 	// troubled says since when each shard has been without a master, or suspected of it.
@@ -50,7 +52,7 @@ func (r Reign) after(other Reign) bool {
 // next returns the Picture that follows p. It keeps p's View if that is still right.
 func (p *Picture) next(status replication.Status, topology *gossip.Topology, now time.Time) (n *Picture, err error) {
 	n = &Picture{
-		Topology: topology, Status: status, View: p.View, WasWhole: p.WasWhole,
+		Topology: topology, Status: status, View: p.View, WasWhole: p.WasWhole, preferHostname: p.preferHostname,
 		owned: p.owned, troubled: map[string]time.Time{}, changed: make(chan struct{}),
 	}
 	if !bytes.Equal(status.Meta, p.Status.Meta) {
@@ -148,6 +150,14 @@ func (p *Picture) Master(shard string) (gossip.Node, bool) {
 	return p.Topology.Master(shard)
 }
 
+// Endpoint returns the host that clients are sent to for a node.
+func (p *Picture) Endpoint(n gossip.Node) string {
+	if p.preferHostname && n.Hostname != "" {
+		return n.Hostname
+	}
+	return n.IP
+}
+
 // Served reports whether a shard has a master that clients can be sent to.
 func (p *Picture) Served(shard string) bool {
 	master, ok := p.Master(shard)
@@ -195,7 +205,7 @@ func (p *Picture) refuse(slot int, patient bool, stale time.Time) protocol.Error
 	case patient && (troubled && since.After(stale) || !troubled && mine):
 		return ""
 	case slot >= 0 && !mine && p.Served(shard):
-		return protocol.Moved(slot, master.Addr())
+		return protocol.Moved(slot, p.Endpoint(master)+":"+strconv.Itoa(master.Port))
 	case slot < 0 && p.Status.Role == replication.Unready:
 		return errLoading
 	case slot < 0 && !mine:

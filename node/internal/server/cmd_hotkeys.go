@@ -35,6 +35,9 @@ func hotKeyCommands() []Command {
 // HotKeysAnswer returns this node's part of a survey that a peer makes through Options.Peers.
 func (s *Server) HotKeysAnswer() []byte { return s.meters.watcher.Answer() }
 
+// HotKeys returns the cluster's hot keys, busiest first. The list must not be changed.
+func (s *Server) HotKeys() []hotkeys.Hot { return s.meters.watcher.Survey() }
+
 // SlotLoad estimates, from a sample, what a slot's commands have cost since the
 // node started or CONFIG RESETSTAT.
 func (s *Server) SlotLoad(slot int) (cpu time.Duration, bytesIn, bytesOut int64) {

@@ -43,6 +43,9 @@ func (c *cluster) start(dir string) error {
 		n := &child{port: port, logFile: nodeDir + ".log", done: make(chan struct{})}
 		n.cmd = exec.Command(program, "serve", "--port", strconv.Itoa(port), "--bind", host,
 			"--cluster-enabled", "yes", "--dir", nodeDir)
+		if len(c.children) == c.nodes()-1 { // the least likely to be killed for show
+			n.cmd.Args = append(n.cmd.Args, "--http-port", strconv.Itoa(c.HTTPPort))
+		}
 		n.cmd.Env = env
 		if err := n.start(c.exited); err != nil {
 			return fmt.Errorf("starting the node on port %d: %w", port, err)

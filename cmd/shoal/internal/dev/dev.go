@@ -7,6 +7,7 @@
 package dev
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 const (
 	host        = "127.0.0.1"
 	busOffset   = 10000
+	httpOffset  = 1000
 	maxPort     = 65535 - busOffset
 	maxNodes    = 100
 	formTimeout = 30 * time.Second
@@ -31,6 +33,8 @@ type Options struct {
 	Port     int // of the first node; the others follow it
 	Masters  int
 	Replicas int // for each master
+	// HTTPPort is the dashboard's. 0 asks for Port + 1000, or any other if that is taken.
+	HTTPPort int
 }
 
 func (o Options) nodes() int { return o.Masters * (1 + o.Replicas) }
@@ -77,6 +81,18 @@ func probe(first, n int) error {
 	return nil
 }
 
+func dashboardPort(o Options) (int, error) {
+	listener, err := net.Listen("tcp", address(cmp.Or(o.HTTPPort, o.Port+httpOffset)))
+	if err != nil && o.HTTPPort == 0 {
+		listener, err = net.Listen("tcp", address(0))
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot serve the dashboard: %w\nChoose another port with --http-port", err)
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port, nil
+}
+
 func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
 // Run starts the cluster, describes it on out, and keeps it until ctx ends.
@@ -91,6 +107,9 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	}
 	defer os.RemoveAll(dir)
 
+	if options.HTTPPort, err = dashboardPort(options); err != nil {
+		return err
+	}
 	c := &cluster{Options: options, exited: make(chan *child, options.nodes())}
 	defer c.stop()
 	if err := c.start(dir); err != nil {
@@ -128,5 +147,6 @@ func (c *cluster) describe(out io.Writer, dir string) {
 	}
 	table.Flush()
 	fmt.Fprintf(out, "\nThe cluster is ready. Try:\n  redis-cli -c -p %d set greeting hello\n\n", c.Port)
+	fmt.Fprintf(out, "The last node serves a dashboard at http://%s/\n", address(c.HTTPPort))
 	fmt.Fprintf(out, "Logs are in %s. Ctrl-C stops the cluster and deletes its data.\n", dir)
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -116,18 +116,17 @@ func (o *Operator) show(moves []move, u usage) {
 		fmt.Fprintln(o.Out, "No slot needs to move.")
 		return
 	}
-	table := tabwriter.NewWriter(o.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "FROM\tTO\tSLOTS\tKEYS\tBYTES\tRANGES")
-	for _, m := range moves {
-		var ranges []string
-		for _, r := range m.slots[:min(shownRanges, len(m.slots))] {
-			ranges = append(ranges, r.String())
+	o.table("FROM\tTO\tSLOTS\tKEYS\tBYTES\tRANGES", func(table io.Writer) {
+		for _, m := range moves {
+			var ranges []string
+			for _, r := range m.slots[:min(shownRanges, len(m.slots))] {
+				ranges = append(ranges, r.String())
+			}
+			if more := len(m.slots) - shownRanges; more > 0 {
+				ranges = append(ranges, fmt.Sprintf("and %d more", more))
+			}
+			fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\t%s\n", m.from, m.to, len(expand(m.slots)),
+				sum(u.keys, m.slots), humanize.IBytes(uint64(sum(u.bytes, m.slots))), strings.Join(ranges, " "))
 		}
-		if more := len(m.slots) - shownRanges; more > 0 {
-			ranges = append(ranges, fmt.Sprintf("and %d more", more))
-		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\t%s\n", m.from, m.to, len(expand(m.slots)),
-			sum(u.keys, m.slots), humanize.IBytes(uint64(sum(u.bytes, m.slots))), strings.Join(ranges, " "))
-	}
-	table.Flush()
+	})
 }

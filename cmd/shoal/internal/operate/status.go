@@ -1,0 +1,168 @@
+package operate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// overview is as much of the reply to CLUSTER OVERVIEW as a terminal shows.
+type overview struct {
+	SlotsServed int `json:"slots_served"`
+	Warnings    []string
+	Shards      []struct {
+		ID        string
+		SlotCount int `json:"slot_count"`
+		Witness   string
+		Nodes     []struct {
+			Addr, Role, State            string
+			Lag, Keys, Memory, MaxMemory int64
+			Hits, Misses                 int64
+			OpsPerSec                    int64 `json:"ops_per_sec"`
+		}
+	}
+	HotKeys []hotKey `json:"hot_keys"`
+	Events  []struct {
+		Time           int64 `json:"time_ms"`
+		Kind, From, To string
+		Slots          int
+	}
+}
+
+type hotKey struct {
+	Key    string  `json:"key"`
+	Shard  string  `json:"shard"`
+	Reads  float64 `json:"reads_per_sec"`
+	Writes float64 `json:"writes_per_sec"`
+	Bytes  float64 `json:"bytes_per_sec"`
+	Share  float64 `json:"share"`
+}
+
+func (o *Operator) overview(ctx context.Context) (v overview, raw []byte, err error) {
+	reply, err := o.ask(ctx, o.Seed, "CLUSTER", "OVERVIEW")
+	if err != nil {
+		return v, nil, err
+	}
+	text, err := reply.Text()
+	if err != nil {
+		return v, nil, err
+	}
+	return v, []byte(text), json.Unmarshal([]byte(text), &v)
+}
+
+func (o *Operator) table(header string, rows func(io.Writer)) {
+	table := tabwriter.NewWriter(o.Out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, header)
+	rows(table)
+	table.Flush()
+}
+
+// Status prints the cluster. It fails if any slot is not served.
+func (o *Operator) Status(ctx context.Context, asJSON bool) error {
+	v, raw, err := o.overview(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		var indented bytes.Buffer
+		if err := json.Indent(&indented, raw, "", "  "); err != nil {
+			return err
+		}
+		fmt.Fprintln(o.Out, indented.String())
+	} else {
+		o.printStatus(v)
+	}
+	if v.SlotsServed < slots.Count {
+		return fmt.Errorf("%d slots are not served", slots.Count-v.SlotsServed)
+	}
+	return nil
+}
+
+func (o *Operator) printStatus(v overview) {
+	const shownEvents = 5
+	o.table("SLOTS\tNODE\tROLE\tSTATE\tWITNESS\tLAG\tKEYS\tMEMORY\tOPS/S\tHITS", func(w io.Writer) {
+		for _, s := range v.Shards {
+			owned, witness := fmt.Sprint(s.SlotCount), s.Witness
+			for _, n := range s.Nodes {
+				lag, memory, hits := "", humanize.IBytes(uint64(n.Memory)), "-"
+				if n.Role == "replica" && n.State == "online" {
+					lag = fmt.Sprint(n.Lag)
+				}
+				if n.MaxMemory > 0 {
+					memory += " of " + humanize.IBytes(uint64(n.MaxMemory))
+				}
+				if reads := n.Hits + n.Misses; reads > 0 {
+					hits = fmt.Sprintf("%.1f%%", 100*float64(n.Hits)/float64(reads))
+				}
+				figures := fmt.Sprintf("%d\t%s\t%d\t%s", n.Keys, memory, n.OpsPerSec, hits)
+				if n.State == "down" {
+					figures = "-\t-\t-\t-"
+				}
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", owned, n.Addr, n.Role, n.State, witness, lag, figures)
+				owned, witness = "", ""
+			}
+		}
+	})
+	if len(v.HotKeys) > 0 {
+		fmt.Fprintln(o.Out)
+		o.printHotKeys(v)
+	}
+	fmt.Fprintln(o.Out)
+	for _, e := range v.Events[:min(len(v.Events), shownEvents)] {
+		fmt.Fprintf(o.Out, "%s  %s of %d slots from %s to %s\n", time.UnixMilli(e.Time).Format(time.DateTime), e.Kind, e.Slots, e.From, e.To)
+	}
+	for _, warning := range v.Warnings {
+		fmt.Fprintln(o.Out, "WARNING:", warning)
+	}
+	if len(v.Warnings) == 0 {
+		fmt.Fprintln(o.Out, "All slots are served, and every shard can survive a failure.")
+	}
+}
+
+func (o *Operator) printHotKeys(v overview) {
+	if len(v.HotKeys) == 0 {
+		fmt.Fprintln(o.Out, "No key is hot.")
+		return
+	}
+	masters := map[string]string{}
+	for _, s := range v.Shards {
+		masters[s.ID] = s.Nodes[0].Addr
+	}
+	o.table("SHARE\tREADS/S\tWRITES/S\tBYTES/S\tMASTER\tHOT KEY", func(w io.Writer) {
+		for _, k := range v.HotKeys {
+			fmt.Fprintf(w, "%.1f%%\t%.0f\t%.0f\t%s\t%s\t%s\n", 100*k.Share, k.Reads, k.Writes, humanize.IBytes(uint64(k.Bytes)), masters[k.Shard], k.Key)
+		}
+	})
+}
+
+// HotKeys prints the cluster's hot keys: once, or if watch is set every second until ctx ends.
+func (o *Operator) HotKeys(ctx context.Context, asJSON, watch bool) error {
+	for {
+		v, _, err := o.overview(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			return err
+		case asJSON:
+			err = json.NewEncoder(o.Out).Encode(v.HotKeys)
+		default:
+			if watch {
+				fmt.Fprintf(o.Out, "\n%s %s\n", time.Now().Format(time.TimeOnly), strings.Repeat("-", 40))
+			}
+			o.printHotKeys(v)
+		}
+		if err != nil || !watch || sleep(ctx, time.Second) != nil {
+			return err
+		}
+	}
+}

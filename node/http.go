@@ -1,0 +1,52 @@
+package node
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/overview"
+	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/node/internal/web"
+)
+
+func (n *Node) info() overview.Info { return overview.ParseInfo(n.server.InfoText("all")) }
+
+func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
+	opts := overview.Options{Cluster: n.cluster, Info: n.info, HotKeys: n.server.HotKeys}
+	if len(cfg.Join) > 0 {
+		opts.Replicas = cfg.ClusterReplicas
+	}
+	return overview.New(opts)
+}
+
+// serveHTTP serves http-port, if it is set. A node whose clients must use TLS does not take their passwords without.
+func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error {
+	if cfg.HTTPPort == 0 {
+		return nil
+	}
+	listeners, err := server.Listen(cfg.Bind, cfg.HTTPPort)
+	if err != nil {
+		return fmt.Errorf("http-port: %w", err)
+	}
+	const patience = 10 * time.Second
+	s := &http.Server{
+		Handler: web.Handler(web.Options{
+			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Authenticate,
+			Protected: func() bool { return n.config.Current().ProtectedMode },
+		}),
+		ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
+		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
+	}
+	for _, l := range listeners {
+		if cfg.Port == 0 && cfg.TLS.Port != 0 {
+			l = tls.NewListener(l, n.certs.ServerConfig())
+		}
+		go func() { _ = s.Serve(l) }() // it ends with Close
+	}
+	n.closers = append(n.closers, s.Close)
+	return nil
+}

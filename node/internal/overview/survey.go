@@ -1,0 +1,146 @@
+package overview
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/hotkeys"
+	"github.com/shoal-cache/shoal/replication"
+)
+
+const (
+	service = "overview"
+	// surveyWait is how long a silent node is waited for, and surveyLife how long one survey answers all who ask.
+	surveyWait = 700 * time.Millisecond
+	surveyLife = 100 * time.Millisecond
+	maxHotKeys = 20
+)
+
+// Options are the parts of the node that a Surveyor reads.
+type Options struct {
+	Cluster *cluster.Cluster
+	Info    func() Info
+	HotKeys func() []hotkeys.Hot
+	// Replicas is how many each master was meant to get.
+	Replicas int
+}
+
+// Surveyor makes Overviews, and answers for those of other nodes.
+type Surveyor struct {
+	opts    Options
+	history history
+	stop    chan struct{}
+	done    sync.WaitGroup
+
+	mu   sync.Mutex
+	last Overview
+	made time.Time
+}
+
+// New returns a Surveyor that keeps a history until it is closed.
+func New(opts Options) *Surveyor {
+	s := &Surveyor{opts: opts, stop: make(chan struct{})}
+	opts.Cluster.Answer(service, func([]byte) []byte {
+		reply, _ := json.Marshal(s.report()) // plain data cannot fail
+		return reply
+	})
+	s.done.Go(func() { s.history.follow(opts.Cluster, s.stop) })
+	return s
+}
+
+// Close ends the history.
+func (s *Surveyor) Close() {
+	close(s.stop)
+	s.done.Wait()
+}
+
+// Health returns an Overview without the hot keys and events.
+func (s *Surveyor) Health() Overview {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.made) < surveyLife {
+		return s.last
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), surveyWait)
+	defer cancel()
+	c := s.opts.Cluster
+	reports := map[string]report{c.ID(): s.report()}
+	for _, answer := range c.Ask(ctx, service, nil) {
+		var r report
+		if json.Unmarshal(answer.Reply, &r) == nil && r.Version == formatVersion {
+			reports[answer.Node] = r
+		}
+	}
+	s.last, s.made = assess(c.Picture(), reports, s.opts.Replicas), time.Now()
+	s.last.Time = s.made.UnixMilli()
+	return s.last
+}
+
+// Overview returns the cluster as it is now.
+func (s *Surveyor) Overview() Overview {
+	o, hot := s.Health(), s.opts.HotKeys()
+	o.HotKeys, o.Events = []HotKey{}, s.history.events()
+	for _, h := range hot[:min(len(hot), maxHotKeys)] {
+		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
+	}
+	return o
+}
+
+func (s *Surveyor) report() report {
+	info := s.opts.Info()
+	status, _ := s.opts.Cluster.Replication()
+	r := report{
+		Version: formatVersion, Master: status.Role == replication.Master, InSync: status.InSync, FailoverReady: status.FailoverReady,
+		Lags: map[string]uint64{},
+		Figures: Figures{
+			Build: info["shoal_version"], Keys: info.Part("db0").Int("keys"), Memory: info.Int("used_memory_rss"), MaxMemory: info.Int("maxmemory"),
+			Clients: info.Int("connected_clients"), OpsPerSec: info.Int("instantaneous_ops_per_sec"),
+			Commands: info.Int("total_commands_processed"), Hits: info.Int("keyspace_hits"), Misses: info.Int("keyspace_misses"),
+		},
+	}
+	for field := range info {
+		if strings.HasPrefix(field, "cmdstat_") {
+			r.Figures.CommandUsec += info.Part(field).Int("usec")
+		}
+	}
+	for _, f := range status.Followers {
+		switch {
+		case f.Witness && f.Voter:
+			r.Witness = f.Node
+		case !f.Witness && f.InSync && !f.Down:
+			// The last entry may only have told the replica what has committed.
+			r.Lags[f.Node] = status.Offset - min(f.Offset+1, status.Offset)
+		}
+	}
+	return r
+}
+
+// Info holds the fields of a reply to INFO.
+type Info map[string]string
+
+// ParseInfo reads a reply to INFO.
+func ParseInfo(text string) Info { return split(text, "\r\n", ":") }
+
+func split(text, between, within string) Info {
+	info := Info{}
+	for item := range strings.SplitSeq(text, between) {
+		if name, value, ok := strings.Cut(item, within); ok {
+			info[name] = value
+		}
+	}
+	return info
+}
+
+// Part returns the parts of a field such as db0, whose value is "keys=1,expires=0".
+func (i Info) Part(field string) Info { return split(i[field], ",", "=") }
+
+// Int returns a field that is a count, or 0.
+func (i Info) Int(field string) int64 {
+	n, _ := strconv.ParseInt(i[field], 10, 64)
+	return n
+}

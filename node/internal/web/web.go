@@ -1,0 +1,83 @@
+// Package web serves http-port: probes, metrics and the dashboard. Nothing here changes the cluster.
+package web
+
+import (
+	"embed"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/shoal-cache/shoal/node/internal/overview"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// Options are the parts of the node that the routes use.
+type Options struct {
+	Surveyor *overview.Surveyor
+	Info     func() overview.Info
+	// Authenticate reports whether a login may look. An empty one may if there is no password.
+	Authenticate func(user, password string) bool
+	// Protected reports whether protected mode is on.
+	Protected func() bool
+}
+
+// Handler returns the routes.
+func Handler(opts Options) http.Handler {
+	pages, _ := fs.Sub(assets, "assets") // the name is valid
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", opts.ready)
+	mux.Handle("GET /metrics", opts.guard(metrics(opts.Info)))
+	mux.Handle("GET /api/cluster", opts.guard(http.HandlerFunc(opts.cluster)))
+	mux.Handle("GET /", opts.guard(http.FileServerFS(pages)))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// ready needs no login, so it names no node.
+func (opts Options) ready(w http.ResponseWriter, _ *http.Request) {
+	if !opts.Surveyor.Health().Safe {
+		http.Error(w, `not ready: restarting a node is not safe now; "shoal status" says why`, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func (opts Options) cluster(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(opts.Surveyor.Overview()) // the browser has gone
+}
+
+func (opts Options) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		open := opts.Authenticate("", "")
+		user, password, given := r.BasicAuth()
+		switch {
+		case open && opts.Protected() && !local(r):
+			http.Error(w, "Shoal is in protected mode and has no password, so it answers on localhost only. Set requirepass.", http.StatusForbidden)
+		case open || given && opts.Authenticate(user, password):
+			next.ServeHTTP(w, r)
+		default:
+			w.Header().Set("WWW-Authenticate", `Basic realm="Shoal", charset="UTF-8"`)
+			http.Error(w, "Log in as the user default, or another that may run INFO.", http.StatusUnauthorized)
+		}
+	})
+}
+
+// local also checks the name that was asked for, since any web site can point its own at 127.0.0.1.
+func local(r *http.Request) bool {
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	name := (&url.URL{Host: r.Host}).Hostname()
+	return err == nil && remote.Addr().IsLoopback() && (strings.EqualFold(name, "localhost") || net.ParseIP(name) != nil)
+}

@@ -1,0 +1,98 @@
+# Three masters and three replicas. Set the image to where you have pushed it, then:
+#   kubectl create secret generic shoal --from-literal=password=...
+#   kubectl apply -f scripts/deploy/kubernetes.yaml
+# Clients connect to shoal:6379.
+apiVersion: v1
+kind: Service
+metadata:
+  name: shoal
+spec:
+  clusterIP: None
+  # Ready means "safe to restart a node". Pods serve, and must find each other, well before that.
+  publishNotReadyAddresses: true
+  selector: {app: shoal}
+  ports:
+    - {name: resp, port: 6379}
+    - {name: http, port: 8080}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: shoal
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: shoal}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: shoal
+spec:
+  serviceName: shoal
+  replicas: 6
+  podManagementPolicy: Parallel # no pod is ready until all have met
+  selector:
+    matchLabels: {app: shoal}
+  template:
+    metadata:
+      labels: {app: shoal}
+    spec:
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: shoal}
+      containers:
+        - name: shoal
+          image: shoal
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --bind=$(POD_IP)
+            - --dir=/data
+            - --zone=$(NODE_NAME)
+            - --join=shoal-0.shoal,shoal-1.shoal,shoal-2.shoal
+            - --cluster-masters=3
+            - --cluster-replicas=1
+            - --http-port=8080
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: SHOAL_REQUIREPASS
+              valueFrom: {secretKeyRef: {name: shoal, key: password}}
+          ports:
+            - {name: resp, containerPort: 6379}
+            - {name: peers, containerPort: 16379}
+            - {name: probes, containerPort: 16379, protocol: UDP}
+            - {name: http, containerPort: 8080}
+          startupProbe: # a node with appendonly loads its data first
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+            limits: {memory: 1Gi} # maxmemory follows it
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+  # The node's id and votes live here, also without appendonly.
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 4Gi}

@@ -1,0 +1,79 @@
+package zset
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/shoal-cache/shoal/store/internal/collection"
+	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/dict"
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// large is a sorted set on the heap. Both parts hold every entry, and share its member's bytes.
+type large struct {
+	scores dict.Map[float64]
+	order  tree
+}
+
+// Size implements core.Object.
+func (z *large) Size() int {
+	const treeHeader = 64
+	return z.scores.Size() + treeHeader + z.order.size()
+}
+
+// Dump implements core.Object. It keeps the table's order, so a scan can go on in a copy.
+func (z *large) Dump(dst []byte) []byte {
+	for member, score := range z.scores.All() {
+		dst = binary.BigEndian.AppendUint64(wire.AppendBytes(dst, member), math.Float64bits(*score))
+	}
+	return dst
+}
+
+func loadLarge(dump []byte) (core.Object, error) {
+	z := new(large)
+	for r := (wire.Reader{Rest: dump}); r.More() || z.scores.Len() == 0; {
+		member, bits := r.Bytes(), r.Take(maxScoreBytes)
+		if r.Err != nil {
+			return nil, r.Err
+		}
+		score := math.Float64frombits(binary.BigEndian.Uint64(bits))
+		if math.IsNaN(score) || !z.put(member, score) {
+			return nil, wire.ErrDamaged
+		}
+	}
+	return z, nil
+}
+
+func (z *large) at(index int) Entry {
+	member, score := z.scores.At(index)
+	return Entry{member, *score}
+}
+
+// put gives a member a score, and reports whether the member is new.
+func (z *large) put(member []byte, score float64) bool {
+	i, added := z.scores.Add(member)
+	kept, place := z.scores.At(i)
+	if !added {
+		rank := z.order.rank(Entry{kept, *place})
+		z.order.cut(rank, rank+1)
+	}
+	*place = score
+	z.order.insert(Entry{kept, score})
+	return added
+}
+
+func (z *large) remove(member []byte) bool {
+	i := z.scores.Index(member)
+	if i >= 0 {
+		rank := z.order.rank(z.at(i))
+		z.order.cut(rank, rank+1)
+		z.scores.DeleteAt(i)
+	}
+	return i >= 0
+}
+
+func (z *large) cut(from, to int) {
+	z.order.walk(from, to, false, func(e Entry) bool { return z.scores.Delete(collection.View(e.Member)) })
+	z.order.cut(from, to)
+}

@@ -39,6 +39,14 @@ func Signed(arg []byte) (int, error) {
 	return int(max(-math.MaxInt, min(n, math.MaxInt))), err
 }
 
+// Float is protocol.ParseFloat, made quick for integers.
+func Float(arg []byte) (float64, bool) {
+	if n, isInt := protocol.ParseInt(arg); isInt {
+		return float64(n), true
+	}
+	return protocol.ParseFloat(arg)
+}
+
 // Indexes is a range that includes both ends. A negative index counts from the end.
 type Indexes struct{ Start, Stop int64 }
 

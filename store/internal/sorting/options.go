@@ -103,11 +103,11 @@ func patternOf(word []byte) (p pattern) {
 }
 
 func (p *pattern) lookUp(tx *core.Tx, element []byte) (value []byte, found bool) {
-	if !p.starred {
-		return element, p.itself
+	if p.itself {
+		return element, true
 	}
 	key := slices.Concat(p.prefix, element, p.suffix)
-	if !tx.Reaches(key) {
+	if !p.starred || !tx.Reaches(key) {
 		return nil, false
 	}
 	if p.field != nil {

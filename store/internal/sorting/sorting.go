@@ -139,19 +139,18 @@ func (o *options) readSet(s set.Set) []row {
 }
 
 // weigh finds what a row is sorted by, and reports false if that should be a number and is not.
-func (o *options) weigh(tx *core.Tx, r *row) bool {
+func (o *options) weigh(tx *core.Tx, r *row) (ok bool) {
 	value, found := r.element, true
 	if o.by != nil {
 		value, found = o.by.lookUp(tx, r.element)
 	}
-	if found && o.alpha {
-		r.number, r.text = 1, value
-	} else if found {
-		number, inRange, _ := collection.LooseFloat(value)
-		r.number, r.text = number, r.element
-		return inRange
-	} else if !o.alpha {
+	if !o.alpha {
 		r.text = r.element
+		r.number, ok = collection.Float(value)
+		return ok || !found
+	}
+	if found {
+		r.number, r.text = 1, value
 	}
 	return true
 }
@@ -190,10 +189,7 @@ func (o *options) save(tx *core.Tx, rows []row, key []byte) {
 	var values [][]byte
 	for _, r := range rows {
 		for _, p := range o.gets {
-			value, found := p.lookUp(tx, r.element)
-			if !found {
-				value = nil
-			}
+			value, _ := p.lookUp(tx, r.element)
 			values = append(values, bytes.Clone(value)) // it may lie in the key that is replaced
 		}
 	}

@@ -102,7 +102,7 @@ func add(increment bool) core.Handler {
 		}
 		scores := make([]float64, 0, 8)
 		for i := 0; i < len(pairs); i += 2 {
-			score, ok := parseScore(pairs[i])
+			score, ok := collection.Float(pairs[i])
 			if !ok {
 				return protocol.ErrNotFloat
 			}
@@ -110,13 +110,6 @@ func add(increment bool) core.Handler {
 		}
 		return a.Run(tx, args[1], scores, func(i int) []byte { return pairs[2*i+1] })
 	}
-}
-
-func parseScore(word []byte) (float64, bool) {
-	if n, isInt := protocol.ParseInt(word); isInt {
-		return float64(n), true
-	}
-	return protocol.ParseFloat(word)
 }
 
 func zRem(tx *core.Tx, args [][]byte) error {

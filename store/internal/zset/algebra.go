@@ -161,7 +161,7 @@ func (c *combination) parse(words [][]byte) (err error) {
 		case weighs && len(words) > len(c.inputs) && core.Is(word, "weights"):
 			for i := range c.inputs {
 				var ok bool
-				if c.inputs[i].weight, ok = parseScore(words[1+i]); !ok {
+				if c.inputs[i].weight, ok = collection.Float(words[1+i]); !ok {
 					return protocol.Error("ERR weight value is not a float")
 				}
 			}

@@ -1,8 +1,11 @@
 package zset
 
 import (
+	"bytes"
+	"errors"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/collection"
@@ -37,8 +40,20 @@ func parseScoreBound(word []byte, upper bool) (b bound, ok bool) {
 	if b.past = upper; len(word) > 0 && word[0] == '(' {
 		b.past, word = !upper, word[1:]
 	}
-	b.score, _, ok = collection.LooseFloat(word)
+	if b.score, ok = collection.Float(word); !ok {
+		b.score, ok = looseFloat(word)
+	}
 	return b, ok
+}
+
+// looseFloat reads what Redis accepts only in a range, as C's strtod does: nothing
+// is 0, spaces may lead, a zero byte ends it, and it may round to 0 or infinity.
+func looseFloat(word []byte) (float64, bool) {
+	if word, _, _ = bytes.Cut(word, []byte{0}); len(word) == 0 {
+		return 0, true
+	}
+	f, err := strconv.ParseFloat(string(bytes.TrimLeft(word, " \t\n\v\f\r")), 64)
+	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !math.IsNaN(f) && bytes.IndexByte(word, '_') < 0
 }
 
 func parseLexBound(word []byte, upper bool) (bound, bool) {

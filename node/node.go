@@ -107,7 +107,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		return err
 	}
 	n.server = server.New(server.Options{
-		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster},
+		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster}, Relay: n.cluster,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) },
 	})
 	n.governMemory(ownsProcess)

@@ -26,6 +26,8 @@ const (
 	AllowBusy = core.AllowBusy
 	// Dangerous only adds the ACL category of that name.
 	Dangerous = core.Dangerous
+	// NoTouch keeps the command from counting as a use of its keys.
+	NoTouch = core.NoTouch
 )
 
 // flagNames are in the order of the flags.

@@ -22,12 +22,18 @@ type (
 	// Block asks for a command to be run again when one of its keys changes.
 	// Its slices may be parts of the command's arguments.
 	Block = core.Block
+	// Host is what a Session's scripts need from outside the Store.
+	Host = core.Host
 )
+
+// ErrOOM refuses a command for want of memory.
+const ErrOOM = core.ErrOOM
 
 // Session runs one client's commands, one at a time. It needs no closing.
 //
 // Its field NoTouch keeps commands from counting as uses of their keys. OnRead, if
-// set, hears under the lock of each key that a read-only command opens.
+// set, hears under the lock of each key that a read-only command opens. Host, if set,
+// serves its scripts.
 type Session core.Tx
 
 // NewSession returns a Session for one client.
@@ -61,6 +67,10 @@ func (s *Session) Begin(env Env) (room bool) { return s.tx().Begin(env) }
 // End releases what Begin locked.
 func (s *Session) End() Result { return s.tx().End() }
 
+// Defer has then called when the running unit ends, while its slots are still locked,
+// with the last record that it wrote or may have seen.
+func (s *Session) Defer(then func(in Journal, seq uint64)) { s.tx().Defer(then) }
+
 // Tx is what a command made by Define works with.
 type Tx struct{ tx *core.Tx }
 
@@ -84,6 +94,20 @@ func (t Tx) Get(key []byte) (value []byte, deadline int64, err error) {
 		it.CountRead()
 	}
 	return it.Bytes(), it.Deadline(), nil
+}
+
+// Lifetime reports whether a key of any type exists, and the Unix millisecond after
+// which it or a part of it is gone, or 0.
+func (t Tx) Lifetime(key []byte) (exists bool, expiry int64) {
+	it := t.tx.Find(key)
+	if !it.Exists() {
+		return false, 0
+	}
+	expiry = it.Deadline()
+	if part := it.Soonest(); part >= t.Now() && (expiry == 0 || part < expiry) {
+		expiry = part
+	}
+	return true, expiry
 }
 
 // Set does what SET does. The deadline is in Unix milliseconds, or 0.

@@ -64,6 +64,18 @@ func (c *Cluster) Others() []string {
 	return others
 }
 
+// Mates returns the ids of the other nodes of this node's shard that have not failed.
+func (c *Cluster) Mates() []string {
+	t := c.gossip.Topology()
+	var mates []string
+	for _, n := range t.Members(c.ShardID()) {
+		if n.ID != c.self && t.Health(n.ID) != gossip.Failed {
+			mates = append(mates, n.ID)
+		}
+	}
+	return mates
+}
+
 // Dial connects to a service of another node.
 func (c *Cluster) Dial(ctx context.Context, node, service string) (net.Conn, error) {
 	return c.gossip.Dial(ctx, node, service)

@@ -64,6 +64,8 @@ type Config struct {
 	ClientQueryBufferLimit int64
 	OutputLimits           OutputLimits
 	TrackingTableMaxKeys   int
+	NotifyKeyspaceEvents   string
+	ScriptMaxMemory        int64
 
 	LogLevel  string
 	LogFile   string

@@ -30,7 +30,6 @@ var refusals = []refusal{
 	{"cluster-replica-no-failover", "no", "a replica in sync always takes over"},
 	{"cluster-slave-no-failover", "no", "a replica in sync always takes over"},
 	{"loadmodule", "", "Shoal has no modules"},
-	{"notify-keyspace-events", "", "Shoal sends no keyspace notifications"},
 }
 
 func refusalOf(name string) (refusal, bool) {

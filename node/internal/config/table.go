@@ -214,6 +214,14 @@ var directives = []Directive{
 		value: integer(0, math.MaxInt32, func(c *Config) *int { return &c.TrackingTableMaxKeys }),
 	},
 	{
+		Name: "notify-keyspace-events", Live: true, Help: "Keyspace events to publish, as Redis's letters; see [pub/sub](pubsub.md).",
+		value: eventLetters(func(c *Config) *string { return &c.NotifyKeyspaceEvents }),
+	},
+	{
+		Name: "script-max-memory", Default: "0", Live: true, Help: "Most memory that running scripts hold together. 0 means a quarter of `maxmemory`, between 16mb and 256mb.",
+		value: size(0, func(c *Config) *int64 { return &c.ScriptMaxMemory }),
+	},
+	{
 		Name: "loglevel", Default: "notice", Live: true, Help: "`debug`, `verbose`, `notice`, `warning` or `nothing`.",
 		value: oneOf(func(c *Config) *string { return &c.LogLevel }, "debug", "verbose", "notice", "warning", "nothing"),
 	},

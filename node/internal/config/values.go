@@ -205,3 +205,23 @@ func constant(reads string) value {
 		get: func(*Config) string { return reads },
 	}
 }
+
+// eventLetters keeps a set of letters in the order in which Redis shows it.
+func eventLetters(at func(*Config) *string) value {
+	const usual, all = "g$lshzxetd", "g$lshzxetdnocKEm"
+	return field(at, func(s string) (string, error) {
+		if strings.Trim(s, "A"+all) != "" {
+			return "", errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdnoc'.") //nolint:staticcheck // Redis's text
+		}
+		ordered := strings.Map(func(letter rune) rune {
+			if strings.ContainsRune(s, letter) {
+				return letter
+			}
+			return -1
+		}, all)
+		if strings.Contains(s, "A") {
+			return "A" + strings.TrimLeft(ordered, usual), nil
+		}
+		return ordered, nil
+	}, same)
+}

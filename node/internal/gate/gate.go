@@ -60,6 +60,7 @@ type View struct {
 type Gate struct {
 	mu     sync.RWMutex
 	view   atomic.Pointer[View]
+	wanted atomic.Bool
 	closed View
 }
 
@@ -82,7 +83,12 @@ func (g *Gate) Leave() { g.mu.RUnlock() }
 
 // Publish replaces the View, after waiting for the commands that run under the old one.
 func (g *Gate) Publish(v *View) {
+	g.wanted.Store(true)
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.wanted.Store(false)
 	g.view.Store(v)
 }
+
+// Wanted reports whether Publish is waiting. A script, which may never end, must ask.
+func (g *Gate) Wanted() bool { return g.wanted.Load() }

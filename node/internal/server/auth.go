@@ -179,7 +179,7 @@ func (s *Server) changeUsers(change func(*acl.Registry) error) error {
 			return false
 		}
 		old := before[account.User().Name]
-		return account.Deleted() || c.subscribed.Load() && old != nil && !account.User().KeepsChannels(old)
+		return account.Deleted() || c.subs.Active() && old != nil && !account.User().KeepsChannels(old)
 	})
 	return nil
 }

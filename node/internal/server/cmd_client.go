@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -198,20 +199,22 @@ func clientList(c *Conn, args [][]byte) error {
 func (c *Conn) describe(now time.Time) string {
 	p := c.readProfile()
 	t := c.tracker.Load()
-	flags := chosen([]byte("btRBreT"),
+	flags := chosen([]byte("PxbtRBreT"), c.subs.Active(), c.queued.Load() > 0,
 		c.blocked(), t != nil, t != nil && t.broken.Load(), t != nil && t.broadcast, c.readOnly.Load(), p.noEvict, p.noTouch)
 	if c.monitoring.Load() {
 		flags = append([]byte("O"), flags...)
 	}
+	subs, _ := c.server.broker.hub.Describe(&c.subs)
 	last := "NULL"
 	if cmd := c.last.Load(); cmd != nil {
 		last = cmd.spec.Name
 	}
 	idle := time.Duration(c.server.clock(now) - c.lastActive.Load())
-	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=0 sub=0 psub=0 ssub=0 "+
-		"multi=-1 omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
+	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=0 sub=%d psub=%d ssub=%d "+
+		"multi=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
 		c.id, c.socket.RemoteAddr(), c.socket.LocalAddr(), c.outbox.fd, p.name, now.Sub(c.created)/time.Second,
-		idle/time.Second, cmp.Or(string(flags), "N"), c.outbox.unsent(), last, c.userName(), t.redirectID(),
+		idle/time.Second, cmp.Or(string(flags), "N"), subs[pubsub.Channel], subs[pubsub.Pattern], subs[pubsub.Shard],
+		c.queued.Load()-1, c.outbox.unsent(), last, c.userName(), t.redirectID(),
 		c.protocolVersion(), p.libName, p.libVersion)
 }
 
@@ -285,9 +288,9 @@ func (c *Conn) killFilter(name, value []byte) (func(*Conn) bool, error) {
 
 func typeFilter(kind []byte) (func(*Conn) bool, error) {
 	switch {
-	case is(kind, "normal"):
-		return func(*Conn) bool { return true }, nil
-	case is(kind, "pubsub"), is(kind, "master"), is(kind, "replica"), is(kind, "slave"):
+	case is(kind, "normal"), is(kind, "pubsub"):
+		return func(c *Conn) bool { return c.subs.Active() == is(kind, "pubsub") }, nil
+	case is(kind, "master"), is(kind, "replica"), is(kind, "slave"):
 		return func(*Conn) bool { return false }, nil
 	}
 	return nil, protocol.Error(fmt.Sprintf("ERR Unknown client type '%.128s'", kind))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -34,13 +35,17 @@ func replyOK(c *Conn, _ [][]byte) error {
 }
 
 func ping(c *Conn, args [][]byte) error {
-	switch len(args) {
-	case 1:
-		c.Out().Simple("PONG")
-	case 2:
-		c.Out().Bulk(args[1])
-	default:
+	switch {
+	case len(args) > 2:
 		return protocol.WrongArity("ping")
+	case c.listening():
+		c.Out().Array(2)
+		c.Out().BulkString("pong")
+		c.Out().Bulk(bytes.Join(args[1:], nil))
+	case len(args) == 1:
+		c.Out().Simple("PONG")
+	default:
+		c.Out().Bulk(args[1])
 	}
 	return nil
 }
@@ -69,6 +74,9 @@ func quit(c *Conn, args [][]byte) error {
 
 func reset(c *Conn, _ [][]byte) error {
 	c.replies = repliesOn
+	c.discard()
+	c.server.broker.hub.Leave(&c.subs)
+	c.takeMessages()
 	c.readOnly.Store(false)
 	c.setResp3(false)
 	c.stopTracking()

@@ -147,7 +147,7 @@ func (c *Conn) invalidate(key []byte, cause tracking.Cause) {
 	case out.Resp3:
 		out.Push(2)
 		out.BulkString("invalidate")
-	case c.subscribed.Load():
+	case c.subs.Active():
 		out.Push(3)
 		writeStrings(&out, "message", "__redis__:invalidate")
 	default:

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/pubsub"
+	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -48,6 +51,11 @@ type Conn struct {
 	caching    bool    // CLIENT CACHING was given for the next command
 	dice       uint64  // decides which commands are sampled
 
+	txn       *transaction // set between MULTI and EXEC
+	watched   watch.Set
+	nested    int                         // above 0 while EXEC or a script runs one of the node's commands
+	postponed func(context.Context) error // what that command gave to Block
+
 	// Other goroutines read these.
 	resp3      atomic.Bool
 	readOnly   atomic.Bool
@@ -56,7 +64,8 @@ type Conn struct {
 	lastActive atomic.Int64 // when input last came, by Server.clock
 	last       atomic.Pointer[command]
 	tracker    atomic.Pointer[tracker] // nil while tracking is off
-	subscribed atomic.Bool             // to any channel or pattern
+	queued     atomic.Int64            // MULTI and the commands since
+	subs       pubsub.Subscriber
 
 	account    atomic.Pointer[acl.Account] // nil until the client has logged in
 	monitoring atomic.Bool
@@ -77,7 +86,7 @@ type profile struct {
 func newConn(s *Server, socket net.Conn, id int64) *Conn {
 	c := &Conn{server: s, socket: socket, id: id, created: time.Now(), session: s.opts.Store.NewSession(), dice: rand.Uint64()}
 	c.lastActive.Store(s.clock(c.created))
-	c.outbox.conn = c
+	c.outbox.conn, c.session.Host, c.subs.Client = c, host{c}, listener{c}
 	c.session.OnCall = c.vetCall
 	c.user() // a client that needs no password now stays logged in
 	if direct, ok := socket.(syscall.Conn); ok {
@@ -199,6 +208,8 @@ func (c *Conn) close() {
 	c.server.monitors.set(c, false)
 	c.unpark()
 	c.stopTracking()
+	c.discard()
+	c.server.broker.hub.Leave(&c.subs)
 	c.server.leases.VoidHolder(c.session)
 	c.ws, c.backlog = nil, backlog{}
 

@@ -144,12 +144,13 @@ func (c *Conn) fail(err error) {
 	c.quitting.Store(true)
 }
 
-func (c *Conn) writeError(err error) {
+func (c *Conn) writeError(err error) { c.ws.out.Error(errorText(err)) }
+
+func errorText(err error) string {
 	if reply, ok := errors.AsType[protocol.Error](err); ok {
-		c.ws.out.Error(string(reply))
-	} else {
-		c.ws.out.Error("ERR " + err.Error())
+		return string(reply)
 	}
+	return "ERR " + err.Error()
 }
 
 // runBatch runs requests until the batch ends, the replies fill a write, or the
@@ -173,7 +174,7 @@ func (c *Conn) runBatch() {
 func (c *Conn) finish(r *request) {
 	c.ws.next++
 	c.unpark()
-	if c.caching && (r.cmd == nil || !r.cmd.ofClient) {
+	if c.caching && c.txn == nil && (r.cmd == nil || !r.cmd.ofClient) {
 		c.caching = false
 	}
 }
@@ -184,6 +185,11 @@ func (c *Conn) dispatch(r *request) (done bool) {
 	if r.refusal == "" {
 		r.refusal = c.forbidden(r.cmd, r.args, "toplevel")
 	}
+	if c.restricted() {
+		if done, handled := c.intercept(r); handled {
+			return done
+		}
+	}
 	if r.refusal != "" {
 		c.reject(r, string(r.refusal))
 		return true
@@ -192,6 +198,9 @@ func (c *Conn) dispatch(r *request) (done bool) {
 		return false
 	}
 	if !r.cmd.gated {
+		if r.cmd.step != nil {
+			return r.cmd.step(c, r)
+		}
 		c.leave()
 		c.call(r)
 		return true
@@ -225,7 +234,7 @@ func (c *Conn) admitted(r *request) bool {
 	case r.slot == store.NoSlot && !r.cmd.usesData:
 		return true
 	}
-	return view.Role == gate.Replica && !r.cmd.mayWrite && (r.slot == store.NoSlot || c.readOnly.Load())
+	return view.Role == gate.Replica && !r.cmd.mayWrite && (r.slot == store.NoSlot || c.readOnly.Load() || r.cmd.spec.Flags&store.PubSub != 0)
 }
 
 func (c *Conn) enter() {

@@ -58,7 +58,7 @@ func (s *Server) sweep(now time.Time) {
 			c.probed = active
 			c.poke()
 		case timeout > 0 && idle > timeout && !c.waiting.Load():
-			if !c.monitoring.Load() {
+			if !c.monitoring.Load() && !c.subs.Active() {
 				c.quit()
 			}
 		}

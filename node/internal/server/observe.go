@@ -3,6 +3,7 @@ package server
 import (
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/tracking"
+	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -19,6 +20,9 @@ func (o observer) Changed(change store.Change) {
 		return
 	}
 	o.lot.Changed(change.Slot, change.Key)
+	if change.Cause != store.Expired { // a watch knows its key's deadline
+		o.watches.Changed(change.Slot, change.Key)
+	}
 	if o.tracking.Watching(change.Slot) {
 		cause := causeOf(change.In, change.Seq)
 		if change.Cause == store.Written {
@@ -32,6 +36,7 @@ func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
 	if slot == store.ManySlots {
 		o.leases.VoidSlots(everySlot)
 		o.lot.AllChanged()
+		o.watches.Break(func(key watch.Key) bool { return key.Exists })
 		o.tracking.Flushed(causeOf(in, seq))
 	}
 	// One slot is replaced only while it is not served, when ViewChanged has let go of it.
@@ -45,15 +50,17 @@ func causeOf(in store.Journal, seq uint64) tracking.Cause {
 
 func everySlot(int) bool { return true }
 
-// release voids the leases and wakes the waiters in the slots that match.
+// release voids the leases and watches, and wakes the waiters in the slots that match.
 func (s *Server) release(match func(slot int) bool) {
 	s.leases.VoidSlots(match)
 	s.lot.WakeAll(match)
+	s.watches.Break(func(key watch.Key) bool { return match(key.Slot) })
 }
 
 // ViewChanged lets go of what the node has promised about keys that it no longer
 // serves. It must be called after each View is published, and before the next.
 func (s *Server) ViewChanged(before, after *gate.View) {
+	s.moveSubscribers(before, after)
 	if before == nil || before.Role == gate.Closed {
 		return
 	}

@@ -156,7 +156,7 @@ func exceeds(size int, limit int64) bool { return limit > 0 && int64(size) > lim
 // police disconnects a client that has left more unread than its class may.
 func (o *outbox) police(now time.Time) {
 	limit := o.limits().Normal
-	if o.conn.subscribed.Load() {
+	if o.conn.subs.Active() {
 		limit = o.limits().PubSub
 	}
 	o.mu.Lock()

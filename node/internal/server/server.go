@@ -27,7 +27,9 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/node/internal/lease"
 	"github.com/shoal-cache/shoal/node/internal/parking"
+	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/node/internal/tracking"
+	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -57,6 +59,7 @@ type Options struct {
 	Gate   *gate.Gate
 	Router Router        // may be nil if the View always allows everything
 	Peers  hotkeys.Peers // may be nil if there are none
+	Relay  pubsub.Peers  // the same
 	Logger *slog.Logger
 	// Shutdown is called for SHUTDOWN. It must begin to stop the node, and not wait.
 	Shutdown func()
@@ -76,6 +79,8 @@ type Server struct {
 	leases   *lease.Table
 	tracking tracking.Table
 	meters   meters
+	watches  watch.Table
+	broker   broker
 
 	maintainers sync.WaitGroup // housekeeping goroutines
 	acceptors   sync.WaitGroup
@@ -116,6 +121,8 @@ func New(opts Options) *Server {
 	s.Add(slices.Concat(aclCommands(), latencyCommands())...)
 	s.Add(slices.Concat(connectionCommands(), clientCommands(), trackingCommands(), commandCommands(), adminCommands(), hotKeyCommands())...)
 	s.addInfoSections()
+	s.addTransactions()
+	s.addPubSub()
 	return s
 }
 
@@ -221,6 +228,7 @@ func (s *Server) Close() {
 		})
 		defer giveUp.Stop()
 		s.serving.Wait()
+		s.broker.close()
 		s.maintainers.Wait()
 	})
 }

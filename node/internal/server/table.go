@@ -23,6 +23,7 @@ type command struct {
 	spec     *store.Command
 	run      func(c *Conn, args [][]byte) error // nil for the store's
 	subs     map[string]*command                // set for a container
+	step     step                               // if set, how it is dispatched
 	isSub    bool
 	ofClient bool // it is a subcommand of CLIENT
 

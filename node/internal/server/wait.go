@@ -151,6 +151,10 @@ func (c *Conn) blocked() bool {
 // client left or was unblocked, or the server is closing) it must answer at once,
 // as if it had timed out.
 func (c *Conn) Block(wait func(ctx context.Context) error) {
+	if c.nested > 0 {
+		c.postponed = wait
+		return
+	}
 	cmd := c.run.cmd
 	c.suspend(forCommand, func(ctx context.Context) {
 		err := wait(ctx)

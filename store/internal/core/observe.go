@@ -84,6 +84,7 @@ type notice struct {
 	slot    int
 	cause   Cause
 	cleared bool
+	then    func(in Journal, seq uint64) // if set, all that there is to do
 }
 
 // Notify sends a keyspace event about the key, if anybody wants its class.
@@ -116,6 +117,11 @@ func (tx *Tx) announce(seq uint64) {
 		n := &tx.notices[i]
 		key := tx.noticeKeys[start:n.keyEnd:n.keyEnd]
 		start = n.keyEnd
+		if n.then != nil {
+			n.then(tx.env.Journal, max(seq, tx.seen))
+			n.then = nil
+			continue
+		}
 		if n.event != "" {
 			if sub := tx.db.events.Load(); sub != nil {
 				sub.send(n.event, key, tx.env.Journal, seq)

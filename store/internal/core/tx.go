@@ -76,6 +76,8 @@ type Tx struct {
 	NoTouch bool
 	// OnRead, if set, hears under the lock of each key that a ReadOnly command opens.
 	OnRead func(slot int, key []byte)
+	// Host, if set, serves scripts.
+	Host Host
 
 	db        *DB
 	own       bool // it serves the keyspace itself

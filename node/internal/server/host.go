@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const (
+	// Unless script-max-memory is set, scripts get a part of maxmemory, within these bounds.
+	scriptShare     = 4
+	minScriptMemory = 16 << 20
+	maxScriptMemory = 256 << 20
+)
+
+// host is a Conn as its scripts see it.
+type host struct{ *Conn }
+
+func (h host) Resolve(args [][]byte) (flags store.Flags, run func(*protocol.Writer) error, err error) {
+	cmd, refusal := h.server.commands.resolve(args, nil)
+	switch {
+	case cmd == nil:
+		return 0, nil, nil
+	case refusal != "":
+		return 0, nil, refusal
+	case cmd.gated || !cmd.lockFree():
+		flags = store.NoScript
+	}
+	return flags | cmd.spec.Flags, func(out *protocol.Writer) error { return h.runInto(out, cmd, args) }, nil
+}
+
+func (h host) Impatient() bool {
+	select {
+	case <-h.server.stop:
+		return true
+	default:
+		return h.server.opts.Gate.Wanted()
+	}
+}
+
+func (h host) ScriptMemory() int64 {
+	switch cfg := h.server.opts.Config.Current(); {
+	case cfg.ScriptMaxMemory > 0:
+		return cfg.ScriptMaxMemory
+	case cfg.MaxMemory > 0:
+		return min(max(cfg.MaxMemory/scriptShare, minScriptMemory), maxScriptMemory)
+	}
+	return maxScriptMemory
+}
+
+func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
+	h.server.opts.Logger.LogAttrs(context.Background(), level, message, attrs...)
+}

@@ -1,0 +1,42 @@
+package core
+
+import (
+	"log/slog"
+	"unsafe"
+
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+// Host is what a client's scripts need from outside the keyspace. It is called
+// while slots are locked.
+type Host interface {
+	// Resolve finds a command that is not the keyspace's. run is nil if there is no
+	// such command, or with an error if its arity is wrong.
+	Resolve(args [][]byte) (flags Flags, run func(out *protocol.Writer) error, err error)
+	// Impatient reports whether the node is waiting for running commands to end.
+	Impatient() bool
+	// ScriptMemory returns how many bytes all running scripts may hold together.
+	ScriptMemory() int64
+	Log(level slog.Level, message string, attrs ...slog.Attr)
+}
+
+// Defer has then called when the unit ends, in turn with its keyspace events, and
+// with the last record that the unit wrote or may have seen.
+func (tx *Tx) Defer(then func(in Journal, seq uint64)) { tx.note(notice{then: then}, nil) }
+
+// Backlog returns the memory that the unit holds until it ends.
+func (tx *Tx) Backlog() int {
+	n := cap(tx.notices)*int(unsafe.Sizeof(notice{})) + cap(tx.noticeKeys)
+	if tx.buffers != nil {
+		n += len(tx.buffers.record)
+	}
+	return n
+}
+
+// Excess returns by how much the keyspace is over maxmemory.
+func (db *DB) Excess() int64 {
+	if l := db.limit.Load(); l.maxMemory != 0 {
+		return max(db.used()-l.data, 0)
+	}
+	return 0
+}

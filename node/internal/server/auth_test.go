@@ -99,6 +99,22 @@ func TestRulesReachClientsThatAreLoggedIn(t *testing.T) {
 	app.closed()
 }
 
+func TestRulesHoldInTransactionsAndSubscriptions(t *testing.T) {
+	r := start(t, "--user", "app on nopass ~a ~b &news +@all")
+	admin, app := r.dial(), r.dial()
+	app.send("AUTH app x", "MULTI", "SET a 1", "SET other 1", "EXEC", "MULTI", "INCR a", "INCR b")
+	app.expect("OK", "OK", "QUEUED", "-NOPERM No permissions to access a key", "-"+errAborted, "OK", "QUEUED", "QUEUED")
+	admin.check("ACL SETUSER app resetkeys ~a", "OK")
+	app.check("EXEC", "[1 -NOPERM No permissions to access a key]")
+
+	app.send("SPUBLISH other m", "SUBSCRIBE news")
+	app.expect("-NOPERM No permissions to access a channel", "[subscribe news 1]")
+	admin.check("ACL SETUSER app &more", "OK")
+	app.check("PING", "[pong ]")
+	admin.check("ACL SETUSER app resetchannels &more", "OK")
+	app.closed()
+}
+
 func TestACLFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "users.acl")
 	put := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }

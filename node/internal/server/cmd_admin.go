@@ -22,9 +22,6 @@ func adminCommands() []Command {
 		row("config|set", -4, admin, "server", "Changes settings, all or none.", configSet),
 		row("config|resetstat", 2, admin, "server", "Sets INFO's counters to zero.", configResetStat),
 		row("config|rewrite", 2, admin, "server", "Writes the settings in force to the node's file.", configRewrite),
-		row("sync", 1, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
-		row("psync", -3, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
-		row("replconf", -1, admin, "server", "Is refused: Shoal writes no RDB.", refuseSync),
 		row("debug|digest", 2, admin, "server", "Returns a digest of all keys, values and deadlines.", debugDigest),
 	}
 }
@@ -100,10 +97,6 @@ func configRewrite(c *Conn, _ [][]byte) error {
 	}
 	c.Out().OK()
 	return c.server.opts.Config.Rewrite(lines)
-}
-
-func refuseSync(*Conn, [][]byte) error {
-	return protocol.Error("ERR Shoal does not speak Redis's replication protocol, and writes no RDB; copy keys with SCAN, DUMP and RESTORE")
 }
 
 func debugDigest(c *Conn, _ [][]byte) error {

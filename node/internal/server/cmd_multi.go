@@ -238,6 +238,7 @@ func (c *Conn) commit(r *request) (done bool) {
 	out, start, holds := &c.ws.out, len(c.ws.out.Buf), len(c.ws.holds)
 	c.run.calls++
 	later, result := c.runUnit(t)
+	c.announce(r)
 	c.replied(r.cmd, start)
 	c.holdReply(start, t.needs.slot, result)
 	if len(later) > 0 {
@@ -306,10 +307,16 @@ func (c *Conn) runLater(later []gap, start int) {
 // runQueued runs and counts one of EXEC's commands. One of the store's writes to c.Out.
 func (c *Conn) runQueued(r *request, out *protocol.Writer) {
 	start, began := len(out.Buf), time.Now()
-	if r.cmd.gated {
+	switch refusal := c.forbidden(r.cmd, r.args, "multi"); {
+	case refusal != "": // the rules have changed since it was queued
+		out.Error(string(refusal))
+	case r.cmd.gated:
 		c.exec(r)
-	} else if err := c.runInto(out, r.cmd, r.args); err != nil {
-		out.Error(errorText(err))
+	default:
+		c.announce(r)
+		if err := c.runInto(out, r.cmd, r.args); err != nil {
+			out.Error(errorText(err))
+		}
 	}
 	counters := &r.cmd.counters[c.id%stripes]
 	counters.calls.Add(1)

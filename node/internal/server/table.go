@@ -160,19 +160,3 @@ func (t *table) resolve(args [][]byte, likely *command) (*command, protocol.Erro
 	}
 	return cmd, ""
 }
-
-func unknownCommand(args [][]byte) protocol.Error {
-	const shown = 128
-	text := fmt.Sprintf("ERR unknown command '%.*s'", shown, args[0])
-	if len(args) == 1 {
-		return protocol.Error(text)
-	}
-	var list []byte
-	for _, arg := range args[1:] {
-		if len(list) >= shown {
-			break
-		}
-		list = fmt.Appendf(list, "'%.*s' ", shown-len(list), arg)
-	}
-	return protocol.Error(text + ", with args beginning with: " + string(list))
-}

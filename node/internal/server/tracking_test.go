@@ -113,6 +113,24 @@ func TestRedirect(t *testing.T) {
 	c.check("CLIENT TRACKINGINFO", "[flags [on broken_redirect] redirect 1 prefixes []]")
 }
 
+func TestRedirectToASubscriberInRESP2(t *testing.T) {
+	r := start(t)
+	target, c := r.dial(), r.dial()
+	target.check("SUBSCRIBE __redis__:invalidate", "[subscribe __redis__:invalidate 1]")
+	c.send("CLIENT TRACKING ON REDIRECT 1", "GET k", "SET k 1", "FLUSHALL")
+	c.expect("OK", "nil", "OK", "OK")
+	target.expect("[message __redis__:invalidate [k]]", "[message __redis__:invalidate nil]")
+}
+
+func TestCachingCoversATransaction(t *testing.T) {
+	r := start(t)
+	c := r.dial3("CLIENT TRACKING ON OPTIN")
+	c.send("CLIENT CACHING YES", "MULTI", "PTTL j", "GET k", "EXEC", "GET other")
+	c.expect("OK", "OK", "QUEUED", "QUEUED", "[-2 nil]", "nil")
+	r.dial().check("MSET other 1 j 1 k 1", "OK")
+	c.expect(">[invalidate [j]]", staleK)
+}
+
 func TestALoweredLimitInvalidatesEarly(t *testing.T) {
 	c := start(t).dial3("CLIENT TRACKING ON")
 	c.check("MGET a b c", "[nil nil nil]")

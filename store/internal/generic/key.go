@@ -92,19 +92,21 @@ func moveValue(tx *core.Tx, from, to []byte, replace bool) (moved int64, err err
 	return 1, nil
 }
 
-func checkDB(tx *core.Tx, index []byte, refusedInCluster string) error {
-	n, err := core.Int(index)
-	switch {
+func checkDB(index []byte) error {
+	switch n, err := core.Int(index); {
 	case err != nil || n == 0:
 		return err
-	case tx.Env().Slots != nil:
-		return core.Errorf("%s is not allowed in cluster mode", refusedInCluster)
+	case n != int64(int32(n)):
+		return protocol.Error("ERR value is out of range, value must between -2147483648 and 2147483647")
 	}
 	return errNoDB
 }
 
 func move(tx *core.Tx, args [][]byte) error {
-	if err := checkDB(tx, args[2], "MOVE"); err != nil {
+	if tx.Env().Slots != nil {
+		return protocol.Error("ERR MOVE is not allowed in cluster mode")
+	}
+	if err := checkDB(args[2]); err != nil {
 		return err
 	}
 	return errSameKey
@@ -118,7 +120,7 @@ func copyKey(tx *core.Tx, args [][]byte) error {
 			replace = true
 		case core.Is(words[0], "db") && len(words) > 1:
 			words = words[1:]
-			if err := checkDB(tx, words[0], "Copying to another database"); err != nil {
+			if err := checkDB(words[0]); err != nil {
 				return err
 			}
 		default:

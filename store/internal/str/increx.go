@@ -20,6 +20,7 @@ type increment struct {
 	step, lower, upper      []byte
 	float, saturate         bool
 	persist, onlyIfTimeless bool
+	times                   options
 	deadline                int64
 }
 
@@ -28,8 +29,8 @@ var operandNames = [...]string{"Increment", "LBOUND", "UBOUND"}
 
 func (o *increment) operands() [3][]byte { return [...][]byte{o.step, o.lower, o.upper} }
 
-func parseIncrement(tx *core.Tx, words [][]byte) (o increment, err error) {
-	var times options
+func parseIncrement(words [][]byte) (o increment, err error) {
+	times := &o.times
 	for ; len(words) > 0; words = words[1:] {
 		var operand *[]byte
 		switch word := words[0]; {
@@ -60,12 +61,11 @@ func parseIncrement(tx *core.Tx, words [][]byte) (o increment, err error) {
 	if o.onlyIfTimeless && times.unit == 0 {
 		return o, protocol.Error("ERR ENX flag requires an expiration")
 	}
-	o.deadline, err = times.deadline(tx, "increx")
-	return o, err
+	return o, nil
 }
 
 func incrEx(tx *core.Tx, args [][]byte) error {
-	o, err := parseIncrement(tx, args[2:])
+	o, err := parseIncrement(args[2:])
 	switch {
 	case err != nil:
 		return err
@@ -75,7 +75,7 @@ func incrEx(tx *core.Tx, args [][]byte) error {
 	return o.addInt(tx, args[1])
 }
 
-func (o *increment) addInt(tx *core.Tx, key []byte) error {
+func (o *increment) addInt(tx *core.Tx, key []byte) (err error) {
 	numbers := [...]int64{1, math.MinInt64, math.MaxInt64}
 	for i, text := range o.operands() {
 		if n, ok := protocol.ParseInt(text); ok {
@@ -87,6 +87,9 @@ func (o *increment) addInt(tx *core.Tx, key []byte) error {
 	step, lower, upper := numbers[0], numbers[1], numbers[2]
 	if lower > upper {
 		return errBounds
+	}
+	if o.deadline, err = o.times.deadline(tx, "increx"); err != nil {
+		return err
 	}
 	it, old, err := openInt(tx, key)
 	if err != nil {
@@ -110,7 +113,7 @@ func (o *increment) addInt(tx *core.Tx, key []byte) error {
 	return nil
 }
 
-func (o *increment) addFloat(tx *core.Tx, key []byte) error {
+func (o *increment) addFloat(tx *core.Tx, key []byte) (err error) {
 	numbers := [...]*big.Float{nil, new(big.Float).SetInf(true), new(big.Float).SetInf(false)}
 	for i, text := range o.operands() {
 		if f, ok := arg.Extended(text); ok {
@@ -123,8 +126,12 @@ func (o *increment) addFloat(tx *core.Tx, key []byte) error {
 	if step.IsInf() {
 		return protocol.Error("ERR BYFLOAT increment cannot be Infinity")
 	}
-	if lower.Cmp(upper) > 0 {
+	// A bound that is not given is finite.
+	if lower.Cmp(upper) > 0 || lower.IsInf() && lower.Cmp(upper) == 0 && (o.lower == nil || o.upper == nil) {
 		return errBounds
+	}
+	if o.deadline, err = o.times.deadline(tx, "increx"); err != nil {
+		return err
 	}
 	it, old, err := openFloat(tx, key)
 	if err != nil {
@@ -144,7 +151,7 @@ func (o *increment) addFloat(tx *core.Tx, key []byte) error {
 	}
 	applied, ok := arg.AddExtended(sum, new(big.Float).Neg(old))
 	if !ok || !arg.Finite(sum) {
-		return errApplied
+		return protocol.Error("ERR applied increment would be Infinity")
 	}
 	if fits || o.saturate {
 		o.store(it, arg.AppendExtended(nil, sum), "incrbyfloat")

@@ -53,7 +53,11 @@ func parseOptions(words [][]byte, allowed option) (o options, err error) {
 			continue
 		}
 		flag := optionOf(words[0]) & allowed
-		if flag == 0 || flag&conditions != 0 && o.flags&conditions&^flag != 0 || flag&comparisons != 0 && len(words) < 2 {
+		rivals := conditions &^ flag
+		if flag&comparisons == 0 {
+			rivals &^= comparisons // Redis lets NX or XX follow a comparison, and then asks both
+		}
+		if flag == 0 || flag&conditions != 0 && o.flags&rivals != 0 || flag&comparisons != 0 && len(words) < 2 {
 			return o, protocol.ErrSyntax
 		}
 		if o.flags |= flag; flag&comparisons != 0 {
@@ -81,8 +85,8 @@ func (o *options) allow(it *core.Item) (bool, error) {
 	case o.flags&conditions == 0:
 		return true, nil
 	case !it.Exists():
-		return o.flags&(ifMissing|ifNotEqual|ifNotDigest) != 0, nil
-	case o.flags&comparisons == 0:
+		return o.flags&(ifPresent|ifEqual|ifDigest) == 0, nil
+	case o.flags&comparisons == 0, o.flags&ifMissing != 0:
 		return o.flags&ifPresent != 0, nil
 	case it.Type() != core.String:
 		return false, protocol.ErrWrongType

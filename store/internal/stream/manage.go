@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -10,16 +11,22 @@ import (
 const errNeedsKey protocol.Error = "ERR The XGROUP subcommand requires the key to exist. " +
 	"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically."
 
+// shown returns what an error quotes of an argument. Like Redis's, it stops at a zero byte.
+func shown(text []byte) []byte {
+	text, _, _ = bytes.Cut(text, []byte{0})
+	return text
+}
+
 func noGroup(key, name []byte) error {
-	return protocol.Error(fmt.Sprintf("NOGROUP No such consumer group '%s' for key name '%s'", name, key))
+	return protocol.Error(fmt.Sprintf("NOGROUP No such consumer group '%s' for key name '%s'", shown(name), shown(key)))
 }
 
 func noKeyOrGroup(key, name []byte) protocol.Error {
-	return protocol.Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'", key, name))
+	return protocol.Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'", shown(key), shown(name)))
 }
 
 func badSubcommand(container string, name []byte) error {
-	return core.Errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", name, container)
+	return core.Errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", shown(name), container)
 }
 
 // openManaged opens the key and the group that a subcommand of XGROUP names.

@@ -210,7 +210,7 @@ func (c *claim) parseOptions(args [][]byte, now int64) (err error) {
 		case valued && core.Is(word, "lastid"):
 			c.lastID, err = parseID(args[1])
 		default:
-			return core.Errorf("Unrecognized XCLAIM option '%s'", word)
+			return core.Errorf("Unrecognized XCLAIM option '%s'", shown(word))
 		}
 		args = args[1:]
 	}

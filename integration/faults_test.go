@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	seed       = flag.Uint64("seed", 1, "of the random faults")
+	seed       = flag.Uint64("seed", 1, "of the random faults and the generated commands")
 	faultCount = flag.Int("faults", 0, "random faults in each mode; 0 means one of each kind")
 	faultKind  = flag.String("kind", "", "inject just the faults whose name holds this text")
 	runMutants = flag.Bool("mutants", false, "run the random faults on servers that are broken on purpose")

@@ -1,0 +1,45 @@
+package differential
+
+import "slices"
+
+func init() {
+	register(suite{
+		name: "generic",
+		rules: slices.Concat(
+			rules(often, "SET <key> <value>", "DEL <key> ; (HSET <^key> {<member> <value>}|XADD <^key> 1 <member> <value>)"),
+			rules(usual,
+				"(DEL|UNLINK|EXISTS|TOUCH) {<key>}",
+				"(EXPIRE <key> <seconds>|PEXPIRE <key> <millis>) [{NX|XX|GT|LT}]",
+				"(EXPIREAT <key> <unix>|PEXPIREAT <key> <unixmilli>) [NX|XX|GT|LT|XX GT]",
+				"(TTL|PTTL|EXPIRETIME|PEXPIRETIME) <key>",
+				"(PERSIST|TYPE) <key>",
+				"(RENAME|RENAMENX) <key> <key>",
+				"COPY <key> <key> [DB (0|0|1)] [REPLACE]",
+				"OBJECT (ENCODING|FREQ|REFCOUNT) <key>",
+				"KEYS <glob>",
+				"SCAN 0 [MATCH <glob>] COUNT 100000 [TYPE (string|hash|STREAM|list)]",
+			),
+			rules(seldom,
+				"DUMP <key> ; RESTORE <key> (0 [ABSTTL]|<millis>|<unixmilli> ABSTTL) <reply> [REPLACE] [IDLETIME <int>|FREQ <int>]",
+				"(HGETALL|GET) <key>",
+				"DBSIZE",
+				"KEYS * ; RANDOMKEY",
+			),
+			rules(rarely,
+				"MOVE <key> <int>",
+				"RENAME <key> <far>",
+				"(FLUSHALL|FLUSHDB) [SYNC|ASYNC]",
+				"SCAN <int>",
+				"OBJECT HELP",
+			),
+		),
+		compare: map[string]comparer{
+			"ttl": timed(1, false), "pttl": timed(1000, false), "expiretime": timed(1, true), "pexpiretime": timed(1000, true),
+			"keys": unordered(1), "scan": scanned(1, 1),
+			"dump": shape, "object|help": shape, "object|encoding": shape, "object|freq": shape, "object|refcount": shape,
+			"randomkey": func(x exchange) bool {
+				return shape(x) && (x.shoal.Null || slices.Contains(x.before.redis.Strings(), x.shoal.Str))
+			},
+		},
+	})
+}

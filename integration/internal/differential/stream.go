@@ -1,0 +1,122 @@
+package differential
+
+import (
+	"slices"
+	"strconv"
+)
+
+// future starts the ids, so that "*" does not depend on the clock once a stream has an entry.
+const future = 9_000_000_000_000
+
+func recentID(g *generator) string {
+	back := g.Int64N(1 << g.IntN(10))
+	return strconv.FormatInt(future+g.count/2+1-back, 10) + g.pick("", "-0", "-0", "-1")
+}
+
+// sameStreamInfo lets the numbers differ that follow the clock, or describe what only Redis has.
+func sameStreamInfo(a, b reply) bool {
+	if !sameKind(a, b) || a.Str != b.Str {
+		return false
+	}
+	for i := range a.Elems {
+		name := a.Elems[max(i-1, 0)].Str
+		isPending := len(a.Elems) <= 4 && i == len(a.Elems)-2 && a.Elems[i+1].Kind == ':'
+		switch {
+		case name == "radix-tree-nodes", name == "idmp-duration", name == "idmp-maxsize":
+		case name == "idle", name == "inactive", name == "seen-time", name == "active-time", isPending:
+			if !closeInTime(a.Elems[i], b.Elems[i], 1000) {
+				return false
+			}
+		case !sameStreamInfo(a.Elems[i], b.Elems[i]):
+			return false
+		}
+	}
+	return true
+}
+
+func init() {
+	const (
+		trim  = "(MAXLEN [=|~] <length>|MINID [=|~] <id>)"
+		entry = " {<field> <short>}"
+	)
+	info := func(x exchange) bool { return sameStreamInfo(x.redis, x.shoal) }
+	register(suite{
+		name: "stream",
+		show: "XINFO STREAM <^key> FULL COUNT 0",
+		words: words{
+			"key": func(g *generator) string {
+				if g.oneIn(30) {
+					return commonWords["key"](g)
+				}
+				return tag + g.pick("a", "a", "a", "b")
+			},
+			"next": func(g *generator) string {
+				g.count++
+				return strconv.FormatInt(future+g.count/2, 10) + g.pick("-*", "-"+strconv.FormatInt(g.count%2, 10))
+			},
+			"id": func(g *generator) string {
+				if g.oneIn(12) {
+					return g.pick("0", "0-0", "0-1", "-", "+", "1-", "-1", "1-2-3", "1-*", "+5", "007-01", "18446744073709551616")
+				}
+				return recentID(g)
+			},
+			"last": oneOf("18446744073709551615", "18446744073709551615-18446744073709551615", "18446744073709551615-*", "18446744073709551614-18446744073709551615"),
+			"bound": func(g *generator) string {
+				return g.pick("", "", "(") + g.word(g.pick("id", "id", "id", "id", "id", "last"))
+			},
+			// A block of 100 such entries stays below the size at which Shoal would close it.
+			"field":    oneOf("f", "f", "f", "g", ""),
+			"short":    oneOf("", "v", "12", "\x00\r\n"),
+			"scratch":  oneOf(tag + "scratch"),
+			"length":   func(g *generator) string { return g.between(0, 1<<(4+g.IntN(8))) },
+			"group":    oneOf("g", "g", "g", "h", "\xff\r\n"),
+			"consumer": oneOf("ann", "bob", "cy", ""),
+			// Entries are either just delivered, or said to be idle for far longer than this.
+			"idle": oneOf("0", "0", "0", "-5", "10000000"),
+		},
+		rules: slices.Concat(
+			rules(6*often, "XADD <key> <next>"+entry),
+			rules(often,
+				"XREADGROUP GROUP <group> <consumer> [COUNT <count>] [NOACK] STREAMS (<key> (>|>|<id>)|<key> <key> > (>|0))",
+				"XGROUP CREATE <key> <group> ($|0|<id>) [MKSTREAM] [ENTRIESREAD <count>]",
+			),
+			rules(usual,
+				"XADD <key> [NOMKSTREAM] [KEEPREF] ["+trim+" [LIMIT <length>]] (<next>|<id>)"+entry,
+				"XADD <key> <next> f v ; XADD <^key> NOMKSTREAM *"+entry,
+				"XDEL <key> {<id>}",
+				"XLEN <key>",
+				"XRANGE <key> (-|<bound>) (+|<bound>) [COUNT <count>]",
+				"XREVRANGE <key> (+|<bound>) (-|<bound>) [COUNT <count>]",
+				"XREAD [COUNT <count>] STREAMS (<key> ($|+|>|<id>)|<key> <key> (+|<id>) <id>)",
+				"XACK <key> <group> {<id>}",
+				"XPENDING <key> <group> [[IDLE <idle>] (-|<bound>) (+|<bound>) <count> [<consumer>]]",
+				"XCLAIM <key> <group> <consumer> <idle> {<id>} [IDLE (0|50000000)|TIME (1000|99999999999999)] [RETRYCOUNT <count>] [FORCE] [JUSTID] [LASTID <id>]",
+				"XAUTOCLAIM <key> <group> <consumer> <idle> (-|<bound>) [COUNT <count>] [JUSTID]",
+				"XINFO (STREAM <key> [FULL [COUNT <count>]]|GROUPS <key>|CONSUMERS <key> <group>)",
+				"XINFO GROUPS <key>",
+			),
+			rules(seldom,
+				"XTRIM <key> "+trim+" [LIMIT <length>] [KEEPREF]",
+				"XGROUP SETID <key> <group> ($|<id>) [ENTRIESREAD <length>]",
+				"XGROUP (CREATECONSUMER|DELCONSUMER) <key> <group> <consumer>",
+				"XGROUP DESTROY <key> <group>",
+				"XSETID <key> <next> [ENTRIESADDED <length>] [MAXDELETEDID <id>]",
+				"XSETID <key> <id>",
+			),
+			rules(rarely,
+				"(XREAD|XREADGROUP GROUP <group> <consumer>) BLOCK 1 STREAMS <key> ($|>)",
+				"(XREAD|XREADGROUP) {GROUP g ann|NOACK|COUNT 1} STREAMS <key> 0",
+				"COPY <key> <key> REPLACE",
+				"(XGROUP|XINFO) HELP",
+			),
+			intact(rarely,
+				"DUMP <key> ; RESTORE <key> 0 <reply> REPLACE",
+				"XADD <scratch> <last> f v ; XADD <scratch> * f v ; XADD <scratch> <last> f v ; XREAD STREAMS <scratch> (+|<last>) ; DEL <scratch>",
+				"XADD <scratch> 1 {{<member> <value>}} ; XADD <scratch> 2 <member> <value> ; XREVRANGE <scratch> + - ; DEL <scratch>",
+			),
+		),
+		compare: map[string]comparer{
+			"xinfo|stream": info, "xinfo|consumers": info, "xpending": info, "xinfo|help": shape, "xgroup|help": shape,
+		},
+	})
+}

@@ -85,7 +85,7 @@ func (d Dialer) Dial(ctx context.Context, addr, to, service string) (net.Conn, s
 		return nil, "", err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, node, err := d.greet(ctx, conn, to, service)
+	secured, node, err := d.greet(ctx, quicken(conn), to, service)
 	if !keep() {
 		err = ctx.Err()
 	}
@@ -149,7 +149,7 @@ func (s Server) Serve(ctx context.Context, l net.Listener) {
 		}
 		greeting.Go(func() {
 			defer func() { <-room }()
-			if serve := s.greet(ctx, conn); serve != nil {
+			if serve := s.greet(ctx, quicken(conn)); serve != nil {
 				go serve()
 			} else {
 				_ = conn.Close()

@@ -52,9 +52,10 @@ func monitor(c *Conn, args [][]byte) error {
 	return replyOK(c, args)
 }
 
-// announce shows the monitors a request that is about to run for the first time.
+// announce shows the monitors a request that is about to run for the first time. A
+// monitor's own are left out, since their lines would mix with their replies.
 func (c *Conn) announce(r *request) {
-	if c.server.monitors.any() && c.parked == nil {
+	if c.server.monitors.any() && c.parked == nil && !c.monitoring.Load() {
 		c.server.monitors.show(r.cmd, r.args, c.socket.RemoteAddr().String())
 	}
 }

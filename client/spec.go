@@ -56,7 +56,8 @@ func parseSpec(row resp.Value) *spec {
 }
 
 // specOf asks the server about each command once. A command that it does not
-// describe counts as a write without keys, which MOVED still takes to its node.
+// describe, or may not describe to this user, counts as one that writes any key.
+// MOVED still takes it to its node.
 func (c *Client) specOf(ctx context.Context, args []string) (*spec, error) {
 	if len(args) == 0 {
 		return nil, errors.New("shoal: empty command")
@@ -77,9 +78,11 @@ func (c *Client) specOf(ctx context.Context, args []string) (*spec, error) {
 			return nil, req.Err
 		}
 		row := req.Reply.At(0)
-		if s = parseSpec(row); row.Kind == resp.Array { // the server's table bounds ours
-			c.specs.Store(name, s)
+		if row.Kind != resp.Array { // not remembered, so that the server's table bounds ours
+			return &spec{writes: true}, nil
 		}
+		s = parseSpec(row)
+		c.specs.Store(name, s)
 	}
 	if sub := s.subcommands[subname]; sub != nil {
 		return sub, nil

@@ -160,14 +160,21 @@ func TestClientFollowsASlotThatRedisIsMigrating(t *testing.T) {
 }
 
 func TestClientAuthenticates(t *testing.T) {
-	n := harness.StartNode(t, harness.Redis())
-	n.Do("ACL", "SETUSER", "app", "on", ">app's", "~*", "+@all")
+	n, ctx := harness.StartNode(t), t.Context()
+	n.Do("ACL", "SETUSER", "app", "on", ">app's", "~*", "+@all", "-command")
 	n.Do("CONFIG", "SET", "requirepass", "secret")
 	addrs := []string{n.Addr()}
 	assert.Contains(t, result(client.New(client.Options{Addrs: addrs})), "NOAUTH")
 	assert.Contains(t, result(client.New(client.Options{Addrs: addrs, Password: "wrong"})), "WRONGPASS")
-	assert.Equal(t, "1", result(goClient(t, n, client.Options{Password: "secret"}).Incr(t.Context(), "n")))
-	assert.Equal(t, "2", result(goClient(t, n, client.Options{Username: "app", Password: "app's"}).Incr(t.Context(), "n")))
+	assert.Equal(t, "1", result(goClient(t, n, client.Options{Password: "secret"}).Incr(ctx, "n")))
+
+	// Without COMMAND the client cannot tell which keys Do writes, and still reads its own writes.
+	app := goClient(t, n, client.Options{Username: "app", Password: "app's"})
+	for i := 2; i < 100; i++ {
+		_, err := app.Do(ctx, "INCR", "n")
+		require.NoError(t, err)
+		require.Equal(t, strconv.Itoa(i), result(app.Get(ctx, "n")))
+	}
 }
 
 // The client's Timeout is far above Patience, so only finding the successor can end a call.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,7 +21,10 @@ const (
 	hotWrites  = 20 // timed in each round
 )
 
-func init() { register("hotkey", "8 clients send 80% of their reads to one key", hotKey) }
+func init() {
+	register("hotkey", "8 clients send 80% of their reads to one key", hotKey)
+	register("hotlist", "how soon CLUSTER HOTKEYS lists a key, and lets it go", hotList)
+}
 
 func hotKey(b *bench) {
 	duration := pick(b, 4*time.Second, 2*time.Second)
@@ -130,4 +134,44 @@ func awaitValue(c cacheClient, key, want string) error {
 			return err
 		}
 	}
+}
+
+func hotList(b *bench) {
+	const settle, share = 2 * time.Second, 20
+	fmt.Printf("3+3; go-redis reads 100,000 uniform keys, then sends %d%% of its reads to one, then stops. A replica is asked.\n", share)
+	cluster, keys := filledCluster(b, b.shoal(), sharedCores())
+	b.compare(side{"Shoal", func(t harness.T, record recorder) {
+		c, replica := connectGoRedis(t, cluster.Nodes[0]), cluster.Replicas()[0]
+		var percent atomic.Int32
+		ctx, stop := context.WithCancel(context.Background())
+		var callers errgroup.Group
+		for range clientCallers {
+			callers.Go(func() (err error) {
+				for err == nil && ctx.Err() == nil {
+					i := rand.IntN(len(keys))
+					if rand.Int32N(100) < percent.Load() {
+						i = 0
+					}
+					_, err = c.get(context.Background(), keys[i])
+				}
+				return err
+			})
+		}
+		t.Cleanup(func() { stop(); harness.Must(t, callers.Wait()) })
+		untilListed := func(want int) float64 {
+			start := time.Now()
+			harness.Wait(t, fmt.Sprint(want, " hot keys"), func() error {
+				rows := replica.Do("CLUSTER", "HOTKEYS").Elems
+				return harness.Unless(len(rows) == want, "%d are listed", len(rows))
+			})
+			return milliseconds(time.Since(start))
+		}
+		time.Sleep(settle)
+		record("uniform load", "keys listed", float64(len(replica.Do("CLUSTER", "HOTKEYS").Elems)))
+		percent.Store(share)
+		record("until listed", "ms", untilListed(1))
+		time.Sleep(settle)
+		percent.Store(0)
+		record("until gone", "ms", untilListed(0))
+	}})
 }

@@ -79,7 +79,7 @@ type Options struct {
 // normalized checks the options and fills in the defaults.
 func (o Options) normalized() (Options, error) {
 	if err := o.check(); err != nil {
-		return o, fmt.Errorf("shoal: Options.%w", err)
+		return o, err
 	}
 	addrs := make([]string, len(o.Addrs))
 	for i, addr := range o.Addrs {
@@ -102,21 +102,21 @@ func (o Options) normalized() (Options, error) {
 func (o Options) check() error {
 	switch {
 	case len(o.Addrs) == 0:
-		return errors.New("Addrs is empty")
+		return errors.New("shoal: Options.Addrs is empty")
 	case o.Timeout < 0:
-		return errors.New("Timeout is negative")
+		return errors.New("shoal: Options.Timeout is negative")
 	case o.LocalCopyTTL < 0:
-		return errors.New("LocalCopyTTL is negative")
+		return errors.New("shoal: Options.LocalCopyTTL is negative")
 	case o.LocalCopyBytes < 0:
-		return errors.New("LocalCopyBytes is negative")
+		return errors.New("shoal: Options.LocalCopyBytes is negative")
 	case !isFraction(o.SetJitter):
-		return errors.New("SetJitter must be at least 0 and less than 1")
+		return errors.New("shoal: Options.SetJitter must be at least 0 and less than 1")
 	case strings.ContainsFunc(o.Name, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return errors.New("Name must be printable ASCII without spaces")
+		return errors.New("shoal: Options.Name must be printable ASCII without spaces")
 	}
 	for key, n := range o.Copies {
 		if n < 1 || n > maxCopies {
-			return fmt.Errorf("Copies[%q] must be from 1 to %d", key, maxCopies)
+			return fmt.Errorf("shoal: Options.Copies[%q] must be from 1 to %d", key, maxCopies)
 		}
 	}
 	return nil

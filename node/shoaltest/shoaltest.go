@@ -99,7 +99,7 @@ func (c *Cluster) Close() error {
 			stopping.Go(func() { errs[i] = n.Close() })
 		}
 		stopping.Wait()
-		c.closeErr = errors.Join(append(errs, os.RemoveAll(c.dir))...)
+		c.closeErr = errors.Join(errors.Join(errs...), os.RemoveAll(c.dir))
 	})
 	return c.closeErr
 }

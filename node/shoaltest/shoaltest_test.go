@@ -26,7 +26,7 @@ func TestAStockClientFindsTheShapeThatWasAskedFor(t *testing.T) {
 			stock := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs[len(addrs)-1:]})
 			defer stock.Close()
 
-			ranges, err := stock.ClusterSlots(t.Context()).Result()
+			ranges, err := stock.ClusterSlots(t.Context()).Result() //nolint:staticcheck // it lists each master first
 			require.NoError(t, err)
 			require.Len(t, ranges, shape.masters)
 			for i, r := range ranges {

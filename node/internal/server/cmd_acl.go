@@ -156,7 +156,7 @@ func aclDryRun(c *Conn, args [][]byte) error {
 }
 
 func aclLog(c *Conn, args [][]byte) error {
-	count, ok := int64(10), true
+	count := int64(10)
 	switch {
 	case len(args) > 3:
 		return protocol.ErrSyntax
@@ -164,6 +164,7 @@ func aclLog(c *Conn, args [][]byte) error {
 		c.server.denials.Clear()
 		return replyOK(c, args)
 	case len(args) == 3:
+		var ok bool
 		if count, ok = protocol.ParseInt(args[2]); !ok {
 			return protocol.ErrNotInteger
 		}

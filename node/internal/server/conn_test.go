@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +64,7 @@ func TestAClientThatShutsItsSideGetsEveryReply(t *testing.T) {
 	c := start(t).dial()
 	const n = 20_000
 	c.send(slices.Repeat([]string{"INCR k"}, n)...)
-	require.NoError(t, c.CloseWrite())
+	require.NoError(t, c.Conn.(*net.TCPConn).CloseWrite())
 	for i := range n {
 		c.expect(strconv.Itoa(i + 1))
 	}
@@ -169,8 +170,9 @@ func TestOutputLimits(t *testing.T) {
 		"normal 0 512kb 0": func(victim, _ *peer) { victim.send(slices.Repeat([]string{"GET k"}, 1000)...) },
 		"pubsub 512kb 0 0": func(victim, other *peer) {
 			victim.check("MONITOR", "OK")
-			for range 400 {
-				other.check("SET k "+value, "OK")
+			for other.info("connected_clients") == "2" {
+				other.sendFrame("SET", "k", value)
+				other.expect("OK")
 			}
 		},
 	} {
@@ -186,10 +188,10 @@ func TestOutputLimits(t *testing.T) {
 func TestSlowCommandsAreNamed(t *testing.T) {
 	r := start(t, "--slowlog-log-slower-than", "1000", "--latency-monitor-threshold", "1", "--slowlog-max-len", "1")
 	c := r.dial()
-	c.sendFrame(append([]string{"DEL", strings.Repeat("k", 130)}, slices.Repeat([]string{"k"}, 200_000)...)...)
-	c.expect("0")
-	assert.Contains(t, c.do("SLOWLOG GET"), "[DEL "+strings.Repeat("k", 128)+"... (2 more bytes) "+strings.Repeat("k ", 29)+"... (199971 more arguments)]")
+	c.sendFrame(append([]string{"NAP", strings.Repeat("k", 130)}, slices.Repeat([]string{"k"}, 100)...)...)
+	c.expect("OK")
+	assert.Contains(t, c.do("SLOWLOG GET"), "[NAP "+strings.Repeat("k", 128)+"... (2 more bytes) "+strings.Repeat("k ", 29)+"... (71 more arguments)]")
 	assert.Regexp(t, `\[command \d{10} [1-9]\d* [1-9]\d*\]`, c.do("LATENCY LATEST"))
-	assert.Regexp(t, `^\[del \[calls 1 histogram_usec \[\d{4,} 1\]\]\]$`, c.do("LATENCY HISTOGRAM del"))
-	assert.Regexp(t, `^p50=\d{4,}\.\d{3},p99=`, c.info("latency_percentiles_usec_del"))
+	assert.Regexp(t, `^\[nap \[calls 1 histogram_usec \[\d{4,} 1\]\]\]$`, c.do("LATENCY HISTOGRAM nap"))
+	assert.Regexp(t, `^p50=\d{4,}\.\d{3},p99=`, c.info("latency_percentiles_usec_nap"))
 }

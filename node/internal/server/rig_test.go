@@ -112,6 +112,10 @@ func start(t *testing.T, args ...string) *rig {
 	r := &rig{t: t, addr: listeners[0].Addr().String(), stream: new(stream), changed: make(chan struct{})}
 	data := store.New(store.Options{})
 	r.Server = New(Options{Config: config.NewLive(cfg), Store: data, Gate: new(gate.Gate), Router: r, Logger: slog.New(slog.DiscardHandler)})
+	r.Add(row("nap", -1, 0, "server", "Takes two milliseconds.", func(c *Conn, args [][]byte) error {
+		time.Sleep(2 * time.Millisecond)
+		return replyOK(c, args)
+	}))
 	r.publish(gate.Master, allSlots())
 	require.NoError(t, r.Serve(listeners))
 	t.Cleanup(data.Close)
@@ -165,7 +169,7 @@ func (r *rig) untilRecords(n int) {
 // peer is a client that sends inline commands, and shows replies as text such as
 // `[OK 1 nil]`, with - before an error and > before a push.
 type peer struct {
-	*net.TCPConn
+	net.Conn
 	t  *testing.T
 	in *bufio.Reader
 }
@@ -175,7 +179,7 @@ func (r *rig) dial() *peer {
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
 	conn.SetDeadline(time.Now().Add(patience))
-	return &peer{conn.(*net.TCPConn), r.t, bufio.NewReader(conn)}
+	return &peer{conn, r.t, bufio.NewReader(conn)}
 }
 
 // dial3 connects in RESP3, and runs commands that must answer OK.

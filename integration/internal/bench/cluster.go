@@ -35,9 +35,9 @@ func cluster(b *bench) {
 			data.Write(t, c.Masters()...)
 			l := newLoad(data, c.Masters())
 			for _, pipeline := range pipelines {
-				for _, m := range []mix{{name: "SET", writePercent: 100}, {name: "90% GET", writePercent: 10}} {
+				for _, m := range mixes {
 					m.pipeline, m.wait = pipeline, wait
-					b.measure(record, fmt.Sprintf("%s, pipeline %d", m.name, pipeline), c.Nodes, func() speed {
+					b.measure(record, m.String(), c.Nodes, func() speed {
 						return l.run(t, m, duration)
 					})
 				}

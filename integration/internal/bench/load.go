@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -17,8 +18,15 @@ import (
 // load sends GET and SET straight to each key's master. It shares the cores with the
 // servers, so it does no more than copy ready frames and check the shape of replies.
 type load struct {
-	shards []shardLoad
-	value  []byte // as the last argument of a frame
+	shards   []shardLoad
+	get, set frame
+}
+
+// frame is a command without its key.
+type frame struct{ before, after string }
+
+func (f frame) append(dst, key []byte) []byte {
+	return append(append(append(dst, f.before...), key...), f.after...)
 }
 
 type shardLoad struct {
@@ -35,9 +43,13 @@ type mix struct {
 	wait         bool // end each pipeline that wrote with WAIT 1
 }
 
+var mixes = []mix{{name: "SET", writePercent: 100}, {name: "90% GET", writePercent: 10}}
+
+func (m mix) String() string { return fmt.Sprintf("%s, pipeline %d", m.name, m.pipeline) }
+
 func newLoad(data harness.Dataset, masters []*harness.Node) load {
 	argument := func(s string) []byte { return fmt.Appendf(nil, "$%d\r\n%s\r\n", len(s), s) }
-	l := load{value: argument(data.Value(0))}
+	l := load{get: frame{"*2\r\n$3\r\nGET\r\n", ""}, set: frame{"*3\r\n$3\r\nSET\r\n", string(argument(data.Value(0)))}}
 	for _, n := range masters {
 		shard := shardLoad{addr: n.Addr(), keyBytes: len(argument(data.Key(0)))}
 		for _, i := range data.ServedBy(n) {
@@ -46,6 +58,27 @@ func newLoad(data harness.Dataset, masters []*harness.Node) load {
 		l.shards = append(l.shards, shard)
 	}
 	return l
+}
+
+// fill sets every key.
+func (l load) fill(t harness.T) {
+	for _, shard := range l.shards {
+		conn, err := net.Dial("tcp", shard.addr)
+		harness.Must(t, err)
+		defer conn.Close()
+		in := bufio.NewReader(conn)
+		for batch := range slices.Chunk(shard.keys, 500*shard.keyBytes) {
+			var out []byte
+			for key := range slices.Chunk(batch, shard.keyBytes) {
+				out = l.set.append(out, key)
+			}
+			_, err := conn.Write(out)
+			harness.Must(t, err)
+			for range len(batch) / shard.keyBytes {
+				harness.Must(t, skipReply(in))
+			}
+		}
+	}
 }
 
 // run fails on any error or miss, which would be cheaper to serve than the real thing.
@@ -86,10 +119,10 @@ func (l load) drive(conn net.Conn, index int, m mix, end time.Time) (latencies [
 		for range m.pipeline {
 			key := shard.keys[random.IntN(len(shard.keys)/shard.keyBytes)*shard.keyBytes:][:shard.keyBytes]
 			if random.IntN(100) < m.writePercent {
-				out = append(append(append(out, "*3\r\n$3\r\nSET\r\n"...), key...), l.value...)
+				out = l.set.append(out, key)
 				wrote = true
 			} else {
-				out = append(append(out, "*2\r\n$3\r\nGET\r\n"...), key...)
+				out = l.get.append(out, key)
 			}
 		}
 		if wrote && m.wait {
@@ -113,11 +146,11 @@ func (l load) drive(conn net.Conn, index int, m mix, end time.Time) (latencies [
 
 func skipReply(in *bufio.Reader) error {
 	line, err := in.ReadSlice('\n')
-	if err != nil || string(line) == "+OK\r\n" || string(line) == ":1\r\n" {
+	if err != nil || string(line) == "+OK\r\n" || string(line) == ":1\r\n" || string(line) == "HD\r\n" {
 		return err
 	}
-	if line[0] == '$' {
-		if length, err := strconv.Atoi(string(line[1 : len(line)-2])); err == nil && length > 0 {
+	if line[0] == '$' || line[0] == 'V' { // the last is memcached's "VA 100"
+		if length, err := strconv.Atoi(string(bytes.TrimPrefix(line[1:len(line)-2], []byte("A ")))); err == nil && length > 0 {
 			_, err = in.Discard(length + 2)
 			return err
 		}

@@ -5,6 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const relayBuffer = 64 << 10 // holds any UDP packet
@@ -18,6 +22,7 @@ const relayBuffer = 64 << 10 // holds any UDP packet
 type Network struct {
 	t      T
 	closed context.Context
+	delay  atomic.Int64
 
 	mu   sync.Mutex
 	cuts map[link]chan struct{} // each is closed when its link heals
@@ -58,6 +63,9 @@ func (w *Network) Cut(n *Node, others ...*Node) {
 	w.Drop(n, others...)
 	w.Deafen(n, others...)
 }
+
+// Delay has every stream take that much longer each way. It suits calls that wait for their answers.
+func (w *Network) Delay(d time.Duration) { w.delay.Store(int64(d)) }
 
 // Heal ends all cuts.
 func (w *Network) Heal() {
@@ -135,6 +143,10 @@ func (w *Network) pump(dst, src net.Conn, l link) {
 		n, err := src.Read(buf)
 		if !w.await(l) || err != nil {
 			return
+		}
+		if delay := w.delay.Load(); delay > 0 {
+			pause := unix.NsecToTimeval(delay)
+			_, _ = unix.Select(0, nil, nil, nil, &pause) // Go's timers are no finer than a millisecond
 		}
 		if _, err := dst.Write(buf[:n]); err != nil {
 			return

@@ -37,7 +37,7 @@ func StartNode(t T, options ...Option) *Node {
 func NewNode(t T, options ...Option) *Node {
 	t.Helper()
 	n := &Node{t: t, settings: collect(options), Dir: t.TempDir()}
-	if n.settings.redis {
+	if n.settings.redis && n.settings.binary == "" {
 		n.settings.binary = Tool(t, "redis-server")
 	} else if n.settings.binary == "" {
 		n.settings.binary = Binary(t)

@@ -175,3 +175,15 @@ func (o *output) report(t T, name string) {
 		Must(t, os.WriteFile(dir+"/"+strings.ReplaceAll(name, "/", "_")+".log", []byte(text), 0o644))
 	}
 }
+
+// ProcessCPU returns the processor time that a process has used. It needs Linux.
+func ProcessCPU(t T, pid int) time.Duration {
+	const tick = 10 * time.Millisecond
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	Must(t, err)
+	var user, system time.Duration
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
+	Must(t, err)
+	return (user + system) * tick
+}

@@ -15,13 +15,16 @@ package usage
 import "math"
 
 const (
-	// TicksPerTurnover is how often the Clock ticks while as many keys are added
+	// TicksPerTurnover is how often the Clock ticks while as many bytes are added
 	// as the cache holds.
 	TicksPerTurnover = 64
 
 	perDoubling   = 8  // levels between a count and twice that
 	firstLevel    = 24 // the level of a count of one
 	ticksPerLevel = 16 // so a count halves in two turnovers
+	// A key unused for silenceTicks/n counts for at most n, whatever its past, so
+	// that yesterday's favorites go soon.
+	silenceTicks = 96
 	// windowTicks is how long after its last use a key is spared.
 	windowTicks = 2
 	secondsMask = 1<<23 - 1
@@ -100,13 +103,19 @@ func (u Usage) Idle(c Clock) int64 {
 // Worth ranks a key of the given size in bytes for LFU. The lowest goes first.
 func (u Usage) Worth(c Clock, size int) int64 {
 	age := int64(c.Tick - u.tick())
-	// The bits of a float are its logarithm, to within a tenth of a doubling.
-	weight := int64(math.Float32bits(float32(size))) * perDoubling * ticksPerLevel >> 23
-	worth := int64(uint8(u))*ticksPerLevel - age - weight
+	count := int64(uint8(u))*ticksPerLevel - age
+	plausible := firstLevel*ticksPerLevel + logarithm(silenceTicks) - logarithm(age+1)
+	worth := min(count, plausible) - logarithm(int64(size))
 	if age < windowTicks {
 		worth += (windowTicks-age)<<32 + int64(u&grown)
 	}
 	return worth
+}
+
+// logarithm is in ticks of aging, plus a constant. The bits of a float are its
+// logarithm, to within a tenth of a doubling.
+func logarithm(n int64) int64 {
+	return int64(math.Float32bits(float32(n))) * perDoubling * ticksPerLevel >> 23
 }
 
 // Recency ranks a key for LRU. The lowest goes first.

@@ -219,6 +219,12 @@ var errRefused = errors.New("not the master")
 
 // begin executes a write as a server would, and returns what tells its fate.
 func (n *node) begin(part byte) (fate func() replication.Fate, err error) {
+	return n.beginLong(part, 0)
+}
+
+// beginLong is begin for a record with so many bytes of padding.
+func (n *node) beginLong(part byte, padding int) (fate func() replication.Fate, err error) {
+	record := append([]byte{part}, make([]byte, padding)...)
 	n.gate.RLock()
 	defer n.gate.RUnlock()
 	stream := n.status.Stream
@@ -229,7 +235,7 @@ func (n *node) begin(part byte) (fate func() replication.Fate, err error) {
 	defer n.data.mu.Unlock()
 	var seq uint64
 	if n.data.values[part]++; stream.Recording() {
-		seq = stream.Append([]byte{part})
+		seq = stream.Append(record)
 		n.data.stamp[part] = seq
 	}
 	return func() replication.Fate {

@@ -200,24 +200,31 @@ func (m *Member) setRecording(copies int) {
 	m.recording.Store(!alone || m.copies.running > 0 || m.state.wal != nil)
 }
 
-// SetMeta commits the group's own small state.
+// SetMeta commits the group's own small state, and returns once the node acts on it.
 func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 	t := m.term.Load()
 	if t == nil {
 		return ErrNotMaster
 	}
 	done := make(chan bool, 1)
-	go func() { done <- m.commit(t, append(entry.Header(nil, entry.Meta, t.number), meta...)) }()
+	go func() {
+		ok := m.commit(t, append(entry.Header(nil, entry.Meta, t.number), meta...))
+		for ok && m.state.untold.Load() {
+			ok = sleep(t.ctx, time.Millisecond)
+		}
+		done <- ok
+	}()
 	select {
 	case ok := <-done:
-		if !ok {
-			return errors.New("the master lost its place before the change was confirmed")
+		if ok {
+			signal(m.nudged)
+			return nil
 		}
-		signal(m.nudged)
-		return nil
+	case <-t.ctx.Done(): // the library may never answer if it shuts down
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	return errors.New("the master lost its place before the change was confirmed")
 }
 
 // WaitReplicas waits until want replicas have applied record seq, or ctx ends, and

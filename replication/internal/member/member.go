@@ -157,7 +157,8 @@ func (m *Member) Recording() bool { return m.recording.Load() }
 // Leased reports whether this member is the master, and no other can exist at now.
 func (m *Member) Leased(now time.Time) bool {
 	// The lease counts this member's own vote, which it casts only after leaving its term.
-	return m.transport.Progress.Leased(now) && m.transport.Leads(m.serving.Load())
+	// One that has stopped applies nothing more, though entries may still commit.
+	return m.transport.Progress.Leased(now) && m.transport.Leads(m.serving.Load()) && m.ctx.Err() == nil
 }
 
 // Serving returns all who may be members, if this one is the master and has its lease.

@@ -35,6 +35,9 @@ type State struct {
 
 	// led is the last term that this process served. Its records are in the machine already.
 	led atomic.Uint64
+	// untold says that facts have committed which the node has yet to hear of. Those
+	// that land amid the fragments of a record count as applied only once it is whole.
+	untold atomic.Bool
 	// Whoever applies entries owns these.
 	reader  *entry.Reader
 	applied uint64

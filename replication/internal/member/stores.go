@@ -32,8 +32,12 @@ func (f fsm) Apply(l *raft.Log) any {
 	f.state.Log.Trim(f.transport.Floor())
 	signal(f.applied)
 	if kind == entry.Begin || kind == entry.Meta || l.Type == raft.LogConfiguration {
+		f.state.untold.Store(true)
+	}
+	if f.state.untold.Load() && f.state.reader.Between() {
 		f.transport.Progress.DropDeparted()
 		f.opts.Changed()
+		f.state.untold.Store(false)
 	}
 	return kind
 }

@@ -88,7 +88,7 @@ func TestDevRunsAClusterThatSurvivesAKill(t *testing.T) {
 }
 
 func TestDevTakesOtherShapes(t *testing.T) {
-	for _, shape := range [][2]int{{1, 0}, {1, 1}, {2, 2}} {
+	for i, shape := range [][2]int{{1, 0}, {1, 1}, {2, 2}} {
 		masters, replicas := strconv.Itoa(shape[0]), strconv.Itoa(shape[1])
 		t.Run(masters+" masters with "+replicas+" replicas", func(t *testing.T) {
 			d := startDev(t, shape[0]*(1+shape[1]), "--masters", masters, "--replicas", replicas)
@@ -100,7 +100,7 @@ func TestDevTakesOtherShapes(t *testing.T) {
 			info, err := router.At(d.addrs[0], "INFO", "replication")
 			require.NoError(t, err)
 			assert.Equal(t, replicas, harness.Fields(info.Str)["connected_slaves"])
-			d.requireStopsOn(t, syscall.SIGTERM)
+			d.requireStopsOn(t, []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP}[i%2])
 		})
 	}
 }

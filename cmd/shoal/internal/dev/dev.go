@@ -14,7 +14,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"text/tabwriter"
 	"time"
 )
@@ -101,6 +103,8 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if err := options.check(); err != nil {
 		return err
 	}
+	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP) // the terminal was closed
+	defer release()
 	dir, err := os.MkdirTemp("", "shoal-dev-")
 	if err != nil {
 		return err
@@ -140,8 +144,7 @@ func (c *cluster) describe(out io.Writer, dir string) {
 	for i, n := range c.children {
 		role, serves := "replica", "a copy of "+address(c.masterOf(i).port)
 		if i < c.Masters {
-			first, last := c.slotsOf(i)
-			role, serves = "master", "slots "+first+"-"+last
+			role, serves = "master", "slots "+c.slotsOf(i).String()
 		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", address(n.port), role, n.cmd.Process.Pid, serves)
 	}

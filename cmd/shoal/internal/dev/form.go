@@ -3,19 +3,17 @@ package dev
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-cache/shoal/slots"
 )
 
-const (
-	slotCount    = 16384
-	pollInterval = 10 * time.Millisecond
-)
+const pollInterval = 10 * time.Millisecond
 
 type cluster struct {
 	Options
@@ -26,10 +24,7 @@ type cluster struct {
 func (c *cluster) masterOf(i int) *child { return c.children[i%c.Masters] }
 
 // slotsOf returns the share of the i-th master.
-func (c *cluster) slotsOf(i int) (first, last string) {
-	bound := func(i int) int { return int(math.Round(float64(i*slotCount) / float64(c.Masters))) }
-	return strconv.Itoa(bound(i)), strconv.Itoa(bound(i+1) - 1)
-}
+func (c *cluster) slotsOf(i int) slots.Range { return slots.Split(c.Masters)[i] }
 
 // form takes the steps of redis-cli --cluster create.
 func (c *cluster) form(ctx context.Context) error {
@@ -84,8 +79,8 @@ func (c *cluster) started() error {
 
 func (c *cluster) introduce(i int, n *child) (err error) {
 	if i < c.Masters {
-		first, last := c.slotsOf(i)
-		_, err = n.ask("CLUSTER", "ADDSLOTSRANGE", first, last)
+		share := c.slotsOf(i)
+		_, err = n.ask("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(share.First), strconv.Itoa(share.Last))
 	}
 	if i > 0 && err == nil {
 		_, err = n.ask("CLUSTER", "MEET", host, strconv.Itoa(c.Port))
@@ -138,7 +133,7 @@ func roles(nodes string) []string {
 
 func (c *cluster) ready() error {
 	err := c.each(func(i int, n *child) error {
-		if err := n.reports("cluster_slots_ok:"+strconv.Itoa(slotCount), "CLUSTER", "INFO"); err != nil {
+		if err := n.reports("cluster_slots_ok:"+strconv.Itoa(slots.Count), "CLUSTER", "INFO"); err != nil {
 			return err
 		}
 		switch {

@@ -126,6 +126,9 @@ func (a *applier) apply(e *effect) error {
 	case opAnnex:
 		return tx.db.loadAnnex(e.data)
 	}
+	if slots.Of(e.key) != e.slot {
+		return wire.ErrDamaged
+	}
 	it := tx.open(e.slot, e.key)
 	switch {
 	case e.op == opPut:
@@ -155,6 +158,9 @@ func (a *applier) replay(e *effect) error {
 	if err != nil {
 		return err
 	}
+	if !a.isEffect(cmd, e) {
+		return wire.ErrDamaged
+	}
 	now := a.tx.env.Now
 	a.tx.env.Now = e.time
 	err = a.tx.run(cmd, e.args, e.slot, &a.replies)
@@ -163,6 +169,17 @@ func (a *applier) replay(e *effect) error {
 		return fmt.Errorf("%s: %w", cmd.Name, err)
 	}
 	return nil
+}
+
+// isEffect reports whether a master can have recorded a command: a write to keys of its slot alone.
+func (a *applier) isEffect(cmd *Command, e *effect) bool {
+	a.tx.indexes = cmd.KeyIndexes(trimmed(a.tx.indexes, maxIdleItems), e.args)
+	for _, i := range a.tx.indexes {
+		if slots.Of(e.args[i]) != e.slot {
+			return false
+		}
+	}
+	return cmd.Flags&(Write|AnyKeys|AllKeys) == Write && len(a.tx.indexes) > 0
 }
 
 // flush spares the slots that were copied after it, or are still to come.

@@ -369,6 +369,14 @@ func (tx *Tx) settle(items []*Item, args [][]byte, failed bool) {
 	}
 }
 
+// Done ends the use of the Item that was opened last, so that a command over many
+// keys needs no memory for each. The command must be ReadOnly or ByValue.
+func (tx *Tx) Done() {
+	last := tx.opened - 1
+	tx.settle(tx.items[last:tx.opened], nil, false)
+	tx.closeItems(last)
+}
+
 type prefetched struct {
 	table *table.Table
 	hash  uint64

@@ -47,7 +47,14 @@ func expire(unit arg.Unit, name string) core.Handler {
 	}
 }
 
-func persist(tx *core.Tx, args [][]byte) error { return count(tx, args[1:], (*core.Item).Persist) }
+func persist(tx *core.Tx, args [][]byte) error {
+	if tx.Find(args[1]).Persist() {
+		tx.Out.Int(1)
+	} else {
+		tx.Out.Int(0)
+	}
+	return nil
+}
 
 func tellDeadline(unit arg.Unit) core.Handler {
 	return func(tx *core.Tx, args [][]byte) error {

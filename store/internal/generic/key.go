@@ -18,6 +18,7 @@ func count(tx *core.Tx, keys [][]byte, counts func(*core.Item) bool) error {
 		if counts(tx.Find(key)) {
 			n++
 		}
+		tx.Done()
 	}
 	tx.Out.Int(n)
 	return nil

@@ -44,7 +44,7 @@ const (
 	// what it holds unused if that is over worthReleasing.
 	period         = time.Second
 	quietBytes     = 1 << 20
-	worthReleasing = 4 << 20
+	worthReleasing = 2 << 20
 )
 
 // heapLimit lets garbage take the process to a tenth above maxmemory.

@@ -41,6 +41,7 @@ func mGet(tx *core.Tx, args [][]byte) error {
 	tx.Out.Array(len(args) - 1)
 	for _, key := range args[1:] {
 		replyValue(tx, tx.Find(key))
+		tx.Done()
 	}
 	return nil
 }

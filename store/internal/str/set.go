@@ -69,7 +69,12 @@ func setFor(unit arg.Unit, name string) core.Handler {
 }
 
 func setNX(tx *core.Tx, args [][]byte) error {
-	return replyBit(tx, putAll(tx, args[1:], 0, ifMissing))
+	it := tx.Find(args[1])
+	missing := !it.Exists()
+	if missing {
+		put(tx, it, args[2], 0, 0)
+	}
+	return replyBit(tx, missing)
 }
 
 func getSet(tx *core.Tx, args [][]byte) error {
@@ -82,17 +87,15 @@ func getSet(tx *core.Tx, args [][]byte) error {
 
 // putAll stores pairs of keys and values if every key meets the condition.
 func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
-	var room [16]*core.Item
-	items := room[:0]
-	for i := 0; i < len(pairs); i += 2 {
-		it := tx.Find(pairs[i])
-		if flags&conditions != 0 && it.Exists() != (flags&ifPresent != 0) {
+	for i := 0; i < len(pairs) && flags&conditions != 0; i += 2 {
+		exists := tx.Find(pairs[i]).Exists()
+		if tx.Done(); exists != (flags&ifPresent != 0) {
 			return false
 		}
-		items = append(items, it)
 	}
-	for i, it := range items {
-		put(tx, it, pairs[2*i+1], deadline, flags)
+	for i := 0; i < len(pairs); i += 2 {
+		put(tx, tx.Find(pairs[i]), pairs[i+1], deadline, flags)
+		tx.Done()
 	}
 	return true
 }

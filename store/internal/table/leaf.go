@@ -105,12 +105,12 @@ func (l *Leaf) end() uint64 { return uint64(l.first) + 1<<(prefixBits-l.depth) }
 
 func room(cellCount int) int { return cellCount * 4 / 5 }
 
-// cellsFor returns the least size that has room for count keys. Sizes are
-// chosen so that blocks are 2 or 3 times a power of two.
+// cellsFor returns the least size that has room for count keys. Blocks
+// have four sizes to each doubling, all of them classes of the arena.
 func cellsFor(count int) int {
 	n := minCells + 1
 	for room(n-1) < count {
-		n += 1 << (bits.Len(uint(n)) - 2)
+		n += max(1<<(bits.Len(uint(n))-3), 2)
 	}
 	return n - 1
 }

@@ -80,8 +80,8 @@ func (c *Conn) parse() bool {
 		}
 		if len(args) <= cap(spare) {
 			ws.args = ws.args[:len(ws.args)+len(args)]
-		} else {
-			ws.args = args
+		} else if cap(ws.args) < maxPooledArgs { // so that the next such batch makes no garbage
+			ws.args = make([][]byte, 0, min(2*cap(ws.args), maxPooledArgs))
 		}
 		ws.batch = append(ws.batch, request{args: args, slot: store.NoSlot})
 		r := &ws.batch[len(ws.batch)-1]

@@ -35,7 +35,8 @@ func (b *bench) compareAlone(each func(run alone)) {
 	b.compare(side{"Shoal", round(b.shoal())}, side{"Redis", round(harness.Redis())})
 }
 
-// pipe sends the commands that command makes for 0 to count-1, and fails on any error.
+// pipe sends the commands that command makes for 0 to count-1, and fails on any
+// error but an OOM for which there is a reply function.
 func pipe(t harness.T, conn *harness.Conn, count int, command func(i int) []string, reply func(i int, r harness.Reply)) {
 	const depth = 100
 	for first := 0; first < count; first += depth {
@@ -45,7 +46,10 @@ func pipe(t harness.T, conn *harness.Conn, count int, command func(i int) []stri
 		}
 		for i := first; i < end; i++ {
 			r, err := conn.Receive()
-			if harness.Must(t, err); reply != nil {
+			if reply == nil || harness.Code(err) != "OOM" {
+				harness.Must(t, err)
+			}
+			if reply != nil {
 				reply(i, r)
 			}
 		}
@@ -74,7 +78,7 @@ func memory(b *bench) {
 		return func(n *harness.Node, record func(string, float64)) {
 			before := n.RSS()
 			pipe(b, n.Dial(), count, command, nil)
-			time.Sleep(time.Second) // for tables to finish growing
+			time.Sleep(2500 * time.Millisecond) // for tables to finish growing, and buffers to be freed
 			record("bytes a key", float64(n.RSS()-before)/float64(count))
 			record("resident MiB", float64(n.RSS())/mebibyte)
 		}
@@ -92,7 +96,7 @@ func memory(b *bench) {
 // shiftSizes writes five times maxmemory, and reads a tenth of the keys again.
 func (b *bench) shiftSizes(n *harness.Node, record func(string, float64)) {
 	const maxMemory = 256 * mebibyte
-	random, conn, written, leastFill := rand.New(rand.NewPCG(1, 1)), n.Dial(), 0, 1.0
+	random, conn, written, refused, leastFill := rand.New(rand.NewPCG(1, 1)), n.Dial(), 0, 0, 1.0
 	for _, mean := range []int{300, 3000, 30_000, 3000, 300} {
 		count := maxMemory / mean
 		pipe(b, conn, count+count/10, func(i int) []string {
@@ -101,7 +105,11 @@ func (b *bench) shiftSizes(n *harness.Node, record func(string, float64)) {
 			}
 			written++
 			return []string{"SET", numberedKey(written), filler[:mean/2+random.IntN(mean)]}
-		}, nil)
+		}, func(_ int, r harness.Reply) {
+			if r.Kind == '-' {
+				refused++
+			}
+		})
 		var held int64
 		pipe(b, conn, written+1, func(i int) []string { return []string{"STRLEN", numberedKey(i)} }, func(_ int, r harness.Reply) {
 			held += r.Int + min(r.Int, 1)*int64(len(numberedKey(0)))
@@ -110,6 +118,7 @@ func (b *bench) shiftSizes(n *harness.Node, record func(string, float64)) {
 	}
 	record("peak resident / maxmemory", float64(n.PeakRSS())/maxMemory)
 	record("least keys and values / maxmemory", leastFill)
+	record("writes refused", float64(refused))
 }
 
 // probe sends one GET after another until stop is called, which returns their latencies.

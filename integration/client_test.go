@@ -2,9 +2,12 @@ package integration
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -263,4 +266,23 @@ func TestClientScansEveryKeyAcrossAFailover(t *testing.T) {
 		seen[key] = true
 	}
 	assert.Equal(t, data.Keys, len(seen))
+}
+
+func TestClientSpeaksMutualTLS(t *testing.T) {
+	dir, authority := t.TempDir(), certify(t, "authority", nil)
+	own, port := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority)), strconv.Itoa(harness.Ports(t, 1))
+	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
+		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)), harness.With("tls-cluster", "yes"))
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(authority.Leaf)
+	options := client.Options{Addrs: []string{n.IP + ":" + port}, TLS: config}
+	_, err := client.New(options)
+	require.Error(t, err, "it has shown no certificate")
+
+	config.Certificates = []tls.Certificate{*certify(t, "app", authority)}
+	c, err := client.New(options)
+	require.NoError(t, err)
+	defer c.Close()
+	assert.Equal(t, "v", result(c.GetOrLoad(t.Context(), "k", 0, loadOf("v"))))
+	assert.Equal(t, "v", n.Do("GET", "k").Str)
 }

@@ -32,7 +32,7 @@ func StartCluster(t T, masters, replicas int, options ...Option) *Cluster {
 func NewCluster(t T, masters, replicas int, options ...Option) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, masters: masters, replicas: replicas}
-	watchStalls(t)
+	reportStalls(t)
 	c.options = append([]Option{Clustered()}, options...)
 	s := collect(options)
 	if s.cuttable {

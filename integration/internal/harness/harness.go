@@ -42,7 +42,8 @@ type T interface {
 	TempDir() string
 }
 
-// Wait polls check until it returns nil, and fails with its last error after Patience.
+// Wait polls check until it returns nil, and fails with its last error after Patience,
+// not counting the time for which the machine stalled.
 func Wait(t T, what string, check func() error) {
 	t.Helper()
 	WaitUpTo(t, Patience, what, check)
@@ -51,13 +52,13 @@ func Wait(t T, what string, check func() error) {
 // WaitUpTo is Wait for work that may take longer than Patience.
 func WaitUpTo(t T, limit time.Duration, what string, check func() error) {
 	t.Helper()
-	start := time.Now()
+	watch := startStopwatch()
 	for {
 		err := check()
 		if err == nil {
 			return
 		}
-		waited := time.Since(start)
+		waited := watch.running()
 		if waited > limit {
 			t.Fatalf("waited %v for %s: %v", limit, what, err)
 		}

@@ -1,29 +1,47 @@
 package harness
 
 import (
-	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// watchStalls has a failed test say how long this process was kept off the processor. Servers
-// that are starved for as long as their timeout rightly hold elections.
-func watchStalls(t T) {
+// stalls sums the time for which the machine has kept this process, and so presumably its
+// servers, from running. Servers that are starved rightly hold elections.
+var stalls = sync.OnceValue(func() *atomic.Int64 {
 	const tick = 20 * time.Millisecond
-	ctx, cancel := context.WithCancel(context.Background())
-	result := make(chan time.Duration, 1)
+	total := new(atomic.Int64)
 	go func() {
-		var longest time.Duration
-		for ctx.Err() == nil {
-			start := time.Now()
+		for last := time.Now(); ; {
 			time.Sleep(tick)
-			longest = max(longest, time.Since(start)-tick)
+			now := time.Now()
+			if late := now.Sub(last) - tick; late > tick {
+				total.Add(int64(late))
+			}
+			last = now
 		}
-		result <- longest
 	}()
+	return total
+})
+
+// stopwatch measures time with the stalls set apart.
+type stopwatch struct {
+	start  time.Time
+	before int64
+}
+
+func startStopwatch() stopwatch { return stopwatch{time.Now(), stalls().Load()} }
+
+func (s stopwatch) stalled() time.Duration { return time.Duration(stalls().Load() - s.before) }
+func (s stopwatch) running() time.Duration { return time.Since(s.start) - s.stalled() }
+
+// reportStalls has a failed test say how starved it was.
+func reportStalls(t T) {
+	watch := startStopwatch()
 	t.Cleanup(func() {
-		cancel()
 		if t.Failed() {
-			t.Logf("the machine stalled this test for up to %v at a time", (<-result).Round(time.Millisecond))
+			t.Logf("the machine stalled this test for %v, and ran it for %v",
+				watch.stalled().Round(time.Millisecond), watch.running().Round(time.Millisecond))
 		}
 	})
 }

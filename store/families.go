@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/hll"
 	"github.com/shoal-cache/shoal/store/internal/list"
 	"github.com/shoal-cache/shoal/store/internal/memory"
+	"github.com/shoal-cache/shoal/store/internal/script"
 	"github.com/shoal-cache/shoal/store/internal/set"
 	"github.com/shoal-cache/shoal/store/internal/sorting"
 	"github.com/shoal-cache/shoal/store/internal/str"
@@ -26,6 +27,7 @@ var catalog = core.NewCatalog(
 	memory.Family,
 	set.Family,
 	sorting.Family,
+	script.Family,
 	str.Family,
 	stream.Family,
 	zset.Family,

@@ -75,8 +75,10 @@ func quit(c *Conn, args [][]byte) error {
 func reset(c *Conn, _ [][]byte) error {
 	c.replies = repliesOn
 	c.discard()
-	c.server.broker.hub.Leave(&c.subs)
-	c.takeMessages()
+	if c.subs.Active() {
+		c.server.broker.hub.Leave(&c.subs)
+		c.takeMessages()
+	}
 	c.readOnly.Store(false)
 	c.setResp3(false)
 	c.stopTracking()

@@ -31,6 +31,12 @@ func (h host) Resolve(args [][]byte) (flags store.Flags, run func(*protocol.Writ
 	return flags | cmd.spec.Flags, func(out *protocol.Writer) error { return h.runInto(out, cmd, args) }, nil
 }
 
+func (h host) Permits(args [][]byte) bool {
+	cmd, _ := h.server.commands.resolve(args, nil)
+	user := h.user()
+	return user != nil && user.Check(cmd.spec, args) == nil
+}
+
 func (h host) Impatient() bool {
 	select {
 	case <-h.server.stop:

@@ -13,6 +13,8 @@ type Host interface {
 	// Resolve finds a command that is not the keyspace's. run is nil if there is no
 	// such command, or with an error if its arity is wrong.
 	Resolve(args [][]byte) (flags Flags, run func(out *protocol.Writer) error, err error)
+	// Permits reports whether the client may run a command that exists.
+	Permits(args [][]byte) bool
 	// Impatient reports whether the node is waiting for running commands to end.
 	Impatient() bool
 	// ScriptMemory returns how many bytes all running scripts may hold together.
@@ -23,6 +25,13 @@ type Host interface {
 // Defer has then called when the unit ends, in turn with its keyspace events, and
 // with the last record that the unit wrote or may have seen.
 func (tx *Tx) Defer(then func(in Journal, seq uint64)) { tx.note(notice{then: then}, nil) }
+
+// IgnoreFull lets DenyOOM commands run until restore is called.
+func (tx *Tx) IgnoreFull() (restore func()) {
+	full := tx.full
+	tx.full = false
+	return func() { tx.full = full }
+}
 
 // Backlog returns the memory that the unit holds until it ends.
 func (tx *Tx) Backlog() int {

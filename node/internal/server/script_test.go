@@ -1,0 +1,133 @@
+package server
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/replication"
+)
+
+func evalLine(script string) string { return `EVAL "` + script + `" 1 a` }
+
+// killScript sends SCRIPT KILL until it finds a script.
+func (r *rig) killScript(line string) (reply string) {
+	p := r.dial()
+	r.until("a script runs long", func() bool {
+		reply = p.do(line)
+		return !strings.HasPrefix(reply, "-NOTBUSY")
+	})
+	return reply
+}
+
+func TestScriptKeepsToItsSlot(t *testing.T) {
+	r := start(t, "--cluster-enabled", "yes")
+	p := r.dial()
+	p.check(evalLine("redis.call('set','{a}x',1) return redis.call('incr','{a}x')"), "2")
+	require.Equal(t, 1, r.stream.records())
+	require.Contains(t, p.do(evalLine("return redis.call('get','b')")), "keys that do not hash to the same slot")
+	require.Contains(t, p.do(evalLine("return redis.call('spublish','b',1)")), "keys that do not hash to the same slot")
+}
+
+func TestScriptCallsTheNodesCommands(t *testing.T) {
+	r := start(t)
+	p, listener := r.dial(), r.dial()
+	p.check(evalLine("return {#redis.call('time'),redis.call('ping'),redis.call('pubsub','numpat')}"), "[2 PONG 0]")
+	for _, call := range []string{"'multi'", "'subscribe','a'", "'config','get','*'", "'lease.get','a'"} {
+		p.check(evalLine("return redis.pcall("+call+")"), "-ERR This Redis command is not allowed from script")
+	}
+
+	listener.check("SUBSCRIBE news", "[subscribe news 1]")
+	r.stream.stall()
+	p.send(evalLine("local n=redis.call('publish','news','set') redis.call('set','a',1) return n"))
+	r.untilRecords(1)
+	listener.silent()
+	r.stream.settle(replication.Committed)
+	p.expect("1")
+	listener.expect("[message news set]")
+}
+
+func TestScriptReadsAreTracked(t *testing.T) {
+	r := start(t)
+	p := r.dial3("CLIENT TRACKING ON")
+	p.check(evalLine("return redis.call('get','a')"), "nil")
+	r.dial().check("SET a 1", "OK")
+	p.expect(">[invalidate [a]]")
+}
+
+func TestScriptCanBeKilled(t *testing.T) {
+	for _, script := range []string{
+		"while true do end",
+		"while true do pcall(function() while true do end end) end",
+		"local function f() return f() end f()",
+		"while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+		"string.find(string.rep('a',100),string.rep('a*',20)..'b')",
+		"table.insert({},-1e15,1)",
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			r := start(t)
+			p := r.dial()
+			p.send(evalLine(script))
+			require.Equal(t, "OK", r.killScript("SCRIPT KILL"))
+			require.Contains(t, p.read(), "-ERR Script killed by user")
+			p.check(evalLine("return 1"), "1")
+		})
+	}
+}
+
+func TestScriptThatHasWrittenIsKilledOnlyByForce(t *testing.T) {
+	r := start(t)
+	p := r.dial()
+	p.send(evalLine("redis.call('set','a',1) while true do end"))
+	require.Contains(t, r.killScript("SCRIPT KILL"), "-UNKILLABLE")
+	require.Equal(t, "OK", r.killScript("SCRIPT KILL FORCE"))
+	require.Contains(t, p.read(), "-ERR Script killed by user")
+	p.check("GET a", "1")
+	require.Equal(t, 1, r.stream.records())
+}
+
+func TestScriptYieldsToChangeOfView(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	p, probe := r.dial(), r.dial3("CLIENT TRACKING ON")
+	p.check("CLIENT TRACKING ON", "OK")
+	p.send(evalLine("redis.call('get','a') while true do end"))
+	r.until("the script runs", func() bool { return probe.info("tracking_total_keys") == "1" })
+	r.publish(gate.Replica, allSlots())
+	require.Contains(t, p.read(), "-TRYAGAIN")
+}
+
+func TestScriptMemoryIsBounded(t *testing.T) {
+	p := start(t, "--script-max-memory", "4mb").dial()
+	const large = "local s=string.rep('x',1e5) "
+	for _, script := range []string{
+		"local s='x' while true do s=s..s end",
+		"return string.rep('x',1e12)",
+		"local t={} for i=1,1e9 do t[i]=i end",
+		"local t={} for i=1,1e9 do t[-i]=1 t[-i]=nil end",
+		"local t while true do t={t} end",
+		"local f while true do local g=f f=function() return g end end",
+		"local t={} while true do t[#t+1]=coroutine.create(function() end) end",
+		"local t={} while true do pcall(function() t[#t+1]=string.rep('x',1e4) end) end",
+		large + "local function f(...) return f(s:upper(),...) end f()",
+		large + "return s:gsub('.',s)",
+		large + "local t={s} for i=1,40 do t={t,t} end return t",
+		large + "local t={s} for i=1,40 do t={t,t} end return #cjson.encode(t)",
+		large + "local t={s} for i=1,15 do t={t,t} end return #cmsgpack.pack(t)",
+		"return #cjson.decode('['..string.rep('[],',5e5)..'1]')",
+		large + "while true do redis.call('set','a',s) end",
+		large + "while true do redis.call('publish','a',s) end",
+	} {
+		require.Contains(t, p.do(evalLine(script)), "script-max-memory", script)
+	}
+	p.check(evalLine(large+"for i=1,1000 do local garbage=s..i end return 'only what is kept counts'"), "only what is kept counts")
+}
+
+func TestScriptSourceIsBounded(t *testing.T) {
+	p := start(t).dial()
+	require.Contains(t, p.do(evalLine("return "+strings.Repeat("{", 10_000)+strings.Repeat("}", 10_000))), "too many syntax levels")
+	require.Contains(t, p.do(evalLine("return select(2,loadstring(string.rep(' ',1e6)))")), "longer than")
+}

@@ -1,0 +1,171 @@
+package script
+
+import (
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
+
+const (
+	// slowAfter is how long a script runs before SCRIPT KILL applies to it, so that
+	// the quick ones on other slots are spared.
+	slowAfter = 100 * time.Millisecond
+	// warnAfter is how long it runs before the log says so.
+	warnAfter = 5 * time.Second
+	// A node that must change its role or slots, or stop, waits so long for a script:
+	// briefly for one that can be tried again, longer for one that has written.
+	readerGrace = 500 * time.Millisecond
+	writerGrace = 5 * time.Second
+	// defaultMemory is what scripts may hold if there is no Host to say.
+	defaultMemory = 256 << 20
+)
+
+const (
+	errKilled    protocol.Error = "ERR Script killed by user with SCRIPT KILL..."
+	errMemory    protocol.Error = "ERR Script stopped: running scripts would hold more than script-max-memory."
+	errFlooded   protocol.Error = "ERR Script stopped: its writes have gone far past maxmemory."
+	errPreempted protocol.Error = "TRYAGAIN Script stopped before any write, since the node must change its role or slots, or stop."
+	errOverdue   protocol.Error = "ERR Script stopped, with its writes so far kept, since the node must change its role or slots, or stop."
+)
+
+// engine is what a store's scripts share.
+type engine struct {
+	cache cache
+
+	mu      sync.Mutex
+	granted int64 // the memory allowed to running scripts
+	slow    map[*meter]struct{}
+}
+
+// Dump and Load make an engine a core.Annex. As in Redis, each node has its own cache.
+func (*engine) Dump(dst []byte) []byte { return dst }
+
+func (*engine) Load(dump []byte) error {
+	if len(dump) > 0 {
+		return errors.New("the data holds functions, which this version does not have")
+	}
+	return nil
+}
+
+// kill stops the slow scripts, but for those that have written unless it is forced.
+func (e *engine) kill(force bool) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(e.slow) == 0 {
+		return errNotBusy
+	}
+	var err error
+	for m := range e.slow {
+		if force {
+			m.state.Store(killed)
+		} else if !m.state.CompareAndSwap(reading, killed) && m.state.Load() == writing {
+			err = errUnkillable
+		}
+	}
+	return err
+}
+
+// The states of a running script.
+const (
+	reading = iota
+	writing
+	killed
+)
+
+// meter decides how far one script may go.
+type meter struct {
+	engine *engine
+	tx     *core.Tx
+	digest string
+	state  atomic.Int32
+
+	began, wanted time.Time // the first check, and the first since the node has been waiting
+	listed        bool      // in engine.slow
+	warned        bool
+	granted       int64
+}
+
+// beginWrite reports whether the script may write, after which only force kills it.
+func (m *meter) beginWrite() bool {
+	return m.state.Load() == writing || m.state.CompareAndSwap(reading, writing)
+}
+
+func (m *meter) Check() error {
+	now := time.Now()
+	if m.began.IsZero() {
+		m.began = now
+	}
+	if m.state.Load() == killed {
+		return errKilled
+	}
+	if now.Sub(m.began) < slowAfter {
+		return nil
+	}
+	if !m.listed {
+		m.list()
+	}
+	runtime.Gosched() // heartbeats need not wait for this goroutine to be preempted
+	host := m.tx.Host
+	if host == nil {
+		return nil
+	}
+	if !m.warned && now.Sub(m.began) > warnAfter {
+		m.warned = true
+		host.Log(slog.LevelWarn, "a script is running long and holding up other commands; SCRIPT KILL stops it", slog.String("sha1", m.digest))
+	}
+	if m.wanted.IsZero() || !host.Impatient() {
+		m.wanted = now
+	}
+	switch waited := now.Sub(m.wanted); {
+	case waited > readerGrace && m.state.Load() == reading:
+		return errPreempted
+	case waited > writerGrace:
+		return errOverdue
+	}
+	return nil
+}
+
+func (m *meter) list() {
+	m.engine.mu.Lock()
+	defer m.engine.mu.Unlock()
+	if m.listed = true; m.engine.slow == nil {
+		m.engine.slow = map[*meter]struct{}{}
+	}
+	m.engine.slow[m] = struct{}{}
+}
+
+func (m *meter) limit() int64 {
+	if m.tx.Host == nil {
+		return defaultMemory
+	}
+	return m.tx.Host.ScriptMemory()
+}
+
+func (m *meter) Allow(need, wish int64) (int64, error) {
+	limit, e := m.limit(), m.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	free := limit - e.granted + m.granted
+	if need > free {
+		return 0, errMemory
+	}
+	e.granted -= m.granted
+	m.granted = min(wish, need+(free-need)/2) // half of what is spare is left to others
+	e.granted += m.granted
+	return m.granted, nil
+}
+
+func (m *meter) close() {
+	if m.listed || m.granted > 0 {
+		m.engine.mu.Lock()
+		defer m.engine.mu.Unlock()
+		m.engine.granted -= m.granted
+		delete(m.engine.slow, m)
+	}
+}

@@ -1,0 +1,313 @@
+package script
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/script/vm"
+)
+
+const (
+	// callWork is about how many instructions a command is worth.
+	callWork = 64
+	// maxLogLines and maxLogLine bound what one run writes to the log.
+	maxLogLines = 1000
+	maxLogLine  = 4 << 10
+	// replicateAll is REPL_ALL.
+	replicateAll = 3
+)
+
+const (
+	errNoCommand  protocol.Error = "ERR Please specify at least one argument for this redis lib call"
+	errArgument   protocol.Error = "ERR Lua redis lib command arguments must be strings or integers"
+	errUnknown    protocol.Error = "ERR Unknown Redis command called from script"
+	errArity      protocol.Error = "ERR Wrong number of args calling Redis command from script"
+	errNotAllowed protocol.Error = "ERR This Redis command is not allowed from script"
+	errReadOnly   protocol.Error = "ERR Write commands are not allowed from read-only scripts."
+)
+
+var logLevels = []slog.Level{slog.LevelDebug, slog.LevelDebug, slog.LevelInfo, slog.LevelWarn}
+
+func (r *runner) openRedis() {
+	library := r.vm.Library(map[string]vm.Func{
+		"call": r.call, "pcall": r.pcall, "setresp": r.setResp, "log": r.log, "acl_check_cmd": r.checkCommand,
+		"sha1hex": sha1Hex, "error_reply": errorReply, "status_reply": statusReply, "set_repl": setRepl,
+		// Effects are always what is replicated, and there is no debugger.
+		"replicate_commands": func(c vm.Call) int { return c.Return(lua.LTrue) },
+		"breakpoint":         func(c vm.Call) int { return c.Return(lua.LFalse) },
+		"debug":              func(vm.Call) int { return 0 },
+	})
+	for name, value := range map[string]int{
+		"LOG_DEBUG": 0, "LOG_VERBOSE": 1, "LOG_NOTICE": 2, "LOG_WARNING": 3,
+		"REPL_NONE": 0, "REPL_AOF": 1, "REPL_SLAVE": 2, "REPL_REPLICA": 2, "REPL_ALL": replicateAll,
+		"REDIS_VERSION_NUM": 0x080800,
+	} {
+		library.RawSetString(name, vm.Number(value))
+	}
+	library.RawSetString("REDIS_VERSION", lua.LString("8.8.0"))
+	r.vm.SetGlobal("redis", r.vm.Freeze(library))
+}
+
+func errorTable(c vm.Call, err error) *vm.Table {
+	if _, coded := errors.AsType[protocol.Error](err); !coded {
+		return c.Pair("err", c.String("ERR "+err.Error()))
+	}
+	return c.Pair("err", c.String(err.Error()))
+}
+
+func refuse(c vm.Call, text string) int { return c.Raise(errorTable(c, errors.New(text))) }
+
+func (r *runner) call(c vm.Call) int {
+	if err := r.command(c); err != nil {
+		return c.Raise(errorTable(c, err))
+	}
+	return 1
+}
+
+func (r *runner) pcall(c vm.Call) int {
+	if err := r.command(c); err != nil {
+		return c.Return(errorTable(c, err))
+	}
+	return 1
+}
+
+// command runs the command that the arguments spell, and pushes its reply.
+func (r *runner) command(c vm.Call) (err error) {
+	defer r.trim()
+	if err := r.collect(c); err != nil {
+		return err
+	}
+	target, err := r.resolve()
+	switch writes := target.flags&core.Write != 0 || r.publishes(); {
+	case err != nil:
+		return err
+	case target.flags&core.NoScript != 0:
+		return errNotAllowed
+	case writes && r.readOnly:
+		return errReadOnly
+	case writes && !r.meter.beginWrite():
+		c.Halt(errKilled)
+	}
+	r.answer.Buf = r.answer.Buf[:0]
+	c.Outside(func() { err = r.dispatch(target) })
+	r.account(c)
+	if err != nil {
+		return err
+	}
+	reader := replyReader{Call: c, rest: r.answer.Buf}
+	c.Pin(len(r.answer.Buf))
+	reader.push()
+	c.Pin(-len(r.answer.Buf))
+	return nil
+}
+
+func (r *runner) trim() {
+	if cap(r.text) > maxIdleBytes || cap(r.args) > maxIdleBytes/32 {
+		r.text, r.args = nil, nil
+	}
+	if cap(r.answer.Buf) > maxIdleBytes {
+		r.answer.Buf = nil
+	}
+}
+
+// collect turns the arguments into r.args.
+func (r *runner) collect(c vm.Call) error {
+	const longestNumber = 32
+	count, size := c.L.GetTop(), 0
+	if count == 0 {
+		return errNoCommand
+	}
+	for i := range count {
+		switch arg := c.L.Get(i + 1).(type) {
+		case lua.LString:
+			size += len(arg)
+		case lua.LNumber:
+			size += longestNumber
+		default:
+			return errArgument
+		}
+	}
+	if c.Work(callWork + count); size > cap(r.text) {
+		c.Charge(size)
+		r.text = make([]byte, 0, max(size, 256))
+	}
+	r.text, r.args = r.text[:0], r.args[:0]
+	for i := range count {
+		start := len(r.text)
+		switch arg := c.L.Get(i + 1).(type) {
+		case lua.LString:
+			r.text = append(r.text, arg...)
+		case lua.LNumber:
+			r.text = protocol.AppendFloat(r.text, float64(arg)) // every digit counts here, unlike in tostring
+		}
+		r.args = append(r.args, r.text[start:len(r.text):len(r.text)])
+	}
+	return nil
+}
+
+// target is a command of the store's, or else of the Host's.
+type target struct {
+	flags  core.Flags
+	stored *core.Command
+	hosted func(*protocol.Writer) error
+}
+
+func (r *runner) resolve() (t target, err error) {
+	t.stored, err = r.tx.Catalog().Resolve(r.args)
+	if t.stored != nil {
+		t.flags = t.stored.Flags
+	} else if err = nil; r.tx.Host != nil {
+		t.flags, t.hosted, err = r.tx.Host.Resolve(r.args)
+	}
+	switch {
+	case err != nil:
+		return t, errArity
+	case t.stored == nil && t.hosted == nil:
+		return t, errUnknown
+	}
+	return t, nil
+}
+
+func (r *runner) publishes() bool {
+	return core.Is(r.args[0], "publish") || core.Is(r.args[0], "spublish")
+}
+
+func (r *runner) dispatch(t target) error {
+	if t.stored != nil {
+		if r.script.allowOOM {
+			defer r.tx.IgnoreFull()()
+		}
+		return r.tx.Call(t.stored, r.args, &r.answer)
+	}
+	if r.tx.OnCall != nil {
+		if err := r.tx.OnCall(r.args); err != nil {
+			return err
+		}
+	}
+	if core.Is(r.args[0], "spublish") && !r.tx.Reaches(r.args[1]) {
+		return core.ErrOtherSlot
+	}
+	return t.hosted(&r.answer)
+}
+
+// account charges the script for what its command has left to the end of the unit.
+func (r *runner) account(c vm.Call) {
+	const messageOverhead = 128
+	if r.meter.state.Load() == reading {
+		return
+	}
+	if r.publishes() {
+		c.Pin(len(r.text) + messageOverhead)
+	}
+	grown := r.tx.Backlog() - r.backlog
+	r.backlog += grown
+	c.Pin(grown)
+	// As in Redis, a script that has written is not refused memory, but here only so far.
+	if excess := r.tx.DB().Excess(); excess > r.excess && excess-r.excess > r.meter.limit() {
+		c.Halt(errFlooded)
+	}
+}
+
+func (r *runner) setResp(c vm.Call) int {
+	version, _ := c.ToNumber(c.L.Get(1))
+	switch {
+	case c.L.GetTop() != 1:
+		return refuse(c, "redis.setresp() requires one argument.")
+	case version != 2 && version != 3:
+		return refuse(c, "RESP version must be 2 or 3.")
+	}
+	r.answer.Resp3 = version == 3
+	return 0
+}
+
+func (r *runner) log(c vm.Call) int {
+	level, isNumber := c.ToNumber(c.L.Get(1))
+	switch {
+	case c.L.GetTop() < 2:
+		return refuse(c, "redis.log() requires two arguments or more.")
+	case !isNumber:
+		return refuse(c, "First argument must be a number (log level).")
+	case !(level >= 0 && level < float64(len(logLevels))):
+		return refuse(c, "Invalid log level.")
+	}
+	if r.logged++; r.tx.Host == nil || r.logged > maxLogLines {
+		return 0
+	}
+	var line []byte
+	for i := 2; i <= c.L.GetTop() && len(line) < maxLogLine; i++ {
+		if word, ok := vm.Text(c.L.Get(i)); ok {
+			line = append(append(line, word[:min(len(word), maxLogLine-len(line))]...), ' ')
+		}
+	}
+	r.tx.Host.Log(logLevels[int(level)], "a script says", slog.String("text", strings.TrimSuffix(string(line), " ")))
+	return 0
+}
+
+func (r *runner) checkCommand(c vm.Call) int {
+	defer r.trim()
+	err := r.collect(c)
+	if err == nil {
+		_, err = r.resolve()
+	}
+	switch {
+	case errors.Is(err, errUnknown):
+		return refuse(c, "Invalid command passed to redis.acl_check_cmd()")
+	case errors.Is(err, errArity):
+		return refuse(c, "Wrong number of args for redis.acl_check_cmd()")
+	case err != nil:
+		return c.Raise(errorTable(c, err))
+	}
+	return c.Return(lua.LBool(r.tx.Host == nil || r.tx.Host.Permits(r.args)))
+}
+
+func sha1Hex(c vm.Call) int {
+	if c.L.GetTop() != 1 {
+		return refuse(c, "wrong number of arguments")
+	}
+	text, _ := vm.Text(c.L.Get(1))
+	c.Charge(len(text))
+	digest := digestOf([]byte(text))
+	return c.Return(vm.Copy(c, digest[:]))
+}
+
+func wrongReplyArguments(c vm.Call) bool {
+	return c.L.GetTop() != 1 || c.L.Get(1).Type() != lua.LTString
+}
+
+const errReplyArguments protocol.Error = "ERR wrong number or type of arguments"
+
+func errorReply(c vm.Call) int {
+	if wrongReplyArguments(c) {
+		return c.Return(errorTable(c, errReplyArguments))
+	}
+	text := strings.TrimPrefix(c.StringArg(1), "-")
+	code, message, coded := strings.Cut(text, " ")
+	if !coded {
+		code, message = "ERR", text
+	}
+	return c.Return(errorTable(c, protocol.Error(code+" "+strings.Trim(message, "\r\n"))))
+}
+
+func statusReply(c vm.Call) int {
+	if wrongReplyArguments(c) {
+		return c.Return(errorTable(c, errReplyArguments))
+	}
+	return c.Return(c.Pair("ok", c.L.Get(1)))
+}
+
+// setRepl accepts any choice and replicates everything: a replica that lacked some
+// writes would differ from its master.
+func setRepl(c vm.Call) int {
+	switch flags, _ := c.ToNumber(c.L.Get(1)); {
+	case c.L.GetTop() != 1:
+		return refuse(c, "redis.set_repl() requires one argument.")
+	case vm.Truncate(flags)&^replicateAll != 0:
+		return refuse(c, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
+	}
+	return 0
+}

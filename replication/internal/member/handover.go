@@ -80,9 +80,16 @@ func (m *Member) transfer(t *term, to transport.Follower) (sent bool, err error)
 // passOn is all that a witness does as leader: it catches a replica up and hands over.
 func (m *Member) passOn(t *term) {
 	fit := func(f transport.Follower) bool { return f.Voter && m.inTouch(f) && f.Match >= m.state.Log.Last().Index }
-	for sleep(t.ctx, 2*time.Millisecond) {
+	possible := func(f transport.Follower) bool { return f.Voter && !f.Gone }
+	for hoped := time.Now(); sleep(t.ctx, 2*time.Millisecond); {
 		if successor, ok := m.successor(t, fit); ok {
 			_, _ = m.transfer(t, successor)
+		}
+		if _, ok := m.successor(t, possible); ok {
+			hoped = time.Now()
+		} else if time.Since(hoped) > 4*m.opts.Timeout {
+			// Its heartbeats would keep the shard from founding the next generation.
+			m.cancel(errors.New("the witness's log starts after the end of every replica's"))
 		}
 	}
 }

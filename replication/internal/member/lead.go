@@ -77,7 +77,12 @@ func (m *Member) lead(t *term) {
 		m.passOn(t)
 		return
 	}
-	if m.raft.Barrier(0).Error() != nil {
+	err := m.raft.Barrier(0).Error()
+	// A handover that failed in the last term may not have ended yet.
+	for errors.Is(err, raft.ErrLeadershipTransferInProgress) && sleep(t.ctx, time.Millisecond) {
+		err = m.raft.Barrier(0).Error()
+	}
+	if err != nil {
 		return
 	}
 	m.state.led.Store(t.number)
@@ -176,7 +181,8 @@ func (m *Member) throttle(t *term) bool {
 	waits := func(lag raftlog.Lag) bool {
 		return lag.Bytes > plan.MaxLag || lag.Bytes > throttleLag && time.Since(lag.Moved) < m.opts.Timeout
 	}
-	for log := m.state.Log; log.BytesAfter(0) > throttleLag; {
+	// Until the term is open nobody is removed, and nothing new is written.
+	for log := m.state.Log; m.term.Load() == t && log.BytesAfter(0) > throttleLag; {
 		log.BreakPins(plan.MaxLag)
 		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
 			break

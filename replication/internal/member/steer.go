@@ -96,11 +96,17 @@ func (m *Member) inTouch(f transport.Follower) bool {
 // FailoverReady reports whether the group would elect a new master, with every
 // acknowledged write, if this one died now.
 func (m *Member) FailoverReady(s Status) bool {
+	var start uint64 // a witness cannot catch up a replica whose log ends before its own starts
+	for _, f := range s.Followers {
+		if f.Witness && f.Voter {
+			start = max(start, f.Target)
+		}
+	}
 	live, replica := 0, false
 	for _, f := range s.Followers {
 		if f.Voter && m.inTouch(f) && f.InSync {
 			live++
-			replica = replica || !f.Witness
+			replica = replica || !f.Witness && f.Match >= start
 		}
 	}
 	return s.Serving && replica && live >= s.Members.Quorum() && slices.Equal(s.Members, s.Applied.Facts.Members)

@@ -197,6 +197,7 @@ func (s *seat) report() recovery.Report {
 	r := recovery.Report{ID: saved.ID, Facts: saved.Facts, Pledges: saved.Pledges, Durability: saved.Durability, Willing: s.isHome()}
 	if s.state != nil {
 		r.Intact, r.Last, r.HasCopy = !saved.Doubtful, s.state.Log.Last(), s.state.HasCopy()
+		r.Indispensable = r.Intact && s.state.Indispensable()
 	}
 	if stream := s.running.Load(); stream != nil && stream.member.Err() == nil {
 		r.Running, r.Serving = true, stream.member.Serving()

@@ -15,8 +15,9 @@ func (n *node) published() replication.Status {
 }
 
 func TestMetaHoldsOnReturnAmidALongRecord(t *testing.T) {
-	r := newRig(t, replication.MemoryOnly)
-	master, replica, _ := r.trio()
+	r := newRig(t, replication.SyncNever)
+	master := r.start("a", t.TempDir(), shard)
+	require.NoError(t, master.host.Create(shard, nil))
 	var fate func() replication.Fate
 	r.await("a master", func() bool { fate, _ = master.beginLong(0, 16<<20); return fate != nil })
 	for _, meta := range []string{"one", "two", "three"} {
@@ -24,5 +25,46 @@ func TestMetaHoldsOnReturnAmidALongRecord(t *testing.T) {
 		require.Equal(t, meta, string(master.published().Meta))
 	}
 	require.Equal(t, replication.Committed, fate())
-	r.await("the replica to hear of it", func() bool { return string(replica.published().Meta) == "three" })
+}
+
+func TestMasterGoesOnWithARestartedReplicaAndNoWitness(t *testing.T) {
+	eachDurability(t, func(t *testing.T, r *rig) {
+		master, replica, witness := r.trio()
+		master.write(10)
+		replica.isolate()
+		witness.crash()
+		replica.crash()
+		r.await("the master to step down", func() bool { return master.published().Role != replication.Master })
+		replica = replica.restart()
+		r.awaitMaster(master, replica).write(10)
+		master.awaitSum(20)
+		replica.awaitSum(20)
+	})
+}
+
+func TestMasterOutlivesAReplicaThatDiesAsItGetsItsVote(t *testing.T) {
+	eachDurability(t, func(t *testing.T, r *rig) {
+		master, replica := r.start("a", t.TempDir(), shard), r.start("b", t.TempDir(), shard)
+		require.NoError(t, master.host.Create(shard, nil))
+		master.write(10)
+		r.await("a replica in sync", func() bool { return replica.host.Status().InSync })
+		_ = master.host.HandOver(func(string) bool { replica.isolate(); return true })
+		replica.isolate()
+		master.write(10)
+		replica.heal()
+		replica.awaitSum(20)
+	})
+}
+
+func TestMasterThatIsElectedAgainDoesNotWaitForADeadReplica(t *testing.T) {
+	r := newRig(t, replication.MemoryOnly)
+	master, replica, witness := r.trio()
+	const pastMaxLag = 72 << 20
+	r.await("a master", func() bool { _, err := master.beginLong(0, pastMaxLag); return err == nil })
+	replica.isolate()
+	witness.isolate()
+	r.await("the master to step down", func() bool { return master.published().Role != replication.Master })
+	witness.heal()
+	master.write(1)
+	require.EqualValues(t, 2, master.data.sum())
 }

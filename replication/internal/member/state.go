@@ -224,6 +224,14 @@ func (s *State) HasCopy() bool {
 	return !s.ID.Witness && (!s.journal.Dirty() || s.Log.Facts().Master == s.ID)
 }
 
+// Indispensable reports whether this member began the last master's term that has
+// committed, and has been part of every quorum since. At most one member can say so.
+func (s *State) Indispensable() bool {
+	return !slices.ContainsFunc(s.Log.History(), func(f roster.Facts) bool {
+		return f.Master != s.ID || !f.Members.Votes(s.ID) || len(f.Members.Voters()) > 2
+	})
+}
+
 // Finish applies the rest of the log, committed or not, for a new generation to
 // start from. It returns the sequence number of the machine's last record.
 func (s *State) Finish() (uint64, error) {

@@ -186,6 +186,13 @@ func (l *Log) Facts() roster.Facts {
 	return l.mu.history[len(l.mu.history)-1]
 }
 
+// History returns the facts at the applied entry, and after each later change.
+func (l *Log) History() []roster.Facts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.mu.history)
+}
+
 // SetApplied records that the entries up to index, whose last record is seq, were applied.
 func (l *Log) SetApplied(index, seq uint64) {
 	l.mu.Lock()

@@ -1,10 +1,13 @@
 // Package recovery decides what a node does when it hears from no leader of its
 // shard: join one, wait, or found the next generation. It does no I/O.
 //
-// A generation is founded only when the old group can never commit again, and
-// with the votes of a majority of its newest membership. Each voter stops its
-// Raft instance and remembers the founder. A later founder also needs the vote
-// of every founder that its voters remember, so two can never both succeed.
+// A generation is founded with the votes of a majority of the newest membership.
+// Each voter stops its Raft instance and remembers the founder. A later founder also
+// needs the vote of every founder that its voters remember, so two can never both succeed.
+//
+// Votes are asked for when the old group can never commit again. The last master,
+// who loses nothing by it, also asks when the voters that it hears cannot elect it.
+// If every quorum includes it, its own vote is enough.
 package recovery
 
 import (
@@ -27,6 +30,8 @@ type Report struct {
 	Last   roster.Position `json:"last"`
 	// HasCopy says that it has the data up to Last, even if that is not all that ID once had.
 	HasCopy bool `json:"has_copy"`
+	// Indispensable says that ID is the last master, and that every quorum includes it.
+	Indispensable bool `json:"indispensable,omitempty"`
 	// Willing says that the node still wants to hold the shard's data.
 	Willing bool `json:"willing"`
 	// Serving lists the members, if the node is the master and has its lease.
@@ -134,9 +139,12 @@ func (rs Reports) Founder(patient bool) (Founding, bool) {
 			}
 		}
 	}
-	if heard < voters.Quorum() || stopped < blocking || len(willing) == 0 {
+	master, masterHeard := rs[facts.Master.Node]
+	enough := heard >= voters.Quorum() || master.ID == facts.Master && master.Indispensable
+	if !enough || heard-stopped >= voters.Quorum() || len(willing) == 0 {
 		return Founding{}, false
 	}
+	lost := heard >= voters.Quorum() && stopped >= blocking
 
 	// The longest copy first; of equals, the last master, then the lowest id.
 	slices.SortFunc(willing, func(a, b Report) int {
@@ -148,15 +156,14 @@ func (rs Reports) Founder(patient bool) (Founding, bool) {
 	}
 	for _, r := range willing {
 		longest := !slices.ContainsFunc(intact, func(other Report) bool { return other.Last.Compare(r.Last) > 0 })
-		if r.HasCopy && r.Intact && (r.ID == facts.Master || len(intact) >= blocking && longest && r.Facts.Compare(facts) == 0) {
+		if r.HasCopy && r.Intact && (r.ID == facts.Master || lost && len(intact) >= blocking && longest && r.Facts.Compare(facts) == 0) {
 			return found(r, Complete)
 		}
 	}
 	best := willing[0]
-	master, masterHeard := rs[facts.Master.Node]
 	durable := best.Durability != roster.MemoryOnly
 	switch {
-	case durable && !allData, patient && !masterHeard:
+	case !lost, durable && !allData, patient && !masterHeard:
 		return Founding{}, false
 	case durable && best.HasCopy && master.Durability != roster.MemoryOnly:
 		return found(best, MostComplete)

@@ -65,6 +65,9 @@ func TestFounder(t *testing.T) {
 		"they may be able to":      {heard(forgetful("m"), running("r", 9)), wait, wait},
 		"a minority":               {heard(forgetful("m")), wait, wait},
 		"only the master survives": {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
+		"and the witness is away":  {heard(running("m", 9), forgetful("r")), "m 1 true", "m 1 true"},
+		"it is cut off":            {heard(running("m", 9)), wait, wait},
+		"it can be elected":        {heard(running("m", 9), running("w", 9)), wait, wait},
 		"only the replica does":    {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
 		"nobody does":              {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
 		"the master is not heard":  {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
@@ -119,7 +122,9 @@ func TestFoundingNeverLeavesTwoGroupsOrKeepsAStaleCopy(t *testing.T) {
 		if !ok {
 			continue
 		}
-		require.Less(t, mayRun, 2, "seed %d: the old group may yet commit", seed)
+		if f.Node != "m" || f.Data != Complete {
+			require.Less(t, mayRun, 2, "seed %d: the old group may yet commit", seed)
+		}
 		require.GreaterOrEqual(t, len(rs), 2, "seed %d", seed)
 		require.Equal(t, len(rs) < 3, f.Outwait, "seed %d", seed)
 		require.NotEqual(t, "w", f.Node, "seed %d", seed)

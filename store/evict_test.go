@@ -59,7 +59,7 @@ func TestPoliciesKeepWhatTheyPromise(t *testing.T) {
 			if !strings.HasSuffix(policy, "lfu") && !strings.HasSuffix(policy, "lru") {
 				assert.Less(t, c.present("read"), each/2)
 			}
-			assert.InDelta(t, smallLimit*0.95, c.store.Stats().UsedMemory, smallLimit*0.05)
+			assert.InDelta(t, smallLimit*0.9, c.store.Stats().UsedMemory, smallLimit*0.1)
 			assert.Regexp(t, `^:\d+$`, c.do("OBJECT FREQ once19:%d", each-1))
 			replica := newStore(t, store.Options{MaxMemory: 1, Policy: policy})
 			log.feed(t, replica, 0)

@@ -60,7 +60,7 @@ func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
 }
 
 // reserve is the part of maxmemory that is left to holes and to the rest of the process.
-func reserve(maxMemory int64) int64 { return min(maxMemory/16, 16<<20+maxMemory/64) + 1<<10 }
+func reserve(maxMemory int64) int64 { return min(maxMemory/8, 12<<20+maxMemory/64) + 1<<10 }
 
 // forgive lets writes leave to Maintain all that is over the limit now.
 func (db *DB) forgive() { db.evictor.excess.Store(max(db.used()-db.limit.Load().data, 0)) }

@@ -21,10 +21,10 @@ const (
 
 	perDoubling   = 8  // levels between a count and twice that
 	firstLevel    = 24 // the level of a count of one
-	ticksPerLevel = 16 // so a count halves in two turnovers
+	ticksPerLevel = 32 // so a count halves in four turnovers
 	// A key unused for silenceTicks/n counts for at most n, whatever its past, so
 	// that yesterday's favorites go soon.
-	silenceTicks = 96
+	silenceTicks = 160
 	// windowTicks is how long after its last use a key is spared.
 	windowTicks = 2
 	secondsMask = 1<<23 - 1

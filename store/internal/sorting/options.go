@@ -56,6 +56,9 @@ func parse(args [][]byte, mayStore, inCluster bool) (o options, err error) {
 	return o, err
 }
 
+// findSource exists so that COMMAND calls the keys of SORT_RO movable, as its patterns make them.
+func findSource(dst []int, _ [][]byte) []int { return append(dst, 1) }
+
 func findKeys(dst []int, args [][]byte) []int {
 	dst = append(dst, 1)
 	if o, _ := parse(args, true, false); o.store > 0 {

@@ -22,7 +22,7 @@ var Family = core.Family{
 	Group: "generic",
 	Commands: []*core.Command{
 		{Name: "sort", Arity: -2, Flags: sorts | core.Write | core.DenyOOM | core.ByValue, Keys: core.FirstArg, FindKeys: findKeys, Run: sort(true), Summary: "Returns or stores a collection's elements in order."},
-		{Name: "sort_ro", Arity: -2, Flags: sorts | core.ReadOnly, Keys: core.FirstArg, Run: sort(false), Summary: "Returns a collection's elements in order."},
+		{Name: "sort_ro", Arity: -2, Flags: sorts | core.ReadOnly, Keys: core.FirstArg, FindKeys: findSource, Run: sort(false), Summary: "Returns a collection's elements in order."},
 	},
 }
 

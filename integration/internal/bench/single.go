@@ -53,11 +53,11 @@ func redisBenchmark(t harness.T, n *harness.Node, requests int, args ...string) 
 	}, args...)...)
 	code := p.WaitUpTo(5 * time.Minute)
 	table, err := csv.NewReader(strings.NewReader(p.Output())).ReadAll()
-	if code != 0 || err != nil || len(table) != 2 {
+	if code != 0 || err != nil || len(table) < 2 { // LRANGE has a row for the LPUSH before it
 		t.Fatalf("redis-benchmark exited with %d and no table of one test", code)
 	}
 	column := func(name string) float64 {
-		value, err := strconv.ParseFloat(table[1][slices.Index(table[0], name)], 64)
+		value, err := strconv.ParseFloat(table[len(table)-1][slices.Index(table[0], name)], 64)
 		harness.Must(t, err)
 		return value
 	}

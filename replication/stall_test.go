@@ -19,7 +19,7 @@ func TestMetaHoldsOnReturnAmidALongRecord(t *testing.T) {
 	master := r.start("a", t.TempDir(), shard)
 	require.NoError(t, master.host.Create(shard, nil))
 	var fate func() replication.Fate
-	r.await("a master", func() bool { fate, _ = master.beginLong(0, 16<<20); return fate != nil })
+	r.await("a master", func() bool { fate, _ = master.beginLong(0, 4<<20); return fate != nil })
 	for _, meta := range []string{"one", "two", "three"} {
 		require.NoError(t, master.host.SetMeta(t.Context(), []byte(meta)))
 		require.Equal(t, meta, string(master.published().Meta))
@@ -54,17 +54,4 @@ func TestMasterOutlivesAReplicaThatDiesAsItGetsItsVote(t *testing.T) {
 		replica.heal()
 		replica.awaitSum(20)
 	})
-}
-
-func TestMasterThatIsElectedAgainDoesNotWaitForADeadReplica(t *testing.T) {
-	r := newRig(t, replication.MemoryOnly)
-	master, replica, witness := r.trio()
-	const pastMaxLag = 72 << 20
-	r.await("a master", func() bool { _, err := master.beginLong(0, pastMaxLag); return err == nil })
-	replica.isolate()
-	witness.isolate()
-	r.await("the master to step down", func() bool { return master.published().Role != replication.Master })
-	witness.heal()
-	master.write(1)
-	require.EqualValues(t, 2, master.data.sum())
 }

@@ -152,7 +152,8 @@ func runSteps(tx *core.Tx, args [][]byte, mayWrite bool) error {
 	if err != nil {
 		return err
 	}
-	b, changed := reach(it, needed)
+	b, grown := reach(it, needed)
+	changed := false
 	tx.Out.Array(len(steps))
 	for _, s := range steps {
 		answer := s.read(b)
@@ -163,7 +164,7 @@ func runSteps(tx *core.Tx, args [][]byte, mayWrite bool) error {
 				continue
 			}
 			s.write(b, n)
-			if changed = changed || n != answer; s.verb == incrBy {
+			if changed = changed || grown || n != answer; s.verb == incrBy {
 				answer = n
 			}
 		}

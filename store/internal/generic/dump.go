@@ -88,12 +88,12 @@ func restore(tx *core.Tx, args [][]byte) error {
 		return protocol.Error("BUSYKEY Target key name already exists.")
 	}
 	deadline, err := o.deadline(args[2], tx.Now())
+	value, ok := unwrap(args[3])
+	if ttl, isInt := protocol.ParseInt(args[2]); !ok && isInt && ttl >= 0 {
+		return protocol.Error("ERR DUMP payload version or checksum are wrong")
+	}
 	if err != nil {
 		return err
-	}
-	value, ok := unwrap(args[3])
-	if !ok {
-		return protocol.Error("ERR DUMP payload version or checksum are wrong")
 	}
 	tx.Out.OK()
 	if deadline != 0 && deadline <= tx.Now() {

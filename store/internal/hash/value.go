@@ -205,7 +205,8 @@ func (h *hash) finish(events ...string) {
 		h.it.Changed(core.HashEvent, event)
 	}
 	if h.stored() == 0 {
-		h.it.Drop()
+		h.it.Delete()
+		h.it.Notify(core.GenericEvent, "del") // also if the key came and went in this command
 	} else if h.retimed || h.it.Soonest() != 0 {
 		h.it.SetSoonest(h.soonest())
 	}

@@ -57,11 +57,36 @@ func parseIncrement(words [][]byte) (o increment, err error) {
 			}
 			*operand = append([]byte{}, words[0]...)
 		}
-	}
-	if o.onlyIfTimeless && times.unit == 0 {
-		return o, protocol.Error("ERR ENX flag requires an expiration")
+		if operand == &o.step {
+			if err := o.checkStep(); err != nil {
+				return o, err
+			}
+		}
 	}
 	return o, nil
+}
+
+// checkStep comes before the later options are read, for Redis's order of errors.
+func (o *increment) checkStep() error {
+	if !o.float {
+		if _, ok := protocol.ParseInt(o.step); !ok {
+			return protocol.Error("ERR Increment is not an integer or out of range")
+		}
+	} else if step, ok := arg.Extended(o.step); !ok {
+		return protocol.Error("ERR Increment is not a valid float")
+	} else if step.IsInf() {
+		return protocol.Error("ERR BYFLOAT increment cannot be Infinity")
+	}
+	return nil
+}
+
+// findDeadline comes after the numbers are checked, for Redis's order of errors.
+func (o *increment) findDeadline(tx *core.Tx) (err error) {
+	if o.onlyIfTimeless && o.times.unit == 0 {
+		return protocol.Error("ERR ENX flag requires an expiration")
+	}
+	o.deadline, err = o.times.deadline(tx, "increx")
+	return err
 }
 
 func incrEx(tx *core.Tx, args [][]byte) error {
@@ -75,7 +100,7 @@ func incrEx(tx *core.Tx, args [][]byte) error {
 	return o.addInt(tx, args[1])
 }
 
-func (o *increment) addInt(tx *core.Tx, key []byte) (err error) {
+func (o *increment) addInt(tx *core.Tx, key []byte) error {
 	numbers := [...]int64{1, math.MinInt64, math.MaxInt64}
 	for i, text := range o.operands() {
 		if n, ok := protocol.ParseInt(text); ok {
@@ -88,7 +113,7 @@ func (o *increment) addInt(tx *core.Tx, key []byte) (err error) {
 	if lower > upper {
 		return errBounds
 	}
-	if o.deadline, err = o.times.deadline(tx, "increx"); err != nil {
+	if err := o.findDeadline(tx); err != nil {
 		return err
 	}
 	it, old, err := openInt(tx, key)
@@ -103,7 +128,7 @@ func (o *increment) addInt(tx *core.Tx, key []byte) (err error) {
 		if sum = bounded; sum-old > 0 != (sum > old) || sum-old < 0 != (sum < old) {
 			return errApplied
 		}
-		o.store(it, strconv.AppendInt(tx.Scratch(20), sum, 10), "incrby")
+		o.store(it, tx.Now(), strconv.AppendInt(tx.Scratch(20), sum, 10), "incrby")
 	} else {
 		sum = old
 	}
@@ -113,7 +138,7 @@ func (o *increment) addInt(tx *core.Tx, key []byte) (err error) {
 	return nil
 }
 
-func (o *increment) addFloat(tx *core.Tx, key []byte) (err error) {
+func (o *increment) addFloat(tx *core.Tx, key []byte) error {
 	numbers := [...]*big.Float{nil, new(big.Float).SetInf(true), new(big.Float).SetInf(false)}
 	for i, text := range o.operands() {
 		if f, ok := arg.Extended(text); ok {
@@ -123,14 +148,11 @@ func (o *increment) addFloat(tx *core.Tx, key []byte) (err error) {
 		}
 	}
 	step, lower, upper := numbers[0], numbers[1], numbers[2]
-	if step.IsInf() {
-		return protocol.Error("ERR BYFLOAT increment cannot be Infinity")
-	}
 	// A bound that is not given is finite.
 	if lower.Cmp(upper) > 0 || lower.IsInf() && lower.Cmp(upper) == 0 && (o.lower == nil || o.upper == nil) {
 		return errBounds
 	}
-	if o.deadline, err = o.times.deadline(tx, "increx"); err != nil {
+	if err := o.findDeadline(tx); err != nil {
 		return err
 	}
 	it, old, err := openFloat(tx, key)
@@ -154,7 +176,7 @@ func (o *increment) addFloat(tx *core.Tx, key []byte) (err error) {
 		return protocol.Error("ERR applied increment would be Infinity")
 	}
 	if fits || o.saturate {
-		o.store(it, arg.AppendExtended(nil, sum), "incrbyfloat")
+		o.store(it, tx.Now(), arg.AppendExtended(nil, sum), "incrbyfloat")
 	}
 	tx.Out.Array(2)
 	replyExtended(tx.Out, sum)
@@ -170,12 +192,17 @@ func replyExtended(out *protocol.Writer, f *big.Float) {
 	}
 }
 
-func (o *increment) store(it *core.Item, value []byte, event string) {
+func (o *increment) store(it *core.Item, now int64, value []byte, event string) {
+	timed := o.deadline != 0 && (!o.onlyIfTimeless || it.Deadline() == 0)
+	if timed && o.deadline <= now {
+		it.Drop()
+		return
+	}
 	it.SetBytes(core.String, value)
 	it.Notify(core.StringEvent, event)
 	if o.persist {
 		it.Persist()
-	} else if o.deadline != 0 && (!o.onlyIfTimeless || it.Deadline() == 0) {
+	} else if timed {
 		it.ExpireAt(o.deadline)
 	}
 }

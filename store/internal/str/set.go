@@ -94,7 +94,13 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 		}
 	}
 	for i := 0; i < len(pairs); i += 2 {
-		put(tx, tx.Find(pairs[i]), pairs[i+1], deadline, flags)
+		if it := tx.Find(pairs[i]); deadline <= tx.Now() {
+			put(tx, it, pairs[i+1], deadline, flags)
+		} else {
+			it.PutBytes(core.String, pairs[i+1], deadline)
+			it.Notify(core.GenericEvent, "expire") // unlike SET's, it comes first
+			it.Notify(core.StringEvent, "set")
+		}
 		tx.Done()
 	}
 	return true

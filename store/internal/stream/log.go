@@ -9,11 +9,11 @@ import (
 
 // What the parts of a stream take on the heap, with their share of their trees.
 const (
-	streamSize   = 384
+	streamSize   = 288
 	blockSize    = 96
-	groupSize    = 384
-	consumerSize = 224
-	pendingSize  = 72
+	groupSize    = 288
+	consumerSize = 264
+	pendingSize  = 84
 )
 
 // stream is the value of a key. Unlike other collections it may be empty.

@@ -1,10 +1,14 @@
 package differential
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 func init() {
 	register(suite{
-		name: "generic",
+		name:  "generic",
+		words: words{"lifetime": func(g *generator) string { return strconv.FormatInt(g.duration()*1000, 10) }},
 		rules: slices.Concat(
 			rules(often, "SET <key> <value>", "DEL <key> ; (HSET <^key> {<member> <value>}|XADD <^key> 1 <member> <value>)"),
 			rules(usual,
@@ -20,10 +24,14 @@ func init() {
 				"SCAN 0 [MATCH <glob>] COUNT 100000 [TYPE (string|hash|STREAM|list)]",
 			),
 			rules(seldom,
-				"DUMP <key> ; RESTORE <key> (0 [ABSTTL]|<millis>|<unixmilli> ABSTTL) <reply> [REPLACE] [IDLETIME <int>|FREQ <int>]",
+				"RESTORE <key> <unixmilli> <value> [ABSTTL] [REPLACE] [IDLETIME <int>|FREQ <int>]",
 				"(HGETALL|GET) <key>",
 				"DBSIZE",
 				"KEYS * ; RANDOMKEY",
+			),
+			// A time to live that overflows is an error here, and in Redis a deadline that has passed.
+			intact(seldom,
+				"DUMP <key> ; RESTORE <key> (0 [ABSTTL]|<lifetime>|<unixmilli> ABSTTL) <reply> [REPLACE] [IDLETIME <int>|FREQ <int>]",
 			),
 			rules(rarely,
 				"MOVE <key> <int>",

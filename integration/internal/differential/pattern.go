@@ -11,8 +11,8 @@ const maxBulk = 700
 
 // The arguments that stand for something else. No generated value is like them.
 const (
-	nextCommand = "\x00;"
-	ownReply    = "\x00reply"
+	nextCommand = "\x00next command"
+	ownReply    = "\x00own reply"
 )
 
 // node is a parsed pattern, which appends arguments.

@@ -14,7 +14,7 @@ const (
 	// EpisodeLength is about how many commands an episode has.
 	EpisodeLength = 4000
 	// batchLength is how many commands are sent before their replies are read.
-	batchLength = 200
+	batchLength = 1000
 	// maxReports ends a run once so many commands have differed.
 	maxReports = 12
 )
@@ -79,7 +79,7 @@ func Run(t harness.T, servers Servers, o Options) Result {
 	for n := o.First; len(r.reported) < maxReports; n++ {
 		if s := suites[n/2%len(suites)]; o.Suite == "" || o.Suite == s.name {
 			r.title = fmt.Sprintf("suite %s, RESP%d, -seed %d -episode %d", s.name, 2+n%2, o.Seed, n)
-			r.episode(newGenerator(s, o.Seed, n), 2+n%2)
+			r.episode(newGenerator(s, o.Seed, n), 2+n%2, n/2/len(suites)%4 == 1)
 		}
 		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= 2*len(suites) {
 			break
@@ -95,20 +95,32 @@ func suiteNamed(name string) *suite {
 	return nil
 }
 
-func (r *runner) episode(g *generator, protocol int) {
+func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 	r.redis, r.shoal = r.connect(r.servers.Redis, protocol), r.connect(r.master, protocol)
 	defer r.redis.Close()
 	defer r.shoal.Close()
+	var events listeners
+	if withEvents {
+		events = r.listen()
+		defer r.stopListening(events)
+	}
 	r.history, r.answered, r.diverged = nil, 0, false
 	for len(r.history) < EpisodeLength && !r.diverged {
 		for _, args := range g.step() {
 			r.send(args)
 		}
+		if withEvents {
+			r.send(marker)
+			r.result.Commands-- // it tests nothing
+		}
 		if len(r.history)-r.answered >= batchLength {
 			r.receive()
 		}
 	}
-	if r.receive(); !r.diverged {
+	if r.receive(); withEvents && !r.diverged {
+		r.compareEvents(events)
+	}
+	if !r.diverged {
 		r.compareData(g)
 	}
 	if r.servers.Shoal.WaitEqualData(); r.replica.InfoInt("copies_received") > 1 {

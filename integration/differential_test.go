@@ -43,34 +43,46 @@ var comparedGroups = []string{
 var notGenerated = map[string]string{
 	"migrate":         "it moves whole slots",
 	"wait":            "only Shoal has a replica here",
-	"waitaof":         "only Shoal has a replica here",
 	"object|idletime": "Redis answers either this or OBJECT FREQ, and Shoal both",
 }
 
-// commandGroups returns the group of each command or subcommand that a node runs.
-func commandGroups(n *harness.Node) map[string]string {
-	groups := map[string]string{}
+// commandDocs returns what COMMAND DOCS says of each command or subcommand that runs.
+func commandDocs(n *harness.Node) map[string]harness.Reply {
+	byName := map[string]harness.Reply{}
 	var walk func(docs harness.Reply)
 	walk = func(docs harness.Reply) {
 		for pair := range slices.Chunk(docs.Elems, 2) {
 			if subcommands := pair[1].Field("subcommands"); len(subcommands.Elems) > 0 {
 				walk(subcommands)
 			} else {
-				groups[pair[0].Str] = pair[1].Field("group").Str
+				byName[pair[0].Str] = pair[1]
 			}
 		}
 	}
 	walk(n.Do("COMMAND", "DOCS"))
-	return groups
+	return byName
+}
+
+// onlyRefuses reports whether a command is in the table just to say that it is left out.
+func onlyRefuses(doc harness.Reply) bool {
+	return strings.HasPrefix(doc.Field("summary").Str, "Left out")
+}
+
+// comparedCommands returns the names of a node's commands in comparedGroups.
+func comparedCommands(t *testing.T, n *harness.Node) (names []string) {
+	for name, doc := range commandDocs(n) {
+		if slices.Contains(comparedGroups, doc.Field("group").Str) && !strings.HasSuffix(name, "|help") && !onlyRefuses(doc) {
+			names = append(names, name)
+		}
+	}
+	require.Contains(t, names, "xgroup|create")
+	return names
 }
 
 func TestEveryCommandHasAGenerator(t *testing.T) {
-	groups, generated := commandGroups(harness.StartNode(t)), differential.Generated()
-	require.Equal(t, "stream", groups["xgroup|create"])
-	for name, group := range groups {
-		if slices.Contains(comparedGroups, group) && !strings.HasSuffix(name, "|help") {
-			assert.NotEqual(t, generated[name], notGenerated[name] != "", "%s needs either a generator or a reason for none", name)
-		}
+	generated := differential.Generated()
+	for _, name := range comparedCommands(t, harness.StartNode(t)) {
+		assert.NotEqual(t, generated[name], notGenerated[name] != "", "%s needs either a generator or a reason for none", name)
 	}
 }
 
@@ -87,8 +99,8 @@ func TestCommandRowsAreRedis(t *testing.T) {
 		}
 		return append(facts, "arity "+row.Elems[1].Str, "keys "+strings.Join(row.Strings()[3:6], " "))
 	}
-	for name, group := range commandGroups(shoal) {
-		if slices.Contains(comparedGroups, group) && notGenerated[name] == "" {
+	for _, name := range comparedCommands(t, shoal) {
+		if notGenerated[name] == "" {
 			assert.Equal(t, essence(redis, name), essence(shoal, name), name)
 		}
 	}

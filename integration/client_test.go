@@ -195,17 +195,16 @@ func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 		c := goClient(t, master, client.Options{Timeout: time.Hour})
 		idle := goClient(t, master, client.Options{Timeout: time.Hour})
 		require.Equal(t, client.ErrMiss.Error(), result(idle.Get(t.Context(), key)))
-		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
-		defer cancel()
 
 		var acknowledged, unknown atomic.Int64
 		var stop atomic.Bool
 		var sums sync.Map
 		var writers sync.WaitGroup
+		t.Cleanup(writers.Wait)
 		for range 16 {
 			writers.Go(func() {
 				for ; !stop.Load(); time.Sleep(time.Millisecond) {
-					sum, err := c.Incr(ctx, key)
+					sum, err := c.Incr(t.Context(), key)
 					if errors.Is(err, client.ErrUnknownOutcome) {
 						unknown.Add(1)
 						continue
@@ -225,13 +224,17 @@ func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 		}
 		progress()
 		fault.lose(master)
+		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		defer cancel()
 		_, err := c.Get(ctx, key)
 		require.NoError(t, err, "a read is retried")
 		progress()
 		stop.Store(true)
 		writers.Wait()
 
-		total, err := strconv.ParseInt(result(idle.Get(ctx, key)), 10, 64)
+		again, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		defer cancel()
+		total, err := strconv.ParseInt(result(idle.Get(again, key)), 10, 64)
 		require.NoError(t, err)
 		assert.GreaterOrEqual(t, total, acknowledged.Load(), key)
 		assert.LessOrEqual(t, total, acknowledged.Load()+unknown.Load(), key)

@@ -9,15 +9,6 @@ import (
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
 
-// blockOn sends a command on a connection of its own, and waits until so many clients are blocked.
-func blockOn(t *testing.T, n *harness.Node, blocked string, args ...string) *harness.Conn {
-	conn := n.Dial()
-	conn.Send(args...)
-	require.NoError(t, conn.Flush())
-	n.WaitInfo("blocked_clients", blocked)
-	return conn
-}
-
 // deliveredID returns the id of the one entry that a reader of one stream gets.
 func deliveredID(t *testing.T, conn *harness.Conn) string {
 	reply, err := conn.Receive()
@@ -30,10 +21,10 @@ func deliveredID(t *testing.T, conn *harness.Conn) string {
 func TestAnEntryWakesEveryReaderAndOneConsumer(t *testing.T) {
 	n := harness.StartNode(t)
 	n.Do("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
-	reader := blockOn(t, n, "1", "XREAD", "BLOCK", "0", "STREAMS", "s", "$")
-	ahead := blockOn(t, n, "2", "XREAD", "BLOCK", "0", "STREAMS", "s", "1")
-	ann := blockOn(t, n, "3", "XREADGROUP", "GROUP", "g", "ann", "BLOCK", "0", "STREAMS", "s", ">")
-	bob := blockOn(t, n, "4", "XREADGROUP", "GROUP", "g", "bob", "BLOCK", "0", "STREAMS", "s", ">")
+	reader := blockOn(t, n, "XREAD BLOCK 0 STREAMS s $")
+	ahead := blockOn(t, n, "XREAD BLOCK 0 STREAMS s 1")
+	ann := blockOn(t, n, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >")
+	bob := blockOn(t, n, "XREADGROUP GROUP g bob BLOCK 0 STREAMS s >")
 
 	n.Do("XADD", "s", "1", "f", "v")
 	assert.Equal(t, "1-0", deliveredID(t, reader))
@@ -48,8 +39,8 @@ func TestAnEntryWakesEveryReaderAndOneConsumer(t *testing.T) {
 func TestLosingTheKeyEndsAConsumersWaitButNotAReaders(t *testing.T) {
 	n := harness.StartNode(t)
 	n.Do("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
-	reader := blockOn(t, n, "1", "XREAD", "BLOCK", "0", "STREAMS", "s", "$")
-	consumer := blockOn(t, n, "2", "XREADGROUP", "GROUP", "g", "ann", "BLOCK", "0", "STREAMS", "s", ">")
+	reader := blockOn(t, n, "XREAD BLOCK 0 STREAMS s $")
+	consumer := blockOn(t, n, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >")
 
 	n.Do("SET", "s", "text")
 	_, err := consumer.Receive()
@@ -65,7 +56,7 @@ func TestADeliveryIsPendingAfterTheMasterDies(t *testing.T) {
 	c.Do("XADD", "s", "1", "f", "old")
 	master := c.MasterOf("s")
 	master.Do("XGROUP", "CREATE", "s", "g", "$")
-	consumer := blockOn(t, master, "1", "XREADGROUP", "GROUP", "g", "ann", "BLOCK", "0", "STREAMS", "s", ">")
+	consumer := blockOn(t, master, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >")
 	id := c.Do("XADD", "s", "*", "f", "new").Str
 	require.Equal(t, id, deliveredID(t, consumer))
 

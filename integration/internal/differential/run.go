@@ -139,22 +139,23 @@ func (r *runner) connect(n *harness.Node, protocol int) *harness.Conn {
 }
 
 func (r *runner) compareData(g *generator) {
-	for _, key := range r.ask("KEYS", "*").Strings() {
-		r.send([]string{"PEXPIRETIME", key})
-		if s := suiteNamed(r.ask("TYPE", key).Str); s != nil {
-			g.last["key"] = key
+	r.send([]string{"KEYS", "*"})
+	r.receive()
+	start := len(r.history)
+	for _, key := range r.history[start-1].redis.Strings() {
+		r.send([]string{"TYPE", key})
+	}
+	r.receive()
+	for _, x := range r.history[start:] {
+		r.send([]string{"PEXPIRETIME", x.args[1]})
+		if s := suiteNamed(x.redis.Str); s != nil {
+			g.last["key"] = x.args[1]
 			for _, args := range g.expand(parse(s.show)) {
 				r.send(args)
 			}
 		}
 	}
 	r.receive()
-}
-
-func (r *runner) ask(args ...string) reply {
-	r.send(args)
-	r.receive()
-	return r.history[len(r.history)-1].redis
 }
 
 func (r *runner) send(args []string) {

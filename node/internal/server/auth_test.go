@@ -115,6 +115,26 @@ func TestRulesHoldInTransactionsAndSubscriptions(t *testing.T) {
 	app.closed()
 }
 
+func TestRulesHoldInScripts(t *testing.T) {
+	r := start(t, "--user", "app on nopass ~a &news +@all -del")
+	watcher, app := r.dial(), r.dial()
+	app.check("AUTH app x", "OK")
+	for call, want := range map[string]string{
+		"'set', 'other', 1":   "No permissions to access a key",
+		"'del', 'a'":          "User app has no permissions to run the 'del' command",
+		"'publish', 'x', 'm'": "No permissions to access a channel",
+	} {
+		assert.Contains(t, app.do(`EVAL "return redis.call(`+call+`)" 0`), "-ERR ACL failure in script: "+want)
+	}
+	assert.Contains(t, watcher.do("ACL LOG 1"), "context lua")
+	watcher.check("DBSIZE", "0")
+
+	watcher.check("MONITOR", "OK")
+	app.check(`EVAL "return redis.call('incr', 'a')" 0`, "1")
+	assert.Contains(t, watcher.read(), `] "EVAL"`)
+	assert.Contains(t, watcher.read(), `[0 lua] "incr" "a"`)
+}
+
 func TestACLFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "users.acl")
 	put := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }

@@ -131,6 +131,14 @@ func TestCachingCoversATransaction(t *testing.T) {
 	c.expect(">[invalidate [j]]", staleK)
 }
 
+func TestAScriptsReadsAreTrackedForItsCaller(t *testing.T) {
+	r := start(t)
+	c := r.dial3("CLIENT TRACKING ON OPTOUT")
+	c.check(`EVAL "return redis.call('get', KEYS[1])" 1 k`, "nil")
+	r.dial().check("SET k 1", "OK")
+	c.expect(staleK)
+}
+
 func TestALoweredLimitInvalidatesEarly(t *testing.T) {
 	c := start(t).dial3("CLIENT TRACKING ON")
 	c.check("MGET a b c", "[nil nil nil]")

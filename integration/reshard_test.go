@@ -258,3 +258,43 @@ func TestMovesSurviveFaults(t *testing.T) {
 	t.Logf("seed %d: %v", plan.Seed, result)
 	require.NoError(t, result.Violation)
 }
+
+func TestAMovedSlotTakesEverythingAlong(t *testing.T) {
+	c := harness.StartCluster(t, 2, 1)
+	source, target, tag := c.Nodes[0], c.Nodes[1], harness.TagIn(7)
+	for _, k := range keepsakes(tag) {
+		source.Do(strings.Fields(k.write)...)
+	}
+	tracker, blocked, filler, waiter := source.Dial(), source.Dial(), source.Dial(), source.Dial()
+	do := func(conn *harness.Conn, args ...string) {
+		_, err := conn.Do(args...)
+		require.NoError(t, err)
+	}
+	do(tracker, "HELLO", "3")
+	do(tracker, "CLIENT", "TRACKING", "ON")
+	for range 200 {
+		do(tracker, "GET", tag+":string")
+	}
+	do(filler, "LEASE.GET", tag+"missing")
+	waiter.Send("LEASE.GET", tag+"missing", "WAIT", "60000")
+	blocked.Send("BLPOP", tag+"queue", "0")
+	require.NoError(t, waiter.Flush())
+	require.NoError(t, blocked.Flush())
+	source.WaitInfo("blocked_clients", "2")
+	frequency := source.Do("OBJECT", "FREQ", tag+":string").Int
+	require.Greater(t, frequency, source.Do("OBJECT", "FREQ", tag+":bits").Int)
+
+	importSlot(t, target, 7)
+	assert.Equal(t, frequency, target.Do("OBJECT", "FREQ", tag+":string").Int)
+	for _, k := range keepsakes(tag) {
+		assert.Equal(t, k.want, flatten(target.Do(strings.Fields(k.read)...)), k.read)
+	}
+	for _, conn := range []*harness.Conn{blocked, waiter} {
+		_, err := conn.Receive()
+		assert.EqualError(t, err, movedTo(tag, target))
+	}
+	push, err := tracker.Receive()
+	require.NoError(t, err)
+	assert.Equal(t, "invalidate "+tag+":string", flatten(push))
+	c.WaitEqualData()
+}

@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+var record = flag.String("record", "", "write this build's data directory to testdata/`NAME`, for a new version of a format")
+
+// keepsakes writes every type, both small and large, and says how to read each back. Lines may be
+// added for a later recording only with a way to tell which directories have them.
+func keepsakes(prefix string) (all []struct{ write, read, want string }) {
+	add := func(write, read, want string) {
+		all = append(all, struct{ write, read, want string }{strings.ReplaceAll(write, "KEY", prefix), strings.ReplaceAll(read, "KEY", prefix), want})
+	}
+	long := strings.Repeat("x", 300) // too long to be packed
+	add("SET KEY:string hello PXAT 99999999999999", "PEXPIRETIME KEY:string", "99999999999999")
+	add("APPEND KEY:string !", "GET KEY:string", "hello!")
+	add("SETBIT KEY:bits 100 1", "BITPOS KEY:bits 1", "100")
+	add("PFADD KEY:hll a b c", "PFCOUNT KEY:hll", "3")
+	add("GEOADD KEY:geo 13.4 52.5 berlin", "GEOHASH KEY:geo berlin", "u33d8vmddt0")
+	for size, item := range map[string]string{"small": "x", "large": long} {
+		add("HSET KEY:hash:"+size+" f "+item, "HGET KEY:hash:"+size+" f", item)
+		add("HPEXPIREAT KEY:hash:"+size+" 9999999999999 FIELDS 1 f", "HPEXPIRETIME KEY:hash:"+size+" FIELDS 1 f", "9999999999999")
+		add("RPUSH KEY:list:"+size+" "+strings.Repeat(item+" ", 40)+"last", "LRANGE KEY:list:"+size+" 39 -1", item+" last")
+		add("SADD KEY:set:"+size+" "+item, "SMEMBERS KEY:set:"+size, item)
+		add("ZADD KEY:zset:"+size+" 1.5 "+item, "ZRANGE KEY:zset:"+size+" 0 -1 WITHSCORES", item+" 1.5")
+	}
+	add("XADD KEY:stream 1-1 f v", "XRANGE KEY:stream - +", "1-1 f v")
+	add("XGROUP CREATE KEY:stream group 0", "XLEN KEY:stream", "1")
+	add("XREADGROUP GROUP group reader STREAMS KEY:stream >", "XPENDING KEY:stream group", "1 1-1 1-1 reader 1")
+	return all
+}
+
+func flatten(r harness.Reply) string {
+	if r.Elems == nil {
+		return r.Str
+	}
+	var words []string
+	for _, e := range r.Elems {
+		words = append(words, flatten(e))
+	}
+	return strings.Join(words, " ")
+}
+
+// recordDirectory leaves one set of keepsakes in a snapshot, and another in the log after it.
+func recordDirectory(t *testing.T, to string) {
+	c := harness.StartCluster(t, 1, 1, harness.With("appendonly", "yes"))
+	master, replica := c.Nodes[0], c.Nodes[1]
+	for _, k := range keepsakes("snapshot") {
+		master.Do(strings.Fields(k.write)...)
+	}
+	c.WaitEqualData()
+	gone := master.ID()
+	master.Kill()
+	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER") // a new generation begins with a snapshot
+	replica.Do("CLUSTER", "FORGET", gone)
+	for _, k := range keepsakes("log") {
+		replica.Do(strings.Fields(k.write)...)
+	}
+	replica.Term()
+	require.NoError(t, os.CopyFS(to, os.DirFS(replica.Dir)))
+	require.NoError(t, os.Remove(filepath.Join(to, "shoal.lock")))
+}
+
+func TestDirectoriesOfEveryReleaseOpen(t *testing.T) {
+	if *record != "" {
+		recordDirectory(t, filepath.Join("testdata", *record))
+	}
+	dirs, err := filepath.Glob("testdata/format-*")
+	require.NoError(t, err)
+	require.NotEmpty(t, dirs)
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			n := harness.NewNode(t, harness.Clustered(), harness.With("appendonly", "yes"))
+			require.NoError(t, os.CopyFS(n.Dir, os.DirFS(dir)))
+			n.Start()
+			nodes, err := os.ReadFile(filepath.Join(dir, "shoal-nodes.json"))
+			require.NoError(t, err)
+			assert.Contains(t, string(nodes), n.ID())
+			for _, k := range append(keepsakes("snapshot"), keepsakes("log")...) {
+				assert.Equal(t, k.want, flatten(n.Do(strings.Fields(k.read)...)), k.read)
+			}
+		})
+	}
+}

@@ -17,7 +17,8 @@ func sameFloats(x exchange) bool {
 		}
 		want, errWant := strconv.ParseFloat(a.Str, 64)
 		got, errGot := strconv.ParseFloat(b.Str, 64)
-		return errWant == nil && errGot == nil && want == got && len(strings.Trim(a.Str, "-0.")) >= fullPrecision
+		// The sign of a zero follows the encoding, which is not always the same in both.
+		return errWant == nil && errGot == nil && want == got && (want == 0 || len(strings.Trim(a.Str, "-0.")) >= fullPrecision)
 	}
 	return same(x.redis, x.shoal)
 }

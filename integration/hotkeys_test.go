@@ -13,7 +13,7 @@ import (
 
 func TestAnyNodeListsTheClustersHotKeys(t *testing.T) {
 	const key = "star\nof the show"
-	c := harness.StartCluster(t, 2, 1)
+	c := harness.StartCluster(t, 2, 1, unhurried)
 	master := c.MasterOf(key)
 	master.Do("SET", key, strings.Repeat("v", 1000))
 	conns := map[string]*harness.Conn{}

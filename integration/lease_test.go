@@ -10,6 +10,9 @@ import (
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
 
+// unhurried keeps a busy machine from causing an election, which would void leases and copies.
+var unhurried = harness.With("cluster-node-timeout", "5000")
+
 // parkOn has count new connections wait for the fill of key.
 func parkOn(t *testing.T, n *harness.Node, key string, count int) (waiters []*harness.Conn) {
 	for range count {
@@ -29,7 +32,7 @@ func takeLease(t *testing.T, conn *harness.Conn, key string) (token string) {
 }
 
 func TestLeasesOnAReplicatedShard(t *testing.T) {
-	c := harness.StartCluster(t, 2, 1)
+	c := harness.StartCluster(t, 2, 1, unhurried)
 	master, replica := c.MasterOf("k"), c.ReplicaOf("k")
 
 	token := takeLease(t, master.Dial(), "k")

@@ -30,7 +30,7 @@ func requireNotice(t *testing.T, conn *harness.Conn, key ...string) {
 }
 
 func TestTrackersHearOfEveryWayThatACopyGoesStale(t *testing.T) {
-	c := harness.StartCluster(t, 2, 1)
+	c := harness.StartCluster(t, 2, 1, unhurried)
 	master, replica := c.MasterOf("k"), c.ReplicaOf("k")
 	both := func(cause func(), key ...string) {
 		t.Helper()

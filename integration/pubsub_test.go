@@ -1,0 +1,74 @@
+package integration
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+func subscribed(t *testing.T, n *harness.Node, args ...string) *harness.Conn {
+	t.Helper()
+	conn := n.Dial()
+	_, err := conn.Do(args...)
+	require.NoError(t, err)
+	return conn
+}
+
+func requireMessage(t *testing.T, conn *harness.Conn, want ...string) {
+	t.Helper()
+	message, err := conn.Receive()
+	require.NoError(t, err)
+	require.Equal(t, want, message.Strings())
+}
+
+func TestMessagesReachEveryNodeInOrder(t *testing.T) {
+	c := harness.StartCluster(t, 3, 1, harness.With("notify-keyspace-events", "E$"))
+	const key, count = "k", 500
+	master, replica := c.MasterOf(key), c.ReplicaOf(key)
+	var everywhere []*harness.Conn
+	for _, n := range c.Nodes {
+		everywhere = append(everywhere, subscribed(t, n, "SUBSCRIBE", "news"))
+	}
+	sharded, events := subscribed(t, replica, "SSUBSCRIBE", key), subscribed(t, master, "SUBSCRIBE", "__keyevent@0__:set")
+
+	// A script's message waits for its write, and must not be overtaken meanwhile.
+	publisher := master.Dial()
+	for i := 0; i < count; i += 2 {
+		publisher.Send("EVAL", "redis.call('set', KEYS[1], 1) redis.call('publish', 'news', ARGV[1])", "1", key, strconv.Itoa(i))
+		publisher.Send("PUBLISH", "news", strconv.Itoa(i+1))
+	}
+	publisher.Send("SPUBLISH", key, "last")
+	require.NoError(t, publisher.Flush())
+	for _, conn := range everywhere {
+		for i := range count {
+			requireMessage(t, conn, "message", "news", strconv.Itoa(i))
+		}
+	}
+	requireMessage(t, sharded, "smessage", key, "last")
+	requireMessage(t, events, "message", "__keyevent@0__:set", key)
+
+	replica.Restart()
+	c.WaitHealthy()
+	again := subscribed(t, replica, "SUBSCRIBE", "news")
+	master.Do("PUBLISH", "news", "after a restart")
+	requireMessage(t, again, "message", "news", "after a restart")
+}
+
+func TestEndlessScriptCausesNoElectionAndYieldsToFailover(t *testing.T) {
+	c := harness.StartCluster(t, 3, 1)
+	const key = "k"
+	master, replica := c.MasterOf(key), c.ReplicaOf(key)
+	before, looping := terms(master), master.Dial()
+	looping.Send("EVAL", "while true do end", "1", key)
+	require.NoError(t, looping.Flush())
+	throughout(3*nodeTimeout, func() { require.Equal(t, before, terms(master)) })
+
+	replica.Do("CLUSTER", "FAILOVER")
+	_, err := looping.Receive()
+	require.Equal(t, "TRYAGAIN", harness.Code(err))
+	replica.WaitInfo("role", "master")
+	c.Do("SET", key, "served")
+}

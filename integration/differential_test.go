@@ -41,6 +41,7 @@ var comparedGroups = []string{
 
 // notGenerated gives the reason for each command of those groups that has no generator.
 var notGenerated = map[string]string{
+	"script|debug":    "Redis refuses it in a pipeline",
 	"script|kill":     "it needs a script that runs long",
 	"migrate":         "it moves whole slots",
 	"wait":            "only Shoal has a replica here",

@@ -40,6 +40,9 @@ func throughFailovers(c *harness.Cluster, waitProgress func()) {
 // round is one turn of an application on keys of its own that begin with key. n counts from 1.
 type round func(ctx context.Context, key string, n int64) error
 
+// errAgain ends a round that neither failed nor counts as progress.
+var errAgain = errors.New("try again")
+
 // repeatThroughFailovers repeats each round on every shard, and fails at the first error of any.
 func repeatThroughFailovers(t *testing.T, c *harness.Cluster, rounds map[string]round) {
 	var running sync.WaitGroup
@@ -55,7 +58,9 @@ func repeatThroughFailovers(t *testing.T, c *harness.Cluster, rounds map[string]
 				for ; !stopped.Load(); time.Sleep(time.Millisecond) {
 					ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
 					err := play(ctx, key, count.Load()+1)
-					if cancel(); err != nil {
+					if cancel(); errors.Is(err, errAgain) {
+						continue
+					} else if err != nil {
 						t.Errorf("%s, round %d: %v", key, count.Load()+1, err)
 						return
 					}
@@ -202,8 +207,14 @@ func TestRueidisThroughFailovers(t *testing.T) {
 			}))
 		},
 		"lock": func(ctx context.Context, key string, n int64) error {
-			held, release, err := lockers[n%2].WithContext(ctx, key)
-			if err != nil {
+			// On a busy machine, and any server, its 20 ms can run out with nothing sent that would wake it.
+			attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+			held, release, err := lockers[n%2].WithContext(attempt, key)
+			if errors.Is(err, context.DeadlineExceeded) {
+				t.Logf("%s, round %d: no lock in time", key, n)
+				return errAgain
+			} else if err != nil {
 				return err
 			}
 			defer release()

@@ -50,7 +50,7 @@ func TestTrackersHearOfEveryWayThatACopyGoesStale(t *testing.T) {
 
 	deposed := tracker(t, master, "k")
 	replica.Do("CLUSTER", "FAILOVER")
-	requireNotice(t, deposed)
+	requireNotice(t, deposed, "k")
 	c.WaitHealthy()
 
 	master = c.MasterOf("k")

@@ -21,6 +21,8 @@ import (
 const (
 	// chunkSize is how much memory a transaction takes at a time for its arguments.
 	chunkSize = 2 << 10
+	// shortTransaction is how many commands are kept in one batch with their EXEC.
+	shortTransaction = 8
 
 	errAborted                    = "EXECABORT Transaction discarded because of previous errors."
 	abortedBecause                = "EXECABORT Transaction discarded because of: "
@@ -133,7 +135,7 @@ func (c *Conn) enqueue(r *request) (done, handled bool) {
 		return c.commit(r), true
 	case name == "discard":
 		c.discard()
-		c.answer(r, "OK")
+		c.answer(r, (*protocol.Writer).OK)
 		return true, true
 	case name == "multi":
 		c.reject(r, "ERR MULTI calls can not be nested")
@@ -169,6 +171,17 @@ func (c *Conn) enqueue(r *request) (done, handled bool) {
 	return true, true
 }
 
+// splitsTransaction reports whether a full batch should grow, so as not to end between
+// MULTI and EXEC. A redirection that comes only at EXEC is an error to rueidis's DoCache.
+func (w *workspace) splitsTransaction() bool {
+	for i := len(w.batch) - 1; i >= 0 && len(w.batch) < 2*maxBatch && len(w.batch)-i <= shortTransaction; i-- {
+		if name := w.batch[i].name(); name == "multi" || name == "exec" {
+			return name == "multi"
+		}
+	}
+	return false
+}
+
 func (r *request) name() string {
 	if r.cmd == nil {
 		return ""
@@ -176,10 +189,10 @@ func (r *request) name() string {
 	return r.cmd.spec.Name
 }
 
-func (c *Conn) answer(r *request, status string) {
+func (c *Conn) answer(r *request, reply func(*protocol.Writer)) {
 	start := len(c.ws.out.Buf)
 	c.run.calls++
-	c.ws.out.Simple(status)
+	reply(&c.ws.out)
 	c.replied(r.cmd, start)
 }
 
@@ -219,6 +232,10 @@ func (c *Conn) commit(r *request) (done bool) {
 	switch {
 	case t.failed:
 		refusal = errAborted
+	case c.watched.Broken(c.run.now().UnixMilli()): // as in Redis, this comes before any redirection
+		c.discard()
+		c.answer(r, (*protocol.Writer).NullArray)
+		return true
 	case t.needs.slot == store.ManySlots && c.server.clustered:
 		refusal = string(protocol.ErrCrossSlot)
 	case c.paused(t.needs.cmd):

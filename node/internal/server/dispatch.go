@@ -63,7 +63,7 @@ func (c *Conn) parse() bool {
 	c.parser.MaxBulk, c.parser.Guest = int(cfg.ProtoMaxBulkLen), c.user() == nil
 	ws.batch, ws.next, ws.args = ws.batch[:0], 0, ws.args[:0]
 	previous := c.last.Load()
-	for len(ws.batch) < maxBatch && ws.start < len(ws.in) {
+	for (len(ws.batch) < maxBatch || ws.splitsTransaction()) && ws.start < len(ws.in) {
 		spare := ws.args[len(ws.args):]
 		args, n, err := c.parser.Next(ws.in[ws.start:], spare)
 		if err == nil && n == 0 && int64(max(len(ws.in)-ws.start, c.parser.Need())) > cfg.ClientQueryBufferLimit {
@@ -274,7 +274,10 @@ func (c *Conn) reroute(r *request) (refusal string, admitted bool) {
 		return "", true
 	}
 	c.leave()
-	return c.hold(r, changed), false
+	if refusal = c.hold(r, changed); refusal != "" {
+		c.redirected(r)
+	}
+	return refusal, false
 }
 
 // streamHasRoom reports whether a write may run now, and suspends the connection if not.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/shoal-cache/shoal/node/internal/tracking"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -58,4 +59,12 @@ func (h host) ScriptMemory() int64 {
 
 func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 	h.server.opts.Logger.LogAttrs(context.Background(), level, message, attrs...)
+}
+
+// redirected tells a tracking client that the key of a script which this node refuses is
+// stale. rueidislock gives up on a script after 20 ms, and tries again only on such a notice.
+func (c *Conn) redirected(r *request) {
+	if t := c.tracker.Load(); t != nil && r.key != nil && r.cmd.spec.Group == "scripting" {
+		c.notifier(t)(r.key, tracking.Cause{})
+	}
 }

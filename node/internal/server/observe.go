@@ -66,7 +66,9 @@ func (s *Server) ViewChanged(before, after *gate.View) {
 	}
 	if after.Role != before.Role || after.Stream != before.Stream {
 		s.release(everySlot)
-		s.tracking.Flushed(tracking.Cause{})
+		// Key by key, since rueidisaside deadlocks on the notice that names none; and
+		// aside, since a handover must not wait for a large table.
+		go s.tracking.Lost(everySlot)
 		return
 	}
 	lost := func(slot int) bool { return before.Slots.Has(slot) && !after.Slots.Has(slot) }

@@ -55,6 +55,10 @@ func TestScriptReadsAreTracked(t *testing.T) {
 	p.check(evalLine("return redis.call('get','a')"), "nil")
 	r.dial().check("SET a 1", "OK")
 	p.expect(">[invalidate [a]]")
+
+	r.publish(gate.Replica, allSlots())
+	p.send(evalLine("return 1"))
+	p.expect("-MOVED 15495 there:1", ">[invalidate [a]]")
 }
 
 func TestScriptCanBeKilled(t *testing.T) {

@@ -71,7 +71,7 @@ func TestLosingASlotOrMastershipInvalidates(t *testing.T) {
 	c.expect(staleK)
 	c.quiet()
 	r.publish(gate.Replica, rest)
-	c.expect(staleAll)
+	c.expect(">[invalidate [j]]")
 }
 
 func TestTrackingModes(t *testing.T) {

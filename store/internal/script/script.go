@@ -39,7 +39,7 @@ var Family = core.Family{
 		running("fcall_ro", core.ReadOnly, leftOut, refuseFunctions),
 		{Name: "function", Arity: -2, Summary: "Holds the FUNCTION subcommands.", Subcommands: []*core.Command{
 			managing("function|list", -2, "Lists no libraries.", functionList),
-			managing("function|flush", -2, "Has no effect: there are no libraries.", functionFlush),
+			{Name: "function|flush", Arity: -2, Flags: core.NoScript | core.Write, Summary: "Has no effect: there are no libraries.", Run: functionFlush},
 			managing("function|load", -3, leftOut, refuseFunctions),
 			managing("function|delete", 3, leftOut, refuseFunctions),
 			managing("function|dump", 2, leftOut, refuseFunctions),

@@ -118,7 +118,7 @@ func TestLoweredLimitIsReachedInSteps(t *testing.T) {
 	c.fill("k", 50_000)
 	require.NoError(t, c.store.Configure(store.Options{MaxMemory: smallLimit}))
 	c.fill("new", 10)
-	assert.Less(t, c.store.Stats().Evicted, int64(1000), "a write does not pay for the whole drop")
+	assert.Less(t, c.store.Stats().Evicted, int64(30), "a write pays neither for the drop nor for the ghosts")
 	c.maintain()
 	m := c.store.Memory()
 	assert.InDelta(t, smallLimit*0.9, m.Used, smallLimit*0.1)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/glob"
-	"github.com/shoal-cache/shoal/store/internal/process"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -112,18 +111,7 @@ func (s *Store) Memory() Memory { return s.db.Memory() }
 // GovernRuntime steers Go's garbage collector until ctx ends, so that garbage stays
 // within MaxMemory and goes back to the system. It is for a process that runs
 // little but this Store.
-func (s *Store) GovernRuntime(ctx context.Context) {
-	governor, ticker := process.NewGovernor(), time.NewTicker(200*time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case now := <-ticker.C:
-			governor.Step(s.db.Budget(), now)
-		}
-	}
-}
+func (s *Store) GovernRuntime(ctx context.Context) { s.db.Govern(ctx) }
 
 // Stats are a Store's counters.
 type Stats = core.Stats

@@ -88,6 +88,7 @@ func memory(b *bench) {
 		run("1M with a TTL", perKey(1_000_000, setTimed))
 		run("100,000 hashes of ten fields", perKey(100_000, setHash))
 		run("shifting sizes, maxmemory 256mb", b.shiftSizes, harness.With("maxmemory", "256mb"), harness.With("maxmemory-policy", "allkeys-lfu"))
+		run("large hashes, then strings, maxmemory 256mb", b.shiftTypes, harness.With("maxmemory", "256mb"), harness.With("maxmemory-policy", "allkeys-lfu"))
 		run("1M expire at once", b.expireAtOnce)
 		run("growth to 10M keys", b.growLarge)
 	})
@@ -119,6 +120,18 @@ func (b *bench) shiftSizes(n *harness.Node, record func(string, float64)) {
 	record("peak resident / maxmemory", float64(n.PeakRSS())/maxMemory)
 	record("least keys and values / maxmemory", leastFill)
 	record("writes refused", float64(refused))
+}
+
+// shiftTypes fills the memory with hashes of 1000 fields, and replaces them with strings.
+func (b *bench) shiftTypes(n *harness.Node, record func(string, float64)) {
+	conn, args := n.Dial(), []string{"HSET", ""}
+	for field := range 1000 {
+		args = append(args, "field"+strconv.Itoa(field), "v"+filler[:79])
+	}
+	tolerate := func(int, harness.Reply) {}
+	pipe(b, conn, 5000, func(i int) []string { args[1] = "hash" + strconv.Itoa(i); return args }, tolerate)
+	pipe(b, conn, 60_000, func(i int) []string { return []string{"SET", numberedKey(i), filler[:10_000]} }, tolerate)
+	record("peak resident / maxmemory", float64(n.PeakRSS())/(256*mebibyte))
 }
 
 // probe sends one GET after another until stop is called, which returns their latencies.

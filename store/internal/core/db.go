@@ -79,6 +79,7 @@ type DB struct {
 	applier    applier
 	sweeper    sweeper
 	evictor    evictor
+	collector  collector
 	discarding sync.WaitGroup
 }
 
@@ -87,6 +88,7 @@ func New(catalog *Catalog) *DB {
 	db := &DB{catalog: catalog}
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
+	db.collector.wake = make(chan struct{}, 1)
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()
 	}

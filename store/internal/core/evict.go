@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +48,7 @@ type evictor struct {
 	hand    hand
 	policy  usage.Policy // by which the victims were ranked
 	victims []candidate  // the next is last
+	seen    int          // keys ranked for the sample
 	refs    []arena.Ref
 	key     []byte
 }
@@ -95,6 +95,7 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	if int64(size) > l.data {
 		return false
 	}
+	db.awaitCollector(l, size)
 	room := db.used() <= l.data || db.evict(l, env, 1)
 	// A step moves far more than most writes add, and large writes take several.
 	for mem, steps := db.memory.Load(), 1+size>>15; steps > 0 && mem.Waste() > l.slack && mem.Waste()+db.used() > l.data+l.slack; steps-- {
@@ -152,7 +153,8 @@ func (v *evictor) sample(l *limit, env Env) bool {
 		population += db.stripes[i].evictable(volatile)
 	}
 	want := min(sampleSize, population)
-	for laps := 0; len(v.victims) < want && laps <= stripeCount; {
+	v.seen = 0
+	for laps := 0; v.seen < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
 		if db.stripes[stripe].evictable(volatile) == 0 {
 			v.hand = stripeStart(stripe + 1)
@@ -164,14 +166,15 @@ func (v *evictor) sample(l *limit, env Env) bool {
 			laps++
 		}
 	}
-	slices.SortFunc(v.victims, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
-	v.victims = v.victims[:(len(v.victims)*victimsPerSample+sampleSize-1)/sampleSize]
+	v.victims = v.victims[:min(len(v.victims), (v.seen*victimsPerSample+sampleSize-1)/sampleSize)]
 	slices.Reverse(v.victims)
 	ghosts, wanted := db.ghosts.Load(), min(ghostsPerKey*population, int(l.data/ghostShare/usage.GhostBytes))
 	if !v.policy.LFU() || wanted <= 0 {
 		db.ghosts.Store(nil)
 	} else if ghosts == nil || ghosts.Len() < wanted/2 || ghosts.Len() > 2*wanted+64 {
+		before := db.ghostBytes()
 		db.ghosts.Store(usage.NewGhosts(wanted))
+		v.excess.Add(max(db.ghostBytes()-before, 0)) // or one write would make room for all of them
 	}
 	return len(v.victims) > 0
 }
@@ -189,7 +192,7 @@ func (v *evictor) rank(env Env, want int) {
 	tx.begin(lockOf(stripe), env)
 	defer tx.end()
 	st, clock, volatile := &tx.db.stripes[stripe], tx.clock(), v.policy.Volatile()
-	for v.hand.stripe() == stripe && len(v.victims) < want {
+	for v.hand.stripe() == stripe && v.seen < want {
 		slot, next := v.hand.slot(), uint64(0)
 		if v.refs = v.refs[:0]; tx.db.slot(slot).Len() > 0 && env.serves(slot) {
 			v.refs, next = tx.db.slot(slot).Scan(tx.memory, v.hand.cursor(), sampleSize/4, volatile, v.refs)
@@ -201,10 +204,22 @@ func (v *evictor) rank(env Env, want int) {
 				continue
 			}
 			rank := v.policy.Rank(usage.Usage(e.Usage()), clock, st.sizeOf(e), deadline, tx.random())
-			v.victims = append(v.victims, candidate{rank, ref, e.Usage(), table.Hash(e.Key()), slot})
+			if v.seen++; len(v.victims) < victimsPerSample || rank < v.victims[victimsPerSample-1].rank {
+				v.queue(candidate{rank, ref, e.Usage(), table.Hash(e.Key()), slot})
+			}
 		}
 		v.hand = v.hand.advance(next)
 	}
+}
+
+// queue keeps the lowest candidates, in rising order.
+func (v *evictor) queue(c candidate) {
+	v.victims = append(v.victims[:min(len(v.victims), victimsPerSample-1)], c)
+	i := len(v.victims) - 1
+	for ; i > 0 && v.victims[i-1].rank > c.rank; i-- {
+		v.victims[i] = v.victims[i-1]
+	}
+	v.victims[i] = c
 }
 
 func (v *evictor) remove(c candidate, env Env) {

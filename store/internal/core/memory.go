@@ -49,11 +49,5 @@ func (db *DB) Memory() Memory {
 	return m
 }
 
-// Budget returns what a process.Governor needs.
-func (db *DB) Budget() process.Budget {
-	mem := db.memory.Load()
-	return process.Budget{MaxMemory: db.limit.Load().maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: db.objectBytes.Load()}
-}
-
 // Purge has Maintain give back every hole, however small.
 func (db *DB) Purge() { db.purging.Store(true) }

@@ -35,6 +35,7 @@ type Budget struct {
 	MaxMemory int64 // 0 is none
 	OffHeap   int64 // resident outside the Go heap
 	Objects   int64 // the values on it
+	Urgent    bool  // values that are gone hold the process over its limit
 }
 
 const (
@@ -47,13 +48,13 @@ const (
 	worthReleasing = 2 << 20
 )
 
-// heapLimit lets garbage take the process to a tenth above maxmemory.
+// heapLimit lets garbage take the process to a little above maxmemory.
 func heapLimit(b Budget, h Heap) int64 {
 	if b.MaxMemory == 0 || b.MaxMemory > math.MaxInt64/2 {
 		return math.MaxInt64
 	}
 	live := max(h.Live, b.Objects)
-	return max(b.MaxMemory+b.MaxMemory/10-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
+	return max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
 }
 
 // Governor steers the garbage collector of a process that is all the store's.
@@ -74,17 +75,19 @@ func NewGovernor() *Governor {
 }
 
 // Step is called several times a second, and may take as long as a collection.
-func (g *Governor) Step(b Budget, now time.Time) {
+// It reports whether it gave all garbage back.
+func (g *Governor) Step(b Budget, now time.Time) (released bool) {
 	h := ReadHeap()
 	// Setting the limit stops the world for an instant, so small changes are let go.
 	if limit := min(heapLimit(b, h), g.ceiling); max(limit-g.limit, g.limit-limit) > limit/32 {
 		g.limit = limit
 		debug.SetMemoryLimit(limit)
 	}
-	if g.wantsRelease(b, h, now) {
+	if released = g.wantsRelease(b, h, now) || b.Urgent; released {
 		debug.FreeOSMemory()
 		g.settled, g.objects = ReadHeap().Held, b.Objects
 	}
+	return released
 }
 
 func (g *Governor) wantsRelease(b Budget, h Heap, now time.Time) bool {

@@ -1,0 +1,81 @@
+package core
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/store/internal/process"
+)
+
+// An evicted Object stays resident until it is collected, and packed values that
+// take its place cause no collection. So writes ask for one once such garbage takes
+// the process one part in collectShare over its limit, and at one part in brakeShare
+// they slow down until it is done, by a millisecond for each brakeBytes written.
+const (
+	collectShare = 64
+	brakeShare   = 32
+	leastGarbage = 2 << 20
+	brakeBytes   = 4 << 10
+	maxBrake     = 8 * time.Millisecond
+
+	governPeriod = 200 * time.Millisecond
+)
+
+type collector struct {
+	running atomic.Bool
+	wake    chan struct{}
+	mark    atomic.Int64 // the most bytes in Objects since memory was last given back
+	braked  atomic.Int64 // bytes written while slowing down
+}
+
+// Govern steers the garbage collector until ctx ends.
+func (db *DB) Govern(ctx context.Context) {
+	c := &db.collector
+	c.running.Store(true)
+	defer c.running.Store(false)
+	governor, ticker := process.NewGovernor(), time.NewTicker(governPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-c.wake:
+		}
+		mem, l := db.memory.Load(), db.limit.Load()
+		budget := process.Budget{
+			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: db.objectBytes.Load(),
+			Urgent: l.maxMemory != 0 && db.garbageOver(l) > leastGarbage+l.maxMemory/collectShare,
+		}
+		if governor.Step(budget, time.Now()) {
+			c.mark.Store(budget.Objects)
+		}
+	}
+}
+
+// garbageOver returns how far Objects that are gone may hold the process over its limit.
+func (db *DB) garbageOver(l *limit) int64 {
+	garbage := db.collector.mark.Load() - db.objectBytes.Load()
+	if garbage < 0 {
+		db.collector.mark.Store(db.objectBytes.Load())
+	}
+	return garbage - max(l.data-db.used(), 0)
+}
+
+// awaitCollector is called before a write of size bytes, with no lock held.
+func (db *DB) awaitCollector(l *limit, size int) {
+	c := &db.collector
+	over := db.garbageOver(l) - leastGarbage
+	if over <= l.maxMemory/collectShare || !c.running.Load() {
+		return
+	}
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+	if over > l.maxMemory/brakeShare {
+		total := c.braked.Add(int64(size))
+		time.Sleep(min(time.Duration(total/brakeBytes-(total-int64(size))/brakeBytes)*time.Millisecond, maxBrake))
+	}
+}

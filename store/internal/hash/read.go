@@ -2,10 +2,10 @@ package hash
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/arg"
+	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
 
@@ -137,14 +137,6 @@ func hScan(tx *core.Tx, args [][]byte) error {
 	return nil
 }
 
-// With a negative count HRANDFIELD repeats fields, so only these bound its reply.
-const (
-	maxRepeats    = 1 << 24
-	maxRandomSize = protocol.DefaultMaxBulk
-
-	errRange protocol.Error = "ERR value is out of range"
-)
-
 // indexed returns the number of fields, and a function that finds one by its index.
 func (h *hash) indexed() (int, func(int) field) {
 	if t := h.table; t != nil && h.hideBefore == 0 {
@@ -167,11 +159,11 @@ func parseRandom(words [][]byte) (count int64, shown parts, err error) {
 	switch count, err = core.Int(words[0]); {
 	case err != nil:
 	case count == math.MinInt64:
-		err = errRange + ", value must between -9223372036854775807 and 9223372036854775807"
+		err = collection.ErrRange + ", value must between -9223372036854775807 and 9223372036854775807"
 	case len(words) > 2 || len(words) == 2 && !core.Is(words[1], "withvalues"):
 		err = protocol.ErrSyntax
-	case count < -maxRepeats || len(words) == 2 && count > math.MaxInt64/2:
-		err = errRange
+	case len(words) == 2 && max(count, -count) > math.MaxInt64/2:
+		err = collection.ErrRange
 	case len(words) == 2:
 		shown = values
 	}
@@ -190,11 +182,7 @@ func hRandField(tx *core.Tx, args [][]byte) (err error) {
 		return err
 	}
 	size, at := h.indexed()
-	n, pick := int(min(count, int64(size))), shuffler(size)
-	if count < 0 {
-		n, pick = int(-count)*min(size, 1), func() int { return rand.IntN(size) }
-	}
-	out, start, paired := tx.Out, len(tx.Out.Buf), shown != names
+	n, out, paired := collection.SampleSize(int(count), size), tx.Out, shown != names
 	switch {
 	case len(args) == 2 && n == 0:
 		out.Null()
@@ -204,25 +192,10 @@ func hRandField(tx *core.Tx, args [][]byte) (err error) {
 	default:
 		out.Array(n)
 	}
-	for range n {
+	return collection.Sample(out, int(count), size, func(i int) {
 		if paired && out.Resp3 {
 			out.Array(2)
 		}
-		if shown.write(out, at(pick())); count < 0 && len(out.Buf)-start > maxRandomSize {
-			return errRange
-		}
-	}
-	return nil
-}
-
-// shuffler returns the numbers below n in random order, at a cost for each one taken.
-func shuffler(n int) func() int {
-	moved := map[int]int{} // the distance from a place to the number that is now there
-	return func() int {
-		i := rand.IntN(n)
-		n--
-		picked := i + moved[i]
-		moved[i] = n + moved[n] - i
-		return picked
-	}
+		shown.write(out, at(i))
+	})
 }

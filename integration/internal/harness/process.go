@@ -181,9 +181,9 @@ func ProcessCPU(t T, pid int) time.Duration {
 	const tick = 10 * time.Millisecond
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	Must(t, err)
-	var user, system time.Duration
+	var user, system int64
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 	Must(t, err)
-	return (user + system) * tick
+	return time.Duration(user+system) * tick
 }

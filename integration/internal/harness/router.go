@@ -73,10 +73,10 @@ func (r *Router) At(addr string, args ...string) (Reply, error) {
 
 // Do repeats Once, for up to Patience, while it is certain that nothing was applied.
 func (r *Router) Do(args ...string) (Reply, error) {
-	deadline := time.Now().Add(Patience)
+	watch := startStopwatch()
 	for attempt := 0; ; attempt++ {
 		reply, err := r.Once(args...)
-		if !Refused(err) || time.Now().After(deadline) {
+		if !Refused(err) || watch.running() > Patience {
 			return reply, err
 		}
 		if attempt > 0 {

@@ -20,8 +20,9 @@ func coordinate(most float64, centres ...float64) func(*generator) string {
 func init() {
 	const (
 		unit    = " (m|km|KM|mi|ft)"
-		circle  = " <distance>" + unit
-		area    = " (FROMMEMBER <member>|FROMLONLAT <lon> <lat>) (BYRADIUS" + circle + "|BYBOX <distance> <distance>" + unit + ")"
+		circle  = " (<short> (m|ft)|<distance> (km|KM|mi)|<long> km)"
+		box     = " (<short> <short> (m|ft)|<distance> <distance> (km|mi)|<long> (<distance>|<long>) km)"
+		area    = " (FROMMEMBER <member>|FROMLONLAT <lon> <lat>) (BYRADIUS" + circle + "|BYBOX" + box + ")"
 		choice  = " [ASC|DESC] [COUNT <count> [ANY]]"
 		details = " [WITHCOORD] [WITHDIST] [WITHHASH]"
 	)
@@ -33,7 +34,11 @@ func init() {
 			"nearlon":   coordinate(20, 13),
 			"nearlat":   coordinate(60, 38),
 			"distances": oneOf(tag + "distances"),
-			"distance":  func(g *generator) string { return g.between(0, 1<<g.IntN(18)) },
+			// Redis misses places if an area of middling size reaches a pole, so none does.
+			"short":    func(g *generator) string { return g.between(0, 1<<g.IntN(19)) },
+			"distance": func(g *generator) string { return g.between(0, 300) },
+			"middling": func(g *generator) string { return g.between(300, 5000) },
+			"long":     func(g *generator) string { return g.between(10_100, 40_000) },
 		},
 		rules: slices.Concat(
 			intact(often, "GEOADD <key> [NX|XX] [CH] {<lon> <lat> <member>}"),
@@ -46,6 +51,7 @@ func init() {
 				"(GEORADIUSBYMEMBER|GEORADIUSBYMEMBER_RO) <key> <member>"+circle+choice+details,
 			),
 			rules(seldom,
+				"GEOSEARCH <key> FROMLONLAT <lon> (38.1|-20.2) (BYRADIUS <middling>|BYBOX <middling> <middling>) km"+choice,
 				"GEOSEARCHSTORE <key> <key>"+area+choice,
 				"(GEORADIUS <key> <lon> <lat>|GEORADIUSBYMEMBER <key> <member>)"+circle+choice+" STORE <key>",
 				"GEOSEARCH <key> {FROMMEMBER m1|FROMLONLAT 1 2|BYRADIUS 5 km|BYBOX 1 2 m} {ANY|STOREDIST|STORE <key>|BYBOX 9 9 mi|COUNT 1}",

@@ -151,6 +151,9 @@ func (a *area) step() int {
 	if radius == 0 {
 		return scoreStep
 	}
+	if math.Abs(a.centre.lat)+a.high/earthRadius/radian >= 90 {
+		return 1 // around a pole it takes in every longitude
+	}
 	step := -1
 	for ; radius < halfEquator; radius *= 2 {
 		step++

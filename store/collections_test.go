@@ -291,6 +291,13 @@ func TestGeoSearchAgainstAllDistances(t *testing.T) {
 	}
 }
 
+func TestGeoSearchThatReachesAPole(t *testing.T) {
+	t.Parallel()
+	c := connect(t, newStore(t, store.Options{}), nil)
+	c.do("GEOADD g 1 79.8 here -1 79.8 beside 1 60 south")
+	assert.Equal(t, `["here" "beside"]`, c.do("GEOSEARCH g FROMMEMBER here BYRADIUS 1200 km ASC"))
+}
+
 func TestRepeatedPicksHaveALimit(t *testing.T) {
 	t.Parallel()
 	c := connect(t, newStore(t, store.Options{}), nil)
@@ -358,5 +365,45 @@ func TestLargeCollectionsAreAccountedFor(t *testing.T) {
 		c.out.Buf = nil
 		assert.InEpsilon(t, heap()-before, float64(c.store.Stats().UsedMemory), 0.15, kind.shrink)
 		runtime.KeepAlive(c)
+	}
+}
+
+func TestCollectionEvents(t *testing.T) {
+	t.Parallel()
+	c := connect(t, newStore(t, store.Options{}), nil)
+	var events []string
+	require.NoError(t, c.store.Subscribe("Am", func(event string, key []byte, _ store.Journal, _ uint64) {
+		events = append(events, event+":"+string(key))
+	}))
+	for _, step := range []struct{ command, want string }{
+		{"RPUSH l a b c", "rpush:l"},
+		{"LSET l 0 x", "lset:l"},
+		{"LINSERT l AFTER x y", "linsert:l"},
+		{"LREM l 0 y", "lrem:l"},
+		{"LTRIM l 0 -1", "ltrim:l"},
+		{"LMOVE l l LEFT RIGHT", "rpush:l lpop:l"},
+		{"LMPOP 1 l RIGHT COUNT 2", "rpop:l"},
+		{"SORT l ALPHA BY w* STORE sorted", "keymiss:wb sortstore:sorted"},
+		{"BLMOVE l m LEFT LEFT 0", "lpush:m lpop:l del:l"},
+		{"SADD s a", "sadd:s"},
+		{"SADD s a", ""},
+		{"SMOVE s t a", "srem:s del:s sadd:t"},
+		{"SUNIONSTORE s t none", "keymiss:none sunionstore:s"},
+		{"SPOP s 5", "spop:s del:s"},
+		{"SINTERSTORE t t none", "keymiss:none del:t"},
+		{"ZADD z 1 a 2 b 3 c", "zadd:z"},
+		{"ZINCRBY z 1 a", "zincr:z"},
+		{"ZUNIONSTORE y 2 z none", "keymiss:none zunionstore:y"},
+		{"ZRANGESTORE y none 0 -1", "keymiss:none del:y"},
+		{"ZREMRANGEBYRANK z 0 0", "zremrangebyrank:z"},
+		{"BZPOPMAX z 0", "zpopmax:z"},
+		{"ZREM z b", "zrem:z del:z"},
+		{"GEOADD g 1 1 a", "zadd:g"},
+		{"GEOSEARCHSTORE h g FROMMEMBER a BYRADIUS 1 m", "geosearchstore:h"},
+		{"GEORADIUS none 1 1 1 m STORE h", "keymiss:none del:h"},
+	} {
+		events = nil
+		c.do("%s", step.command)
+		assert.Equal(t, step.want, strings.Join(events, " "), step.command)
 	}
 }

@@ -54,14 +54,17 @@ func radiusKeys(options int) func([]int, [][]byte) []int {
 
 func isStore(word []byte) bool { return core.Is(word, "store") || core.Is(word, "storedist") }
 
-func (q *query) parse(tx *core.Tx, args [][]byte) (err error) {
+func (q *query) parse(tx *core.Tx, args [][]byte) error {
 	words := args[1:]
 	if q.form&mustStore != 0 {
 		q.stores, q.storeKey, words = true, words[0], words[1:]
 	}
-	if q.places, err = zset.Open(tx, words[0]); err != nil {
+	it, err := tx.Open(words[0], core.SortedSet)
+	if err != nil {
 		return err
 	}
+	it.CountRead()
+	q.places = zset.Of(it)
 	switch words = words[1:]; {
 	case q.form&aroundPoint != 0:
 		if q.area.centre, err = parsePoint(words); err == nil {
@@ -74,9 +77,10 @@ func (q *query) parse(tx *core.Tx, args [][]byte) (err error) {
 		}
 		words = words[3:]
 	}
-	for n := 0; len(words) > 0 && err == nil; words = words[n:] {
-		n, err = q.parseOption(words[0], words[1:])
-		n++
+	for len(words) > 0 && err == nil {
+		var used int
+		used, err = q.parseOption(words[0], words[1:])
+		words = words[1+used:]
 	}
 	if err != nil {
 		return err

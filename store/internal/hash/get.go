@@ -8,6 +8,7 @@ func Get(tx *core.Tx, key, name []byte) (value []byte, found bool) {
 	if err != nil {
 		return nil, false
 	}
+	h.it.CountRead()
 	f, found := h.get(name)
 	return f.value, found
 }

@@ -11,22 +11,22 @@ import (
 )
 
 // byEnd picks the word for the left or the right end.
-func byEnd(end bool, ifLeft, ifRight string) string {
-	if end == right {
+func byEnd(onRight bool, ifLeft, ifRight string) string {
+	if onRight {
 		return ifRight
 	}
 	return ifLeft
 }
 
 // These name both a command and its event.
-func pushName(end bool) string { return byEnd(end, "lpush", "rpush") }
-func popName(end bool) string  { return byEnd(end, "lpop", "rpop") }
+func pushName(onRight bool) string { return byEnd(onRight, "lpush", "rpush") }
+func popName(onRight bool) string  { return byEnd(onRight, "lpop", "rpop") }
 
 func parseEnd(word []byte) (bool, error) { return collection.ParseEnd(word, "left", "right") }
 
 // endIndex returns the index of the element at one end.
-func (l *List) endIndex(end bool) int {
-	if end == right {
+func (l *List) endIndex(onRight bool) int {
+	if onRight {
 		return l.Len() - 1
 	}
 	return 0
@@ -44,21 +44,21 @@ func (l *List) reply(out *protocol.Writer, index, n int, backward bool) {
 }
 
 // take replies with n elements from one end, and removes them.
-func (l *List) take(out *protocol.Writer, end bool, n int) {
-	l.reply(out, l.endIndex(end), n, end == right)
-	l.cutEnd(end, n)
-	l.changed(popName(end))
+func (l *List) take(out *protocol.Writer, onRight bool, n int) {
+	l.reply(out, l.endIndex(onRight), n, onRight)
+	l.cutEnd(onRight, n)
+	l.changed(popName(onRight))
 }
 
-func (l *List) cutEnd(end bool, n int) {
-	if size := l.Len(); end == right {
+func (l *List) cutEnd(onRight bool, n int) {
+	if size := l.Len(); onRight {
 		l.cut(size-n, size)
 	} else {
 		l.cut(0, n)
 	}
 }
 
-func push(end, creates bool) core.Handler {
+func push(onRight, creates bool) core.Handler {
 	return func(tx *core.Tx, args [][]byte) error {
 		l, err := open(tx, args[1])
 		if err != nil {
@@ -66,20 +66,20 @@ func push(end, creates bool) core.Handler {
 		}
 		if creates || l.it.Exists() {
 			for _, element := range args[2:] {
-				l.push(end, element)
+				l.push(onRight, element)
 			}
-			l.it.Changed(core.ListEvent, pushName(end))
+			l.it.Changed(core.ListEvent, pushName(onRight))
 		}
 		tx.Out.Int(int64(l.Len()))
 		return nil
 	}
 }
 
-func pop(end bool) core.Handler {
+func pop(onRight bool) core.Handler {
 	return func(tx *core.Tx, args [][]byte) (err error) {
 		count, counted := 1, len(args) == 3
 		if len(args) > 3 {
-			return protocol.WrongArity(popName(end))
+			return protocol.WrongArity(popName(onRight))
 		}
 		if counted {
 			if count, err = collection.AtLeast(args[2], 0, collection.ErrNegative); err != nil {
@@ -100,15 +100,15 @@ func pop(end bool) core.Handler {
 			tx.Out.Null()
 		}
 		if count > 0 {
-			l.take(tx.Out, end, count)
+			l.take(tx.Out, onRight, count)
 		}
 		return nil
 	}
 }
 
-func blockingPop(end bool) core.Handler {
+func blockingPop(onRight bool) core.Handler {
 	return func(tx *core.Tx, args [][]byte) error {
-		p, err := collection.ParseBlockingPop(args, end)
+		p, err := collection.ParseBlockingPop(args, onRight)
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ func openAll(tx *core.Tx, keys [][]byte) (sets []Set, err error) {
 		if sets[i], err = open(tx, key); err != nil {
 			return nil, err
 		}
+		sets[i].it.CountRead()
 	}
 	return sets, nil
 }

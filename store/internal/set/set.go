@@ -188,7 +188,7 @@ func (s *Set) addString(member []byte) {
 }
 
 func packStrings(members iter.Seq[[]byte]) strings {
-	p := make(strings, stringsHeader)
+	p := strings{0, 0}
 	for member := range members {
 		p = append(append(p, byte(len(member))), member...)
 		p[1]++

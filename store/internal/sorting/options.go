@@ -116,7 +116,8 @@ func (p *pattern) lookUp(tx *core.Tx, element []byte) (value []byte, found bool)
 	if p.field != nil {
 		return hash.Get(tx, key, p.field)
 	}
-	if it := tx.Find(key); it.Exists() && it.Type() == core.String {
+	it := tx.Find(key)
+	if it.CountRead(); it.Exists() && it.Type() == core.String {
 		return it.Bytes(), true
 	}
 	return nil, false

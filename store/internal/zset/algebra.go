@@ -69,7 +69,8 @@ type input struct {
 }
 
 func openInput(tx *core.Tx, key []byte) (input, error) {
-	switch it := tx.Find(key); {
+	it := tx.Find(key)
+	switch it.CountRead(); {
 	case !it.Exists() || it.Type() == core.SortedSet:
 		z := Of(it)
 		return input{sorted: z, size: z.Len(), weight: 1}, nil

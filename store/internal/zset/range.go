@@ -230,6 +230,7 @@ func zRangeStore(tx *core.Tx, args [][]byte) error {
 	q := query{open: true, stores: true}
 	sel, err := q.run(tx, args[2:])
 	if err == nil {
+		sel.it.CountRead()
 		Store(tx, args[1], slices.Collect(sel.Walk(sel.from, sel.to, rising)), "zrangestore")
 	}
 	return err

@@ -271,7 +271,7 @@ func share[T any](left, right *[]T, most int) {
 		keep /= 2
 	}
 	if n := keep - len(l); n > 0 {
-		*left = append(l, r[:n]...)
+		*left = append(*left, r[:n]...)
 		*right = slices.Delete(r, 0, n)
 	} else if n < 0 {
 		*right = slices.Insert(r, 0, l[keep:]...)

@@ -116,7 +116,8 @@ func pfMerge(tx *core.Tx, args [][]byte) error {
 	}
 	it := tx.Find(args[1])
 	s := draft(tx, it.Bytes())
-	if someDense {
+	// Each raise walks over a sparse sketch, so one that a client made too long turns dense.
+	if someDense = someDense || len(s) > maxSparseSize; someDense {
 		s = s.pack(&regs)
 	}
 	for index := 0; index < registerCount && !someDense; index++ {

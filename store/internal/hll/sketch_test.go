@@ -2,6 +2,7 @@ package hll
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,7 @@ func FuzzSparseBody(f *testing.F) {
 		f.Add([]byte(body), uint16(1), uint8(1))
 	}
 	f.Fuzz(func(t *testing.T, body []byte, index uint16, rank uint8) {
-		s := append(appendEmpty(nil)[:headerSize], body...)
+		s := slices.Concat(appendEmpty(nil)[:headerSize], body)
 		s.markStale()
 		_, before := s.count()
 		if s, _, err := s.raise(int(index%registerCount), rank%maxRank); err == nil {

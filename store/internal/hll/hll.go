@@ -1,8 +1,8 @@
 // Package hll holds the HyperLogLog commands. A sketch is a string in Redis's own
 // format, so GET and SET carry it between the two, and both count the same.
 //
-// Redis's PFCOUNT saves its answer in the sketch. Here it does not, since a read
-// must not write: it also runs on replicas.
+// Redis's PFCOUNT saves its answer in the sketch. Here a read must not write, since
+// it also runs on replicas, so recent counts are kept beside the keyspace.
 package hll
 
 import (

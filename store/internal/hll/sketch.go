@@ -2,8 +2,10 @@ package hll
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"math"
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/protocol"
 )
@@ -132,19 +134,39 @@ func (s sketch) count() (int64, error) {
 	if count, fresh := s.cached(); fresh {
 		return count, nil
 	}
-	var h histogram
-	var err error
-	if s.isDense() {
-		var regs registers
-		err = s.mergeInto(&regs)
-		h = regs.histogram()
-	} else {
-		err = s.eachRun(func(_ int, r run) { h[r.rank] += r.length })
+	hash := maphash.Bytes(memoSeed, s)
+	at := &memos[hash%uint64(len(memos))]
+	if m := at.Load(); m != nil && m.hash == hash {
+		return m.count, nil
 	}
+	h, err := s.histogram()
 	if err != nil {
 		return 0, err
 	}
-	return h.estimate(), nil
+	m := &memo{hash, h.estimate()}
+	at.Store(m)
+	return m.count, nil
+}
+
+// memo is a recent count. Hashing a sketch is many times faster than counting it.
+type memo struct {
+	hash  uint64
+	count int64
+}
+
+var (
+	memoSeed = maphash.MakeSeed()
+	memos    [4096]atomic.Pointer[memo]
+)
+
+func (s sketch) histogram() (h histogram, err error) {
+	if !s.isDense() {
+		err = s.eachRun(func(_ int, r run) { h[r.rank] += r.length })
+		return h, err
+	}
+	var regs registers
+	err = s.mergeInto(&regs)
+	return regs.histogram(), err
 }
 
 // estimate is the improved estimator of Otmar Ertl's "New cardinality estimation

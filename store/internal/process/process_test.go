@@ -12,7 +12,7 @@ const mib = 1 << 20
 
 func TestHeapLimit(t *testing.T) {
 	assert.EqualValues(t, int64(math.MaxInt64), heapLimit(Budget{OffHeap: 900 * mib}, Heap{}))
-	budget := Budget{MaxMemory: 1000 * mib, OffHeap: 900 * mib}
+	budget := Budget{MaxMemory: 1600 * mib, OffHeap: 1500 * mib}
 	assert.EqualValues(t, 200*mib, heapLimit(budget, Heap{Live: 50 * mib}))
 	assert.EqualValues(t, 860*mib, heapLimit(budget, Heap{Live: 800 * mib, Own: 10 * mib}), "live buffers leave room for garbage")
 }

@@ -42,7 +42,7 @@ func init() {
 		},
 		rules: slices.Concat(
 			intact(often, "GEOADD <key> [NX|XX] [CH] {<lon> <lat> <member>}"),
-			intact(seldom, "GEOADD <key> {{<nearlon> <nearlat> <many>}}"),
+			intact(rarely, "GEOADD <key> {{<nearlon> <nearlat> <many>}}"),
 			rules(usual,
 				"(GEOPOS|GEOHASH) <key> [{<member>}]",
 				"GEODIST <key> <member> <member> ["+unit+"]",

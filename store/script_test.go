@@ -28,7 +28,7 @@ func TestScriptAtMaxMemory(t *testing.T) {
 	require.Contains(t, c.do(`EVAL "return redis.call('set','a',1)" 0`), "-OOM command not allowed")
 	require.Contains(t, c.do(`EVAL "#!lua\nreturn 1" 0`), "-OOM allow-oom flag is not set")
 	require.Equal(t, "+OK", c.do(`EVAL "#!lua flags=allow-oom\nreturn redis.call('set','a',1)" 0`))
-	require.Contains(t, c.do(`EVAL "redis.call('del','a') for i=1,1000 do redis.call('setrange',i,4e7,'x') end" 0`), "far past maxmemory")
+	require.Contains(t, c.do(`EVAL "redis.call('del','a') for i=1,1000 do redis.call('setrange',i,1e6,'x') end" 0`), "far past maxmemory")
 }
 
 func BenchmarkScript(b *testing.B) {

@@ -20,7 +20,7 @@ func init() {
 		rules: append(
 			intact(often,
 				"EVAL <script> 0",
-				"(EVAL|EVAL_RO) <forward> 1 <key> (GET <^key>|SET <^key> 1|INCR <^key>|HSET <^key> f 1|HGETALL <^key>|TYPE <^key>|"+
+				"(EVAL|EVAL_RO) <forward> 1 <key> (GET <^key>|SET <^key> 1|INCR <^key>|HSET <^key> field 1|HGETALL <^key>|TYPE <^key>|"+
 					"ZADD <^key> 1.5 m|ZSCORE <^key> m|SADD <^key> m|SMEMBERS <^key>|MGET <^key> <key>|BLPOP <^key> 0|DEL <^key>|GET|PING|MULTI|NOTHING)",
 			),
 			intact(usual,

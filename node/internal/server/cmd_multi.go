@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -126,10 +125,6 @@ func watchKeys(c *Conn, args [][]byte) error {
 func (c *Conn) enqueue(r *request) (done, handled bool) {
 	refusal := string(r.refusal)
 	switch name := r.name(); {
-	case refusal != "" && name == "exec":
-		c.discard()
-		c.reject(r, abortedBecause+strings.TrimPrefix(refusal, "ERR "))
-		return true, true
 	case refusal != "":
 	case name == "exec":
 		return c.commit(r), true

@@ -185,7 +185,7 @@ func (c *Conn) dispatch(r *request) (done bool) {
 	if r.refusal == "" {
 		r.refusal = c.forbidden(r.cmd, r.args, "toplevel")
 	}
-	if c.restricted() {
+	if c.restricted() || r.refusal != "" {
 		if done, handled := c.intercept(r); handled {
 			return done
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"strings"
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -25,9 +26,13 @@ func (c *Conn) restricted() bool { return c.txn != nil || c.listening() }
 // listening reports whether the client takes every reply for a message, as a subscriber does in RESP2.
 func (c *Conn) listening() bool { return c.subs.Active() && !c.resp3.Load() }
 
-// intercept handles a request on a restricted connection, unless it is to run as usual.
+// intercept handles a request that is refused or on a restricted connection, unless it is to run as usual.
 func (c *Conn) intercept(r *request) (done, handled bool) {
 	switch {
+	case r.refusal != "" && r.name() == "exec":
+		c.discard()
+		c.reject(r, abortedBecause+strings.TrimPrefix(string(r.refusal), "ERR "))
+		return true, true
 	case c.txn != nil:
 		return c.enqueue(r)
 	case r.refusal != "":

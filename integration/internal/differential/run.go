@@ -48,7 +48,12 @@ func Start(t harness.T) Servers {
 		harness.With("maxmemory-policy", "allkeys-lfu"),
 		// Streams weigh their blocks differently, so only the count of entries can agree.
 		harness.With("stream-node-max-bytes", "0"))
-	return Servers{harness.StartCluster(t, 1, 1), redis.Nodes[0]}
+	shoal := harness.StartCluster(t, 1, 1)
+	for _, n := range shoal.Nodes {
+		// A new copy would hide a replica that had gone wrong, so a busy machine must not cause one.
+		n.Do("CONFIG", "SET", "cluster-node-timeout", strconv.FormatInt(harness.Patience.Milliseconds(), 10))
+	}
+	return Servers{shoal, redis.Nodes[0]}
 }
 
 type runner struct {

@@ -48,7 +48,8 @@ func init() {
 				"INCREX <key> {BYINT <int>|BYFLOAT <float>|SATURATE|LBOUND <int>|UBOUND <float>|PERSIST|ENX|"+expiry+"}",
 				"MGET {<key>}",
 				"(MSET|MSETNX) {<key> <value>}",
-				"MSETEX #{<key> <value>} [{NX|XX|KEEPTTL|"+expiry+"}]",
+				// Given a time that has passed, Redis stores the keys and lets them expire, at a moment of its own.
+				"MSETEX #{<key> <value>} [{NX|XX|KEEPTTL|EX <seconds>|PX <millis>|EXAT 20000000001|PXAT 20000000000500}]",
 				"PEXPIRETIME <key>",
 			),
 			rules(seldom,

@@ -28,8 +28,10 @@ func init() {
 				"RPUSH <list> {<item>}",
 				"(SET <other> <float>|HSET <other> f <int>|DEL <other>)",
 			),
-			rules(often, "(SORT|SORT_RO) <key> [ALPHA|BY <weights>|BY <fields>]"+order+gets),
-			rules(usual, "(SORT|SORT_RO) <ordered> BY (nosort|<pattern>)"+order+gets),
+			rules(often, "(SORT|SORT_RO) <key> [ALPHA]"+order+gets),
+			// Damage could leave a set unsorted, in each server's own order.
+			intact(often, "(SORT|SORT_RO) <key> BY (<weights>|<fields>)"+order+gets),
+			intact(usual, "(SORT|SORT_RO) <ordered> BY (nosort|<pattern>)"+order+gets),
 			intact(usual,
 				"SORT <key> [ALPHA|BY <weights>|BY nosort]"+order+gets+" STORE <out> ; LRANGE <out> 0 -1",
 				// Elements with the same text may come in any order, so only the texts are asked for.

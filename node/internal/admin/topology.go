@@ -15,15 +15,18 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 func (a commands) topologyCommands() []server.Command {
+	overview := show("overview", 2, "Describes the whole cluster in JSON, as shoal status does.", a.overview)
+	overview.Spec.Flags |= store.Dangerous | store.NoScript // it names keys
 	return []server.Command{
 		show("nodes", 2, "Lists the nodes, a line each.", a.nodes),
 		show("slots", 2, "Lists the ranges of slots with the nodes that serve them.", a.slots),
 		show("shards", 2, "Lists the shards with their slots and nodes.", a.shards),
 		show("info", 2, "Reports the state of the cluster.", a.info),
-		show("overview", 2, "Describes the whole cluster in JSON, as shoal status does.", a.overview),
+		overview,
 		show("replicas", 3, "Lists the replicas of a master.", a.replicas),
 		show("slaves", 3, "Lists the replicas of a master.", a.replicas),
 		show("myid", 2, "Returns this node's id.", func(c *server.Conn, _ [][]byte) error {

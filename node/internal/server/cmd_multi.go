@@ -223,7 +223,8 @@ func (cmd *command) demand() int {
 
 // commit is EXEC. It returns false if it must be tried again after a wait.
 func (c *Conn) commit(r *request) (done bool) {
-	t, refusal := c.txn, ""
+	var refusal string
+	t := c.txn
 	switch {
 	case t.failed:
 		refusal = errAborted
@@ -313,7 +314,8 @@ func (c *Conn) runLater(later []gap, start int) {
 		whole.Buf, copied = append(whole.Buf, reply[copied:g.at]...), g.at
 		c.runQueued(g.request, &whole)
 	}
-	c.ws.out.Buf = append(whole.Buf, reply[copied:]...)
+	whole.Buf = append(whole.Buf, reply[copied:]...)
+	c.ws.out.Buf = whole.Buf
 }
 
 // runQueued runs and counts one of EXEC's commands. One of the store's writes to c.Out.

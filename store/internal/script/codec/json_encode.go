@@ -25,7 +25,7 @@ func (s *jsonSettings) encode(c vm.Call) int {
 }
 
 func (e *jsonEncoder) refuse(v vm.Value, why string) {
-	e.Call.Fail("Cannot serialise %s: %s", v.Type(), why) //nolint:misspell // cjson's text
+	e.Call.Fail("Cannot serialise %s: %s", v.Type(), why)
 }
 
 func (e *jsonEncoder) value(v vm.Value, depth int) {
@@ -41,7 +41,7 @@ func (e *jsonEncoder) value(v vm.Value, depth int) {
 		e.string(string(v))
 	case *vm.Table:
 		if depth > min(e.encodeDepth, maxDepth) {
-			e.Call.Fail("Cannot serialise, excessive nesting (%d)", depth) //nolint:misspell // cjson's text
+			e.Call.Fail("Cannot serialise, excessive nesting (%d)", depth)
 		}
 		if length, isArray := e.arrayLength(v); isArray {
 			e.array(v, length, depth)

@@ -252,7 +252,8 @@ func inClass(c byte, class string) bool {
 }
 
 func inSet(c byte, members string) bool {
-	for found := false; members != ""; {
+	for members != "" {
+		var found bool
 		switch {
 		case len(members) > 1 && members[0] == '%':
 			found, members = inNamed(c, members[1]), members[2:]

@@ -11,9 +11,11 @@ func init() {
 				"SUBSCRIBE <channel> ; PSUBSCRIBE <glob> ; UNSUBSCRIBE [<^channel>] ; PUNSUBSCRIBE [<^glob>]",
 				"SSUBSCRIBE <key> ; (PUBSUB SHARDCHANNELS|PUBSUB SHARDNUMSUB <key>|UNSUBSCRIBE) ; SUNSUBSCRIBE",
 				"SSUBSCRIBE <key> <far>",
+				// A message that waits behind keyspace events could reach a later subscription to its channel.
+				"(PUBLISH|SPUBLISH) unheard [<channel>]",
 			),
 			// Subscribers to keyspace events may be listening, to one pattern.
-			rules(usual, "PUBLISH <channel> <channel>", "SPUBLISH <key> x", "PUBSUB NUMPAT", "PUBSUB NUMSUB [{<channel>}]")...,
+			rules(usual, "PUBSUB NUMPAT", "PUBSUB NUMSUB [{<channel>}]")...,
 		),
 	})
 }

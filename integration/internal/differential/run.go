@@ -212,9 +212,9 @@ func (r *runner) read(server string, conn *harness.Conn) reply {
 	return answer
 }
 
-// report shows a command's first difference, after the last commands that had the same key.
+// report shows a command's first difference, after the last commands that had the same key, if it has one.
 func (r *runner) report(x *exchange) {
-	const shown = 4
+	const shown = 6
 	name := nameOf(x.args)
 	if r.reported[name] {
 		return
@@ -223,7 +223,7 @@ func (r *runner) report(x *exchange) {
 	key := x.args[max(slices.IndexFunc(x.args, func(arg string) bool { return strings.HasPrefix(arg, tag) }), min(1, len(x.args)-1))]
 	var context []string
 	for y := x.before; y != nil && len(context) < shown; y = y.before {
-		if slices.Contains(y.args, key) && !isError(y.redis) {
+		if len(x.args) == 1 || slices.Contains(y.args, key) && !isError(y.redis) {
 			context = append(context, fmt.Sprintf("  %.150s => %.100s\n", quote(y.args), render(y.redis)))
 		}
 	}

@@ -225,15 +225,16 @@ func (cmd *command) demand() int {
 func (c *Conn) commit(r *request) (done bool) {
 	var refusal string
 	t := c.txn
+	broken, scattered := c.watched.Broken(c.run.now().UnixMilli()), t.needs.slot == store.ManySlots && c.server.clustered
 	switch {
+	case scattered && !broken:
+		refusal = string(protocol.ErrCrossSlot)
 	case t.failed:
 		refusal = errAborted
-	case c.watched.Broken(c.run.now().UnixMilli()): // as in Redis, this comes before any redirection
+	case broken: // as in Redis, this comes before any redirection
 		c.discard()
 		c.answer(r, (*protocol.Writer).NullArray)
 		return true
-	case t.needs.slot == store.ManySlots && c.server.clustered:
-		refusal = string(protocol.ErrCrossSlot)
 	case c.paused(t.needs.cmd):
 		return false
 	default:

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -125,12 +124,13 @@ func (c *Cluster) where(match func(Member) bool) []*Node {
 	})
 }
 
-// waitOne waits until exactly one running node describes itself as wanted.
-func (c *Cluster) waitOne(what string, match func(Member) bool) *Node {
+// waitOne waits until exactly one running node describes itself as wanted. What is wanted is
+// asked anew for each try, since roles may change meanwhile.
+func (c *Cluster) waitOne(what string, wanted func() func(Member) bool) *Node {
 	c.t.Helper()
 	var found []*Node
 	Wait(c.t, what, func() error {
-		found = c.where(match)
+		found = c.where(wanted())
 		return Unless(len(found) == 1, "found %v", found)
 	})
 	return found[0]
@@ -149,21 +149,27 @@ func (c *Cluster) Replicas() []*Node {
 // MasterOf waits until exactly one running node calls itself the master of key.
 func (c *Cluster) MasterOf(key string) *Node {
 	c.t.Helper()
-	return c.waitOne("one master of "+key, func(m Member) bool { return m.Is("master") && m.Owns(Slot(key)) })
+	return c.waitOne("one master of "+key, func() func(Member) bool {
+		return func(m Member) bool { return m.Is("master") && m.Owns(Slot(key)) }
+	})
 }
 
 // ReplicaOf waits until the master of key has exactly one running replica.
 func (c *Cluster) ReplicaOf(key string) *Node {
 	c.t.Helper()
-	id := c.MasterOf(key).ID()
-	return c.waitOne("one replica of "+key, func(m Member) bool { return m.MasterID == id })
+	return c.waitOne("one replica of "+key, func() func(Member) bool {
+		id := c.MasterOf(key).ID()
+		return func(m Member) bool { return m.MasterID == id }
+	})
 }
 
 // WitnessOf returns the node that hosts the witness of key's shard.
 func (c *Cluster) WitnessOf(key string) *Node {
 	c.t.Helper()
-	id := c.MasterOf(key).Info("witness_node")
-	return c.waitOne(fmt.Sprintf("the witness %q of %s", id, key), func(m Member) bool { return m.ID == id })
+	return c.waitOne("the witness of "+key, func() func(Member) bool {
+		id := c.MasterOf(key).Info("witness_node")
+		return func(m Member) bool { return m.ID == id }
+	})
 }
 
 // Tags returns a hash tag such as "{7}" for each of the first masters' shards, in slot order.

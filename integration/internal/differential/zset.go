@@ -36,7 +36,9 @@ func rounded(same comparer) comparer {
 	var round func(r reply) reply
 	round = func(r reply) reply {
 		if f, err := strconv.ParseFloat(r.Str, 64); err == nil {
-			r.Str = strconv.FormatFloat(f, 'g', -1, 64)
+			if r.Str = strconv.FormatFloat(f, 'g', -1, 64); f == 0 {
+				r.Str = "0"
+			}
 		}
 		r.Elems = slices.Clone(r.Elems)
 		for i, e := range r.Elems {

@@ -73,7 +73,8 @@ func (m *Mover) Import(wanted *slots.Set) (string, error) {
 		p := r.cluster.Picture()
 		for slot := range each(order.Slots) {
 			switch {
-			case p.Holds(slot):
+			// A slot that was just given away is held until its keys are dropped, and the import waits for that.
+			case p.View.Slots.Has(slot) || p.Topology.Owner(slot) == r.shard:
 				return errors.New("this node is already the owner of the slot range")
 			case p.Topology.Owner(slot) == "":
 				return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", slot)

@@ -19,20 +19,31 @@ type alone func(work string, run func(n *harness.Node, record func(metric string
 
 // compareAlone compares Shoal and Redis on the cases that each calls for.
 func (b *bench) compareAlone(each func(run alone)) {
-	round := func(server harness.Option) func(harness.T, recorder) {
-		return func(t harness.T, record recorder) {
-			each(func(work string, run func(*harness.Node, func(string, float64)), options ...harness.Option) {
-				if b.wants(work) {
-					n := harness.StartNode(t, append([]harness.Option{server}, options...)...)
-					stop := b.profile(work, []*harness.Node{n})
-					run(n, func(metric string, value float64) { record(work, metric, value) })
-					stop()
-					n.Kill()
-				}
-			})
-		}
+	b.compare(b.sideAlone("Shoal", each, harness.StartNode, b.shoal()), b.sideAlone("Redis", each, harness.StartNode, harness.Redis()))
+}
+
+// compareAloneAndClustered adds both as a cluster of one node, where Redis keeps tables for each slot.
+func (b *bench) compareAloneAndClustered(each func(run alone)) {
+	b.compareAlone(each)
+	fmt.Println("\nThe same in cluster mode, one node with all slots.")
+	clustered := func(t harness.T, options ...harness.Option) *harness.Node {
+		return harness.StartCluster(t, 1, 0, options...).Nodes[0]
 	}
-	b.compare(side{"Shoal", round(b.shoal())}, side{"Redis", round(harness.Redis())})
+	b.compare(b.sideAlone("Shoal", each, clustered, b.shoal()), b.sideAlone("Redis", each, clustered, harness.Redis()))
+}
+
+func (b *bench) sideAlone(name string, each func(run alone), start func(harness.T, ...harness.Option) *harness.Node, server harness.Option) side {
+	return side{name, func(t harness.T, record recorder) {
+		each(func(work string, run func(*harness.Node, func(string, float64)), options ...harness.Option) {
+			if b.wants(work) {
+				n := start(t, append([]harness.Option{server}, options...)...)
+				stop := b.profile(work, []*harness.Node{n})
+				run(n, func(metric string, value float64) { record(work, metric, value) })
+				stop()
+				n.Kill()
+			}
+		})
+	}}
 }
 
 // pipe sends the commands that command makes for 0 to count-1, and fails on any
@@ -83,10 +94,13 @@ func memory(b *bench) {
 			record("resident MiB", float64(n.RSS())/mebibyte)
 		}
 	}
-	b.compareAlone(func(run alone) {
+	b.compareAloneAndClustered(func(run alone) {
 		run("1M values of 100 bytes", perKey(1_000_000, setPlain))
 		run("1M with a TTL", perKey(1_000_000, setTimed))
 		run("100,000 hashes of ten fields", perKey(100_000, setHash))
+	})
+	fmt.Println("\nUnder pressure.")
+	b.compareAlone(func(run alone) {
 		run("shifting sizes, maxmemory 256mb", b.shiftSizes, harness.With("maxmemory", "256mb"), harness.With("maxmemory-policy", "allkeys-lfu"))
 		run("large hashes, then strings, maxmemory 256mb", b.shiftTypes, harness.With("maxmemory", "256mb"), harness.With("maxmemory-policy", "allkeys-lfu"))
 		run("1M expire at once", b.expireAtOnce)

@@ -43,6 +43,7 @@ func nextReply(conn *harness.Conn) string {
 }
 
 func TestBlockingPops(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	do := func(command string) harness.Reply { return n.Do(strings.Fields(command)...) }
 
@@ -143,6 +144,7 @@ func startQueue(t *testing.T, c *harness.Cluster, key string) (round func()) {
 }
 
 func TestBlockedClientsFollowTheirSlot(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	tag := harness.TagIn(0)
 	for i := range 300 {
@@ -182,6 +184,7 @@ func TestBlockedClientsFollowTheirSlot(t *testing.T) {
 }
 
 func TestDefaultRedisBenchmarkOnACluster(t *testing.T) {
+	long(t)
 	c := harness.StartCluster(t, 3, 1)
 	p := harness.Spawn(t, harness.Tool(t, "redis-benchmark"), "--cluster", "--csv",
 		"-h", c.Nodes[0].IP, "-p", strconv.Itoa(c.Nodes[0].Port), "-n", strconv.Itoa(scaled(100_000, 600)))

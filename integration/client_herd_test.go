@@ -81,6 +81,7 @@ func (h *herd) finish(t *testing.T) int {
 }
 
 func TestClientHerdMakesOneLoad(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	h := startHerd(t, cluster.Nodes[0], "k")
 	cluster.MasterOf("k").WaitInfo("blocked_clients", strconv.Itoa(herdClients))
@@ -89,6 +90,7 @@ func TestClientHerdMakesOneLoad(t *testing.T) {
 }
 
 func TestClientHerdHasOneSuccessorToAKilledLoader(t *testing.T) {
+	t.Parallel()
 	if *doomedLoader != "" {
 		c, err := client.New(client.Options{Addrs: []string{*doomedLoader}})
 		require.NoError(t, err)
@@ -112,6 +114,7 @@ func TestClientHerdHasOneSuccessorToAKilledLoader(t *testing.T) {
 }
 
 func TestClientHerdIsServedThroughAFailover(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	for key, fail := range map[string]func(master, replica *harness.Node) (restore func()){
 		"killed":      func(master, _ *harness.Node) func() { master.Kill(); return master.Start },
@@ -171,6 +174,7 @@ func TestClientsKeepAHotKeyFromTheServers(t *testing.T) {
 
 // The copy would last an hour, and its key is not written on the node that it came from.
 func TestClientDropsALocalCopyWhenItsMasterStepsDown(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	c, replica := goClient(t, cluster.Nodes[0], client.Options{LocalCopyTTL: time.Hour}), cluster.ReplicaOf("hot")
 	harness.Wait(t, "a local copy", func() error {

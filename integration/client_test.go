@@ -45,6 +45,7 @@ func result[T any](value T, err error) string {
 }
 
 func TestClientRunsPlainCommandsAlikeOnShoalAndRedis(t *testing.T) {
+	t.Parallel()
 	for name, options := range map[string][]harness.Option{"Shoal": nil, "Redis": {harness.Redis()}} {
 		t.Run(name, func(t *testing.T) {
 			cluster := harness.StartCluster(t, 3, 0, options...)
@@ -147,6 +148,7 @@ func checkClientOwnCommands(t *testing.T, c *client.Client) {
 }
 
 func TestClientFollowsASlotThatRedisIsMigrating(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 0, harness.Redis())
 	source := cluster.MasterOf("k")
 	target, slot := cluster.Others(source)[0], strconv.Itoa(harness.Slot("k"))
@@ -163,6 +165,7 @@ func TestClientFollowsASlotThatRedisIsMigrating(t *testing.T) {
 }
 
 func TestClientAuthenticates(t *testing.T) {
+	t.Parallel()
 	n, ctx := harness.StartNode(t), t.Context()
 	n.Do("ACL", "SETUSER", "app", "on", ">app's", "~*", "+@all", "-command")
 	n.Do("CONFIG", "SET", "requirepass", "secret")
@@ -182,6 +185,7 @@ func TestClientAuthenticates(t *testing.T) {
 
 // The client's Timeout is far above Patience, so only finding the successor can end a call.
 func TestClientWithOneSeedOutlivesIt(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	for _, fault := range []struct {
 		name          string
@@ -244,6 +248,7 @@ func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 }
 
 func TestClientNeverResendsAWriteThatASilentMasterMayHave(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	master := cluster.MasterOf("n")
 	c, ctx := goClient(t, master, client.Options{Timeout: harness.Patience}), t.Context()
@@ -256,6 +261,7 @@ func TestClientNeverResendsAWriteThatASilentMasterMayHave(t *testing.T) {
 }
 
 func TestClientScansEveryKeyAcrossAFailover(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	data := harness.Dataset{Prefix: "scan:", Keys: 9000, ValueSize: 20}
 	data.Write(t, cluster.Masters()...)
@@ -272,6 +278,7 @@ func TestClientScansEveryKeyAcrossAFailover(t *testing.T) {
 }
 
 func TestClientSpeaksMutualTLS(t *testing.T) {
+	t.Parallel()
 	dir, authority := t.TempDir(), certify(t, "authority", nil)
 	own, port := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority)), strconv.Itoa(harness.Ports(t, 1))
 	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),

@@ -16,6 +16,7 @@ import (
 )
 
 func TestClusterEndToEnd(t *testing.T) {
+	t.Parallel()
 	harness.Tool(t, "redis-cli")
 	c := harness.NewCluster(t, 3, 1)
 	c.Start()
@@ -72,6 +73,7 @@ func TestClusterEndToEnd(t *testing.T) {
 }
 
 func TestFormedCluster(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	tags := c.Tags()
 	key, master, replica := tags[0]+"k", c.Nodes[0], c.Nodes[3]
@@ -220,6 +222,7 @@ func describeShards(n *harness.Node) (shards []string) {
 }
 
 func TestBlankNodeBecomesAClusterOfOne(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t, harness.Clustered())
 	assert.Subset(t, clusterInfo(n), map[string]string{"cluster_known_nodes": "1", "cluster_slots_assigned": "0"})
 	_, err := n.Try("SET", "k", "v")
@@ -237,6 +240,7 @@ func TestBlankNodeBecomesAClusterOfOne(t *testing.T) {
 }
 
 func TestShardWithTwoReplicasSurvivesItsMaster(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 1, 2)
 	sample.Write(t, c.Nodes[0])
 	counter := c.Count("count")

@@ -28,6 +28,7 @@ func compatibilityPage(t *testing.T) (path, text string) {
 }
 
 func TestCompatibilityPageListsEveryCommand(t *testing.T) {
+	t.Parallel()
 	const header = "| Group | Commands |\n|---|---|\n"
 	byGroup := map[string][]string{}
 	for name, doc := range commandDocs(harness.StartNode(t)) {
@@ -52,6 +53,7 @@ func TestCompatibilityPageListsEveryCommand(t *testing.T) {
 }
 
 func TestWhatIsLeftOutSaysSoAndIsListed(t *testing.T) {
+	t.Parallel()
 	shoal := harness.StartNode(t)
 	ours := commandDocs(shoal)
 	_, page := compatibilityPage(t)

@@ -87,6 +87,7 @@ func besideRedis(t *testing.T) (shoal, redis *harness.Node) {
 }
 
 func TestServerCommandsAnswerAsRedisDoes(t *testing.T) {
+	t.Parallel()
 	shoal, redis := besideRedis(t)
 	for _, version := range []string{"2", "3"} {
 		ours, theirs := shoal.Dial(), redis.Dial()

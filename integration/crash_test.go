@@ -12,6 +12,7 @@ import (
 )
 
 func TestKilledMasterIsReplacedAndReturnsAsReplica(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key, others := load[0].Key, c.Nodes[1:3]
 	before := terms(others...)
@@ -39,6 +40,7 @@ func TestKilledMasterIsReplacedAndReturnsAsReplica(t *testing.T) {
 }
 
 func TestMasterThatRestartsAtOnceLosesNothing(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	for _, down := range []time.Duration{100 * time.Millisecond, 0} {
 		master := c.MasterOf(load[0].Key)
@@ -53,6 +55,7 @@ func TestMasterThatRestartsAtOnceLosesNothing(t *testing.T) {
 }
 
 func TestCommandsWaitOutAnElection(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	key := c.Tags()[0]
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
@@ -74,6 +77,7 @@ func TestCommandsWaitOutAnElection(t *testing.T) {
 }
 
 func TestLostShardDoesNotStopTheOthers(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key, other := load[0].Key, c.Nodes[1]
 	shard := []*harness.Node{c.MasterOf(key), c.ReplicaOf(key)}
@@ -93,6 +97,7 @@ func TestLostShardDoesNotStopTheOthers(t *testing.T) {
 }
 
 func TestLaggingReplicaGetsWhatOnlyTheWitnessHas(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t, harness.Cuttable())
 	key := load[0].Key
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
@@ -112,6 +117,7 @@ func TestLaggingReplicaGetsWhatOnlyTheWitnessHas(t *testing.T) {
 }
 
 func TestLargeBacklogOfADeadReplicaIsNotKept(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c, load, nothingLost := busyCluster(t)
 	key := load[0].Key
@@ -133,6 +139,7 @@ func TestLargeBacklogOfADeadReplicaIsNotKept(t *testing.T) {
 }
 
 func TestDeadWitnessIsPlacedAnew(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key := load[0].Key
 	master, host := c.MasterOf(key), c.WitnessOf(key)
@@ -152,6 +159,7 @@ func TestDeadWitnessIsPlacedAnew(t *testing.T) {
 }
 
 func TestAllReplicasDieAtOnce(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	masters := c.Masters()
 	harness.KillAll(c.Replicas()...)
@@ -166,6 +174,7 @@ func TestAllReplicasDieAtOnce(t *testing.T) {
 }
 
 func TestAnyOneOfThreeHostsDies(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c, load, nothingLost := busyCluster(t, harness.OnHosts(3))
 	for host := range 3 {

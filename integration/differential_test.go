@@ -82,6 +82,7 @@ func comparedCommands(t *testing.T, n *harness.Node) (names []string) {
 }
 
 func TestEveryCommandHasAGenerator(t *testing.T) {
+	t.Parallel()
 	generated := differential.Generated()
 	for _, name := range comparedCommands(t, harness.StartNode(t)) {
 		assert.NotEqual(t, generated[name], notGenerated[name] != "", "%s needs either a generator or a reason for none", name)
@@ -90,6 +91,7 @@ func TestEveryCommandHasAGenerator(t *testing.T) {
 
 // Clients route by the rows of COMMAND, and some choose a replica by them.
 func TestCommandRowsAreRedis(t *testing.T) {
+	t.Parallel()
 	shoal, redis := harness.StartNode(t), harness.StartNode(t, harness.Redis())
 	essence := func(n *harness.Node, name string) (facts []string) {
 		row := n.Do("COMMAND", "INFO", name).Elems[0]

@@ -71,6 +71,7 @@ func waitServing(t *testing.T, n *harness.Node) {
 }
 
 func TestStandaloneNodeKeepsItsDataOnDisk(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t, durable)
 	waitServing(t, n)
 	sample.Write(t, n)
@@ -85,6 +86,7 @@ func TestStandaloneNodeKeepsItsDataOnDisk(t *testing.T) {
 }
 
 func TestLogIsCompactedIntoASnapshot(t *testing.T) {
+	t.Parallel()
 	long(t)
 	n := harness.StartCluster(t, 1, 0, durable).Nodes[0]
 	sample.Write(t, n)
@@ -121,6 +123,7 @@ func requireRefusesToStart(t *testing.T, n *harness.Node, mention string) {
 }
 
 func TestTornTailIsCut(t *testing.T) {
+	t.Parallel()
 	for name, tear := range map[string]func([]byte) []byte{
 		"cut short":       func(data []byte) []byte { return data[:len(data)-5000] },
 		"zeroed":          func(data []byte) []byte { clear(data[len(data)-5000:]); return data },
@@ -150,6 +153,7 @@ func TestTornTailIsCut(t *testing.T) {
 }
 
 func TestDamagedFileIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	n := harness.StartCluster(t, 1, 0, durable).Nodes[0]
 	sample.Write(t, n)
 	for _, key := range []string{"a", "b", "c"} {
@@ -171,6 +175,7 @@ func TestDamagedFileIsNamedAndLeftAlone(t *testing.T) {
 var fullDisk = harness.Under("sh", "-c", `ulimit -f 2048 && exec "$@"`, "sh")
 
 func TestFullDiskIsReportedAndLosesNothingAcknowledged(t *testing.T) {
+	t.Parallel()
 	limited := harness.StartCluster(t, 1, 0, durable, fullDisk).Nodes[0]
 	data := harness.Dataset{Prefix: "k:", ValueSize: 10 << 10}
 	conn := limited.Dial()
@@ -196,6 +201,7 @@ func TestFullDiskIsReportedAndLosesNothingAcknowledged(t *testing.T) {
 }
 
 func TestMasterWithAFullDiskGivesWay(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1, durable)
 	master := c.Nodes[0]
 	master.Configure(fullDisk)
@@ -214,6 +220,7 @@ func TestMasterWithAFullDiskGivesWay(t *testing.T) {
 }
 
 func TestTwoNodesCannotShareADirectory(t *testing.T) {
+	t.Parallel()
 	for name, option := range map[string]harness.Option{"cluster": harness.Clustered(), "standalone on disk": durable} {
 		t.Run(name, func(t *testing.T) {
 			first, second := harness.StartNode(t, option), harness.NewNode(t, option)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestEmbeddedNodesFormACluster(t *testing.T) {
+	t.Parallel()
 	first := harness.Ports(t, 3)
 	seed := "127.0.0.1:" + strconv.Itoa(first)
 	var nodes []*node.Node

@@ -58,6 +58,7 @@ func requireAbsent(t *testing.T, n *harness.Node, prefix string, commands []stri
 }
 
 func TestExpiredKeyIsAbsentEverywhere(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	tag := c.Tags()[0]
 	master, replica := c.MasterOf(tag), c.ReplicaOf(tag)
@@ -83,12 +84,14 @@ func TestExpiredKeyIsAbsentEverywhere(t *testing.T) {
 }
 
 func TestReplicaHidesAnExpiredKeyWithNoWordFromItsMaster(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 1, 1, harness.With("cluster-node-timeout", "3000"))
 	expire(t, c, "{k}", readsOfAKey, func() { c.WaitEqualData(); c.Nodes[0].Pause() })
 	requireAbsent(t, c.Nodes[1], "{k}", readsOfAKey)
 }
 
 func TestFailoverKeepsDeadlines(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 1, 2)
 	c.Do("SET", "k", "v", "EX", "1000")
 	deadline := c.Do("PEXPIRETIME", "k").Int

@@ -72,6 +72,7 @@ func recordDirectory(t *testing.T, to string) {
 }
 
 func TestDirectoriesOfEveryReleaseOpen(t *testing.T) {
+	t.Parallel()
 	if *record != "" {
 		recordDirectory(t, filepath.Join("testdata", *record))
 	}

@@ -66,6 +66,7 @@ func (l *stockLoad) stop() {
 }
 
 func TestClusterFailoverCausesNoErrorAndNoCopy(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	key, load := c.Tags()[0], startStockLoad(t, c)
 	for range 4 {
@@ -86,6 +87,7 @@ func TestClusterFailoverCausesNoErrorAndNoCopy(t *testing.T) {
 }
 
 func TestSIGTERMHandsOverWithNoError(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	key, load := c.Tags()[0], startStockLoad(t, c)
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
@@ -95,6 +97,7 @@ func TestSIGTERMHandsOverWithNoError(t *testing.T) {
 }
 
 func TestRollingRestartLosesNothing(t *testing.T) {
+	t.Parallel()
 	for _, appendOnly := range []string{"no", "yes"} {
 		t.Run("appendonly "+appendOnly, func(t *testing.T) {
 			long(t)
@@ -113,6 +116,7 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 }
 
 func TestFailoverForceNeedsNoWordFromTheMaster(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	sample.Write(t, c.Masters()...)
 	key := c.Tags()[0]
@@ -130,6 +134,7 @@ func TestFailoverForceNeedsNoWordFromTheMaster(t *testing.T) {
 }
 
 func TestFailoverTakeoverNeedsNoMajority(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1, harness.Cuttable())
 	sample.Write(t, c.Masters()...)
 	c.WaitEqualData()
@@ -154,6 +159,7 @@ func TestFailoverTakeoverNeedsNoMajority(t *testing.T) {
 }
 
 func TestTwoNodesFailOverOnlyByHand(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 1, 1)
 	first, second := c.Nodes[0], c.Nodes[1]
 	assert.Equal(t, "0", first.Info("failover_ready"))

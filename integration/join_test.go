@@ -27,6 +27,7 @@ func configureAll(c *harness.Cluster, options ...harness.Option) {
 }
 
 func TestClusterFormsItselfOnceEnoughNodesHaveMet(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1, harness.OnHosts(3))
 	seed := c.Nodes[5]
 	configureAll(c, joinLine(seed.Addr(), c.Nodes[0].Addr())...)
@@ -51,6 +52,7 @@ func TestClusterFormsItselfOnceEnoughNodesHaveMet(t *testing.T) {
 }
 
 func TestSeedByNameMayStartLast(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1)
 	seed := c.Nodes[0]
 	configureAll(c, joinLine("localhost:"+strconv.Itoa(seed.Port))...)
@@ -63,6 +65,7 @@ func TestSeedByNameMayStartLast(t *testing.T) {
 }
 
 func TestReplicaGoesToAnotherZone(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1)
 	configureAll(c, joinLine(c.Nodes[0].Addr())...)
 	zones := map[*harness.Node]string{}
@@ -97,6 +100,7 @@ func requireOneCluster(t *testing.T, c *harness.Cluster) {
 }
 
 func TestTwiceEnoughNodesFormOneCluster(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c := twiceEnough(t, harness.OnHosts(6))
 	c.Start()
@@ -104,6 +108,7 @@ func TestTwiceEnoughNodesFormOneCluster(t *testing.T) {
 }
 
 func TestPartitionedHalvesNeverFormTwoClusters(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c := twiceEnough(t, harness.Cuttable())
 	for _, n := range c.Nodes[:6] {
@@ -116,6 +121,7 @@ func TestPartitionedHalvesNeverFormTwoClusters(t *testing.T) {
 }
 
 func TestLaterBlankNodeFillsAShardThatLacksAReplica(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1)
 	line := joinLine(c.Addrs()...)
 	configureAll(c, line...)

@@ -29,6 +29,7 @@ var mayImport = map[string][]string{
 }
 
 func TestTopLevelFoldersAreTheKnownOnes(t *testing.T) {
+	t.Parallel()
 	entries, err := os.ReadDir(harness.Root(t))
 	require.NoError(t, err)
 	for _, entry := range entries {
@@ -39,6 +40,7 @@ func TestTopLevelFoldersAreTheKnownOnes(t *testing.T) {
 }
 
 func TestImportsRunOneWay(t *testing.T) {
+	t.Parallel()
 	const module = "github.com/shoal-cache/shoal/"
 	folder := func(path string) string {
 		top, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")

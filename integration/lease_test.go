@@ -32,6 +32,7 @@ func takeLease(t *testing.T, conn *harness.Conn, key string) (token string) {
 }
 
 func TestLeasesOnAReplicatedShard(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 2, 1, unhurried)
 	master, replica := c.MasterOf("k"), c.ReplicaOf("k")
 

@@ -54,6 +54,7 @@ func shoalTool(t *testing.T, n *harness.Node, args ...string) (string, error) {
 }
 
 func TestStatusAndReadinessFollowTheCluster(t *testing.T) {
+	t.Parallel()
 	c := harness.NewCluster(t, 3, 1)
 	seen := c.Nodes[0]
 	url := withHTTP(t, seen)
@@ -153,6 +154,7 @@ func TestHotKeyNamesStayText(t *testing.T) {
 }
 
 func TestClientsAreSentToAnnouncedHostnames(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 2, 0, harness.With("cluster-announce-hostname", "localhost"), harness.With("cluster-preferred-endpoint-type", "hostname"))
 	_, err := c.Nodes[0].Try("GET", harness.TagIn(16000))
 	require.EqualError(t, err, "MOVED 16000 localhost:"+strconv.Itoa(c.Nodes[1].Port))

@@ -30,6 +30,7 @@ func requireNotStale(t *testing.T, current string, reply harness.Reply, err erro
 }
 
 func TestMasterCutOffFromItsPeers(t *testing.T) {
+	t.Parallel()
 	for name, cut := range map[string]func(*harness.Network, *harness.Node, ...*harness.Node){
 		"both ways":      (*harness.Network).Cut,
 		"it cannot send": (*harness.Network).Drop,
@@ -73,6 +74,7 @@ func keyBeside(other string) string {
 }
 
 func TestPausedMasterWakesAfterItWasReplaced(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key := keyBeside(load[0].Key)
 	for range 3 {
@@ -105,6 +107,7 @@ func TestPausedMasterWakesAfterItWasReplaced(t *testing.T) {
 }
 
 func TestFlappingLinks(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c, load, nothingLost := busyCluster(t, harness.Cuttable())
 	key := load[0].Key
@@ -121,6 +124,7 @@ func TestFlappingLinks(t *testing.T) {
 }
 
 func TestReplicaCutOffFromItsMasterAloneCausesNoElection(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t, harness.Cuttable())
 	master, replica := c.MasterOf(load[0].Key), c.ReplicaOf(load[0].Key)
 	before := terms(master)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestPeersNeedTheSameSecret(t *testing.T) {
+	t.Parallel()
 	c, load, intact := busyCluster(t, harness.With("masterauth", "the secret"))
 	c.Nodes[0].Kill()
 	load.waitProgress()
@@ -33,6 +34,7 @@ func TestPeersNeedTheSameSecret(t *testing.T) {
 }
 
 func TestAPasswordSetLaterGuardsThePeerPortToo(t *testing.T) {
+	t.Parallel()
 	n, stranger := harness.StartNode(t, harness.Clustered()), harness.StartNode(t, harness.Clustered())
 	n.Do("CONFIG", "SET", "requirepass", "sesame")
 	stranger.Meet(n)
@@ -40,6 +42,7 @@ func TestAPasswordSetLaterGuardsThePeerPortToo(t *testing.T) {
 }
 
 func TestPeerPortStaysOnLoopbackWithoutASecret(t *testing.T) {
+	t.Parallel()
 	p := harness.Spawn(t, harness.Binary(t), "serve", "--port", strconv.Itoa(harness.Ports(t, 1)), "--dir", t.TempDir(),
 		"--cluster-enabled", "yes", "--bind", "0.0.0.0")
 	assert.Equal(t, 1, p.Wait())
@@ -47,6 +50,7 @@ func TestPeerPortStaysOnLoopbackWithoutASecret(t *testing.T) {
 }
 
 func TestClusterOnIPv6(t *testing.T) {
+	t.Parallel()
 	probe, err := net.Listen("tcp6", "[::1]:0")
 	if err != nil {
 		t.Skip("this host has no IPv6 loopback")

@@ -25,6 +25,7 @@ func requireMessage(t *testing.T, conn *harness.Conn, want ...string) {
 }
 
 func TestMessagesReachEveryNodeInOrder(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1, harness.With("notify-keyspace-events", "E$"))
 	const key, count = "k", 500
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)
@@ -58,6 +59,7 @@ func TestMessagesReachEveryNodeInOrder(t *testing.T) {
 }
 
 func TestEndlessScriptCausesNoElectionAndYieldsToFailover(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	const key = "k"
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)

@@ -126,6 +126,8 @@ func TestClusterGrowsAndShrinksUnderLoad(t *testing.T) {
 }
 
 func TestRedisCLIReshapesACluster(t *testing.T) {
+	t.Parallel()
+	long(t)
 	harness.Tool(t, "redis-cli")
 	c := harness.StartCluster(t, 3, 1)
 	sample.Write(t, c.Masters()...)
@@ -172,6 +174,7 @@ func TestRedisCLIReshapesACluster(t *testing.T) {
 }
 
 func TestAWitnessLeavesAForgottenNode(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 1, 1)
 	first, second := startedPair(c)
 	first.Meet(c.Nodes[0])
@@ -193,6 +196,7 @@ func importSlot(t *testing.T, target *harness.Node, slot int) {
 }
 
 func TestAnImportCanBeRefusedOrCancelled(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 2, 0)
 	source, target := c.Nodes[0], c.Nodes[1]
 	refusal := func(args ...string) string {
@@ -246,6 +250,7 @@ func TestRebalanceByMemoryAndByLoad(t *testing.T) {
 }
 
 func TestMovesSurviveFaults(t *testing.T) {
+	t.Parallel()
 	long(t)
 	plan := faults.Plan{
 		Seed: *seed, Faults: *faultCount, Only: *faultKind, MovingValue: scaled(50<<20, 2<<20),
@@ -260,6 +265,7 @@ func TestMovesSurviveFaults(t *testing.T) {
 }
 
 func TestAMovedSlotTakesEverythingAlong(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 2, 1)
 	source, target, tag := c.Nodes[0], c.Nodes[1], harness.TagIn(7)
 	for _, k := range keepsakes(tag) {

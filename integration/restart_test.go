@@ -10,6 +10,7 @@ import (
 )
 
 func TestMemoryOnlyClusterReturnsAfterAllAreKilled(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	before := layout(t, c.Nodes[0])
 	for range 2 {
@@ -29,6 +30,7 @@ func TestMemoryOnlyClusterReturnsAfterAllAreKilled(t *testing.T) {
 }
 
 func TestMemoryOnlyShardNeverGoesBack(t *testing.T) {
+	t.Parallel()
 	// The replica is the only copy left, and it is out of date.
 	c := harness.StartCluster(t, 3, 1, harness.Cuttable())
 	key := c.Tags()[0]
@@ -46,6 +48,7 @@ func TestMemoryOnlyShardNeverGoesBack(t *testing.T) {
 }
 
 func TestMasterKeepsItsDataWhenBothOtherVotersRestart(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key := load[0].Key
 	harness.KillAll(c.ReplicaOf(key), c.WitnessOf(key))
@@ -54,6 +57,7 @@ func TestMasterKeepsItsDataWhenBothOtherVotersRestart(t *testing.T) {
 }
 
 func TestDurableClusterReturnsWithEveryWrite(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []string{"always", "everysec", "no"} {
 		t.Run("appendfsync "+policy, func(t *testing.T) {
 			if policy != "everysec" {
@@ -85,6 +89,7 @@ func TestDurableClusterReturnsWithEveryWrite(t *testing.T) {
 }
 
 func TestNodesReturnOnNewAddresses(t *testing.T) {
+	t.Parallel()
 	old := harness.StartCluster(t, 3, 1, harness.With("appendonly", "yes"))
 	sample.Write(t, old.Masters()...)
 	before := layout(t, old.Nodes[0])
@@ -106,6 +111,7 @@ func TestNodesReturnOnNewAddresses(t *testing.T) {
 }
 
 func TestOneNodeReturnsOnANewAddress(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	old := c.MasterOf(load[0].Key)
 	id := old.ID()
@@ -120,6 +126,7 @@ func TestOneNodeReturnsOnANewAddress(t *testing.T) {
 }
 
 func TestNodeOfAnotherClusterOnARecycledAddressIsRefused(t *testing.T) {
+	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	foreign := harness.StartCluster(t, 1, 1, harness.With("appendonly", "yes"))
 	foreign.Do("SET", load[0].Key, "foreign")
@@ -153,6 +160,7 @@ func TestNodeOfAnotherClusterOnARecycledAddressIsRefused(t *testing.T) {
 }
 
 func TestWipedNodeNeverPassesForItsOldSelf(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1, harness.Cuttable())
 	key := c.Tags()[0]
 	master, replica, witness := c.MasterOf(key), c.ReplicaOf(key), c.WitnessOf(key)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestServeReadsAFileAndStopsCleanly(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "redis.conf")
 	require.NoError(t, os.WriteFile(file, []byte("port 1\r\nMAXCLIENTS 77\r\ndaemonize yes\r\n"), 0o600))
 	for name, stop := range map[string]func(*harness.Process, *harness.Conn){
@@ -39,6 +40,7 @@ func TestServeReadsAFileAndStopsCleanly(t *testing.T) {
 }
 
 func TestServeSaysWhyItCannotStart(t *testing.T) {
+	t.Parallel()
 	running := harness.StartNode(t, harness.Clustered())
 	free := strconv.Itoa(harness.Ports(t, 1))
 	for want, args := range map[string][]string{

@@ -14,6 +14,7 @@ import (
 )
 
 func TestNodeWithNoClusterSettingOwnsAllSlots(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t, harness.With("save", ""))
 	assert.Equal(t, "OK", n.Do("MSET", "a", "1", "b", "2").Str)
 
@@ -37,6 +38,7 @@ func TestNodeWithNoClusterSettingOwnsAllSlots(t *testing.T) {
 }
 
 func TestMalformedFrameClosesOnlyItsConnection(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	bystander := n.Dial()
 	for name, frame := range map[string]string{
@@ -70,6 +72,7 @@ func TestMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 }
 
 func TestRequestMayArriveAByteAtATime(t *testing.T) {
+	t.Parallel()
 	conn := harness.StartNode(t).Dial()
 	request := harness.AppendCommand([]byte("\r\n"), "SET", "k", "a\r\nb")
 	for _, b := range append(request, "append k \"\\x41\"\nGET k\r\n"...) {

@@ -89,6 +89,7 @@ func counted(got, want int64, err error) error {
 const countingScript = "return redis.call('incr', KEYS[1] .. ':undeclared')"
 
 func TestGoRedisThroughFailovers(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	stock := redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()})
 	defer stock.Close()
@@ -135,7 +136,8 @@ func TestGoRedisThroughFailovers(t *testing.T) {
 			return counted(got.Val(), n, err)
 		},
 		"watch": func(ctx context.Context, key string, n int64) (err error) {
-			for err = redis.TxFailedErr; errors.Is(err, redis.TxFailedErr); {
+			// go-redis hands a MOVED that the callback meets back to its caller.
+			for err = redis.TxFailedErr; errors.Is(err, redis.TxFailedErr) || redis.HasErrorPrefix(err, "MOVED"); {
 				err = stock.Watch(ctx, func(tx *redis.Tx) error {
 					got, err := tx.StrLen(ctx, key).Result()
 					if err != nil || got != n-1 {
@@ -159,6 +161,7 @@ func TestGoRedisThroughFailovers(t *testing.T) {
 }
 
 func TestRueidisThroughFailovers(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 3, 1)
 	options := func() rueidis.ClientOption { return rueidis.ClientOption{InitAddress: c.Addrs()} }
 	stock, err := rueidis.NewClient(options())
@@ -231,6 +234,7 @@ func TestRueidisThroughFailovers(t *testing.T) {
 // TestOtherStockClientsThroughFailovers runs programs that print "done" after each
 // round on all shards, and that exit with 0 only when asked to stop.
 func TestOtherStockClientsThroughFailovers(t *testing.T) {
+	t.Parallel()
 	if *otherClients == "" {
 		t.Skip("run scripts/stock-clients")
 	}

@@ -19,6 +19,7 @@ func deliveredID(t *testing.T, conn *harness.Conn) string {
 }
 
 func TestAnEntryWakesEveryReaderAndOneConsumer(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	n.Do("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
 	reader := blockOn(t, n, "XREAD BLOCK 0 STREAMS s $")
@@ -37,6 +38,7 @@ func TestAnEntryWakesEveryReaderAndOneConsumer(t *testing.T) {
 }
 
 func TestLosingTheKeyEndsAConsumersWaitButNotAReaders(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	n.Do("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
 	reader := blockOn(t, n, "XREAD BLOCK 0 STREAMS s $")
@@ -51,6 +53,7 @@ func TestLosingTheKeyEndsAConsumersWaitButNotAReaders(t *testing.T) {
 }
 
 func TestADeliveryIsPendingAfterTheMasterDies(t *testing.T) {
+	t.Parallel()
 	long(t)
 	c := harness.StartCluster(t, 3, 1)
 	c.Do("XADD", "s", "1", "f", "old")

@@ -52,6 +52,7 @@ func savePEM(t *testing.T, path string, cert *tls.Certificate) string {
 }
 
 func TestClientsOverTLS(t *testing.T) {
+	t.Parallel()
 	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
 	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "first", authority))
 	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
@@ -98,6 +99,7 @@ func TestClientsOverTLS(t *testing.T) {
 }
 
 func TestThePasswordMayComeFromAFileOrTheEnvironment(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "password")
 	require.NoError(t, os.WriteFile(file, []byte("hunter2\n"), 0o600))
 	for _, option := range []harness.Option{harness.With("requirepass-file", file), harness.Env("SHOAL_REQUIREPASS=hunter2")} {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestRedisCLIModes(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	argv := func(args ...string) []string {
 		return append([]string{harness.Tool(t, "redis-cli"), "-h", n.IP, "-p", strconv.Itoa(n.Port)}, args...)

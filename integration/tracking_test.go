@@ -30,6 +30,7 @@ func requireNotice(t *testing.T, conn *harness.Conn, key ...string) {
 }
 
 func TestTrackersHearOfEveryWayThatACopyGoesStale(t *testing.T) {
+	t.Parallel()
 	c := harness.StartCluster(t, 2, 1, unhurried)
 	master, replica := c.MasterOf("k"), c.ReplicaOf("k")
 	both := func(cause func(), key ...string) {
@@ -63,6 +64,7 @@ func TestTrackersHearOfEveryWayThatACopyGoesStale(t *testing.T) {
 }
 
 func TestEvictionInvalidates(t *testing.T) {
+	t.Parallel()
 	n := harness.StartNode(t)
 	n.Do("SET", "k", strings.Repeat("v", 1000))
 	conn := tracker(t, n, "k")

@@ -152,6 +152,9 @@ func TestExpiredKeysGoUntouched(t *testing.T) {
 
 // The default policy must beat LRU on steady popularity, with scans, and when popularity shifts.
 func TestDefaultPolicyBeatsLRU(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long simulation")
+	}
 	t.Parallel()
 	const requests, keys = 120_000, 40_000
 	padding := strings.Repeat("v", 1400)

@@ -22,6 +22,10 @@ func TestAGuestCanOnlyLogIn(t *testing.T) {
 		if cmd.spec.Flags&store.NoAuth == 0 && cmd.subs == nil {
 			words := strings.Split(cmd.spec.Name, "|")
 			line := strings.Join(words, " ") + strings.Repeat(" 1", max(cmd.spec.Arity, -cmd.spec.Arity)-len(words))
+			if line == "exec" {
+				c.check(line, "-EXECABORT Transaction discarded because of: "+string(errNoAuth))
+				continue
+			}
 			c.check(line, "-"+string(errNoAuth))
 		}
 	}

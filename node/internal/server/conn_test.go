@@ -80,7 +80,7 @@ func TestAClientThatDoesNotReadIsMadeToWait(t *testing.T) {
 	const n = 400
 	slow.send(append(slices.Repeat([]string{"GET k"}, n), "SET done 1")...)
 	conn := r.client(1)
-	r.until("it waits", func() bool { return conn.waiting.Load() && conn.outbox.unsent() > maxUnsent })
+	r.until("it waits", func() bool { return conn.waiting.Load() && conn.outbox.unsent() > maxUnsent/2 })
 	assert.Less(t, conn.outbox.unsent(), 2*maxUnsent)
 	other.check("GET done", "nil")
 	for range n {

@@ -28,6 +28,9 @@ var mayImport = map[string][]string{
 	"docs":        nil,
 }
 
+// mayBeUnsafe is the one package that manages memory, and those that pass a buffer to a raw system call.
+var mayBeUnsafe = []string{"store/internal/arena", "node/internal/server", "gossip/internal/link", "replication/internal/giveway"}
+
 func TestTopLevelFoldersAreTheKnownOnes(t *testing.T) {
 	t.Parallel()
 	entries, err := os.ReadDir(harness.Root(t))
@@ -58,6 +61,9 @@ func TestImportsRunOneWay(t *testing.T) {
 			for _, path := range paths[1:] {
 				if to := folder(path); strings.HasPrefix(path, module) && to != from {
 					assert.True(t, slices.Contains(mayImport[from], to), "%s must not import %s", paths[0], path)
+				}
+				if path == "unsafe" {
+					assert.Contains(t, mayBeUnsafe, strings.TrimPrefix(paths[0], module))
 				}
 				assert.NotEqual(t, "C", path, "%s uses cgo", paths[0])
 			}

@@ -34,6 +34,8 @@ type Machine interface {
 	Parts() int
 	// Apply applies a record to the parts whose stamp is below seq, and makes seq their stamp.
 	Apply(seq uint64, record []byte) error
+	// Expect is a hint that these records will be applied next.
+	Expect(records [][]byte)
 	// Dump appends a part's image to dst. The stamp is that of the last record in it.
 	Dump(part int, dst []byte) (image []byte, stamp uint64)
 	// BeginLoad empties the machine, and has Apply skip each part until it is loaded.

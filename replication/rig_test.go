@@ -38,6 +38,8 @@ type counters struct {
 
 func (*counters) Parts() int { return parts }
 
+func (*counters) Expect([][]byte) {}
+
 func (c *counters) Apply(seq uint64, record []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

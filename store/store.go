@@ -61,6 +61,9 @@ func (s *Store) Maintain(env Env) (more bool) { return s.db.Maintain(env) }
 // Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
 func (s *Store) Apply(seq uint64, record []byte) error { return s.db.Apply(seq, record) }
 
+// Expect names records that will soon be applied, so that their cache misses overlap.
+func (s *Store) Expect(records [][]byte) { s.db.Expect(records) }
+
 // DumpSlot appends a slot's image to dst. The stamp is the sequence number of the last record in it.
 func (s *Store) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
 	return s.db.DumpSlot(slot, dst)

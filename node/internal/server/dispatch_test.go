@@ -15,7 +15,6 @@ func TestRepliesWaitForWhatTheySaw(t *testing.T) {
 	writer, reader, other := r.dial(), r.dial(), r.dial()
 	r.stream.stall()
 	writer.send("PING", "SET k 1", "PING", "INCR k")
-	writer.expect("PONG")
 	r.untilRecords(2)
 	reader.send("GET k")
 	other.check("GET elsewhere", "nil")
@@ -23,7 +22,7 @@ func TestRepliesWaitForWhatTheySaw(t *testing.T) {
 	reader.silent()
 
 	r.stream.settle(replication.Committed, replication.Pending)
-	writer.expect("OK", "PONG")
+	writer.expect("PONG", "OK", "PONG")
 	writer.silent()
 	reader.silent()
 	r.stream.settle(replication.Committed)

@@ -3,9 +3,10 @@ package server
 import (
 	"errors"
 	"os"
+	"reflect"
+	"slices"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -34,6 +35,8 @@ type hold struct {
 	slot       int32
 	kind       holdKind
 }
+
+var holdSize = int(reflect.TypeFor[hold]().Size())
 
 type holdKind uint8
 
@@ -72,7 +75,7 @@ func (p *parcel) weight() int {
 	if p == nil {
 		return 0
 	}
-	return len(p.buf) + len(p.holds)*int(unsafe.Sizeof(hold{}))
+	return len(p.buf) + len(p.holds)*holdSize
 }
 
 func (p *parcel) release() {
@@ -118,6 +121,11 @@ func (o *outbox) send(ws *workspace) (relief <-chan struct{}) {
 	defer o.mu.Unlock()
 	o.running = false
 	buf := ws.out.Buf
+	if len(ws.holds) > 0 && ws.holds[0].start > 0 {
+		// The replies before a held one wait with it, or the pipeline would cost two writes.
+		first := ws.holds[0]
+		ws.holds = slices.Insert(ws.holds, 0, hold{stream: first.stream, seq: first.seq, kind: holdPush})
+	}
 	if o.queue == nil && o.draining == 0 && len(ws.holds) == 0 {
 		buf = buf[o.write(buf):]
 	}

@@ -95,6 +95,10 @@ var ErrHollow = errors.New("an entry came without its records")
 
 // Reader turns committed entries back into records.
 type Reader struct {
+	// Expect, if set, is shown records a few at a time before they are applied.
+	Expect func(records [][]byte)
+
+	ahead    [16][]byte
 	seq      uint64
 	partial  []byte
 	unclosed bool
@@ -119,18 +123,33 @@ func (r *Reader) Read(kind Kind, body []byte, apply func(seq uint64, record []by
 	case Hollow:
 		return ErrHollow
 	case Records:
-		for seq := f.Uint(); len(f.Rest) > 0; seq++ {
-			record := f.Bytes()
-			if err := f.Err(); err != nil {
-				return err
-			}
-			if err := r.finish(seq, record, apply); err != nil {
-				return err
-			}
-		}
+		return r.readRecords(&f, apply)
 	case Fragment:
 		return r.readFragment(&f, apply)
 	case Void, Meta, Nudge:
+	}
+	return f.Err()
+}
+
+func (r *Reader) readRecords(f *frame.Fields, apply func(seq uint64, record []byte) error) error {
+	defer clear(r.ahead[:])
+	for seq := f.Uint(); len(f.Rest) > 0; {
+		n := 0
+		for ; n < len(r.ahead) && len(f.Rest) > 0; n++ {
+			r.ahead[n] = f.Bytes()
+		}
+		if err := f.Err(); err != nil {
+			return err
+		}
+		if n > 1 && apply != nil && r.Expect != nil {
+			r.Expect(r.ahead[:n])
+		}
+		for _, record := range r.ahead[:n] {
+			if err := r.finish(seq, record, apply); err != nil {
+				return err
+			}
+			seq++
+		}
 	}
 	return f.Err()
 }

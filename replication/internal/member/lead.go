@@ -3,13 +3,13 @@ package member
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/giveway"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
@@ -17,7 +17,7 @@ import (
 
 const (
 	// nudgeAfter is how long the journal stays empty before replicas are told what has committed.
-	nudgeAfter = 2 * time.Millisecond
+	nudgeAfter = 10 * time.Millisecond
 	// throttleLag is how far a replica or a copy that is making progress may fall
 	// behind before writes wait for it.
 	throttleLag = plan.MaxLag / 2
@@ -33,6 +33,7 @@ type term struct {
 	// steering is held for a change of membership or a handover.
 	steering sync.Mutex
 	steer    chan struct{}
+	yielder  giveway.Yielder
 }
 
 func (m *Member) watchLeadership() {
@@ -72,6 +73,7 @@ func (m *Member) watchLeadership() {
 }
 
 func (m *Member) lead(t *term) {
+	defer t.yielder.Close()
 	if m.state.ID.Witness {
 		m.opts.Logger.Info("the witness won the election, and hands over", "term", t.number)
 		m.passOn(t)
@@ -151,7 +153,9 @@ func (m *Member) propose(t *term) {
 // flush commits entries until the journal is empty, and reports whether the term goes on.
 func (m *Member) flush(t *term) bool {
 	for offset := 0; ; {
-		runtime.Gosched() // connections that are ready to run get into this entry
+		if m.state.journal.Dirty() {
+			t.yielder.Yield()
+		}
 		var data []byte
 		if data, offset = m.state.journal.Cut(t.number, offset); data == nil {
 			return true

@@ -44,9 +44,11 @@ type State struct {
 }
 
 func newState(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) *State {
+	reader := entry.NewReader(at.Seq)
+	reader.Expect = machine.Expect
 	return &State{
 		ID: id, Log: raftlog.New(at), Durability: d,
-		record: record, machine: machine, journal: journal.New(at.Seq), reader: entry.NewReader(at.Seq), applied: at.Index,
+		record: record, machine: machine, journal: journal.New(at.Seq), reader: reader, applied: at.Index,
 	}
 }
 

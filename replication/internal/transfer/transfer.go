@@ -40,6 +40,7 @@ const (
 type Machine interface {
 	Parts() int
 	Apply(seq uint64, record []byte) error
+	Expect(records [][]byte)
 	Dump(part int, dst []byte) (image []byte, stamp uint64)
 	BeginLoad()
 	Load(part int, image []byte, stamp uint64) error
@@ -219,6 +220,9 @@ func (Nothing) Parts() int { return 0 }
 
 // Apply implements Machine.
 func (Nothing) Apply(uint64, []byte) error { return nil }
+
+// Expect implements Machine.
+func (Nothing) Expect([][]byte) {}
 
 // Dump implements Machine.
 func (Nothing) Dump(_ int, dst []byte) ([]byte, uint64) { return dst, 0 }

@@ -37,6 +37,8 @@ func (m *texts) BeginLoad() {
 	}
 }
 
+func (*texts) Expect([][]byte) {}
+
 func (m *texts) Apply(seq uint64, record []byte) error {
 	if part := record[0]; m.stamps[part] < seq {
 		m.text[part], m.stamps[part] = m.text[part]+string(record), seq

@@ -13,7 +13,7 @@ import (
 const (
 	// witnessDelay holds entries for the witness back while a replica keeps up.
 	// They then go many at a time, and without the records that the replica has.
-	witnessDelay = 10 * time.Millisecond
+	witnessDelay = 40 * time.Millisecond
 	// retryDelay separates tries of a call that must get through.
 	retryDelay = 10 * time.Millisecond
 	// witnessPatience lets a replica campaign first.

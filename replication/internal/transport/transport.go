@@ -30,7 +30,7 @@ import (
 
 const (
 	// MaxEntries is the most entries in one append.
-	MaxEntries = 64
+	MaxEntries = 512
 	// maxAppendBytes is where an append is split, so that one timeout suits them all.
 	maxAppendBytes = 1 << 20
 	// maxIdleLinks is how many connections to a peer are kept: entries, heartbeats, votes.

@@ -4,9 +4,9 @@ package collection
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/arg"
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
@@ -19,7 +19,7 @@ const (
 )
 
 // View returns the bytes of a string without copying them. They must not be changed.
-func View(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+func View(s string) []byte { return arena.BytesOf(s) }
 
 // AtLeast reads an integer that is no less than least, or else returns refusal.
 func AtLeast(arg []byte, least int64, refusal protocol.Error) (int, error) {

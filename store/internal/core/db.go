@@ -38,9 +38,10 @@ type slotState struct {
 	stamp   uint64
 	version uint64 // rises with every change
 	bytes   int64  // of its entries and Objects
+	_       int64  // fills the cache line
 }
 
-// stripe is a lock and all that it guards. The counters are atomic only so that
+// stripe is a lock and all that it guards besides its slots. The counters are atomic only so that
 // they can be read without it.
 type stripe struct {
 	mu           sync.Mutex
@@ -52,11 +53,12 @@ type stripe struct {
 	stamp        uint64       // the highest of its slots
 
 	objects objects
-	slots   [slotsPerStripe]slotState
+	_       [16]byte // keeps cores out of each other's cache lines
 }
 
 // DB is a keyspace. It is safe for concurrent use.
 type DB struct {
+	slots   [slots.Count]slotState // first, so that each is aligned to a cache line
 	stripes [stripeCount]stripe
 	catalog *Catalog
 	annex   Annex
@@ -109,9 +111,7 @@ func (db *DB) Annex() Annex { return db.annex }
 
 func (db *DB) stripe(slot int) *stripe { return &db.stripes[uint(slot)%stripeCount] }
 
-func (db *DB) slot(slot int) *slotState {
-	return &db.stripe(slot).slots[uint(slot)/stripeCount%slotsPerStripe]
-}
+func (db *DB) slot(slot int) *slotState { return &db.slots[uint(slot)%slots.Count] }
 
 func (db *DB) lock(set lockSet) {
 	for ; set != 0; set &= set - 1 {
@@ -228,13 +228,13 @@ func (db *DB) clear() {
 
 // discard starts on a new arena, and gives the old one back in the background.
 func (db *DB) discard() {
+	for i := range db.slots {
+		s := &db.slots[i]
+		s.Forget()
+		s.version, s.bytes = s.version+1, 0
+	}
 	for i := range db.stripes {
 		st := &db.stripes[i]
-		for j := range st.slots {
-			s := &st.slots[j]
-			s.Forget()
-			s.version, s.bytes = s.version+1, 0
-		}
 		st.objects = objects{}
 		st.keys.Store(0)
 		st.expires.Store(0)

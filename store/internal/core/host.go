@@ -2,7 +2,7 @@ package core
 
 import (
 	"log/slog"
-	"unsafe"
+	"reflect"
 
 	"github.com/shoal-cache/shoal/protocol"
 )
@@ -35,7 +35,7 @@ func (tx *Tx) IgnoreFull() (restore func()) {
 
 // Backlog returns the memory that the unit holds until it ends.
 func (tx *Tx) Backlog() int {
-	n := cap(tx.notices)*int(unsafe.Sizeof(notice{})) + cap(tx.noticeKeys)
+	n := cap(tx.notices)*int(reflect.TypeFor[notice]().Size()) + cap(tx.noticeKeys)
 	if tx.buffers != nil {
 		n += len(tx.buffers.record)
 	}

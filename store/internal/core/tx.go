@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"time"
 
@@ -375,29 +374,4 @@ func (tx *Tx) Done() {
 	last := tx.opened - 1
 	tx.settle(tx.items[last:tx.opened], nil, false)
 	tx.closeItems(last)
-}
-
-type prefetched struct {
-	table *table.Table
-	hash  uint64
-}
-
-// Prefetch starts loading the index for a key that a command will soon open.
-func (tx *Tx) Prefetch(key []byte, slot int) {
-	if len(tx.warming) < maxIdleItems {
-		tx.warming = append(tx.warming, prefetched{&tx.db.slot(slot).Table, table.Hash(key)})
-	}
-}
-
-// Warm starts loading the values of the keys given to Prefetch.
-func (tx *Tx) Warm() {
-	mem := tx.db.memory.Load()
-	for _, p := range tx.warming {
-		p.table.PrefetchCell(mem, p.hash)
-	}
-	for _, p := range tx.warming {
-		p.table.PrefetchEntry(mem, p.hash)
-	}
-	tx.warming = tx.warming[:0]
-	runtime.KeepAlive(mem)
 }

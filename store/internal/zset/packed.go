@@ -4,7 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
-	"unsafe"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
 )
 
 const (
@@ -50,10 +51,7 @@ func (p packed) score(at int) float64 {
 }
 
 // entry returns the entry at an offset. Its member is not a copy.
-func (p packed) entry(at int) Entry { return Entry{borrow(p.member(at)), p.score(at)} }
-
-// borrow returns a string that is valid as long as the bytes do not change.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func (p packed) entry(at int) Entry { return Entry{arena.StringOf(p.member(at)), p.score(at)} }
 
 // skip returns the offset n entries after another.
 func (p packed) skip(at, n int) int {

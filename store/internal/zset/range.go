@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
@@ -63,7 +64,7 @@ func parseLexBound(word []byte, upper bool) (bound, bool) {
 	case string(word) == "+":
 		return bound{score: math.Inf(1), past: true}, true
 	case len(word) > 0 && (word[0] == '[' || word[0] == '('):
-		return bound{member: borrow(word[1:]), byMember: true, past: upper == (word[0] == '[')}, true
+		return bound{member: arena.StringOf(word[1:]), byMember: true, past: upper == (word[0] == '[')}, true
 	}
 	return bound{}, false
 }

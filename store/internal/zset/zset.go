@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
@@ -55,7 +56,7 @@ func (z *Set) Score(member []byte) (score float64, found bool) {
 // rank returns how many entries come before one that is in the set.
 func (z *Set) rank(member []byte, score float64) int {
 	if z.large != nil {
-		return z.large.order.rank(Entry{borrow(member), score})
+		return z.large.order.rank(Entry{arena.StringOf(member), score})
 	}
 	_, rank := z.packed().find(member)
 	return rank
@@ -110,7 +111,7 @@ func (z *Set) put(member []byte, score float64, isNew bool) {
 		z.remove(member)
 	}
 	var room [3 + maxPackedMember + maxScoreBytes]byte
-	e := Entry{borrow(member), score}
+	e := Entry{arena.StringOf(member), score}
 	encoded := appendEntry(room[:1], e)
 	if p := z.packed(); p == nil {
 		z.it.SetBytes(core.SortedSet, encoded)

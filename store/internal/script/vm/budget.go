@@ -1,9 +1,9 @@
 package vm
 
 import (
-	"unsafe"
-
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
 )
 
 // Go cannot say what one goroutine holds. So each allocation is charged, at its
@@ -121,7 +121,7 @@ func Copy[B ~string | ~[]byte](c Call, b B) Value {
 }
 
 // owning makes a string of bytes that nothing else will use.
-func owning(b []byte) Value { return lua.LString(unsafe.String(unsafe.SliceData(b), len(b))) }
+func owning(b []byte) Value { return lua.LString(arena.StringOf(b)) }
 
 // Buffer builds a string within the script's allowance. It must be released.
 type Buffer struct {
@@ -165,12 +165,12 @@ func (b *Buffer) Release() { b.Call.Pin(-b.held) }
 // census measures the values that the script can still reach.
 type census struct {
 	size    int64
-	seen    map[unsafe.Pointer]struct{}
+	seen    map[arena.Address]struct{}
 	pending []Value
 }
 
 func (vm *VM) census() int64 {
-	c := census{seen: map[unsafe.Pointer]struct{}{}}
+	c := census{seen: map[arena.Address]struct{}{}}
 	c.add(vm.globals)
 	c.stack(*stackOf.of(vm.main))
 	for len(c.pending) > 0 {
@@ -183,8 +183,8 @@ func (vm *VM) census() int64 {
 }
 
 func first[T any](c *census, p *T) bool {
-	_, again := c.seen[unsafe.Pointer(p)]
-	c.seen[unsafe.Pointer(p)] = struct{}{}
+	_, again := c.seen[arena.AddressOf(p)]
+	c.seen[arena.AddressOf(p)] = struct{}{}
 	return !again
 }
 
@@ -194,7 +194,7 @@ func (c *census) add(v Value) {
 	case lua.LNumber:
 		c.size += numberSize
 	case lua.LString:
-		if len(v) < sharedString || first(c, unsafe.StringData(string(v))) {
+		if len(v) < sharedString || first(c, &arena.BytesOf(string(v))[0]) {
 			c.size += int64(stringSize + len(v))
 		}
 	case *Table:

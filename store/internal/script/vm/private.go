@@ -2,9 +2,10 @@ package vm
 
 import (
 	"reflect"
-	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
 )
 
 // This file alone reaches what gopher-lua keeps private: the true size of a table,
@@ -14,7 +15,7 @@ import (
 // field is a field of type T in the struct S.
 type field[S, T any] uintptr
 
-func (f field[S, T]) of(s *S) *T { return (*T)(unsafe.Add(unsafe.Pointer(s), uintptr(f))) }
+func (f field[S, T]) of(s *S) *T { return arena.FieldAt[T](s, uintptr(f)) }
 
 // registry stands for gopher-lua's type of that name, which holds a thread's stack.
 type registry struct{ _ uintptr }

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package giveway
+
+func yieldCore() {}
+
+type poller struct{}
+
+func (poller) pass()  {}
+func (poller) close() {}

@@ -21,6 +21,7 @@ func TestRandomFaults(t *testing.T) {
 	for _, mode := range []string{"memory", "disk"} {
 		t.Run(mode, func(t *testing.T) {
 			plan := faults.Plan{Seed: *seed, Faults: *faultCount, Durable: mode == "disk", Only: *faultKind}
+			plan.Distant = plan.Durable == (plan.Seed%2 == 0) // the modes take turns
 			if testing.Short() && plan.Faults == 0 {
 				plan.Faults = 6
 			}

@@ -100,6 +100,8 @@ type rig struct {
 	cut   map[string]bool
 	// announced is the highest generation that a master has served.
 	announced atomic.Uint64
+	// wrap, if set, stands between a caller and its connection.
+	wrap func(net.Conn) net.Conn
 }
 
 type node struct {
@@ -193,6 +195,9 @@ func (n *node) Dial(_ context.Context, to string) (net.Conn, error) {
 	near, far := net.Pipe()
 	r.links[near] = [2]string{n.id, to}
 	go r.nodes[to].host.Serve(far)
+	if r.wrap != nil {
+		return r.wrap(near), nil
+	}
 	return near, nil
 }
 

@@ -26,6 +26,7 @@ type Plan struct {
 	Seed    uint64
 	Faults  int    // how many; 0 means one of each kind
 	Durable bool   // run with appendonly, which must survive more kinds of fault
+	Distant bool   // put a round trip of 1 ms between nodes, so that several entries are in flight
 	Only    string // if set, just the kinds whose name holds this
 	Options []harness.Option
 	// MovingValue, if set, makes all faults those of slot moves, with a value of so many bytes
@@ -59,6 +60,9 @@ func Run(t harness.T, plan Plan) Result {
 		options = append(options, harness.With("appendonly", "yes"), harness.With("appendfsync", policy))
 	}
 	c := harness.StartCluster(t, 3, 1, options...)
+	if plan.Distant {
+		c.Net.Delay(500 * time.Microsecond)
+	}
 
 	var journal []string
 	result := Result{Faults: map[string]int{}}

@@ -64,7 +64,10 @@ func (s *scene) move(stage string, bigValue int, hurt func(*scene, *move)) {
 	}
 
 	reached := func() (n int) {
-		return strings.Count(m.parties[0].Log(), "stage="+stage) + strings.Count(m.parties[2].Log(), "stage="+stage)
+		for _, party := range m.parties { // a replica too, should a stall of the machine promote it
+			n += strings.Count(party.Log(), "stage="+stage)
+		}
+		return n
 	}
 	goal := reached() + 1 + s.random.IntN(2)
 	order := func(to *harness.Node) *harness.Process {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"net/netip"
@@ -64,7 +65,7 @@ func (w *Network) Cut(n *Node, others ...*Node) {
 	w.Deafen(n, others...)
 }
 
-// Delay has every stream take that much longer each way. It suits calls that wait for their answers.
+// Delay has every stream take that much longer each way.
 func (w *Network) Delay(d time.Duration) { w.delay.Store(int64(d)) }
 
 // Heal ends all cuts.
@@ -137,20 +138,31 @@ func (w *Network) relayStream(caller net.Conn, target netip.AddrPort) {
 
 // pump copies one direction of a stream, and then its end, which a cut holds back too.
 func (w *Network) pump(dst, src net.Conn, l link) {
-	defer dst.Close()
+	type delayed struct {
+		data []byte
+		due  time.Time
+	}
+	line := make(chan delayed, 16)
+	defer close(line)
+	go func() {
+		defer dst.Close()
+		for d := range line {
+			if wait := time.Until(d.due); wait > 0 {
+				pause := unix.NsecToTimeval(int64(wait))
+				_, _ = unix.Select(0, nil, nil, nil, &pause) // Go's timers are no finer than a millisecond
+			}
+			if _, err := dst.Write(d.data); err != nil {
+				src.Close()
+			}
+		}
+	}()
 	buf := make([]byte, relayBuffer)
 	for {
 		n, err := src.Read(buf)
 		if !w.await(l) || err != nil {
 			return
 		}
-		if delay := w.delay.Load(); delay > 0 {
-			pause := unix.NsecToTimeval(delay)
-			_, _ = unix.Select(0, nil, nil, nil, &pause) // Go's timers are no finer than a millisecond
-		}
-		if _, err := dst.Write(buf[:n]); err != nil {
-			return
-		}
+		line <- delayed{bytes.Clone(buf[:n]), time.Now().Add(time.Duration(w.delay.Load()))}
 	}
 }
 

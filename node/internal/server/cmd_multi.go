@@ -2,10 +2,10 @@ package server
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/protocol"
@@ -200,10 +200,10 @@ func (t *transaction) add(r *request) {
 		}
 		t.chunk = append(t.chunk, arg...)
 		t.args = append(t.args, slices.Clip(t.chunk[len(t.chunk)-len(arg):]))
-		t.size += int64(len(arg)) + int64(unsafe.Sizeof(arg))
+		t.size += int64(len(arg)) + int64(reflect.TypeFor[[]byte]().Size())
 	}
 	t.queue = append(t.queue, request{args: slices.Clip(t.args[first:]), cmd: r.cmd, slot: r.slot})
-	t.size += int64(unsafe.Sizeof(*r))
+	t.size += int64(reflect.TypeFor[request]().Size())
 
 	t.denyOOM = t.denyOOM || r.cmd.spec.Flags&store.DenyOOM != 0
 	if r.cmd.demand() > t.needs.cmd.demand() {

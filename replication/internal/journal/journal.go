@@ -72,7 +72,6 @@ func New(seq uint64) *Journal {
 // Append queues a copy of record and returns its sequence number.
 func (j *Journal) Append(record []byte) uint64 {
 	j.mu.Lock()
-	idle := j.mu.head == len(j.mu.queue)
 	j.mu.queue = frame.AppendBytes(j.mu.queue, record)
 	j.mu.last++
 	seq := j.mu.last
@@ -81,16 +80,14 @@ func (j *Journal) Append(record []byte) uint64 {
 		j.full.Store(true)
 	}
 	j.mu.Unlock()
-	if idle {
-		select {
-		case j.ready <- struct{}{}:
-		default:
-		}
+	select {
+	case j.ready <- struct{}{}:
+	default:
 	}
 	return seq
 }
 
-// Ready signals that an empty queue got a record.
+// Ready signals that a record was appended.
 func (j *Journal) Ready() <-chan struct{} { return j.ready }
 
 // Room returns nil if the queue has room, else a channel to wait on.
@@ -116,38 +113,60 @@ func (j *Journal) Committed() uint64 { return j.committed.Load() }
 // Dirty reports whether any record has yet to commit.
 func (j *Journal) Dirty() bool { return j.Last() > j.Committed() }
 
-// Cut returns the next entry, or nil if the queue is empty. The entry before it
-// must have committed. offset is how much of a long record went out in this
-// term; pass the one returned to the next call.
-func (j *Journal) Cut(term uint64, offset int) (data []byte, next int) {
-	const headerRoom = 48
+// Cut is an entry made of queued records. The zero Cut is none.
+type Cut struct {
+	Data []byte
+	// Last is the entry's last record, or 0 if it holds a fragment.
+	Last uint64
+	// Offset is how much of a long record has gone out with it, or 0 if all has.
+	Offset int
+}
+
+const headerRoom = 48
+
+// Cut returns the next entry. The entry before it must have committed. offset is
+// that entry's Offset, if it was cut in this term.
+func (j *Journal) Cut(term uint64, offset int) Cut {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	queue, seq := j.mu.queue[j.mu.head:], j.committed.Load()+1
-	if len(queue) == 0 {
-		return nil, 0
-	}
-	if size := wholeRecords(queue); size > 0 {
-		data = entry.Header(make([]byte, 0, headerRoom+size), entry.Records, term)
-		return append(frame.AppendUints(data, seq), queue[:size]...), 0
+	if cut := j.cutWhole(term, queue, seq); cut.Data != nil || len(queue) == 0 {
+		return cut
 	}
 	record := (&frame.Fields{Rest: queue}).Bytes()
 	end := min(offset+entry.MaxBody, len(record))
-	data = entry.Header(make([]byte, 0, headerRoom+end-offset), entry.Fragment, term)
+	data := entry.Header(make([]byte, 0, headerRoom+end-offset), entry.Fragment, term)
 	data = frame.AppendUints(data, seq, uint64(offset), uint64(len(record)))
-	return append(data, record[offset:end]...), end % len(record)
+	return Cut{Data: append(data, record[offset:end]...), Offset: end % len(record)}
 }
 
-// wholeRecords returns how many leading bytes of queue are records that fit one entry.
-func wholeRecords(queue []byte) int {
-	if len(queue) <= entry.MaxBody {
-		return len(queue)
+// CutAfter returns an entry of the records after sent, which need not have committed.
+// It leaves a long record to Cut.
+func (j *Journal) CutAfter(term, sent uint64) Cut {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f, seq := frame.Fields{Rest: j.mu.queue[j.mu.head:]}, j.committed.Load()+1
+	for ; seq <= sent; seq++ {
+		f.Bytes()
 	}
-	f, size := frame.Fields{Rest: queue}, 0
-	for f.Bytes(); len(queue)-len(f.Rest) <= entry.MaxBody; f.Bytes() {
-		size = len(queue) - len(f.Rest)
+	return j.cutWhole(term, f.Rest, seq)
+}
+
+// cutWhole cuts from the end of the queue that begins with record seq.
+func (j *Journal) cutWhole(term uint64, queue []byte, seq uint64) Cut {
+	size, last := len(queue), j.mu.last
+	if size > entry.MaxBody {
+		size, last = 0, seq-1
+		f := frame.Fields{Rest: queue}
+		for f.Bytes(); len(queue)-len(f.Rest) <= entry.MaxBody; f.Bytes() {
+			size, last = len(queue)-len(f.Rest), last+1
+		}
 	}
-	return size
+	if size == 0 {
+		return Cut{}
+	}
+	data := entry.Header(make([]byte, 0, headerRoom+size), entry.Records, term)
+	return Cut{Data: append(frame.AppendUints(data, seq), queue[:size]...), Last: last}
 }
 
 // Commit records that everything up to seq is safe, whoever wrote it.

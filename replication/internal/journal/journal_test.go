@@ -13,9 +13,9 @@ import (
 )
 
 // Records of all sizes are appended and cut in turn, while the master now and then loses its
-// term with an entry in flight, and wins the next.
+// term with entries in flight, and wins the next.
 func TestEveryRecordArrivesOnceAndInOrder(t *testing.T) {
-	sizes := []int{0, 1, 100, entry.MaxBody - 3, entry.MaxBody - 2, entry.MaxBody, entry.MaxBody + 1, 2 * entry.MaxBody}
+	sizes := []int{0, 1, 100, entry.MaxBody / 2, entry.MaxBody / 2, entry.MaxBody - 3, entry.MaxBody - 2, entry.MaxBody, entry.MaxBody + 1, 2 * entry.MaxBody}
 	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		j, reader := New(0), entry.NewReader(0)
@@ -34,17 +34,25 @@ func TestEveryRecordArrivesOnceAndInOrder(t *testing.T) {
 				require.EqualValues(t, len(records), j.Append(record))
 				continue
 			}
-			var data []byte
-			data, offset = j.Cut(term, offset)
-			require.Less(t, len(data), entry.MaxBody+64)
-			if random.IntN(8) == 0 {
-				term, offset = term+1, 0
-				data = entry.Header(nil, entry.Begin, term)
+			flying := []Cut{j.Cut(term, offset)}
+			for offset = flying[0].Offset; len(flying) > 0; {
+				if sent := flying[len(flying)-1].Last; sent != 0 && random.IntN(2) == 0 {
+					if next := j.CutAfter(term, sent); next.Data != nil {
+						flying = append(flying, next)
+						continue
+					}
+				}
+				data := flying[0].Data
+				require.Less(t, len(data), entry.MaxBody+64)
+				if flying = flying[1:]; random.IntN(8) == 0 {
+					term, offset, flying = term+1, 0, nil
+					data = entry.Header(nil, entry.Begin, term)
+				}
+				kind, body, err := entry.Open(&raft.Log{Term: term, Data: data})
+				require.NoError(t, err)
+				require.NoError(t, reader.Read(kind, body, apply))
+				j.Commit(reader.Seq())
 			}
-			kind, body, err := entry.Open(&raft.Log{Term: term, Data: data})
-			require.NoError(t, err)
-			require.NoError(t, reader.Read(kind, body, apply))
-			j.Commit(reader.Seq())
 		}
 		assert.Equal(t, len(records), arrived)
 	}

@@ -130,7 +130,8 @@ func (m *Member) resign() {
 	})
 }
 
-// propose keeps one entry in flight. All that arrives meanwhile shares the next one.
+// propose keeps one entry in flight, or a few if the replicas are distant. All that
+// arrives meanwhile shares the next one.
 func (m *Member) propose(t *term) {
 	nudge := entry.Header(nil, entry.Nudge, t.number)
 	idle := time.NewTimer(nudgeAfter)
@@ -156,11 +157,17 @@ func (m *Member) flush(t *term) bool {
 		if m.state.journal.Dirty() {
 			t.yielder.Yield()
 		}
-		var data []byte
-		if data, offset = m.state.journal.Cut(t.number, offset); data == nil {
+		cut := m.state.journal.Cut(t.number, offset)
+		if offset = cut.Offset; cut.Data == nil {
 			return true
 		}
-		if !m.commit(t, data) || !m.throttle(t) {
+		var ok bool
+		if distance := m.transport.Progress.Distance(); distance > 0 && cut.Last != 0 {
+			ok = m.overlap(t, cut, distance)
+		} else {
+			ok = m.commit(t, cut.Data)
+		}
+		if !ok || !m.throttle(t) {
 			return false
 		}
 	}

@@ -83,6 +83,14 @@ func (l *Log) Last() roster.Position {
 	return roster.Position{Term: l.newest().term, Index: l.lastIndex()}
 }
 
+// EndsWith reports whether the newest entry holds that very slice, which must not be empty.
+func (l *Log) EndsWith(data []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	newest := l.newest().data
+	return len(newest) > 0 && &newest[0] == &data[0]
+}
+
 func (l *Log) lastIndex() uint64 { return l.mu.base + uint64(len(l.mu.entries)) - 1 }
 func (l *Log) newest() *stored   { return &l.mu.entries[len(l.mu.entries)-1] }
 

@@ -14,6 +14,14 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
+const (
+	// distant is the round trip from which more entries in flight are worth their cost.
+	distant = 500 * time.Microsecond
+	// distanceStep is how far one answer can raise the round trip. A busy host delays
+	// most answers but not all, and so does not pass for a distant one.
+	distanceStep = 2 * time.Microsecond
+)
+
 // epoch turns monotonic times into numbers that can be stored atomically.
 var epoch = time.Now()
 
@@ -39,6 +47,8 @@ type Progress struct {
 	self  roster.ID
 	log   *raftlog.Log
 	lease atomic.Int64 // since epoch
+	// roundTrip is about the least time in which a replica has lately answered.
+	roundTrip atomic.Int64
 
 	mu struct {
 		sync.Mutex
@@ -58,6 +68,14 @@ func newProgress(self roster.ID, log *raftlog.Log) *Progress {
 
 // Leased reports whether a quorum's promises still hold at now.
 func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(epoch)) < p.lease.Load() }
+
+// Distance returns the round trip to the nearest replica, or 0 if that is too short to matter.
+func (p *Progress) Distance() time.Duration {
+	if d := time.Duration(p.roundTrip.Load()); d >= distant {
+		return d
+	}
+	return 0
+}
 
 // SetMembers must be called before a new membership takes effect.
 func (p *Progress) SetMembers(members roster.Members) {
@@ -133,6 +151,9 @@ func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.T
 	}
 	if match := req.last.Index + uint64(len(req.entries)); match > f.Match {
 		f.Match, f.Moved = match, now
+	}
+	if !f.Witness {
+		p.roundTrip.Store(min(int64(now.Sub(sent)), p.roundTrip.Load()+int64(distanceStep)))
 	}
 	if f.Target == 0 {
 		f.Target = p.log.Applied().Index

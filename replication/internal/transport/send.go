@@ -30,15 +30,27 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *
 	if err != nil {
 		return err
 	}
-	req := request{call: callAppend, term: args.Term, last: roster.Position{Term: args.PrevLogTerm, Index: args.PrevLogEntry}}
+	return t.appendTo(p, args, out)
+}
+
+func (t *Transport) appendTo(p *peer, args *raft.AppendEntriesRequest, out *raft.AppendEntriesResponse) (err error) {
+	req := appendRequest(args)
 	var resp response
 	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
 		resp, err = t.append(p, &req, t.opts.Timeout) // a heartbeat
 	} else {
 		resp, err = t.sendEntries(p, &req, args)
 	}
-	*out = raft.AppendEntriesResponse{Term: resp.term, LastLog: resp.lastIndex, Success: resp.ok, NoRetryBackoff: resp.noBackoff}
+	*out = resp.forLibrary()
 	return err
+}
+
+func appendRequest(args *raft.AppendEntriesRequest) request {
+	return request{call: callAppend, term: args.Term, last: roster.Position{Term: args.PrevLogTerm, Index: args.PrevLogEntry}}
+}
+
+func (r *response) forLibrary() raft.AppendEntriesResponse {
+	return raft.AppendEntriesResponse{Term: r.term, LastLog: r.lastIndex, Success: r.ok, NoRetryBackoff: r.noBackoff}
 }
 
 func (t *Transport) sendEntries(p *peer, req *request, args *raft.AppendEntriesRequest) (response, error) {
@@ -50,25 +62,34 @@ func (t *Transport) sendEntries(p *peer, req *request, args *raft.AppendEntriesR
 		entries = hollow(entries, t.Progress.dataFloor())
 	}
 	for {
-		n, size := 0, 0
-		for ; n < len(entries) && size < maxAppendBytes; n++ {
-			size += len(entries[n].Data)
-		}
-		req.entries, entries = entries[:n], entries[n:]
-		// The library would let a follower commit a stale tail beyond these entries.
-		req.commit = min(args.LeaderCommitIndex, req.last.Index+uint64(n))
-		if n > 0 && !p.id.Witness {
-			if kind, _, _ := entry.Open(req.entries[n-1]); kind == entry.Nudge {
-				req.await = min(req.commit, t.opts.Log.Applied().Index)
-			}
-		}
+		entries = t.pack(p, req, entries, args.LeaderCommitIndex)
 		resp, err := t.insist(p, req)
 		if err != nil || !resp.ok || len(entries) == 0 {
 			return resp, err
 		}
-		req.last = roster.Position{Term: req.entries[n-1].Term, Index: req.entries[n-1].Index}
+		last := req.entries[len(req.entries)-1]
+		req.last = roster.Position{Term: last.Term, Index: last.Index}
 	}
 }
+
+// pack puts as many entries in req as one append takes, and returns the rest.
+func (t *Transport) pack(p *peer, req *request, entries []*raft.Log, commit uint64) []*raft.Log {
+	n, size := 0, 0
+	for ; n < len(entries) && size < maxAppendBytes; n++ {
+		size += len(entries[n].Data)
+	}
+	req.entries = entries[:n]
+	// The library would let a follower commit a stale tail beyond these entries.
+	req.commit = min(commit, req.last.Index+uint64(n))
+	if n > 0 && !p.id.Witness {
+		if kind, _, _ := entry.Open(req.entries[n-1]); kind == entry.Nudge {
+			req.await = min(req.commit, t.opts.Log.Applied().Index)
+		}
+	}
+	return entries[n:]
+}
+
+func (t *Transport) appendTimeout() time.Duration { return 4 * t.opts.Timeout }
 
 // hollow strips the records from the entries up to floor.
 func hollow(entries []*raft.Log, floor uint64) []*raft.Log {
@@ -89,7 +110,7 @@ func hollow(entries []*raft.Log, floor uint64) []*raft.Log {
 // library backs off for up to ten seconds, also once the member is back.
 func (t *Transport) insist(p *peer, req *request) (response, error) {
 	for delay := retryDelay; ; delay = min(2*delay, t.opts.Timeout/5) {
-		resp, err := t.append(p, req, 4*t.opts.Timeout)
+		resp, err := t.append(p, req, t.appendTimeout())
 		if err == nil || !t.sleep(delay) || !t.Leads(req.term) || !t.opts.Log.Facts().Members.Has(p.id) {
 			return resp, err
 		}
@@ -100,13 +121,18 @@ func (t *Transport) append(p *peer, req *request, timeout time.Duration) (respon
 	req.floor, req.inSync = t.Progress.advice(p.id)
 	sent := time.Now()
 	resp, err := t.call(p, req, timeout)
+	t.note(p, req, &resp, sent, err)
+	return resp, err
+}
+
+// note tells Progress how an append went.
+func (t *Transport) note(p *peer, req *request, resp *response, sent time.Time, err error) {
 	switch {
 	case err != nil:
 		t.Progress.failed(req.term, p.id, err)
-	case resp.ok && t.Progress.acked(p.id, req, &resp, sent):
+	case resp.ok && t.Progress.acked(p.id, req, resp, sent):
 		t.opts.Changed()
 	}
-	return resp, err
 }
 
 // RequestPreVote implements raft.WithPreVote. The voters' timers run out a

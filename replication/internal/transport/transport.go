@@ -118,11 +118,6 @@ func (*Transport) DecodePeer(b []byte) raft.ServerAddress { return raft.ServerAd
 // it races with the follower's own timer.
 func (*Transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// AppendEntriesPipeline implements raft.Transport. With one entry in flight it would gain nothing.
-func (*Transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
-}
-
 // InstallSnapshot implements raft.Transport. The library calls it for a member
 // that needs trimmed entries. Such a member is removed instead, and joins afresh.
 func (t *Transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest,
@@ -143,8 +138,25 @@ type peer struct {
 type link struct {
 	conn    net.Conn
 	reader  *bufio.Reader
-	buf     []byte
+	in, out []byte
 	release func() bool
+}
+
+// send writes a request. One goroutine may send while another receives.
+func (l *link) send(req *request, deadline time.Time) error {
+	l.out = req.append(frame.Begin(l.out[:0]))
+	frame.Seal(l.out)
+	l.conn.SetWriteDeadline(deadline)
+	_, err := l.conn.Write(l.out)
+	return err
+}
+
+func (l *link) receive(deadline time.Time) (resp response, err error) {
+	l.conn.SetReadDeadline(deadline)
+	if l.in, err = frame.Read(l.reader, l.in); err != nil {
+		return resp, err
+	}
+	return parseResponse(l.in)
 }
 
 func (l *link) close() {
@@ -218,19 +230,10 @@ func (p *peer) roundTrip(l *link, req *request, deadline time.Time) (resp respon
 		}
 		l.close()
 	}()
-	l.buf = req.append(frame.Begin(l.buf[:0]))
-	frame.Seal(l.buf)
-	if err := l.conn.SetDeadline(deadline); err != nil {
+	if err := l.send(req, deadline); err != nil {
 		return resp, err
 	}
-	if _, err := l.conn.Write(l.buf); err != nil {
-		return resp, err
-	}
-	payload, err := frame.Read(l.reader, l.buf)
-	if err != nil {
-		return resp, err
-	}
-	return parseResponse(payload)
+	return l.receive(deadline)
 }
 
 // sleep waits for d, and reports whether the Transport still runs.

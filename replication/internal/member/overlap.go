@@ -1,0 +1,64 @@
+package member
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cache/shoal/replication/internal/entry"
+	"github.com/shoal-cache/shoal/replication/internal/journal"
+)
+
+// maxFlights is how many entries are in flight to distant replicas. They are spread over
+// the round trip, so that a write waits for a part of one before it leaves.
+const maxFlights = 3
+
+var errVoid = errors.New("the entry landed in another term")
+
+// overlap is commit for distant replicas: while first is in flight, it sends the whole records that
+// follow. It returns when none is in flight, and the caller goes on from what has committed.
+//
+// Records must reach the log without a gap, and the library may refuse an entry and take the
+// next. So an entry is submitted only when the one before it is seen in the log.
+func (m *Member) overlap(t *term, first journal.Cut, distance time.Duration) bool {
+	results := make(chan error, maxFlights)
+	var newest journal.Cut
+	var flying int
+	var failure error
+	var nextAt time.Time
+	submit := func(cut journal.Cut) {
+		future := m.raft.Apply(cut.Data, 0)
+		newest, flying, nextAt = cut, flying+1, time.Now().Add(distance/maxFlights)
+		go func() {
+			err := future.Error()
+			if err == nil && future.Response() == entry.Void {
+				err = errVoid
+			}
+			results <- err
+		}()
+	}
+	for submit(first); flying > 0; {
+		// There is no timer, as Go's are no finer than a millisecond: the next write or commit will do.
+		select {
+		case err := <-results:
+			flying, failure = flying-1, errors.Join(failure, err)
+		case <-m.state.journal.Ready():
+		case <-t.ctx.Done():
+			return false
+		}
+		log := m.state.Log
+		if failure != nil || flying == 0 || flying == maxFlights || time.Now().Before(nextAt) || log.BytesAfter(0) > throttleLag {
+			continue
+		}
+		if t.yielder.Yield(); log.EndsWith(newest.Data) {
+			if cut := m.state.journal.CutAfter(t.number, newest.Last); cut.Data != nil {
+				submit(cut)
+			}
+		}
+	}
+	if errors.Is(failure, raft.ErrLeadershipTransferInProgress) {
+		return sleep(t.ctx, time.Millisecond)
+	}
+	return failure == nil
+}

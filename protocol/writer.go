@@ -44,7 +44,14 @@ func (w *Writer) line(kind byte, s string) {
 func (w *Writer) Int(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
 
 // Bulk writes a binary-safe string. A nil b is the empty string.
-func (w *Writer) Bulk(b []byte) { w.Buf = redcon.AppendBulk(w.Buf, b) }
+func (w *Writer) Bulk(b []byte) {
+	if len(b) <= piece {
+		w.Buf = redcon.AppendBulk(w.Buf, b)
+		return
+	}
+	w.Buf = append(strconv.AppendInt(append(w.Buf, '$'), int64(len(b)), 10), '\r', '\n')
+	w.Buf = append(Append(w.Buf, b), '\r', '\n')
+}
 
 // BulkString writes a binary-safe string.
 func (w *Writer) BulkString(s string) { w.Buf = redcon.AppendBulkString(w.Buf, s) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 	// A message may take silenceLimit, and longer if it is too long to pass in that time at slowestLink.
 	silenceLimit = 10 * time.Second
 	slowestLink  = 4 << 20 // bytes a second
+
+	// maxPiece is the most of an image in one message. Heartbeats cannot interrupt gob's copies.
+	maxPiece = 1 << 20
 )
 
 type kind uint8
@@ -56,6 +60,7 @@ type message struct {
 	Bytes    int64
 	Slot     int
 	Image    []byte
+	More     bool // the Image goes on in the next message
 	Claims   []slots.Claim
 	Accepted bool
 	Record   gossip.Shard // the target's, if it has accepted
@@ -123,6 +128,34 @@ func (l *link) receive() (msg message, err error) {
 		return msg, errors.New("a peer has named a slot that does not exist")
 	}
 	return msg, nil
+}
+
+func (l *link) sendImage(slot int, data []byte) error {
+	for ; len(data) > maxPiece; data = data[maxPiece:] {
+		if err := l.send(message{Kind: image, Slot: slot, Image: data[:maxPiece], More: true}); err != nil {
+			return err
+		}
+	}
+	return l.send(message{Kind: image, Slot: slot, Image: data})
+}
+
+// receiveWhole is receive, with the pieces of an image joined.
+func (l *link) receiveWhole() (message, error) {
+	var pieces [][]byte
+	for size := 0; ; {
+		msg, err := l.receive()
+		if err != nil || !msg.More && pieces == nil {
+			return msg, err
+		}
+		if pieces, size = append(pieces, msg.Image), size+len(msg.Image); !msg.More {
+			msg.Image = make([]byte, 0, size)
+			for _, piece := range pieces {
+				msg.Image = append(msg.Image, piece...)
+				runtime.Gosched()
+			}
+			return msg, nil
+		}
+	}
 }
 
 func (l *link) ask(msg message) (message, error) {

@@ -123,7 +123,7 @@ func (o *outgoing) sendChanged() error {
 		var stamp uint64
 		o.buf, stamp = o.store.DumpSlot(slot, o.buf[:0])
 		o.stamp = max(o.stamp, stamp)
-		if err := o.link.send(message{Kind: image, Slot: slot, Image: o.buf}); err != nil {
+		if err := o.link.sendImage(slot, o.buf); err != nil {
 			return err
 		}
 	}

@@ -99,7 +99,7 @@ func (r *reign) receiveImages(l *link, ranges []slots.Range) ([]slots.Claim, err
 				return nil, err
 			}
 		}
-		msg, err := l.receive()
+		msg, err := l.receiveWhole()
 		if err != nil {
 			return nil, err
 		}

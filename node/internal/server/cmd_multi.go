@@ -198,7 +198,7 @@ func (t *transaction) add(r *request) {
 		if len(arg) > cap(t.chunk)-len(t.chunk) {
 			t.chunk = make([]byte, 0, max(len(arg), chunkSize))
 		}
-		t.chunk = append(t.chunk, arg...)
+		t.chunk = protocol.Append(t.chunk, arg)
 		t.args = append(t.args, slices.Clip(t.chunk[len(t.chunk)-len(arg):]))
 		t.size += int64(len(arg)) + int64(reflect.TypeFor[[]byte]().Size())
 	}

@@ -59,7 +59,7 @@ func (p *parcel) add(buf []byte, holds []hold) {
 		h.start, h.end = h.start+len(p.buf), h.end+len(p.buf)
 		p.holds = append(p.holds, h)
 	}
-	p.buf = append(p.buf, buf...)
+	p.buf = protocol.Append(p.buf, buf)
 }
 
 // cut removes the first n bytes, which no hold may cover.

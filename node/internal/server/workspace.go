@@ -72,7 +72,7 @@ func (w *workspace) room(need int) []byte {
 		if len(rest)*5/4 <= need && need <= 16*len(rest) {
 			size = need + readSize
 		}
-		w.in = append(make([]byte, 0, size), rest...)
+		w.in = protocol.Append(make([]byte, 0, size), rest)
 	}
 	w.start = 0
 	return w.in[len(w.in):cap(w.in)]

@@ -163,7 +163,7 @@ func (r *Reader) readFragment(f *frame.Fields, apply func(uint64, []byte) error)
 	if apply != nil {
 		if end > uint64(cap(r.partial)) {
 			// Quadrupling keeps the copying low, without trusting total outright.
-			r.partial = append(make([]byte, 0, min(total, 4*end)), r.partial...)
+			r.partial = frame.Append(make([]byte, 0, min(total, 4*end)), r.partial)
 		}
 		r.partial = append(r.partial, f.Rest...)
 	}

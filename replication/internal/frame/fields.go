@@ -17,7 +17,7 @@ func AppendUints(dst []byte, values ...uint64) []byte {
 
 // AppendBytes appends b behind its length.
 func AppendBytes(dst, b []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+	return Append(binary.AppendUvarint(dst, uint64(len(b))), b)
 }
 
 // AppendLog appends one Raft entry.

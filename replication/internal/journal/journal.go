@@ -8,7 +8,6 @@
 package journal
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -185,7 +184,7 @@ func (j *Journal) Commit(seq uint64) {
 	switch {
 	case j.mu.head < len(f.Rest):
 	case cap(j.mu.queue) > maxSpare:
-		j.mu.queue, j.mu.head = slices.Clone(f.Rest), 0
+		j.mu.queue, j.mu.head = frame.Append(nil, f.Rest), 0
 	default:
 		j.mu.queue, j.mu.head = append(j.mu.queue[:0], f.Rest...), 0
 	}

@@ -184,7 +184,7 @@ type receiver struct {
 func (in *receiver) take(kind uint64, f *frame.Fields) error {
 	switch kind {
 	case kindPiece:
-		in.image = append(in.image, f.Rest...)
+		in.image = frame.Append(in.image, f.Rest)
 		return nil
 	case kindPart:
 		part, stamp := f.Uint(), f.Uint()
@@ -193,7 +193,7 @@ func (in *receiver) take(kind uint64, f *frame.Fields) error {
 		}
 		image := f.Rest
 		if in.image != nil {
-			in.image = append(in.image, f.Rest...)
+			in.image = frame.Append(in.image, f.Rest)
 			image, in.image = in.image, nil
 		}
 		in.parts++

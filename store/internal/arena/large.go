@@ -1,6 +1,9 @@
 package arena
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 // largeBlocks holds the blocks that are mappings of their own.
 type largeBlocks struct {
@@ -18,6 +21,12 @@ func (l *largeBlocks) alloc(n int) (Ref, []byte) {
 	// Spare address space is free, and lets a value grow without being copied.
 	mapping := mapMemory(roundUp(n+n/2, hugePage))
 	allowHugePages(mapping[:n&^(hugePage-1)])
+	// Left to the copy that fills the block, these page faults could not be interrupted by heartbeats.
+	for at := 0; at < n; at += pageSize {
+		if mapping[at] = 0; (at+pageSize)%hugePage == 0 {
+			runtime.Gosched()
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ref := Ref(len(l.blocks))

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/wire"
@@ -120,7 +121,7 @@ func (tx *Tx) recordExpiry(it *Item, now int64, limit int) {
 func (st *stripe) appendEntry(dst []byte, e table.Entry) []byte {
 	dst = wire.AppendInt(wire.AppendBytes(dst, e.Key()), e.Times().Deadline)
 	if value := e.Value(); e.Kind()&onHeap == 0 {
-		return append(append(wire.AppendInt(dst, int64(1+len(value))), byte(e.Kind())), value...)
+		return protocol.Append(append(wire.AppendInt(dst, int64(1+len(value))), byte(e.Kind())), value)
 	}
 	start := len(dst)
 	dst = st.appendValue(dst, e)
@@ -133,7 +134,7 @@ func (st *stripe) appendValue(dst []byte, e table.Entry) []byte {
 	if e.Kind()&onHeap != 0 {
 		return st.objects.of(e).object.Dump(dst)
 	}
-	return append(dst, e.Value()...)
+	return protocol.Append(dst, e.Value())
 }
 
 // Dump appends the value of a key that exists, in the format of FormatVersion.

@@ -9,6 +9,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/shoal-cache/shoal/protocol"
 )
 
 // ErrDamaged says that bytes do not follow their format.
@@ -19,7 +21,7 @@ func AppendInt(dst []byte, n int64) []byte { return binary.AppendUvarint(dst, ui
 
 // AppendBytes appends a string and its length.
 func AppendBytes[S ~string | ~[]byte](dst []byte, s S) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
+	return protocol.Append(binary.AppendUvarint(dst, uint64(len(s))), s)
 }
 
 // Reader consumes Rest.

@@ -162,8 +162,8 @@ func (m *Member) flush(t *term) bool {
 			return true
 		}
 		var ok bool
-		if distance := m.transport.Progress.Distance(); distance > 0 && cut.Last != 0 {
-			ok = m.overlap(t, cut, distance)
+		if m.transport.Progress.Distant() && cut.Last != 0 {
+			ok = m.overlap(t, cut)
 		} else {
 			ok = m.commit(t, cut.Data)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/journal"
 )
 
-// maxFlights is how many entries are in flight to distant replicas. They are spread over
-// the round trip, so that a write waits for a part of one before it leaves.
+// maxFlights is how many entries are in flight to distant replicas. More would make the
+// entries too small for what they cost.
 const maxFlights = 3
 
 var errVoid = errors.New("the entry landed in another term")
@@ -21,15 +21,14 @@ var errVoid = errors.New("the entry landed in another term")
 //
 // Records must reach the log without a gap, and the library may refuse an entry and take the
 // next. So an entry is submitted only when the one before it is seen in the log.
-func (m *Member) overlap(t *term, first journal.Cut, distance time.Duration) bool {
+func (m *Member) overlap(t *term, first journal.Cut) bool {
 	results := make(chan error, maxFlights)
 	var newest journal.Cut
 	var flying int
 	var failure error
-	var nextAt time.Time
 	submit := func(cut journal.Cut) {
 		future := m.raft.Apply(cut.Data, 0)
-		newest, flying, nextAt = cut, flying+1, time.Now().Add(distance/maxFlights)
+		newest, flying = cut, flying+1
 		go func() {
 			err := future.Error()
 			if err == nil && future.Response() == entry.Void {
@@ -39,7 +38,6 @@ func (m *Member) overlap(t *term, first journal.Cut, distance time.Duration) boo
 		}()
 	}
 	for submit(first); flying > 0; {
-		// There is no timer, as Go's are no finer than a millisecond: the next write or commit will do.
 		select {
 		case err := <-results:
 			flying, failure = flying-1, errors.Join(failure, err)
@@ -48,7 +46,7 @@ func (m *Member) overlap(t *term, first journal.Cut, distance time.Duration) boo
 			return false
 		}
 		log := m.state.Log
-		if failure != nil || flying == 0 || flying == maxFlights || time.Now().Before(nextAt) || log.BytesAfter(0) > throttleLag {
+		if failure != nil || flying == 0 || flying == maxFlights || log.BytesAfter(0) > throttleLag {
 			continue
 		}
 		if t.yielder.Yield(); log.EndsWith(newest.Data) {

@@ -45,7 +45,7 @@ func (f *flight) Response() *raft.AppendEntriesResponse { return f.out }
 
 // AppendEntriesPipeline implements raft.Transport. The library asks after each append that succeeds.
 func (t *Transport) AppendEntriesPipeline(id raft.ServerID, _ raft.ServerAddress) (raft.AppendPipeline, error) {
-	if t.Progress.Distance() == 0 {
+	if !t.Progress.Distant() {
 		return nil, raft.ErrPipelineReplicationNotSupported
 	}
 	peer, err := t.peer(id)

@@ -69,13 +69,8 @@ func newProgress(self roster.ID, log *raftlog.Log) *Progress {
 // Leased reports whether a quorum's promises still hold at now.
 func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(epoch)) < p.lease.Load() }
 
-// Distance returns the round trip to the nearest replica, or 0 if that is too short to matter.
-func (p *Progress) Distance() time.Duration {
-	if d := time.Duration(p.roundTrip.Load()); d >= distant {
-		return d
-	}
-	return 0
-}
+// Distant reports whether even the nearest replica is far enough for entries to overlap.
+func (p *Progress) Distant() bool { return time.Duration(p.roundTrip.Load()) >= distant }
 
 // SetMembers must be called before a new membership takes effect.
 func (p *Progress) SetMembers(members roster.Members) {

@@ -123,9 +123,6 @@ func (c *Conn) locate(r *request) {
 
 // prefetch lets the cache misses of a pipeline's keys overlap.
 func (c *Conn) prefetch() {
-	if len(c.ws.batch) < 2 {
-		return
-	}
 	for i := range c.ws.batch {
 		if r := &c.ws.batch[i]; r.slot >= 0 {
 			c.session.Prefetch(r.key, r.slot)

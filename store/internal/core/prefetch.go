@@ -28,6 +28,10 @@ func (tx *Tx) Prefetch(key []byte, slot int) {
 
 // Warm starts loading the values of the keys given to Prefetch.
 func (tx *Tx) Warm() {
+	if len(tx.warming) < 2 { // it would only wait for the slot, with nothing to do meanwhile
+		tx.warming = tx.warming[:0]
+		return
+	}
 	mem := tx.db.memory.Load()
 	for _, p := range tx.warming {
 		p.table.PrefetchCell(mem, p.hash)

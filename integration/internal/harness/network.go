@@ -143,8 +143,10 @@ func (w *Network) pump(dst, src net.Conn, l link) {
 		due  time.Time
 	}
 	line := make(chan delayed, 16)
+	var delivering sync.WaitGroup
+	defer delivering.Wait()
 	defer close(line)
-	go func() {
+	delivering.Go(func() {
 		defer dst.Close()
 		for d := range line {
 			if wait := time.Until(d.due); wait > 0 {
@@ -155,7 +157,7 @@ func (w *Network) pump(dst, src net.Conn, l link) {
 				src.Close()
 			}
 		}
-	}()
+	})
 	buf := make([]byte, relayBuffer)
 	for {
 		n, err := src.Read(buf)

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -11,21 +12,22 @@ import (
 // maxUnanswered bounds the appends of one pipeline that wait for their answers.
 const maxUnanswered = 8
 
+var errBehind = errors.New("the replica is too far behind for a pipeline")
+
 // pipeline sends appends to a distant replica without waiting for the answers to earlier ones.
 //
-// After an error the library would sit still until the next entry, so there are
-// none: an append that cannot be written ahead, or whose connection breaks, is
-// sent in its turn as an ordinary call.
+// After an error the library would sit still until the next entry. So an append
+// that cannot be written ahead, or whose connection breaks, is sent in its turn
+// as an ordinary call.
 type pipeline struct {
 	transport *Transport
 	peer      *peer
 	ctx       context.Context
 	cancel    context.CancelFunc
 
-	link      atomic.Pointer[link] // nil until an ordinary call has left one idle
-	unwritten atomic.Int32         // queued appends that later ones must not overtake
-	queue     chan *flight
-	answered  chan raft.AppendFuture
+	link     atomic.Pointer[link] // nil until an ordinary call has left one idle
+	queue    chan *flight
+	answered chan raft.AppendFuture
 }
 
 // flight is one append. It implements raft.AppendFuture, which the library reads only once it is answered.
@@ -36,6 +38,8 @@ type flight struct {
 	sent time.Time
 	link *link // that it was written to, if any
 	err  error
+	// done is closed when the library has the answer to an append that was not written ahead.
+	done chan struct{}
 }
 
 func (f *flight) Error() error                          { return f.err }
@@ -68,20 +72,34 @@ func (p *pipeline) Close() error {
 func (p *pipeline) AppendEntries(args *raft.AppendEntriesRequest, out *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
 	t, f := p.transport, &flight{args: args, out: out, req: appendRequest(args), sent: time.Now()}
 	rest := t.pack(p.peer, &f.req, args.Entries, args.LeaderCommitIndex)
-	if l := p.link.Load(); l != nil && len(rest) == 0 && p.unwritten.Load() == 0 {
+	behind := len(args.Entries) == MaxEntries
+	if l := p.link.Load(); l != nil && len(rest) == 0 && !behind {
 		f.req.floor, f.req.inSync = t.Progress.advice(p.peer.id)
 		if f.link = l; l.send(&f.req, f.sent.Add(t.appendTimeout())) != nil {
 			l.close() // collect meets the error too
 		}
 	} else {
-		p.unwritten.Add(1)
+		f.done = make(chan struct{})
 	}
 	select {
 	case p.queue <- f:
-		return f, nil
 	case <-p.ctx.Done():
 		return nil, raft.ErrPipelineShutdown
 	}
+	if f.done == nil {
+		return f, nil
+	}
+	select {
+	case <-f.done: // later appends must not overtake this one
+	case <-p.ctx.Done():
+		return nil, raft.ErrPipelineShutdown
+	}
+	if behind {
+		// A pipeline gets one append for each new entry; ordinary calls go on until the replica has all.
+		// The library has every answer by now, so it goes on from an entry that is not trimmed.
+		return nil, errBehind
+	}
+	return f, nil
 }
 
 // collect answers the appends in order, until one is refused.
@@ -102,24 +120,25 @@ func (p *pipeline) collect() {
 		case <-p.ctx.Done():
 			return
 		}
+		if f.done != nil {
+			close(f.done)
+		}
 	}
 }
 
 func (p *pipeline) answer(f *flight) {
 	t := p.transport
-	if f.link == nil {
-		defer p.unwritten.Add(-1)
-	} else {
-		resp, err := f.link.receive(time.Now().Add(t.appendTimeout()))
-		if t.note(p.peer, &f.req, &resp, f.sent, err); err == nil {
+	if f.link != nil {
+		if resp, err := f.link.receive(time.Now().Add(t.appendTimeout())); err == nil {
+			t.note(p.peer, &f.req, &resp, f.sent, nil)
 			*f.out = resp.forLibrary()
 			return
 		}
-		p.drop(f.link)
+		p.drop(f.link) // whether the replica is down, the call below finds out
 	}
 	f.err = t.appendTo(p.peer, f.args, f.out)
-	// While appends that were written to a broken link are queued, a new link would overtake them.
-	if p.link.Load() == nil && (f.link == nil || len(p.queue) == 0) {
+	// Only behind an append that was not written ahead is the queue sure to be empty.
+	if f.link == nil && p.link.Load() == nil {
 		select {
 		case l := <-p.peer.idle:
 			p.link.Store(l)

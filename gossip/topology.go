@@ -88,9 +88,9 @@ func (t *Topology) Master(shard string) (Node, bool) {
 // Owner returns the shard that owns a slot, or "".
 func (t *Topology) Owner(slot int) string { return t.table.Owner(slot) }
 
-// Yields reports whether no known claim to slot beats that of a shard at epoch.
-func (t *Topology) Yields(slot int, shard string, epoch uint64) bool {
-	return t.table.Yields(slot, shard, epoch) || t.table.Owner(slot) == shard
+// Unbeaten returns the slots in a shard's claims for which no other shard is known to have a better claim.
+func (t *Topology) Unbeaten(shard string, claims []slots.Claim) slots.Set {
+	return t.table.Unbeaten(shard, claims)
 }
 
 // Ranges returns the slots that a shard owns, as the fewest ranges. Do not change the slice.

@@ -41,8 +41,16 @@ type Set struct{ words [Count / 64]uint64 }
 
 // Add puts the slots of r into s.
 func (s *Set) Add(r Range) {
-	for slot := r.First; slot <= r.Last; slot++ {
-		s.words[slot/64] |= 1 << (slot % 64)
+	for slot := r.First; slot <= r.Last; slot = (slot | 63) + 1 {
+		n := min(slot|63, r.Last) - slot + 1
+		s.words[slot/64] |= math.MaxUint64 >> (64 - n) << (slot % 64)
+	}
+}
+
+// Subtract takes the slots of other out of s.
+func (s *Set) Subtract(other *Set) {
+	for i := range s.words {
+		s.words[i] &^= other.words[i]
 	}
 }
 

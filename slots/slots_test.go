@@ -65,3 +65,58 @@ func TestMergeIgnoresOrderAndRepeats(t *testing.T) {
 		require.Empty(t, table.Owner(200))
 	}
 }
+
+// randomRange is often short, so that it begins and ends within one word of a Set.
+func randomRange(rng *rand.Rand) slots.Range {
+	first := rng.IntN(slots.Count)
+	return slots.Range{First: first, Last: min(first+rng.IntN(1<<rng.IntN(15)), slots.Count-1)}
+}
+
+func TestSetAgreesWithOneFlagASlot(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for range 200 {
+		in, out := randomRange(rng), randomRange(rng)
+		var set, other slots.Set
+		set.Add(in)
+		other.Add(out)
+		set.Subtract(&other)
+		for slot := range slots.Count {
+			if want := in.First <= slot && slot <= in.Last && (slot < out.First || out.Last < slot); set.Has(slot) != want {
+				t.Fatalf("%v without %v: Has(%d) is not %v", in, out, slot, want)
+			}
+		}
+	}
+}
+
+func TestTableAgreesWithOneRecordASlot(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 20 {
+		var table slots.Table
+		owners, epochs := make([]string, slots.Count), make([]uint64, slots.Count)
+		for range 20 {
+			shard, claim := string(rune('a'+rng.IntN(3))), slots.Claim{Range: randomRange(rng), Epoch: 1 + rng.Uint64N(3)}
+			var unbeaten slots.Set
+			for slot := claim.First; slot <= claim.Last; slot++ {
+				if claim.Epoch > epochs[slot] || claim.Epoch == epochs[slot] && shard < owners[slot] {
+					owners[slot], epochs[slot] = shard, claim.Epoch
+				}
+				if owners[slot] == shard {
+					unbeaten.Add(slots.Range{First: slot, Last: slot})
+				}
+			}
+			require.Equal(t, unbeaten, table.Unbeaten(shard, []slots.Claim{claim}))
+			table.Merge(shard, []slots.Claim{claim})
+		}
+		listed := make([]string, slots.Count)
+		for shard, ranges := range table.Ranges() {
+			for i, r := range ranges {
+				require.True(t, i == 0 || r.First > ranges[i-1].Last+1, "%v are not the fewest", ranges)
+				for slot := r.First; slot <= r.Last; slot++ {
+					listed[slot] = shard
+					require.Equal(t, shard, table.Owner(slot))
+				}
+			}
+		}
+		require.Equal(t, owners, listed)
+	}
+}

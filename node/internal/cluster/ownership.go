@@ -93,8 +93,9 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 		return errNotMaster
 	}
 	o := p.owned
+	unbeaten := p.Topology.Unbeaten(p.Status.Shard, o.Claims)
 	o.reclaim(func(slot int, epoch uint64) uint64 {
-		if !p.Topology.Yields(slot, p.Status.Shard, epoch) {
+		if !unbeaten.Has(slot) {
 			return 0 // another shard has outbid this one, and a later epoch must not undo that
 		}
 		return epoch

@@ -91,16 +91,10 @@ func (p *Picture) view() (v gate.View) {
 	case replication.Master:
 		v.Role, v.Stream = gate.Master, p.Status.Stream
 	}
-	var frozen slots.Set
+	v.Slots = p.Topology.Unbeaten(p.Status.Shard, p.owned.Claims)
 	if h := p.owned.Handoff; h != nil {
-		frozen = SetOf(h.Slots)
-	}
-	for _, claim := range p.owned.Claims {
-		for slot := claim.First; slot <= claim.Last; slot++ {
-			if !frozen.Has(slot) && p.Topology.Yields(slot, p.Status.Shard, claim.Epoch) {
-				v.Slots.Add(slots.Range{First: slot, Last: slot})
-			}
-		}
+		frozen := SetOf(h.Slots)
+		v.Slots.Subtract(&frozen)
 	}
 	return v
 }

@@ -62,9 +62,11 @@ func changes(before, after *cluster.Picture) (events []Event) {
 			continue
 		}
 		gained := map[string]int{}
+		owned, kept := cluster.SetOf(is.Ranges(shard)), cluster.SetOf(was.Ranges(shard))
+		owned.Subtract(&kept)
 		for slot := range slots.Count {
-			if from := was.Owner(slot); is.Owner(slot) == shard && from != shard && from != "" {
-				gained[from]++
+			if owned.Has(slot) && was.Owner(slot) != "" {
+				gained[was.Owner(slot)]++
 			}
 		}
 		for from, n := range gained {

@@ -55,12 +55,14 @@ func (m *Mover) Move(slot int, target string) error {
 	return m.asMaster(func(r *reign) error {
 		for deadline := time.Now().Add(r.cluster.HoldLimit()); ; {
 			var err error
+			var thawed <-chan struct{}
 			switch p := r.cluster.Picture(); {
 			case p.Holds(slot) == (target == r.shard) && (p.View.Slots.Has(slot) || !p.Holds(slot)):
 				r.Unmark(slot)
 				return nil
 			case p.Holds(slot) && !p.View.Slots.Has(slot):
 				err = fmt.Errorf("slot %d is frozen until the target of its last move answers", slot)
+				thawed = p.Changed() // a tool that told the target first gets here just before the handoff is settled
 			case p.Holds(slot):
 				err = r.call(r.ctx, target, message{Kind: callTake}, func(l *link) error { return r.give(l, "", only(slot)) })
 			case p.Topology.Owner(slot) == "":
@@ -70,7 +72,16 @@ func (m *Mover) Move(slot int, target string) error {
 			default:
 				err = r.fetch(p.Topology.Owner(slot), "", only(slot))
 			}
-			if err != nil && (time.Now().After(deadline) || !pause(r.ctx, retryPause)) {
+			if err == nil {
+				continue
+			}
+			select {
+			case <-thawed:
+			case <-time.After(retryPause):
+			case <-r.ctx.Done():
+				return err
+			}
+			if time.Now().After(deadline) {
 				return err
 			}
 		}

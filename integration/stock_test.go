@@ -143,7 +143,10 @@ func TestGoRedisThroughFailovers(t *testing.T) {
 					if err != nil || got != n-1 {
 						return counted(got, n-1, err)
 					}
-					_, err = tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Append(ctx, key, "x").Err() })
+					queued, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Append(ctx, key, "x").Err() })
+					if redis.HasErrorPrefix(err, "EXECABORT") {
+						return queued[0].Err() // as in Redis, a MOVED after MULTI is the reply to the command that met it
+					}
 					return err
 				}, key)
 			}

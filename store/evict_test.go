@@ -32,6 +32,9 @@ func (c *client) fill(prefix string, count int, options ...string) {
 func (c *client) present(prefix string) int { return len(quoted(c.do("KEYS %s*", prefix))) }
 
 func TestPoliciesKeepWhatTheyPromise(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long simulation")
+	}
 	t.Parallel()
 	const each = 500
 	for policy, kept := range map[string][]string{

@@ -173,6 +173,12 @@ func TestRedisCLIReshapesACluster(t *testing.T) {
 	sample.Check(t, c.Masters()...)
 }
 
+func TestAMistypedClusterCommandFails(t *testing.T) {
+	p := harness.Spawn(t, harness.Binary(t), "cluster", "rebalanse")
+	assert.Equal(t, 1, p.Wait())
+	assert.Contains(t, p.Output(), `unknown command "rebalanse"`)
+}
+
 func TestAWitnessLeavesAForgottenNode(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t, 1, 1)

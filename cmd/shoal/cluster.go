@@ -16,6 +16,9 @@ func clusterCommand() *cobra.Command {
 
 Each command shows its plan and then its progress. The servers carry the move, so
 it finishes even if the command is killed. Name a node by its host:port or its id.`,
+		// Without these, cobra answers a mistyped command with the help and status 0.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var target target
 	target.addFlags(group)

@@ -127,7 +127,7 @@ func (p *Process) memory(field string) int64 {
 func RedisCLI(t T, args ...string) string {
 	t.Helper()
 	p := Spawn(t, append([]string{Tool(t, "redis-cli")}, args...)...)
-	if code := p.WaitUpTo(4 * Patience); code != 0 { // a rebalance moves thousands of slots one by one
+	if code := p.WaitUpTo(12 * Patience); code != 0 { // a rebalance moves thousands of slots one by one
 		t.Fatalf("redis-cli %s exited with %d", strings.Join(args, " "), code)
 	}
 	return strings.TrimSpace(p.Output())

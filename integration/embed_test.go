@@ -1,16 +1,19 @@
 package integration
 
 import (
+	"fmt"
 	"log/slog"
 	"strconv"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/client"
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 	"github.com/shoal-cache/shoal/node"
+	"github.com/shoal-cache/shoal/node/shoaltest"
 )
 
 func TestEmbeddedNodesFormACluster(t *testing.T) {
@@ -46,4 +49,26 @@ func TestEmbeddedNodesFormACluster(t *testing.T) {
 	deleted, err := ours.Del(t.Context(), keys...)
 	require.NoError(t, err)
 	assert.EqualValues(t, len(keys), deleted)
+}
+
+func TestAStockClientFindsTheShapeAskedOfShoaltest(t *testing.T) {
+	for _, shape := range []struct{ masters, replicas int }{{1, 0}, {1, 1}, {3, 1}} {
+		t.Run(fmt.Sprint(shape), func(t *testing.T) {
+			addrs := shoaltest.Start(t, shape.masters, shape.replicas).Addrs()
+			require.Len(t, addrs, shape.masters*(1+shape.replicas))
+			stock := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs[len(addrs)-1:]})
+			defer stock.Close()
+
+			ranges, err := stock.ClusterSlots(t.Context()).Result() //nolint:staticcheck // it lists each master first
+			require.NoError(t, err)
+			require.Len(t, ranges, shape.masters)
+			for i, r := range ranges {
+				assert.Equal(t, addrs[i], r.Nodes[0].Addr)
+				assert.Len(t, r.Nodes, 1+shape.replicas)
+			}
+			for i := range 20 {
+				assert.EqualValues(t, 1, stock.Incr(t.Context(), strconv.Itoa(i)).Val())
+			}
+		})
+	}
 }

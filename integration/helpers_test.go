@@ -15,6 +15,10 @@ import (
 
 var full = flag.Bool("full", false, "run the large scenarios at their promised size")
 
+func init() {
+	flag.BoolVar(&harness.Race, "race-servers", harness.Race, "build the servers with the race detector, even if the tests have none")
+}
+
 // nodeTimeout is the default cluster-node-timeout.
 const nodeTimeout = 500 * time.Millisecond
 

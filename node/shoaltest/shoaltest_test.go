@@ -7,38 +7,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/client"
 	"github.com/shoal-cache/shoal/node/shoaltest"
 )
-
-func TestAStockClientFindsTheShapeThatWasAskedFor(t *testing.T) {
-	for _, shape := range []struct{ masters, replicas int }{{1, 0}, {1, 1}, {3, 1}} {
-		t.Run(fmt.Sprint(shape), func(t *testing.T) {
-			addrs := shoaltest.Start(t, shape.masters, shape.replicas).Addrs()
-			require.Len(t, addrs, shape.masters*(1+shape.replicas))
-			stock := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs[len(addrs)-1:]})
-			defer stock.Close()
-
-			ranges, err := stock.ClusterSlots(t.Context()).Result() //nolint:staticcheck // it lists each master first
-			require.NoError(t, err)
-			require.Len(t, ranges, shape.masters)
-			for i, r := range ranges {
-				assert.Equal(t, addrs[i], r.Nodes[0].Addr)
-				assert.Len(t, r.Nodes, 1+shape.replicas)
-			}
-			for i := range 20 {
-				assert.EqualValues(t, 1, stock.Incr(t.Context(), strconv.Itoa(i)).Val())
-			}
-		})
-	}
-}
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
 	temp := filepath.Join(t.TempDir(), `a "temp" folder`)

@@ -13,6 +13,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// Race makes the servers have the race detector, as they do if this program has it. Set it before any is built.
+var Race = raced
+
 var root = sync.OnceValues(func() (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {

@@ -2,5 +2,5 @@
 
 package harness
 
-// Race reports whether this program, and so every server it builds, has the race detector.
-const Race = true
+// raced reports whether this program has the race detector.
+const raced = true

@@ -195,6 +195,8 @@ func (b *bench) expireAtOnce(n *harness.Node, record func(string, float64)) {
 // growLarge compares the first million keys with the last.
 func (b *bench) growLarge(n *harness.Node, record func(string, float64)) {
 	const million = 1_000_000
+	// A virtual machine may stand still for 30 ms at a time while it hands the last server's gigabytes back to its host.
+	time.Sleep(pick(b, 15*time.Second, 5*time.Second))
 	before, conn, stop := n.RSS(), n.Dial(), probe(b, n)
 	for i, millions := 0, pick(b, 10, 3); i < millions; i++ {
 		cpu := n.CPU()

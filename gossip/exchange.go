@@ -77,13 +77,28 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 
 // take merges a peer's records. On a meeting, it reports whether this node had to begin a new life.
 func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
-	g.apply(func(r records) records {
+	merge := func(r records) records {
 		r = r.merged(theirs, g.self)
 		if reborn = meet && r.forgets(r.Nodes[g.self]); reborn {
 			revise(r, g.self, func(n *Node) { n.Life = r.Forgotten[g.self] + 1 })
 		}
 		return r
-	})
+	}
+	if g.Topology().records.lacksNodeOf(theirs) {
+		g.saving.Lock()
+		defer g.saving.Unlock()
+		if g.ctx.Err() != nil {
+			return false // the file may be another process's by now
+		}
+		// Peers introduce a node all at once, and only the first has to wait for the disk.
+		if r := g.Topology().records; r.lacksNodeOf(theirs) {
+			if err := g.save(merge(r)); err != nil {
+				g.opts.OnFailure(err)
+				return false
+			}
+		}
+	}
+	g.apply(merge)
 	return reborn
 }
 

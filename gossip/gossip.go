@@ -8,6 +8,7 @@
 //   - Of two records for one node or shard the later wins everywhere.
 //   - Strangers trade records only on a MEET, or to let a blank node in. Two
 //     nodes are not strangers if one knows the other, or both know a third.
+//   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance.
 //   - A forgotten node stays forgotten until it is met again.
 package gossip
 

@@ -153,6 +153,16 @@ func (r records) forgets(n Node) bool {
 	return ok && n.Life <= life
 }
 
+// lacksNodeOf reports whether other has a node that r neither knows nor has forgotten.
+func (r records) lacksNodeOf(other records) bool {
+	for id, n := range other.Nodes {
+		if _, known := r.Nodes[id]; !known && !r.forgets(n) {
+			return true
+		}
+	}
+	return false
+}
+
 // formed reports whether the records are those of a cluster, rather than of blank nodes.
 func (r records) formed() bool {
 	for _, s := range r.Shards {

@@ -88,6 +88,27 @@ func TestDurableClusterReturnsWithEveryWrite(t *testing.T) {
 	}
 }
 
+func TestWhoIsInTheClusterOutlivesACrashRightAfterwards(t *testing.T) {
+	t.Parallel()
+	c := harness.NewCluster(t, 3, 0)
+	c.Start()
+	n, kept, forgotten := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	forgottenID := forgotten.ID()
+	n.Meet(kept)
+	n.Meet(forgotten)
+	harness.Wait(t, "both to be met", func() error {
+		return harness.Unless(clusterInfo(n)["cluster_known_nodes"] == "3", "they are not")
+	})
+	harness.KillAll(c.Nodes...) // so that nobody can remind it
+	n.Start()
+	assert.Equal(t, "3", clusterInfo(n)["cluster_known_nodes"])
+
+	n.Do("CLUSTER", "FORGET", forgottenID)
+	n.Kill()
+	n.Start()
+	assert.Equal(t, "2", clusterInfo(n)["cluster_known_nodes"])
+}
+
 func TestNodesReturnOnNewAddresses(t *testing.T) {
 	t.Parallel()
 	old := harness.StartCluster(t, 3, 1, harness.With("appendonly", "yes"))

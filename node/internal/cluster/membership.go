@@ -92,7 +92,7 @@ func (c *Cluster) Forget(node string) error {
 	case !p.Topology.Forgotten(node): // tools tell every node, and gossip is quicker
 		return unknownNode(node)
 	}
-	return nil
+	return c.Save()
 }
 
 // Reset makes the node blank again. It keeps its id.

@@ -96,9 +96,7 @@ func TestWhoIsInTheClusterOutlivesACrashRightAfterwards(t *testing.T) {
 	forgottenID := forgotten.ID()
 	n.Meet(kept)
 	n.Meet(forgotten)
-	harness.Wait(t, "both to be met", func() error {
-		return harness.Unless(clusterInfo(n)["cluster_known_nodes"] == "3", "they are not")
-	})
+	waitClusterInfo(t, n, "cluster_known_nodes", "3")
 	harness.KillAll(c.Nodes...) // so that nobody can remind it
 	n.Start()
 	assert.Equal(t, "3", clusterInfo(n)["cluster_known_nodes"])

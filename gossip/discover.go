@@ -121,7 +121,7 @@ func (g *Gossip) trySeed(seed string) error {
 	}
 	ctx, cancel := context.WithTimeout(g.ctx, exchangeTimeout)
 	defer cancel()
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	ips, err := g.opts.Network.Lookup(ctx, host)
 	if err != nil {
 		return err
 	}

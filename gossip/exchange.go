@@ -85,8 +85,8 @@ func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
 		return r
 	}
 	if g.Topology().records.lacksNodeOf(theirs) {
-		g.saving.Lock()
-		defer g.saving.Unlock()
+		g.lockFile()
+		defer g.unlockFile()
 		if g.ctx.Err() != nil {
 			return false // the file may be another process's by now
 		}

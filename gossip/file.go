@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
-
-	"github.com/google/renameio/v2"
 )
 
 const fileVersion = 1
@@ -19,9 +16,9 @@ type file struct {
 	records
 }
 
-func load(path string) (file, error) {
+func load(storage Storage, path string) (file, error) {
 	f := file{records: newRecords()}
-	data, err := os.ReadFile(path)
+	data, err := storage.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
 		f.Self = NewID()
 		return f, nil
@@ -51,17 +48,16 @@ func (g *Gossip) save(r records) error {
 	}
 	data, err := json.MarshalIndent(file{Version: fileVersion, Self: g.self, records: r}, "", "\t")
 	if err == nil {
-		err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+		err = g.opts.Storage.ReplaceFile(path, data)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save %s: %w", path, err)
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return nil
 }
+
+func (g *Gossip) lockFile()   { g.saving <- struct{}{} }
+func (g *Gossip) unlockFile() { <-g.saving }
 
 // keepSaved saves the records soon after they change.
 func (g *Gossip) keepSaved() {
@@ -72,9 +68,9 @@ func (g *Gossip) keepSaved() {
 		case <-g.ctx.Done():
 			return
 		}
-		g.saving.Lock()
+		g.lockFile()
 		err := g.save(g.Topology().records)
-		g.saving.Unlock()
+		g.unlockFile()
 		if err != nil {
 			g.opts.OnFailure(err)
 		}

@@ -53,6 +53,9 @@ type Options struct {
 	// OnFailure reports that File cannot be written. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
+	// Network and Storage are the operating system's if they are nil.
+	Network Network
+	Storage Storage
 }
 
 // Gossip is one node's end of the cluster bus.
@@ -69,7 +72,7 @@ type Gossip struct {
 	services sync.Map // name to link.Handler
 
 	unsaved, unknown chan struct{}
-	saving           sync.Mutex
+	saving           chan struct{} // held, by sending to it, while the file is written
 	seedQuorum       atomic.Bool
 
 	mu struct {
@@ -82,16 +85,22 @@ type Gossip struct {
 
 // Open reads the node's id and records from its file, or makes a new id. It talks to nobody until Serve.
 func Open(opts Options) (*Gossip, error) {
-	saved, err := load(opts.File)
+	if opts.Network == nil {
+		opts.Network = system{}
+	}
+	if opts.Storage == nil {
+		opts.Storage = system{}
+	}
+	saved, err := load(opts.Storage, opts.File)
 	if err != nil {
 		return nil, err
 	}
 	g := &Gossip{
 		opts: opts, self: saved.Self,
-		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1),
+		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1),
 	}
 	g.guard.Store(&link.Guard{})
-	g.dialer = link.Dialer{Self: g.self, Source: opts.Source, Guard: g.guard.Load}
+	g.dialer = link.Dialer{Self: g.self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
 	was := saved.Nodes[g.self]
@@ -130,8 +139,18 @@ func (g *Gossip) Secure(s Security) error {
 
 // Serve starts to talk to peers, and takes over the sockets.
 func (g *Gossip) Serve(listeners []net.Listener, sockets []*net.UDPConn) error {
+	var packets []net.PacketConn
+	for _, socket := range sockets {
+		packets = append(packets, socket)
+	}
+	return g.ServeOn(listeners, packets)
+}
+
+// ServeOn is Serve for the sockets of any Network.
+func (g *Gossip) ServeOn(listeners []net.Listener, sockets []net.PacketConn) error {
 	opts := liveness.Options{
 		Name: memberName(g.Topology().Self()), Sockets: sockets, Source: g.opts.Source, Locate: g.locate, Guard: g.guard.Load,
+		Listen: g.opts.Network.ListenPacket,
 		Dial: func(ctx context.Context, name string) (net.Conn, error) {
 			return g.Dial(ctx, memberNode(name), serviceLiveness)
 		},
@@ -168,8 +187,8 @@ func (g *Gossip) Close() (err error) {
 		err = d.Close()
 	}
 	g.tasks.Wait()
-	g.saving.Lock()
-	defer g.saving.Unlock()
+	g.lockFile()
+	defer g.unlockFile()
 	return errors.Join(err, g.save(g.Topology().records))
 }
 
@@ -224,8 +243,8 @@ func (g *Gossip) Update(change func(*Node), shard *Shard) {
 
 // Commit is Update for a change that must outlive a crash once anybody has heard of it.
 func (g *Gossip) Commit(change func(*Node), shard *Shard) error {
-	g.saving.Lock()
-	defer g.saving.Unlock()
+	g.lockFile()
+	defer g.unlockFile()
 	r := g.Topology().records.merged(records{}, g.self)
 	revise(r, g.self, change)
 	if err := g.save(r); err != nil {

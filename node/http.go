@@ -28,7 +28,7 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	if cfg.HTTPPort == 0 {
 		return nil
 	}
-	listeners, err := server.Listen(cfg.Bind, cfg.HTTPPort)
+	listeners, err := server.Listen(n.platform.Network, cfg.Bind, cfg.HTTPPort)
 	if err != nil {
 		return fmt.Errorf("http-port: %w", err)
 	}

@@ -10,28 +10,30 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/node/internal/server"
 )
 
 // ports are the sockets that a node listens on.
 type ports struct {
+	network        platform.Network
 	clients, peers []net.Listener
 	secure         []net.Listener // for clients that speak TLS
-	probes         []*net.UDPConn
+	probes         []net.PacketConn
 }
 
 // listen opens the node's ports, and writes into cfg those that it was left to pick.
-func listen(cfg *config.Config) (p *ports, err error) {
-	p = &ports{}
+func listen(on platform.Network, cfg *config.Config) (p *ports, err error) {
+	p = &ports{network: on}
 	anyPort := cfg.ClientPort() == 0 && cfg.ClusterPort == 0
 	if cfg.Port != 0 || cfg.TLS.Port == 0 {
-		if p.clients, err = server.Listen(cfg.Bind, cfg.Port); err != nil {
+		if p.clients, err = server.Listen(p.network, cfg.Bind, cfg.Port); err != nil {
 			return nil, err
 		}
 		cfg.Port = portOf(p.clients[0])
 	}
 	if cfg.TLS.Port != 0 {
-		if p.secure, err = server.Listen(cfg.Bind, cfg.TLS.Port); err != nil {
+		if p.secure, err = server.Listen(p.network, cfg.Bind, cfg.TLS.Port); err != nil {
 			return nil, errors.Join(fmt.Errorf("tls-port: %w", err), p.close())
 		}
 	}
@@ -73,8 +75,12 @@ func (p *ports) forClients(source *certs.Source) []net.Listener {
 func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
 
 func (p *ports) listenForPeers(bind []string, port int) (err error) {
+	listenPacket := net.ListenPacket
+	if p.network != nil {
+		listenPacket = p.network.ListenPacket
+	}
 	var opened ports
-	if opened.peers, err = server.Listen(bind, port); err != nil {
+	if opened.peers, err = server.Listen(p.network, bind, port); err != nil {
 		return err
 	}
 	for _, l := range opened.peers {
@@ -82,7 +88,7 @@ func (p *ports) listenForPeers(bind []string, port int) (err error) {
 		if addr.IP.To4() != nil {
 			network = "udp4"
 		}
-		socket, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(addr.AddrPort()))
+		socket, err := listenPacket(network, addr.String())
 		if err != nil {
 			return errors.Join(err, opened.close())
 		}

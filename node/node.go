@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -32,18 +33,21 @@ type Options struct {
 	// OwnsProcess says that the program runs little but this node, which then
 	// steers the garbage collector, and by default fits its container's memory limit.
 	OwnsProcess bool
+	// Platform is for Shoal's own simulation. Other programs leave it alone.
+	Platform platform.Platform
 }
 
 // Node is a running node. Its methods are safe for concurrent use.
 type Node struct {
-	addr    string
-	config  *config.Live
-	logger  *slog.Logger
-	certs   *certs.Source // nil without TLS
-	gate    gate.Gate
-	store   *store.Store
-	cluster *cluster.Cluster
-	server  *server.Server
+	addr     string
+	platform platform.Platform
+	config   *config.Live
+	logger   *slog.Logger
+	certs    *certs.Source // nil without TLS
+	gate     gate.Gate
+	store    *store.Store
+	cluster  *cluster.Cluster
+	server   *server.Server
 	// closers release what Start took. They run last to first.
 	closers []func() error
 
@@ -62,7 +66,7 @@ func Start(opts Options) (*Node, error) {
 	if opts.OwnsProcess {
 		limitToContainer(cfg)
 	}
-	n := &Node{logger: opts.Logger, stopping: make(chan error, 1), done: make(chan struct{})}
+	n := &Node{platform: opts.Platform, logger: opts.Logger, stopping: make(chan error, 1), done: make(chan struct{})}
 	if err := n.start(cfg, opts.OwnsProcess); err != nil {
 		return nil, errors.Join(err, n.release())
 	}
@@ -74,7 +78,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.lockDir(cfg); err != nil {
 		return err
 	}
-	ports, err := listen(cfg)
+	ports, err := listen(n.platform.Network, cfg)
 	if err != nil {
 		return err
 	}
@@ -97,7 +101,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	}
 	n.openStore()
 
-	opts, err := clusterOptions(cfg)
+	opts, err := clusterOptions(cfg, n.platform)
 	if err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	})
 	n.governMemory(ownsProcess)
 	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })
-	mover := migration.New(n.cluster, n.store, &n.gate, n.logger)
+	mover := migration.New(n.cluster, n.store, &n.gate, n.logger, n.platform)
 	surveyor := n.newSurveyor(cfg)
 	admin.Register(admin.Parts{Server: n.server, Cluster: n.cluster, Store: n.store, Mover: mover, Surveyor: surveyor})
 	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
@@ -163,7 +167,13 @@ func (n *Node) stop(failure error) { n.stopOnce.Do(func() { n.stopping <- failur
 
 func (n *Node) run() {
 	defer close(n.done)
-	if failure := <-n.stopping; failure != nil {
+	var failure error
+	select {
+	case failure = <-n.stopping:
+	case <-n.platform.Killed:
+		failure = errors.New("it was killed")
+	}
+	if failure != nil {
 		n.logger.Error("the node cannot go on, and stops", "error", failure)
 		n.err = fmt.Errorf("the node stopped: %w", failure)
 	} else if n.logger.Info("stopping"); n.cluster.Leave() {

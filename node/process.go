@@ -18,7 +18,7 @@ import (
 
 // lockDir keeps every other node out of the directory.
 func (n *Node) lockDir(cfg *config.Config) error {
-	if !keepsFiles(cfg) {
+	if !keepsFiles(cfg) || n.platform.Disk != nil {
 		return nil
 	}
 	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
 
@@ -19,19 +20,19 @@ import (
 func keepsFiles(cfg *config.Config) bool { return cfg.ClusterEnabled || cfg.AppendOnly }
 
 // clusterOptions translates the settings that concern the cluster.
-func clusterOptions(cfg *config.Config) (cluster.Options, error) {
+func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, error) {
 	ip, err := announcedIP(cfg)
 	if err != nil {
 		return cluster.Options{}, err
 	}
 	opts := cluster.Options{
 		Standalone: !cfg.ClusterEnabled, Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas,
-		PreferHostname: cfg.PreferredEndpoint == "hostname",
+		PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect,
 		Gossip: gossip.Options{
 			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
-			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr),
+			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,
 		},
-		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout},
+		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk, UncheckedRemovals: on.Defect == platform.UncheckedRemoval},
 	}
 	if cfg.ClusterEnabled {
 		opts.Gossip.BusPort = cmp.Or(cfg.ClusterAnnounceBusPort, cfg.BusPort())

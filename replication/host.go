@@ -77,6 +77,18 @@ const (
 	SyncAlways
 )
 
+// FS is a file system, and File one of its open files.
+type (
+	FS   = disk.FS
+	File = disk.File
+)
+
+// featureWitnessCover is the report, in each append to a witness, of how far the replica is.
+const featureWitnessCover = "witness-cover"
+
+// Features names what this build understands beyond the first release.
+func Features() []string { return []string{featureWitnessCover} }
+
 // Options configures a Host.
 type Options struct {
 	Node string
@@ -85,16 +97,23 @@ type Options struct {
 	// Dir holds the files. If it is empty there are none, and Durability must be MemoryOnly.
 	Dir        string
 	Durability Durability
+	// FS holds Dir. Nil stands for the operating system's.
+	FS FS
 	// Timeout is how long a silent master keeps its place.
 	Timeout time.Duration
 	Machine Machine
 	Peers   Peers
+	// Understands reports whether a node is known to have one of the Features. Nil says that all have.
+	Understands func(node, feature string) bool
 	// OnChange gets each new Status, one at a time. When it returns, the node must
 	// have stopped doing what the Status does not allow. It must not call the Host.
 	OnChange func(Status)
 	// OnFailure reports that the disk failed, so that the node must stop. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
+	// UncheckedRemovals makes the Host unsafe on purpose, to show that a test notices: it
+	// removes voters without asking whether the rest can commit.
+	UncheckedRemovals bool
 }
 
 // ErrNotMaster is the answer to what only a serving master can do.

@@ -41,6 +41,11 @@ type Status struct {
 	Followers []Follower
 	// FailoverReady says that if the master died now, a replica would take over with every acknowledged write.
 	FailoverReady bool
+	// FatalLoss names a host or zone whose loss the shard would not survive, such as "zone east".
+	FatalLoss string
+
+	// SaveError says why the node cannot write the shard's files, and so does not vote.
+	SaveError error
 }
 
 // Follower is a replica or witness as its master sees it.

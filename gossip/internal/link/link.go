@@ -71,16 +71,14 @@ type Dialer struct {
 	Self   string
 	Source net.IP // nil for any
 	Guard  func() *Guard
+	// Connect opens a TCP connection.
+	Connect func(ctx context.Context, source net.IP, addr string) (net.Conn, error)
 }
 
 // Dial connects to a service of node to, and returns the id of the node that
 // answered. A refusal is syscall.ECONNREFUSED, as when nothing listens.
 func (d Dialer) Dial(ctx context.Context, addr, to, service string) (net.Conn, string, error) {
-	var dialer net.Dialer
-	if d.Source != nil {
-		dialer.LocalAddr = &net.TCPAddr{IP: d.Source}
-	}
-	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	conn, err := d.Connect(ctx, d.Source, addr)
 	if err != nil {
 		return nil, "", err
 	}

@@ -29,7 +29,11 @@ type transfer struct {
 }
 
 func quicken(conn net.Conn) net.Conn {
-	raw, err := conn.(syscall.Conn).SyscallConn()
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return conn
+	}
+	raw, err := socket.SyscallConn()
 	if err != nil {
 		return conn // it is closed, and will say so
 	}

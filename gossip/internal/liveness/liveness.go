@@ -28,8 +28,10 @@ type Options struct {
 	// Name is this member's. A restarted node must take another.
 	Name string
 	// Sockets receive packets, and send them unless Source is set.
-	Sockets []*net.UDPConn
+	Sockets []net.PacketConn
 	Source  net.IP
+	// Listen opens the socket that sends from Source.
+	Listen func(network, addr string) (net.PacketConn, error)
 	// Guard seals and opens the packets.
 	Guard func() *link.Guard
 	// Locate returns a member's address, or false if it is a stranger.
@@ -53,11 +55,11 @@ func Start(opts Options) (*Detector, error) {
 	n := &network{opts: opts, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn), closed: make(chan struct{})}
 	n.senders = opts.Sockets
 	if opts.Source != nil {
-		sender, err := net.ListenUDP("udp", &net.UDPAddr{IP: opts.Source})
+		sender, err := opts.Listen("udp", net.JoinHostPort(opts.Source.String(), "0"))
 		if err != nil {
 			return nil, errors.Join(err, n.Shutdown())
 		}
-		n.senders, n.opts.Sockets = []*net.UDPConn{sender}, append(slices.Clip(opts.Sockets), sender)
+		n.senders, n.opts.Sockets = []net.PacketConn{sender}, append(slices.Clip(opts.Sockets), sender)
 	}
 	c := memberlist.DefaultLANConfig()
 	c.Name, c.Label, c.RequireNodeNames = opts.Name, label, true
@@ -97,7 +99,7 @@ func (d *Detector) Close() error { return d.list.Shutdown() }
 // network implements memberlist's transport and delegates.
 type network struct {
 	opts    Options
-	senders []*net.UDPConn
+	senders []net.PacketConn
 	packets chan *memberlist.Packet
 	streams chan net.Conn
 	closed  chan struct{}
@@ -106,17 +108,17 @@ type network struct {
 
 var errNameless = errors.New("members are reached by name only")
 
-func (n *network) read(socket *net.UDPConn) {
+func (n *network) read(socket net.PacketConn) {
 	buf := make([]byte, 64<<10)
 	for {
-		size, from, err := socket.ReadFromUDP(buf)
+		size, from, err := socket.ReadFrom(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if size == 0 {
 			continue
 		}
-		packet := n.opts.Guard().Open(buf[:size], from)
+		packet := n.opts.Guard().Open(buf[:size], from.(*net.UDPAddr))
 		if len(packet) == 0 {
 			continue
 		}
@@ -139,7 +141,7 @@ func (n *network) StreamCh() <-chan net.Conn                         { return n.
 func (n *network) WriteToAddress(b []byte, to memberlist.Address) (time.Time, error) {
 	if addr, ok := n.opts.Locate(to.Name); ok {
 		for _, socket := range n.senders { // until one is of the right family, and has a route
-			if _, err := socket.WriteToUDPAddrPort(n.opts.Guard().Seal(b), addr); err == nil {
+			if _, err := socket.WriteTo(n.opts.Guard().Seal(b), net.UDPAddrFromAddrPort(addr)); err == nil {
 				break
 			}
 		}

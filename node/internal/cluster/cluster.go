@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -45,6 +46,7 @@ type Options struct {
 	// OnFailure reports that the node cannot go on. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
+	Defect    platform.Defect
 }
 
 // Cluster is one node's membership of a cluster.
@@ -62,13 +64,13 @@ type Cluster struct {
 	picture    atomic.Pointer[Picture]
 	repainting sync.Mutex
 	announcing sync.Mutex
-	// changing is held while the node's shard or slots are changed.
-	changing sync.Mutex
+	// changing is held, by sending to it, while the node's shard or slots are changed.
+	changing chan struct{}
 }
 
 // New reads the node's identity. It serves nothing until Start.
 func New(opts Options) (*Cluster, error) {
-	c := &Cluster{opts: opts, news: make(chan struct{}, 1)}
+	c := &Cluster{opts: opts, news: make(chan struct{}, 1), changing: make(chan struct{}, 1)}
 	c.timeout.Store(int64(opts.Replication.Timeout))
 	bus := opts.Gossip
 	bus.OnChange, bus.OnFailure, bus.Logger = c.wake, opts.OnFailure, opts.Logger
@@ -83,13 +85,13 @@ func New(opts Options) (*Cluster, error) {
 	}
 	c.self = topology.Self().ID
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.picture.Store(&Picture{Topology: topology, View: &gate.View{}, preferHostname: opts.PreferHostname, changed: make(chan struct{})})
+	c.picture.Store(&Picture{Topology: topology, View: &gate.View{}, preferHostname: opts.PreferHostname, defect: opts.Defect, changed: make(chan struct{})})
 	return c, nil
 }
 
 // Start loads the node's data and begins to talk to peers, on sockets that it takes over.
 // A node that is alone in its shard is its master when Start returns.
-func (c *Cluster) Start(listeners []net.Listener, sockets []*net.UDPConn) (err error) {
+func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err error) {
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.self, c.gossip.Topology().Self().Shard
 	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip}
@@ -104,7 +106,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []*net.UDPConn) (err e
 	}
 	if !c.opts.Standalone {
 		c.gossip.Handle(serviceReplication, c.host.Serve)
-		if err := c.gossip.Serve(listeners, sockets); err != nil {
+		if err := c.gossip.ServeOn(listeners, sockets); err != nil {
 			return err
 		}
 	}
@@ -179,6 +181,9 @@ func (c *Cluster) HoldLimit() time.Duration { return 4 * time.Duration(c.timeout
 func (c *Cluster) Refuse(slot int, patient bool) string {
 	return string(c.Picture().refuse(slot, patient, time.Now().Add(-c.HoldLimit())))
 }
+
+func (c *Cluster) beginChange() { c.changing <- struct{}{} }
+func (c *Cluster) endChange()   { <-c.changing }
 
 func (c *Cluster) wake() {
 	select {

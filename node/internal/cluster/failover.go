@@ -24,8 +24,8 @@ const (
 
 // Failover makes this replica its shard's master, and returns when it is.
 func (c *Cluster) Failover(ctx context.Context, urgency Urgency) error {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	c.beginChange()
+	defer c.endChange()
 	p := c.Picture()
 	if p.IsMaster() {
 		return errors.New("You should send CLUSTER FAILOVER to a replica") //nolint:staticcheck // Redis's text

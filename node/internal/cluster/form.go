@@ -75,8 +75,8 @@ func (c *Cluster) take(step formation.Step) error {
 			return p.addSlots(o, &claim)
 		})
 	case step.Join != "":
-		c.changing.Lock()
-		defer c.changing.Unlock()
+		c.beginChange()
+		defer c.endChange()
 		if c.Picture().blank() { // an operator may have been quicker
 			return c.joinShard(step.Join)
 		}

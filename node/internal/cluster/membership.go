@@ -42,8 +42,8 @@ func (c *Cluster) Replicate(ctx context.Context, master string) error {
 }
 
 func (c *Cluster) replicate(master string) error {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	c.beginChange()
+	defer c.endChange()
 	c.announce()
 	p := c.Picture()
 	target, known := p.Topology.Node(master)
@@ -97,8 +97,8 @@ func (c *Cluster) Forget(node string) error {
 
 // Reset makes the node blank again. It keeps its id.
 func (c *Cluster) Reset(ctx context.Context) error {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	c.beginChange()
+	defer c.endChange()
 	if c.leads(c.Picture()) && !c.opts.Keyspace.Empty() {
 		return errors.New("CLUSTER RESET can't be called with master nodes containing keys")
 	}

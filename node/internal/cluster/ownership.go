@@ -85,8 +85,8 @@ func (o *ownership) reclaim(change func(slot int, epoch uint64) uint64) {
 
 // editOwnership commits a change to the shard's slots, and announces it.
 func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *ownership) error) error {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	c.beginChange()
+	defer c.endChange()
 	c.await(ctx, c.HoldLimit(), func(p *Picture) bool { return p.Status.Master != "" })
 	p := c.Picture()
 	if !p.IsMaster() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
@@ -33,6 +34,7 @@ type Picture struct {
 	WasWhole bool
 
 	preferHostname bool
+	defect         platform.Defect
 	owned          ownership
 	// led is the last reign of the node's shard in which it knew the master.
 	led Reign
@@ -53,7 +55,7 @@ func (r Reign) after(other Reign) bool {
 func (p *Picture) next(status replication.Status, topology *gossip.Topology, now time.Time) (n *Picture, err error) {
 	n = &Picture{
 		Topology: topology, Status: status, View: p.View, WasWhole: p.WasWhole, preferHostname: p.preferHostname,
-		owned: p.owned, troubled: map[string]time.Time{}, changed: make(chan struct{}),
+		defect: p.defect, owned: p.owned, troubled: map[string]time.Time{}, changed: make(chan struct{}),
 	}
 	if !bytes.Equal(status.Meta, p.Status.Meta) {
 		n.owned, err = parseOwnership(status.Meta)
@@ -89,7 +91,7 @@ func (p *Picture) view() (v gate.View) {
 	case replication.Replica:
 		v.Role = gate.Replica
 	case replication.Master:
-		v.Role, v.Stream = gate.Master, p.Status.Stream
+		v.Role, v.Stream = gate.Master, p.defect.Stream(p.Status.Stream)
 	}
 	v.Slots = p.Topology.Unbeaten(p.Status.Shard, p.owned.Claims)
 	if h := p.owned.Handoff; h != nil {

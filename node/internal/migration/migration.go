@@ -22,6 +22,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -32,13 +33,14 @@ const retryPause = 50 * time.Millisecond
 
 // Mover is one node's part in moves, as source and as target.
 type Mover struct {
-	cluster *cluster.Cluster
-	store   *store.Store
-	gate    *gate.Gate
-	logger  *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelFunc
-	tasks   sync.WaitGroup
+	cluster  *cluster.Cluster
+	store    *store.Store
+	gate     *gate.Gate
+	logger   *slog.Logger
+	platform platform.Platform
+	ctx      context.Context
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
 
 	// giving is held, by sending to it, while a batch leaves or is settled.
 	giving chan struct{}
@@ -53,8 +55,8 @@ type Mover struct {
 }
 
 // New returns a Mover that answers peers, and carries on whatever its shard's log says is due.
-func New(c *cluster.Cluster, data *store.Store, g *gate.Gate, logger *slog.Logger) *Mover {
-	m := &Mover{cluster: c, store: data, gate: g, logger: logger, giving: make(chan struct{}, 1)}
+func New(c *cluster.Cluster, data *store.Store, g *gate.Gate, logger *slog.Logger, on platform.Platform) *Mover {
+	m := &Mover{cluster: c, store: data, gate: g, logger: logger, platform: on, giving: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.mu.intakes, m.mu.open = map[string]*intake{}, map[int]OpenSlot{}
 	c.Handle(service, m.serve)
@@ -128,6 +130,9 @@ func (m *Mover) begin() (*reign, error) {
 // trace logs that a handoff has reached a stage.
 func (r *reign) trace(stage string) {
 	r.logger.Debug("moving slots", "stage", stage)
+	if hook := r.platform.OnMoveStage; hook != nil {
+		hook(stage)
+	}
 }
 
 // pause waits a moment, and reports whether ctx is still live.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -187,6 +188,9 @@ func (r *reign) settleOpen() error {
 	h := p.Handoff()
 	if h == nil {
 		return nil
+	}
+	if r.platform.Defect == platform.ThawWithoutAsking {
+		return r.cluster.Settle(r.id, false)
 	}
 	if _, known := p.Topology.Node(h.Node); len(p.Topology.Members(h.Target)) == 0 && (known || p.Topology.Forgotten(h.Node)) {
 		// Nobody is left to ask. The target may have taken writes, so the keys here may be out of date.

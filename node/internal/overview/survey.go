@@ -37,14 +37,14 @@ type Surveyor struct {
 	stop    chan struct{}
 	done    sync.WaitGroup
 
-	mu   sync.Mutex
-	last Overview
-	made time.Time
+	surveying chan struct{} // held, by sending to it, during a survey; it guards the two below
+	last      Overview
+	made      time.Time
 }
 
 // New returns a Surveyor that keeps a history until it is closed.
 func New(opts Options) *Surveyor {
-	s := &Surveyor{opts: opts, stop: make(chan struct{})}
+	s := &Surveyor{opts: opts, stop: make(chan struct{}), surveying: make(chan struct{}, 1)}
 	opts.Cluster.Answer(service, func([]byte) []byte {
 		reply, _ := json.Marshal(s.report()) // plain data cannot fail
 		return reply
@@ -61,8 +61,8 @@ func (s *Surveyor) Close() {
 
 // Health returns an Overview without the hot keys and events.
 func (s *Surveyor) Health() Overview {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.surveying <- struct{}{}
+	defer func() { <-s.surveying }()
 	if time.Since(s.made) < surveyLife {
 		return s.last
 	}

@@ -9,15 +9,17 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/shoal-cache/shoal/node/internal/platform"
 )
 
 // Listen opens port on each address of a bind directive. For port 0 it opens the
-// same free port on all.
-func Listen(bind []string, port int) ([]net.Listener, error) {
+// same free port on all. A nil network is the operating system's.
+func Listen(on platform.Network, bind []string, port int) ([]net.Listener, error) {
 	var listeners []net.Listener
 	for _, address := range bind {
 		host, optional := strings.CutPrefix(address, "-")
-		l, err := listen(host, port)
+		l, err := listen(on, host, port)
 		if err == nil {
 			listeners = append(listeners, l)
 			port = l.Addr().(*net.TCPAddr).Port
@@ -40,7 +42,7 @@ func Listen(bind []string, port int) ([]net.Listener, error) {
 	return listeners, nil
 }
 
-func listen(host string, port int) (net.Listener, error) {
+func listen(on platform.Network, host string, port int) (net.Listener, error) {
 	switch host {
 	case "*":
 		host = "0.0.0.0"
@@ -55,7 +57,11 @@ func listen(host string, port int) (net.Listener, error) {
 			network = "tcp4"
 		}
 	}
+	addr := net.JoinHostPort(host, strconv.Itoa(port))
+	if on != nil {
+		return on.Listen(network, addr)
+	}
 	options := net.ListenConfig{KeepAlive: -1} // admit follows tcp-keepalive
 	options.SetMultipathTCP(false)
-	return options.Listen(context.Background(), network, net.JoinHostPort(host, strconv.Itoa(port)))
+	return options.Listen(context.Background(), network, addr)
 }

@@ -106,7 +106,7 @@ func start(t *testing.T, args ...string) *rig {
 	require.NoError(t, err)
 	cfg, err := config.Load("", directives)
 	require.NoError(t, err)
-	listeners, err := Listen(cfg.Bind, 0)
+	listeners, err := Listen(nil, cfg.Bind, 0)
 	require.NoError(t, err)
 
 	r := &rig{t: t, addr: listeners[0].Addr().String(), stream: new(stream), changed: make(chan struct{})}

@@ -5,9 +5,8 @@ import (
 	"strings"
 )
 
-// BootID names this boot of the machine, or is empty if that cannot be told.
-// What a killed process wrote is still there as long as the name is the same.
-func BootID() string {
+// BootID implements FS.
+func (OS) BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 }

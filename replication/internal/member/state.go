@@ -106,7 +106,7 @@ func (s *State) adopt() (err error) {
 }
 
 func (s *State) markOpen(r *disk.Record) {
-	r.Durability, r.Boot, r.Synced = s.Durability, disk.BootID(), s.Durability == roster.SyncAlways
+	r.Durability, r.Boot, r.Synced = s.Durability, disk.OS{}.BootID(), s.Durability == roster.SyncAlways
 }
 
 // Load reads the state of the record's identity from disk. If its log may have
@@ -131,7 +131,7 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	s.wal = wal
 	s.Log.Prepend(replay.earlier)
 	err = record.Update(func(r *disk.Record) {
-		sameBoot := r.Boot != "" && r.Boot == disk.BootID()
+		sameBoot := r.Boot != "" && r.Boot == disk.OS{}.BootID()
 		shorter := r.Facts.Index > s.Log.Last().Index
 		if r.Doubtful = r.Doubtful || torn || shorter || !r.Synced && !sameBoot; !r.Doubtful {
 			r.Facts = s.Log.Facts()

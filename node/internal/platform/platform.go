@@ -1,0 +1,47 @@
+// Package platform is what a node runs on. The simulation replaces it, so that whole
+// nodes run in one process, in virtual time.
+//
+// Code that runs on a Platform must not hold a sync.Mutex while it waits for the network,
+// the disk or a timer: a goroutine that waits for such a mutex stops the virtual clock.
+package platform
+
+import (
+	"net"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/replication"
+)
+
+// Platform is the operating system when it is zero.
+type Platform struct {
+	Network Network
+	Disk    Disk
+	// Killed stops the node without a handover when it is closed.
+	Killed <-chan struct{}
+	// OnMoveStage is told of each stage that a move of slots reaches. The move waits for it.
+	OnMoveStage func(stage string)
+	Defect      Defect
+}
+
+// Network carries all of a node's traffic.
+type Network interface {
+	gossip.Network
+	Listen(network, addr string) (net.Listener, error)
+}
+
+// Disk holds all of a node's files.
+type Disk interface {
+	gossip.Storage
+	replication.FS
+}
+
+// Defect is a safety rule that a node breaks on purpose, to show that the simulation notices.
+type Defect string
+
+// The defects.
+const (
+	NoLease           Defect = "no lease"
+	EarlyReply        Defect = "early reply"
+	UncheckedRemoval  Defect = "unchecked removal"
+	ThawWithoutAsking Defect = "thaw without asking"
+)

@@ -108,7 +108,7 @@ func Open(opts Options) (*Gossip, error) {
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
 		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
-		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan,
+		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare,
 	}
 	g.publish(saved.merged(records{}, g.self))
 	if err := g.save(g.Topology().records); err != nil {

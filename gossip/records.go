@@ -45,6 +45,9 @@ type Node struct {
 	Backs string `json:"backs,omitempty"`
 	// Plan is the cluster that this node has formed: for each shard its nodes, the master first.
 	Plan [][]string `json:"plan,omitempty"`
+	// Spare says that it joined its shard as a spare, and leaves again when it is surplus.
+	// Trust only a node's own word for it: an older build drops it when it passes the record on.
+	Spare bool `json:"spare,omitempty"`
 }
 
 // Addr is where clients reach the node, as Redis writes it: an IPv6 address has no brackets.

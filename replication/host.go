@@ -108,6 +108,9 @@ type Options struct {
 	// OnChange gets each new Status, one at a time. When it returns, the node must
 	// have stopped doing what the Status does not allow. It must not call the Host.
 	OnChange func(Status)
+	// OnFounding, if set, returns the meta that a new generation starts with. It may change the
+	// machine, which nobody else uses meanwhile. It must not call the Host.
+	OnFounding func(Founding) []byte
 	// OnFailure reports that the disk failed, so that the node must stop. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
@@ -188,7 +191,7 @@ func (h *Host) seats() []*seat {
 // Create leaves the node's shard, empties the machine, and makes the node the
 // master of a new shard, whose id must be 40 hex digits.
 func (h *Host) Create(shard string, meta []byte) error {
-	return h.move(shard, func(s *seat) error { return s.found(roster.Generation(0).After(1), meta, false) })
+	return h.move(shard, func(s *seat) error { return s.found(roster.Generation(0).After(1), meta, false, false) })
 }
 
 // Join leaves the node's shard, empties the machine, and sets about becoming a replica in another.
@@ -218,7 +221,7 @@ func (h *Host) move(shard string, begin func(*seat) error) error {
 
 // TakeOver makes this node its shard's master with whatever data it has, and
 // asks nobody. Acknowledged writes may be lost, and the old master serves on
-// until it hears of this.
+// until it hears of this. For a nil meta, OnFounding is offered the last that this member saved.
 func (h *Host) TakeOver(meta []byte) error {
 	// An old master that is cut off may found generations of its own meanwhile.
 	const lead = 100
@@ -232,7 +235,7 @@ func (h *Host) TakeOver(meta []byte) error {
 	s.stop()
 	saved, _ := s.record.Get()
 	_, announced := h.opts.Peers.Shard(s.shard)
-	return s.found(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, s.state != nil && s.state.HasCopy())
+	return s.found(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, s.state != nil && s.state.HasCopy(), true)
 }
 
 func (h *Host) master() (*member.Member, error) {

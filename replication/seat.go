@@ -167,10 +167,10 @@ func (s *seat) failOn(diskErr error) {
 }
 
 // found starts a generation with this node as its only member. It needs mu, and no member may run.
-func (s *seat) found(generation roster.Generation, meta []byte, keepData bool) (err error) {
+func (s *seat) found(generation roster.Generation, meta []byte, keepData, takeOver bool) (err error) {
 	h := s.host
 	id := roster.NewID(s.shard, generation, h.opts.Node, false)
-	at := roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1, Members: roster.Members{{ID: id, Voter: true}}, Master: id, Meta: meta}}
+	at := roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1, Members: roster.Members{{ID: id, Voter: true}}, Master: id}}
 	if keepData {
 		if at.Seq, err = s.state.Finish(); err != nil {
 			s.drop()
@@ -179,6 +179,7 @@ func (s *seat) found(generation roster.Generation, meta []byte, keepData bool) (
 	} else {
 		h.opts.Machine.Reset()
 	}
+	at.Facts.Meta = s.foundingMeta(generation, meta, keepData, takeOver)
 	if s.state != nil {
 		s.state.Abandon()
 		s.state = nil

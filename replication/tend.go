@@ -202,7 +202,7 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 	}
 	generation := basis.Master.Generation.After(1)
 	s.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", founding.Data.String())
-	return s.found(generation, basis.Meta, founding.Data != recovery.Empty)
+	return s.found(generation, basis.Meta, founding.Data != recovery.Empty, false)
 }
 
 // join takes a new identity and a new copy from the master.

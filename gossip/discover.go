@@ -43,14 +43,19 @@ func (g *Gossip) Meet(addr netip.AddrPort) {
 	}
 }
 
-// rejoin keeps calling the nodes that are not known to be alive, since memberlist forgets them.
+// rejoin keeps calling the nodes that are not known to be alive, since memberlist forgets them,
+// and those whose records may have been stripped on the way.
 func (g *Gossip) rejoin() {
 	const pause = 500 * time.Millisecond
 	for {
 		t := g.Topology()
 		for _, n := range t.Nodes() {
-			if t.Health(n.ID) != Alive {
+			switch {
+			case n.ID == g.self:
+			case t.Health(n.ID) != Alive:
 				g.visit(n.ID, join)
+			case t.isHearsay(n.ID):
+				g.visit(n.ID, trade)
 			}
 		}
 		select {

@@ -67,6 +67,7 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 	var answer counterOffer
 	if answer.Refused = !g.Topology().records.admits(o, from, g.self, g.opts.Seeds); !answer.Refused {
 		g.learnOwnIP(conn)
+		g.hearFirstHand(o.Records.Nodes[from])
 		g.take(o.Records, o.Meet)
 		if o.Whole {
 			answer.Records = g.Topology().records
@@ -135,7 +136,11 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 		return errStranger
 	case answer.Records.validate() != nil:
 		return answer.Records.validate()
-	case o.Whole && g.take(answer.Records, o.Meet):
+	case !o.Whole:
+		return nil
+	}
+	g.hearFirstHand(answer.Records.Nodes[node])
+	if reborn := g.take(answer.Records, o.Meet); reborn {
 		return g.exchange(addr, to, o)
 	}
 	return nil

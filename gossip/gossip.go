@@ -44,6 +44,8 @@ type Options struct {
 	IP, Hostname  string
 	Port, BusPort int
 	Zone          string
+	// Features names what this node understands that older versions may not.
+	Features []string
 	// Source is the address that peers are dialled from, if it matters.
 	Source net.IP
 	// Seeds are the host:port of peer ports through which to find the cluster.
@@ -80,6 +82,8 @@ type Gossip struct {
 		alive   map[string]bool      // by memberlist name; false once it has died
 		learned map[string]time.Time // by memberlist name
 		errands map[string]*errand   // by node
+		// firstHand is shared with the Topology, so it is replaced rather than changed.
+		firstHand map[string]Node
 	}
 }
 
@@ -108,8 +112,9 @@ func Open(opts Options) (*Gossip, error) {
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
 		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
-		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare,
+		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare, Features: opts.Features,
 	}
+	g.mu.firstHand = map[string]Node{g.self: saved.Nodes[g.self]}
 	g.publish(saved.merged(records{}, g.self))
 	if err := g.save(g.Topology().records); err != nil {
 		return nil, err
@@ -310,10 +315,12 @@ func (g *Gossip) apply(next func(records) records) bool {
 	after := g.publish(next(before.records))
 	g.mu.Unlock()
 	news := !slices.Equal(before.digest, after.digest)
-	if news {
+	// The digest covers revisions only, so it misses a stripped record that was made whole.
+	changed := news || !maps.EqualFunc(before.records.Nodes, after.records.Nodes, sameRecord)
+	if changed {
 		signal(g.unsaved)
 	}
-	if news || !maps.Equal(before.health, after.health) {
+	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameRecord) {
 		g.opts.OnChange()
 	}
 	return news
@@ -338,6 +345,7 @@ func (g *Gossip) publish(r records) *Topology {
 	maps.DeleteFunc(g.mu.alive, func(name string, alive bool) bool { return !alive && learned[name].IsZero() })
 	g.mu.learned = learned
 	t := newTopology(g.self, r, health, g.Topology())
+	t.firstHand = g.mu.firstHand
 	g.topology.Store(t)
 	return t
 }

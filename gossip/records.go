@@ -31,6 +31,8 @@ type Node struct {
 	Port     int    `json:"port"`
 	BusPort  int    `json:"bus_port"`
 	Zone     string `json:"zone,omitempty"`
+	// Features is missing from a record that an older node has passed on. Ask Topology.Understands.
+	Features []string `json:"features,omitempty"`
 
 	// Shard is the shard whose data the node holds, or is about to.
 	Shard string `json:"shard"`
@@ -132,7 +134,7 @@ func (r records) merged(other records, self string) records {
 			m.Forgotten[id] = max(m.Forgotten[id], life)
 		}
 		for id, n := range from.Nodes {
-			if old, ok := m.Nodes[id]; !ok || id != self && n.compare(old) > 0 {
+			if old, ok := m.Nodes[id]; !ok || id != self && n.replaces(old) {
 				m.Nodes[id] = n
 			}
 		}

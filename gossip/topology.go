@@ -30,6 +30,8 @@ type Topology struct {
 	members map[string][]Node
 	table   *slots.Table
 	ranges  map[string][]slots.Range
+	// firstHand is the latest record that each node has sent of itself.
+	firstHand map[string]Node
 }
 
 // newTopology shares the slot table of the one before, if any, when no claim has changed.

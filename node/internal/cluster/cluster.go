@@ -74,6 +74,7 @@ func New(opts Options) (*Cluster, error) {
 	c.timeout.Store(int64(opts.Replication.Timeout))
 	bus := opts.Gossip
 	bus.OnChange, bus.OnFailure, bus.Logger = c.wake, opts.OnFailure, opts.Logger
+	bus.Features = replication.Features()
 	var err error
 	if c.gossip, err = gossip.Open(bus); err != nil {
 		return nil, err
@@ -95,6 +96,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.self, c.gossip.Topology().Self().Shard
 	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip}
+	opts.Understands = func(node, feature string) bool { return c.gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.opts.Logger
 	if c.host, err = replication.Open(opts); err != nil {
 		return err

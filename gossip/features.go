@@ -1,0 +1,51 @@
+package gossip
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// This file lets nodes of different versions share records.
+//
+// An older node drops the fields that it does not know, and passes the stripped record
+// on with the same revision. So each node keeps what its peers have said of themselves,
+// and calls a peer whose latest record it has only from hearsay.
+
+// Understands reports whether a node has itself said, since it last started, that it has a feature.
+func (t *Topology) Understands(node, feature string) bool {
+	own := t.firstHand[node]
+	return own.Boot == t.records.Nodes[node].Boot && slices.Contains(own.Features, feature)
+}
+
+// isHearsay reports whether a node's latest record has only come through others.
+func (t *Topology) isHearsay(node string) bool {
+	own, heard := t.firstHand[node]
+	return !heard || own.compare(t.records.Nodes[node]) < 0
+}
+
+// hearFirstHand notes a record that came from its own node. The next Topology shows it.
+func (g *Gossip) hearFirstHand(n Node) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if old, heard := g.mu.firstHand[n.ID]; !heard || n.compare(old) > 0 {
+		g.mu.firstHand = maps.Clone(g.mu.firstHand)
+		g.mu.firstHand[n.ID] = n
+	}
+}
+
+// replaces reports whether n is a later record than old, or the same one with less stripped from it.
+func (n Node) replaces(old Node) bool {
+	if order := n.compare(old); order != 0 {
+		return order > 0
+	}
+	return !sameRecord(n, old) && n.size() > old.size()
+}
+
+func sameRecord(a, b Node) bool { return reflect.DeepEqual(a, b) }
+
+func (n Node) size() int {
+	text, _ := json.Marshal(n) // a Node holds nothing that cannot be encoded
+	return len(text)
+}

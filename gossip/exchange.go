@@ -86,6 +86,8 @@ func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
 		return r
 	}
 	if g.Topology().records.lacksNodeOf(theirs) {
+		// News of a failover must not wait for the disk.
+		g.apply(func(r records) records { return r.merged(r.changesOfRole(theirs), g.self) })
 		g.lockFile()
 		defer g.unlockFile()
 		if g.ctx.Err() != nil {
@@ -93,10 +95,7 @@ func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
 		}
 		// Peers introduce a node all at once, and only the first has to wait for the disk.
 		if r := g.Topology().records; r.lacksNodeOf(theirs) {
-			if err := g.save(merge(r)); err != nil {
-				g.opts.OnFailure(err)
-				return false
-			}
+			_ = g.save(merge(r)) // clients must be sent to the new node all the same
 		}
 	}
 	g.apply(merge)

@@ -5,8 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 )
+
+// This file keeps the node's id and all records on disk.
+//
+// Only the id must be there. Peers can tell a node the rest again, so one that cannot
+// save goes on from memory, and keeps trying.
 
 const fileVersion = 1
 
@@ -18,7 +24,11 @@ type file struct {
 
 func load(storage Storage, path string) (file, error) {
 	f := file{records: newRecords()}
-	data, err := storage.ReadFile(path)
+	var data []byte
+	err := awaitDescriptors(func() (err error) {
+		data, err = storage.ReadFile(path)
+		return err
+	})
 	if errors.Is(err, os.ErrNotExist) {
 		f.Self = NewID()
 		return f, nil
@@ -41,7 +51,44 @@ func load(storage Storage, path string) (file, error) {
 	return f, nil
 }
 
+// awaitDescriptors repeats a step of the start while descriptors are short, for a few seconds.
+func awaitDescriptors(step func() error) error {
+	const patience, pause = 5 * time.Second, 100 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		err := step()
+		short := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+		if !short || time.Since(began) > patience {
+			return err
+		}
+	}
+}
+
+// SaveError says why the last save of the records failed. It is nil once one has succeeded.
+func (g *Gossip) SaveError() error {
+	if err := g.saveError.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// save writes the records, and has keepSaved try again if that fails. It needs the file's lock.
 func (g *Gossip) save(r records) error {
+	err := g.write(r)
+	wasFailing := g.SaveError() != nil
+	g.saveError.Store(&err)
+	switch {
+	case err != nil && !wasFailing:
+		g.opts.Logger.Error("cannot save the list of nodes; going on from memory, and trying again", "error", err)
+	case err == nil && wasFailing:
+		g.opts.Logger.Info("the list of nodes is saved again", "file", g.opts.File)
+	}
+	if err != nil {
+		signal(g.unsaved)
+	}
+	return err
+}
+
+func (g *Gossip) write(r records) error {
 	path := g.opts.File
 	if path == "" {
 		return nil
@@ -61,7 +108,7 @@ func (g *Gossip) unlockFile() { <-g.saving }
 
 // keepSaved saves the records soon after they change.
 func (g *Gossip) keepSaved() {
-	const pause = 100 * time.Millisecond
+	const pause, retryPause = 100 * time.Millisecond, time.Second
 	for {
 		select {
 		case <-g.unsaved:
@@ -72,9 +119,10 @@ func (g *Gossip) keepSaved() {
 		err := g.save(g.Topology().records)
 		g.unlockFile()
 		if err != nil {
-			g.opts.OnFailure(err)
+			g.sleep(retryPause)
+		} else {
+			g.sleep(pause)
 		}
-		g.sleep(pause)
 	}
 }
 

@@ -8,14 +8,14 @@
 //   - Of two records for one node or shard the later wins everywhere.
 //   - Strangers trade records only on a MEET, or to let a blank node in. Two
 //     nodes are not strangers if one knows the other, or both know a third.
-//   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance.
+//   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance,
+//     unless the file cannot be written. Then only Commit fails.
 //   - A forgotten node stays forgotten until it is met again.
 package gossip
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -52,7 +52,7 @@ type Options struct {
 	Seeds []string
 	// OnChange is called after the Topology has changed. It must not block.
 	OnChange func()
-	// OnFailure reports that File cannot be written. It must not block.
+	// OnFailure reports that the node must stop. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
 	// Network and Storage are the operating system's if they are nil.
@@ -75,6 +75,7 @@ type Gossip struct {
 
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
+	saveError        atomic.Pointer[error]
 	seedQuorum       atomic.Bool
 
 	mu struct {
@@ -95,6 +96,9 @@ func Open(opts Options) (*Gossip, error) {
 	if opts.Storage == nil {
 		opts.Storage = system{}
 	}
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
 	saved, err := load(opts.Storage, opts.File)
 	if err != nil {
 		return nil, err
@@ -107,7 +111,7 @@ func Open(opts Options) (*Gossip, error) {
 	g.dialer = link.Dialer{Self: g.self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
-	was := saved.Nodes[g.self]
+	was, restarted := saved.Nodes[g.self]
 	saved.Nodes[g.self] = Node{
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
@@ -116,7 +120,9 @@ func Open(opts Options) (*Gossip, error) {
 	}
 	g.mu.firstHand = map[string]Node{g.self: saved.Nodes[g.self]}
 	g.publish(saved.merged(records{}, g.self))
-	if err := g.save(g.Topology().records); err != nil {
+	if restarted {
+		_ = g.save(g.Topology().records) // the id is on disk already
+	} else if err := awaitDescriptors(func() error { return g.write(g.Topology().records) }); err != nil {
 		return nil, err
 	}
 	g.tasks.Go(g.keepSaved)
@@ -183,7 +189,7 @@ func (g *Gossip) ServeOn(listeners []net.Listener, sockets []net.PacketConn) err
 	return nil
 }
 
-// Close stops all talk with peers, and saves the records.
+// Close stops all talk with peers, and saves the records if it can.
 func (g *Gossip) Close() (err error) {
 	g.mu.Lock()
 	g.cancel() // under mu, so that no task starts afterwards
@@ -194,7 +200,8 @@ func (g *Gossip) Close() (err error) {
 	g.tasks.Wait()
 	g.lockFile()
 	defer g.unlockFile()
-	return errors.Join(err, g.save(g.Topology().records))
+	_ = g.save(g.Topology().records) // it is logged, and a stop is no worse than a crash
+	return err
 }
 
 // Topology returns the present picture of the cluster.
@@ -247,6 +254,7 @@ func (g *Gossip) Update(change func(*Node), shard *Shard) {
 }
 
 // Commit is Update for a change that must outlive a crash once anybody has heard of it.
+// If the change cannot be saved, it is not made.
 func (g *Gossip) Commit(change func(*Node), shard *Shard) error {
 	g.lockFile()
 	defer g.unlockFile()

@@ -168,6 +168,23 @@ func (r records) lacksNodeOf(other records) bool {
 	return false
 }
 
+// changesOfRole returns the part of other that makes sense without the nodes that r lacks:
+// known nodes that stay in their shards, and shards that they lead with the same slots.
+func (r records) changesOfRole(other records) records {
+	part := newRecords()
+	for id, n := range other.Nodes {
+		if old, known := r.Nodes[id]; known && old.Shard == n.Shard {
+			part.Nodes[id] = n
+		}
+	}
+	for id, s := range other.Shards {
+		if r.Nodes[s.Master].Shard == id && slices.Equal(s.Claims, r.Shards[id].Claims) {
+			part.Shards[id] = s
+		}
+	}
+	return part
+}
+
 // formed reports whether the records are those of a cluster, rather than of blank nodes.
 func (r records) formed() bool {
 	for _, s := range r.Shards {

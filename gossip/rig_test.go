@@ -257,3 +257,19 @@ func (n *testNode) Write(line []byte) (int, error) {
 	defer n.state.Unlock()
 	return n.state.log.Write(line)
 }
+
+// logged counts the times that text occurs in the node's log.
+func (n *testNode) logged(text string) int {
+	n.state.Lock()
+	defer n.state.Unlock()
+	return strings.Count(n.state.log.String(), text)
+}
+
+// failure returns what the node was told to stop for.
+func (n *testNode) failure() error {
+	n.state.Lock()
+	defer n.state.Unlock()
+	return n.state.failure
+}
+
+func (n *testNode) failDisk(err error) { n.locked(func() { n.state.diskError = err }) }

@@ -157,6 +157,9 @@ func (c *Cluster) Replication() (replication.Status, replication.Stats) {
 	return c.host.Status(), c.host.Stats()
 }
 
+// NodesSaveError says why the node cannot save what it knows of the cluster, or is nil if it can.
+func (c *Cluster) NodesSaveError() error { return c.gossip.SaveError() }
+
 // WaitReplicas waits until want replicas have applied record seq or ctx ends, and returns how many have.
 func (c *Cluster) WaitReplicas(ctx context.Context, seq uint64, want int) (int, error) {
 	return c.host.WaitReplicas(ctx, seq, want)

@@ -214,6 +214,7 @@ func (c *Cluster) repaint(status *replication.Status) {
 	if err != nil {
 		c.opts.OnFailure(err)
 	}
+	c.opts.Gate.SetElecting(status.Role == replication.Replica && status.Master == "")
 	if after.View != before.View {
 		c.opts.Gate.Publish(after.View)
 	}

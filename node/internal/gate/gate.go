@@ -58,10 +58,11 @@ type View struct {
 
 // Gate holds the current View. The zero Gate is closed.
 type Gate struct {
-	mu     sync.RWMutex
-	view   atomic.Pointer[View]
-	wanted atomic.Bool
-	closed View
+	mu       sync.RWMutex
+	view     atomic.Pointer[View]
+	wanted   atomic.Bool
+	electing atomic.Bool
+	closed   View
 }
 
 // Enter returns the current View, which stays current until Leave.
@@ -90,5 +91,9 @@ func (g *Gate) Publish(v *View) {
 	g.view.Store(v)
 }
 
-// Wanted reports whether Publish is waiting. A script, which may never end, must ask.
-func (g *Gate) Wanted() bool { return g.wanted.Load() }
+// SetElecting says whether the node is a replica that has lost its master.
+func (g *Gate) SetElecting(electing bool) { g.electing.Store(electing) }
+
+// Wanted reports whether Publish is waiting, or will be once an election has ended.
+// A script, which may never end, must ask.
+func (g *Gate) Wanted() bool { return g.wanted.Load() || g.electing.Load() }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -134,4 +135,17 @@ func TestScriptSourceIsBounded(t *testing.T) {
 	p := start(t).dial()
 	require.Contains(t, p.do(evalLine("return "+strings.Repeat("{", 10_000)+strings.Repeat("}", 10_000))), "too many syntax levels")
 	require.Contains(t, p.do(evalLine("return select(2,loadstring(string.rep(' ',1e6)))")), "longer than")
+}
+
+func TestScriptsGiveWayOnAReplicaThatHasLostItsMaster(t *testing.T) {
+	t.Parallel()
+	r := start(t, "--cluster-enabled", "yes")
+	r.publish(gate.Replica, allSlots())
+	r.opts.Gate.SetElecting(true)
+	p := r.dial()
+	p.check("READONLY", "OK")
+	for i := range 3 {
+		require.Contains(t, p.do(`EVAL_RO "while true do end return `+strconv.Itoa(i)+`" 1 a`), "-TRYAGAIN")
+		p.check(`EVAL_RO "return redis.call('exists','a')" 1 a`, "0")
+	}
 }

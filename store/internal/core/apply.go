@@ -102,7 +102,7 @@ func (db *DB) Apply(seq uint64, record []byte) error {
 }
 
 func (a *applier) begin(locks lockSet) {
-	a.tx.begin(locks, Env{Now: a.tx.db.sweeper.now.Load()})
+	a.tx.beginForReplication(locks, Env{Now: a.tx.db.sweeper.now.Load()})
 	if a.tx.replaying = true; a.tx.env.Now == 0 {
 		a.tx.env.Now = time.Now().UnixMilli() // only OBJECT IDLETIME depends on it
 	}

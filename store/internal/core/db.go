@@ -78,6 +78,8 @@ type DB struct {
 	expired, expiredParts, evicted atomic.Int64
 	flushes, peak                  atomic.Int64
 
+	replicationWaits atomic.Int32
+
 	applier    applier
 	sweeper    sweeper
 	evictor    evictor
@@ -118,6 +120,20 @@ func (db *DB) lock(set lockSet) {
 		db.stripes[set.first()].mu.Lock()
 	}
 }
+
+// lockForReplication is lock for records and copies, which a replica's scripts must not hold up.
+func (db *DB) lockForReplication(set lockSet) {
+	for ; set != 0; set &= set - 1 {
+		if mu := &db.stripes[set.first()].mu; !mu.TryLock() {
+			db.replicationWaits.Add(1)
+			mu.Lock()
+			db.replicationWaits.Add(-1)
+		}
+	}
+}
+
+// ReplicationWaits reports whether a record or a copy is waiting for a lock.
+func (db *DB) ReplicationWaits() bool { return db.replicationWaits.Load() > 0 }
 
 func (db *DB) unlock(set lockSet) {
 	for ; set != 0; set &= set - 1 {

@@ -17,7 +17,7 @@ import (
 
 // DumpSlot appends a slot's image to dst, and returns the slot's stamp with it.
 func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
-	db.lock(lockOf(slot))
+	db.lockForReplication(lockOf(slot))
 	defer db.unlock(lockOf(slot))
 	var annex []byte
 	if slot == 0 && db.annex != nil {
@@ -115,7 +115,7 @@ func (db *DB) Reset() { db.reset(0) }
 
 func (db *DB) reset(stamp uint64) {
 	tx := db.ownTx()
-	tx.begin(allLocks, Env{})
+	tx.beginForReplication(allLocks, Env{})
 	defer tx.end()
 	tx.Flush()
 	_ = db.loadAnnex(nil) // an empty dump is always sound

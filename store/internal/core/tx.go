@@ -253,6 +253,12 @@ func (tx *Tx) begin(locks lockSet, env Env) {
 	tx.home, tx.seen, tx.wrote, tx.full = NoSlot, 0, false, false
 }
 
+func (tx *Tx) beginForReplication(locks lockSet, env Env) {
+	tx.db.lockForReplication(locks)
+	tx.begin(0, env)
+	tx.held = locks
+}
+
 func (tx *Tx) end() Result {
 	var seq uint64
 	if len(tx.stamped) > 0 {

@@ -25,6 +25,7 @@ type script struct {
 	digest  string
 	program *vm.Program
 	used    atomic.Bool // since eviction last passed it
+	coolOff coolOff     // since a replica stopped it
 
 	declared                      bool // it begins with #!lua
 	noWrites, allowOOM, noCluster bool

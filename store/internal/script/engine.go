@@ -18,25 +18,20 @@ const (
 	slowAfter = 100 * time.Millisecond
 	// warnAfter is how long it runs before the log says so.
 	warnAfter = 5 * time.Second
-	// A node that must change its role or slots, or stop, waits so long for a script:
-	// briefly for one that can be tried again, longer for one that has written.
-	readerGrace = 500 * time.Millisecond
-	writerGrace = 5 * time.Second
 	// defaultMemory is what scripts may hold if there is no Host to say.
 	defaultMemory = 256 << 20
 )
 
 const (
-	errKilled    protocol.Error = "ERR Script killed by user with SCRIPT KILL..."
-	errMemory    protocol.Error = "ERR Script stopped: running scripts would hold more than script-max-memory."
-	errFlooded   protocol.Error = "ERR Script stopped: its writes have gone far past maxmemory."
-	errPreempted protocol.Error = "TRYAGAIN Script stopped before any write, since the node must change its role or slots, or stop."
-	errOverdue   protocol.Error = "ERR Script stopped, with its writes so far kept, since the node must change its role or slots, or stop."
+	errKilled  protocol.Error = "ERR Script killed by user with SCRIPT KILL..."
+	errMemory  protocol.Error = "ERR Script stopped: running scripts would hold more than script-max-memory."
+	errFlooded protocol.Error = "ERR Script stopped: its writes have gone far past maxmemory."
 )
 
 // engine is what a store's scripts share.
 type engine struct {
-	cache cache
+	cache   cache
+	coolOff coolOff
 
 	mu      sync.Mutex
 	granted int64 // the memory allowed to running scripts
@@ -82,7 +77,7 @@ const (
 type meter struct {
 	engine *engine
 	tx     *core.Tx
-	digest string
+	script *script
 	state  atomic.Int32
 
 	began, wanted time.Time // the first check, and the first since the node has been waiting
@@ -104,31 +99,25 @@ func (m *meter) Check() error {
 	if m.state.Load() == killed {
 		return errKilled
 	}
-	if now.Sub(m.began) < slowAfter {
+	ran := now.Sub(m.began)
+	if ran < quick {
 		return nil
 	}
+	if ran >= slowAfter {
+		m.noteSlow(ran)
+	}
+	return m.giveWay(now)
+}
+
+func (m *meter) noteSlow(ran time.Duration) {
 	if !m.listed {
 		m.list()
 	}
 	runtime.Gosched() // heartbeats need not wait for this goroutine to be preempted
-	host := m.tx.Host
-	if host == nil {
-		return nil
-	}
-	if !m.warned && now.Sub(m.began) > warnAfter {
+	if host := m.tx.Host; host != nil && !m.warned && ran > warnAfter {
 		m.warned = true
-		host.Log(slog.LevelWarn, "a script is running long and holding up other commands; SCRIPT KILL stops it", slog.String("sha1", m.digest))
+		host.Log(slog.LevelWarn, "a script is running long and holding up other commands; SCRIPT KILL stops it", slog.String("sha1", m.script.digest))
 	}
-	if m.wanted.IsZero() || !host.Impatient() {
-		m.wanted = now
-	}
-	switch waited := now.Sub(m.wanted); {
-	case waited > readerGrace && m.state.Load() == reading:
-		return errPreempted
-	case waited > writerGrace:
-		return errOverdue
-	}
-	return nil
 }
 
 func (m *meter) list() {

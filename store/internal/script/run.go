@@ -53,7 +53,10 @@ var runners = sync.Pool{New: func() any {
 }}
 
 func (e *engine) run(tx *core.Tx, s *script, readOnly bool, keys, argv [][]byte) error {
-	m := &meter{engine: e, tx: tx, digest: s.digest}
+	if s.coolOff.active() && tx.Env().Replica {
+		return errInTheWay
+	}
+	m := &meter{engine: e, tx: tx, script: s}
 	defer m.close()
 	r := runners.Get().(*runner)
 	r.job = job{tx: tx, script: s, meter: m, readOnly: readOnly, keys: keys, argv: argv, backlog: tx.Backlog(), excess: tx.DB().Excess()}

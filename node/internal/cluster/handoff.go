@@ -23,29 +23,11 @@ type Handoff struct {
 	Slots  []slots.Range `json:"slots"`
 }
 
-// Import is an order to fetch slots. Whoever is the shard's master carries it out.
-type Import struct {
-	ID      string        `json:"id"`
-	Slots   []slots.Range `json:"slots"`
-	Created int64         `json:"created"` // Unix milliseconds
-}
-
-// SetOf returns the slots in ranges, which must be valid.
-func SetOf(ranges []slots.Range) (set slots.Set) {
-	for _, r := range ranges {
-		set.Add(r)
-	}
-	return set
-}
-
 // Handoff returns the shard's open handoff, or nil.
 func (p *Picture) Handoff() *Handoff { return p.owned.Handoff }
 
 // Accepted reports whether id is the last handoff that the shard accepted from source.
 func (p *Picture) Accepted(source, id string) bool { return p.owned.Accepted[source] == id }
-
-// Imports returns the shard's unfinished orders, oldest first. Do not change the slice.
-func (p *Picture) Imports() []Import { return p.owned.Imports }
 
 // Holds reports whether the shard's data in slot counts: it serves the slot, or has frozen it.
 func (p *Picture) Holds(slot int) bool {
@@ -124,13 +106,5 @@ func (c *Cluster) Settle(reign Reign, accepted bool) error {
 		}
 		o.Handoff = nil
 		return nil
-	})
-}
-
-// EditImports replaces the shard's orders with what edit makes of a copy of them.
-func (c *Cluster) EditImports(edit func([]Import) ([]Import, error)) error {
-	return c.editOwnership(context.Background(), func(_ *Picture, o *ownership) (err error) {
-		o.Imports, err = edit(slices.Clone(o.Imports))
-		return err
 	})
 }

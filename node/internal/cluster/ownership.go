@@ -103,6 +103,7 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	if err := edit(p, &o); err != nil {
 		return err
 	}
+	o.markArrived()
 	err := c.host.SetMeta(ctx, o.encode())
 	if errors.Is(err, replication.ErrNotMaster) {
 		return errNotMaster

@@ -47,6 +47,15 @@ type Task struct {
 	Created, Started, Ended time.Time
 	// Paused is the longest that the source kept commands waiting.
 	Paused time.Duration
+
+	reign cluster.Reign // in which the node last worked on it
+}
+
+// overtaken reports whether the node has lost track of a task, since it has not been the
+// master all along. Another master may have ended it.
+func (t *Task) overtaken(now cluster.Reign) bool {
+	unfinished := t.State == Waiting || t.State == Running
+	return unfinished && (t.reign != now || now == cluster.Reign{})
 }
 
 // bySource sorts the wanted slots that the shard lacks by their owners.
@@ -181,6 +190,9 @@ func (r *reign) keepImporting() {
 // advance fetches one batch of an order, or completes it.
 func (r *reign) advance(p *cluster.Picture, order cluster.Import) error {
 	for source, wanted := range bySource(p, order.Slots) {
+		if source == "" {
+			return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", wanted[0].First)
+		}
 		master, _ := p.Master(source)
 		r.noteImport(order, func(t *Task) {
 			if t.Source = master.ID; t.State == Waiting {
@@ -189,15 +201,18 @@ func (r *reign) advance(p *cluster.Picture, order cluster.Import) error {
 		})
 		return r.fetch(source, order.ID, wanted)
 	}
-	r.logger.Info("imported slots", "task", order.ID, "slots", order.Slots)
+	r.logger.Info("imported slots", "task", order.ID, "slots", order.Ordered())
 	_, err := r.finish(func(id string) bool { return id == order.ID }, Completed)
 	return err
 }
 
 func (m *Mover) noteImport(order cluster.Import, change func(*Task)) {
 	m.note(Task{
-		ID: order.ID, Slots: order.Slots, Importing: true, Dest: m.cluster.ID(), State: Waiting, Created: time.UnixMilli(order.Created),
-	}, change)
+		ID: order.ID, Slots: order.Ordered(), Importing: true, Dest: m.cluster.ID(), State: Waiting, Created: time.UnixMilli(order.Created),
+	}, func(t *Task) {
+		t.reign = m.cluster.Picture().Reign()
+		change(t)
+	})
 }
 
 // noteGiven records the source's side of a batch. The source hears only of what it gave, so its tasks are always complete.
@@ -225,7 +240,8 @@ func (m *Mover) note(fresh Task, change func(*Task)) {
 
 // Tasks returns the orders that this node knows of, newest first.
 func (m *Mover) Tasks() []Task {
-	if p := m.cluster.Picture(); p.IsMaster() {
+	p := m.cluster.Picture()
+	if p.IsMaster() {
 		for _, order := range p.Imports() {
 			m.noteImport(order, func(*Task) {})
 		}
@@ -234,7 +250,9 @@ func (m *Mover) Tasks() []Task {
 	defer m.mu.Unlock()
 	var tasks []Task
 	for _, t := range slices.Backward(m.mu.history) {
-		tasks = append(tasks, *t)
+		if !t.overtaken(p.Reign()) {
+			tasks = append(tasks, *t)
+		}
 	}
 	return tasks
 }

@@ -109,39 +109,84 @@ func (o *Operator) check(ctx context.Context, orders []*order) (arrived []slots.
 		return nil, false, err
 	}
 	finished = true
+	var shortfalls []error
 	for _, ord := range orders {
-		// After a failover the old master is listed as a replica of the new one.
-		if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.id }); i >= 0 {
-			ord.to = nodes[i]
-		}
-		if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.master }); i >= 0 {
-			ord.to = nodes[i]
-		}
+		ord.follow(nodes)
 		here := intersect(ord.slots, ord.to.slots)
 		arrived = append(arrived, here...)
-		running, err := o.running(ctx, ord)
-		if err != nil {
+		state, err := o.state(ctx, ord)
+		whole := len(expand(here)) == len(expand(ord.slots))
+		switch {
+		case err != nil:
 			return nil, false, err
+		case state == taskRunning:
+			finished = false
+		case whole:
+		case state == taskUnknown:
+			return nil, false, fmt.Errorf("%s no longer knows the move, and has only %d of its %d slots; another move may have taken the rest",
+				ord.to, len(expand(here)), len(expand(ord.slots)))
+		default:
+			gone, err := o.takenAway(ctx, ord)
+			if err != nil {
+				return nil, false, err
+			}
+			if gone == 0 {
+				finished = false // the node that was asked has yet to hear of the last batch
+				continue
+			}
+			shortfalls = append(shortfalls, stoppedError{fmt.Sprintf(
+				"all %d slots arrived at %s, but another move has since taken %d of them away; repeat the command once that move has ended",
+				len(expand(ord.slots)), ord.to, gone)})
 		}
-		if !running && len(expand(here)) < len(expand(ord.slots)) {
-			return nil, false, fmt.Errorf("%s no longer knows the move, which has not finished", ord.to)
-		}
-		finished = finished && !running
+	}
+	if finished && len(shortfalls) > 0 {
+		return nil, false, errors.Join(shortfalls...)
 	}
 	return arrived, finished, nil
 }
 
-func (o *Operator) running(ctx context.Context, ord *order) (bool, error) {
+// follow brings the order's target up to date. After a failover the old master is listed as a replica of the new one.
+func (ord *order) follow(nodes []node) {
+	if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.id }); i >= 0 {
+		ord.to = nodes[i]
+	}
+	if i := slices.IndexFunc(nodes, func(n node) bool { return n.id == ord.to.master }); i >= 0 {
+		ord.to = nodes[i]
+	}
+}
+
+// takenAway asks the target itself how many slots of a completed order it no longer has.
+func (o *Operator) takenAway(ctx context.Context, ord *order) (int, error) {
+	nodes, err := o.nodesSeenBy(ctx, ord.to.addr())
+	if err != nil {
+		return 0, err
+	}
+	ord.follow(nodes)
+	return len(expand(ord.slots)) - len(expand(intersect(ord.slots, ord.to.slots))), nil
+}
+
+type taskState uint8
+
+const (
+	taskUnknown taskState = iota // as after a failover, since each master has its own history
+	taskRunning
+	taskCompleted
+)
+
+func (o *Operator) state(ctx context.Context, ord *order) (taskState, error) {
 	reply, err := o.ask(ctx, ord.to.addr(), "CLUSTER", "MIGRATION", "STATUS", "ID", ord.task)
 	tasks, _ := reply.List()
 	if err != nil || len(tasks) == 0 {
-		return false, err
+		return taskUnknown, err
 	}
 	task, err := pairs(tasks[0])
-	if state := task["state"]; state == "failed" || state == "canceled" {
-		return false, stoppedError{fmt.Sprintf("the move to %s has %s, and the slots that had not arrived stay where they were. %s", ord.to, state, task["last_error"])}
+	switch state := task["state"]; state {
+	case "failed", "canceled":
+		return taskUnknown, stoppedError{fmt.Sprintf("the move to %s has %s, and the slots that had not arrived stay where they were. %s", ord.to, state, task["last_error"])}
+	case "completed":
+		return taskCompleted, err
 	}
-	return task["state"] != "completed", err
+	return taskRunning, err
 }
 
 func intersect(a, b []slots.Range) (both []slots.Range) {

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -125,6 +126,11 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	}
 	if err := n.cluster.Start(ports.peers, ports.probes); err != nil {
 		return err
+	}
+	if n.cluster.Standalone() {
+		if err := mover.AddMissingSlots(context.Background()); err != nil {
+			return err
+		}
 	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
 	if err := n.serveHTTP(cfg, surveyor); err != nil {

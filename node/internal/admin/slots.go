@@ -21,8 +21,8 @@ func (a commands) slotCommands() []server.Command {
 		show("countkeysinslot", 3, "Counts this node's keys in a slot.", a.countKeysInSlot),
 		show("getkeysinslot", 4, "Lists some of this node's keys in a slot.", a.getKeysInSlot),
 		show("slot-stats", -4, "Reports the keys, memory and load of this node's slots.", a.slotStats),
-		a.change("addslots", -3, "Gives slots that have no owner to this master.", withSlots(1, a.cluster.AddSlots)),
-		a.change("addslotsrange", -4, "Gives ranges of slots that have no owner to this master.", withSlots(2, a.cluster.AddSlots)),
+		a.change("addslots", -3, "Gives slots that have no owner to this master.", withSlots(1, a.mover.AddSlots)),
+		a.change("addslotsrange", -4, "Gives ranges of slots that have no owner to this master.", withSlots(2, a.mover.AddSlots)),
 		a.change("delslots", -3, "Leaves slots of this master without an owner.", withSlots(1, a.cluster.DelSlots)),
 		a.change("delslotsrange", -4, "Leaves ranges of this master's slots without an owner.", withSlots(2, a.cluster.DelSlots)),
 		a.change("flushslots", 2, "Leaves all slots of this empty master without an owner.", func(c *server.Conn, _ [][]byte) error {

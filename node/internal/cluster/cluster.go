@@ -20,7 +20,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
-	"github.com/shoal-cache/shoal/slots"
 )
 
 // Keyspace is the data that a shard replicates.
@@ -122,12 +121,6 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	const patience = 30 * time.Second // for a slow disk
 	if !c.await(c.ctx, patience, (*Picture).IsMaster) && c.opts.Standalone {
 		return errors.New("the node could not take charge of its own data")
-	}
-	if c.opts.Standalone && c.Picture().View.Slots.Len() < slots.Count {
-		return c.editOwnership(c.ctx, func(_ *Picture, o *ownership) error {
-			o.Claims = []slots.Claim{{Range: slots.Range{Last: slots.Count - 1}, Epoch: 1}}
-			return nil
-		})
 	}
 	c.announce()
 	return nil

@@ -11,21 +11,26 @@ import (
 	"github.com/shoal-cache/shoal/slots"
 )
 
+// This file is the slot list that a shard keeps in its log, and the one way to change it.
+
 const ownershipVersion = 1
 
-var (
-	errNotMaster = errors.New("only a master can change its slots and epoch")
-	errMoving    = errors.New("slots of this shard are moving; try again when they have arrived")
-)
+var errNotMaster = errors.New("only a master can change its slots and epoch")
 
-// ownership is the state that a shard keeps in its log beside the data.
+// ownership is the state that a shard keeps in its log beside the data. Pictures share its
+// slices, maps and Handoff, so an edit replaces them and never writes to them.
+//
+// An older build drops the fields that it does not know, so losing a new field must be safe.
 type ownership struct {
 	Version int `json:"version"`
 	// Epoch is what Redis calls the config epoch. It is 0 until the shard is given one.
 	Epoch  uint64        `json:"epoch"`
 	Claims []slots.Claim `json:"claims,omitempty"`
+	// Unassigned are the slots that DELSLOTS gave up, and whose keys stay. Keys in any
+	// other slot that the shard neither claims nor has frozen are leftovers.
+	Unassigned []slots.Range `json:"unassigned,omitempty"`
 
-	// Handoff is set while slots are frozen. Heir is the target of the last one that was accepted.
+	// Handoff is set while slots are frozen. Heir is the shard that last got slots from this one.
 	Handoff *Handoff `json:"handoff,omitempty"`
 	Heir    string   `json:"heir,omitempty"`
 	// Accepted gives, for each shard, the last handoff that was accepted from it.
@@ -42,10 +47,24 @@ func parseOwnership(meta []byte) (o ownership, err error) {
 		return ownership{}, fmt.Errorf("the shard's slot list is unreadable: %w", err)
 	case o.Version != ownershipVersion:
 		return ownership{}, fmt.Errorf("the shard's slot list has version %d; this build reads version %d", o.Version, ownershipVersion)
-	case slices.ContainsFunc(o.Claims, func(c slots.Claim) bool { return !c.Valid() }):
+	case !o.valid():
 		return ownership{}, errors.New("the shard's slot list names a slot that does not exist")
 	}
 	return o, nil
+}
+
+func (o ownership) valid() bool {
+	ranges := slices.Clone(o.Unassigned)
+	for _, c := range o.Claims {
+		ranges = append(ranges, c.Range)
+	}
+	for _, order := range o.Imports {
+		ranges = slices.Concat(ranges, order.Slots, order.Arrived)
+	}
+	if o.Handoff != nil {
+		ranges = append(ranges, o.Handoff.Slots...)
+	}
+	return !slices.ContainsFunc(ranges, func(r slots.Range) bool { return !r.Valid() })
 }
 
 func (o ownership) encode() []byte {
@@ -62,14 +81,20 @@ func (o ownership) highestEpoch() uint64 {
 	return epoch
 }
 
-// reclaim gives each slot the epoch that change returns for it. Epoch 0 means not owned.
-func (o *ownership) reclaim(change func(slot int, epoch uint64) uint64) {
+// epochs returns the epoch of each slot. Epoch 0 means not owned.
+func (o ownership) epochs() []uint64 {
 	epochs := make([]uint64, slots.Count)
 	for _, c := range o.Claims {
 		for slot := c.First; slot <= c.Last; slot++ {
 			epochs[slot] = c.Epoch
 		}
 	}
+	return epochs
+}
+
+// reclaim gives each slot the epoch that change returns for it.
+func (o *ownership) reclaim(change func(slot int, epoch uint64) uint64) {
+	epochs := o.epochs()
 	o.Claims = nil
 	for slot, epoch := range epochs {
 		epoch = change(slot, epoch)
@@ -83,28 +108,45 @@ func (o *ownership) reclaim(change func(slot int, epoch uint64) uint64) {
 	}
 }
 
+// disclaim gives up the claims to some slots.
+func (o *ownership) disclaim(set slots.Set) {
+	o.reclaim(func(slot int, epoch uint64) uint64 {
+		if set.Has(slot) {
+			return 0
+		}
+		return epoch
+	})
+}
+
+// edited returns the slot list that an edit makes of the Picture's.
+func (p *Picture) edited(edit func(*Picture, *ownership) error) (ownership, error) {
+	o := p.owned
+	p.letGo(&o)
+	before := o
+	if err := edit(p, &o); err != nil {
+		return ownership{}, err
+	}
+	o.markArrived()
+	o.mustFollow(before)
+	return o, nil
+}
+
 // editOwnership commits a change to the shard's slots, and announces it.
 func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *ownership) error) error {
 	c.beginChange()
 	defer c.endChange()
-	c.await(ctx, c.HoldLimit(), func(p *Picture) bool { return p.Status.Master != "" })
+	if err := c.AwaitMaster(ctx); err != nil {
+		return err
+	}
 	p := c.Picture()
 	if !p.IsMaster() {
 		return errNotMaster
 	}
-	o := p.owned
-	unbeaten := p.Topology.Unbeaten(p.Status.Shard, o.Claims)
-	o.reclaim(func(slot int, epoch uint64) uint64 {
-		if !unbeaten.Has(slot) {
-			return 0 // another shard has outbid this one, and a later epoch must not undo that
-		}
-		return epoch
-	})
-	if err := edit(p, &o); err != nil {
+	o, err := p.edited(edit)
+	if err != nil {
 		return err
 	}
-	o.markArrived()
-	err := c.host.SetMeta(ctx, o.encode())
+	err = c.host.SetMeta(ctx, o.encode())
 	if errors.Is(err, replication.ErrNotMaster) {
 		return errNotMaster
 	}
@@ -112,95 +154,22 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	return err
 }
 
-// AddSlots makes this node's shard the owner of slots that have none.
-func (c *Cluster) AddSlots(ctx context.Context, add *slots.Set) error {
-	return c.editOwnership(ctx, func(p *Picture, o *ownership) error { return p.addSlots(o, add) })
-}
-
-func (p *Picture) addSlots(o *ownership, add *slots.Set) (err error) {
-	next := p.CurrentEpoch() + 1
-	o.reclaim(func(slot int, epoch uint64) uint64 {
-		if !add.Has(slot) {
-			return epoch
+// editIn is editOwnership for a change that must happen within a reign.
+func (c *Cluster) editIn(reign Reign, edit func(*Picture, *ownership) error) error {
+	// Never cancelled: an error must mean that the reign is over, not that the entry is still on its way.
+	return c.editOwnership(context.Background(), func(p *Picture, o *ownership) error {
+		if p.Reign() != reign {
+			return ErrDeposed
 		}
-		if err == nil && (epoch != 0 || p.Topology.Owner(slot) != "") {
-			err = fmt.Errorf("Slot %d is already busy", slot) //nolint:staticcheck // Redis's text
-		}
-		return next
-	})
-	return err
-}
-
-// DelSlots leaves slots of this node's shard without an owner.
-func (c *Cluster) DelSlots(ctx context.Context, del *slots.Set) error {
-	return c.editOwnership(ctx, func(p *Picture, o *ownership) (err error) {
-		o.reclaim(func(slot int, epoch uint64) uint64 {
-			switch {
-			case !del.Has(slot):
-				return epoch
-			case err == nil && epoch != 0 && !p.View.Slots.Has(slot):
-				err = errMoving
-			case err != nil || epoch != 0:
-			case p.Topology.Owner(slot) == "":
-				err = fmt.Errorf("Slot %d is already unassigned", slot) //nolint:staticcheck // Redis's text
-			default:
-				err = fmt.Errorf("slot %d belongs to another shard; only its master can give it up", slot)
-			}
-			return 0
-		})
-		return err
+		return edit(p, o)
 	})
 }
 
-// FlushSlots gives up all slots of an empty shard.
-func (c *Cluster) FlushSlots(ctx context.Context) error {
-	return c.editOwnership(ctx, func(_ *Picture, o *ownership) error {
-		if !c.opts.Keyspace.Empty() {
-			return errors.New("DB must be empty to perform CLUSTER FLUSHSLOTS.") //nolint:staticcheck // Redis's text
-		}
-		if o.Handoff != nil {
-			return errMoving
-		}
-		o.Claims = nil
-		return nil
-	})
-}
-
-// SetEpoch gives a node that is alone its first epoch.
-func (c *Cluster) SetEpoch(ctx context.Context, epoch uint64) error {
-	return c.editOwnership(ctx, func(p *Picture, o *ownership) error {
-		switch {
-		case len(p.Topology.Nodes()) > 1:
-			return errors.New("The user can assign a config epoch only when the node does not know any other node.") //nolint:staticcheck // Redis's text
-		case o.Epoch != 0:
-			return errors.New("Node config epoch is already non-zero") //nolint:staticcheck // Redis's text
-		}
-		o.raise(epoch)
-		return nil
-	})
-}
-
-// BumpEpoch makes the shard's epoch the highest, unless it is. It returns the epoch.
-func (c *Cluster) BumpEpoch(ctx context.Context) (epoch uint64, bumped bool, err error) {
-	err = c.editOwnership(ctx, func(p *Picture, o *ownership) error {
-		if o.Handoff != nil {
-			return errMoving // its claims would outbid those that the target is about to make
-		}
-		if bumped = o.Epoch == 0 || o.Epoch < p.CurrentEpoch(); bumped {
-			o.raise(p.CurrentEpoch() + 1)
-		}
-		epoch = o.Epoch
-		return nil
-	})
-	return epoch, bumped, err
-}
-
-func (o *ownership) raise(to uint64) {
-	o.Epoch = to
-	o.reclaim(func(_ int, epoch uint64) uint64 {
-		if epoch == 0 {
-			return 0
-		}
-		return max(epoch, to)
-	})
+// AwaitMaster waits out an election, and returns an error unless this node is then the master.
+func (c *Cluster) AwaitMaster(ctx context.Context) error {
+	c.await(ctx, c.HoldLimit(), func(p *Picture) bool { return p.Status.Master != "" })
+	if !c.Picture().IsMaster() {
+		return errNotMaster
+	}
+	return nil
 }

@@ -94,10 +94,7 @@ func (p *Picture) view() (v gate.View) {
 		v.Role, v.Stream = gate.Master, p.defect.Stream(p.Status.Stream)
 	}
 	v.Slots = p.Topology.Unbeaten(p.Status.Shard, p.owned.Claims)
-	if h := p.owned.Handoff; h != nil {
-		frozen := SetOf(h.Slots)
-		v.Slots.Subtract(&frozen)
-	}
+	v.Slots = without(v.Slots, p.owned.frozen())
 	return v
 }
 
@@ -191,7 +188,10 @@ func (p *Picture) refuse(slot int, patient bool, stale time.Time) protocol.Error
 	master, _ := p.Master(shard)
 	mine := master.ID == p.Topology.Self().ID
 	since, troubled := p.troubled[shard]
-	if !troubled && mine && slot >= 0 && !p.View.Slots.Has(slot) && p.owned.Handoff != nil {
+	if !troubled && mine && slot >= 0 && p.Frozen(slot) {
+		if p.Stranded() {
+			return protocol.Error("CLUSTERDOWN " + p.HandoffError().Error())
+		}
 		if patient && p.frozen.After(stale) {
 			return ""
 		}

@@ -11,6 +11,8 @@
 //   - A handoff lives within one reign of each master. So a later master of the
 //     target that does not find it accepted knows that it never will be.
 //   - The target accepts only what the source has committed.
+//   - A move never writes to a slot that its shard serves.
+//   - A slot that the shard gains holds a whole batch, what DELSLOTS left in it, or nothing.
 package migration
 
 import (
@@ -28,8 +30,12 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-// retryPause separates tries of a step that needs another shard.
-const retryPause = 50 * time.Millisecond
+const (
+	// retryPause separates tries of a step that needs another shard.
+	retryPause = 50 * time.Millisecond
+	// leasePause separates looks at a lease that has lapsed. Nothing announces its renewal.
+	leasePause = 5 * time.Millisecond
+)
 
 // Mover is one node's part in moves, as source and as target.
 type Mover struct {
@@ -47,10 +53,10 @@ type Mover struct {
 
 	mu struct {
 		sync.Mutex
-		reign   *reign
-		intakes map[string]*intake // by handoff
-		open    map[int]OpenSlot
-		history []*Task // oldest first
+		reign    *reign
+		reserved reservations
+		open     map[int]OpenSlot
+		history  []*Task // oldest first
 	}
 }
 
@@ -58,7 +64,7 @@ type Mover struct {
 func New(c *cluster.Cluster, data *store.Store, g *gate.Gate, logger *slog.Logger, on platform.Platform) *Mover {
 	m := &Mover{cluster: c, store: data, gate: g, logger: logger, platform: on, giving: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	m.mu.intakes, m.mu.open = map[string]*intake{}, map[int]OpenSlot{}
+	m.mu.open = map[int]OpenSlot{}
 	c.Handle(service, m.serve)
 	m.tasks.Go(m.watch)
 	return m
@@ -120,6 +126,7 @@ func (m *Mover) begin() (*reign, error) {
 		r := &reign{Mover: m, id: p.Reign(), shard: p.Status.Shard, stream: p.View.Stream}
 		r.ctx, r.end = context.WithCancel(m.ctx)
 		m.mu.reign = r
+		m.tasks.Go(r.keepSwept)
 		m.tasks.Go(r.keepSettled)
 		m.tasks.Go(r.keepImporting)
 	}
@@ -151,12 +158,16 @@ func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
 		now := time.Now()
 		// The lease first: a Picture read after it cannot lack what an earlier reign logged.
 		sure := view.Stream == r.stream && r.stream.Leased(now)
-		if p := r.cluster.Picture(); sure && p.View == view && p.Reign() == r.id {
+		p := r.cluster.Picture()
+		if sure && p.View == view && p.Reign() == r.id {
 			defer r.gate.Leave()
 			return do(p, store.Env{Now: now.UnixMilli(), Journal: r.stream})
 		}
 		r.gate.Leave()
-		if !pause(r.ctx, time.Millisecond) {
+		select {
+		case <-p.Changed():
+		case <-time.After(leasePause):
+		case <-r.ctx.Done():
 			return cluster.ErrDeposed
 		}
 	}
@@ -171,12 +182,29 @@ func (r *reign) put(slot int, image []byte, allowed func(*cluster.Picture) bool)
 		}
 	}
 	err = r.leased(func(p *cluster.Picture, env store.Env) (err error) {
-		if allowed(p) && (image != nil || r.store.CountSlot(slot) > 0) {
+		if !allowed(p) {
+			return nil
+		}
+		must(!p.View.Slots.Has(slot), "a move never writes to a slot that is served, as %d is", slot)
+		if image != nil || r.store.CountSlot(slot) > 0 {
 			seq, err = r.store.ReplaceSlot(slot, image, env)
 		}
 		return err
 	})
 	return seq, err
+}
+
+// empty drops the keys of those slots for which allowed says so, and waits until that has committed.
+func (r *reign) empty(ranges []slots.Range, allowed func(p *cluster.Picture, slot int) bool) error {
+	var last uint64
+	for slot := range each(ranges) {
+		seq, err := r.put(slot, nil, func(p *cluster.Picture) bool { return allowed(p, slot) })
+		if err != nil {
+			return err
+		}
+		last = max(last, seq)
+	}
+	return r.awaitCommit(last)
 }
 
 type settled chan struct{}

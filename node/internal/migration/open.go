@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -50,26 +51,74 @@ func (m *Mover) OpenSlots() []OpenSlot {
 	return slices.SortedFunc(maps.Values(m.mu.open), func(a, b OpenSlot) int { return a.Slot - b.Slot })
 }
 
+// standing is where a slot is, as one shard sees it.
+type standing uint8
+
+const (
+	served   standing = iota
+	frozen            // until the target of its move answers
+	stranded          // frozen, and that target has left the cluster
+	unowned
+	elsewhere
+)
+
+func standingOf(p *cluster.Picture, slot int) standing {
+	switch {
+	case p.View.Slots.Has(slot):
+		return served
+	case p.Frozen(slot) && p.Stranded():
+		return stranded
+	case p.Frozen(slot):
+		return frozen
+	case p.Topology.Owner(slot) == "":
+		return unowned
+	}
+	return elsewhere
+}
+
+// step is what a shard does next about a slot that a tool wants moved.
+type step uint8
+
+const (
+	stepDone step = iota
+	stepWait
+	stepGive
+	stepFetch
+	stepAdd
+)
+
+// nextStep decides for a slot that should come to this shard, or else go to another. A frozen
+// slot is done in neither case, since its handoff may yet go either way.
+func nextStep(s standing, coming bool) step {
+	if coming {
+		return [...]step{served: stepDone, frozen: stepWait, stranded: stepAdd, unowned: stepAdd, elsewhere: stepFetch}[s]
+	}
+	return [...]step{served: stepGive, frozen: stepWait, stranded: stepWait, unowned: stepDone, elsewhere: stepDone}[s]
+}
+
 // Move gives a slot to a shard, if this node's shard is at either end. It returns when the slot has arrived.
 func (m *Mover) Move(slot int, target string) error {
 	return m.asMaster(func(r *reign) error {
 		for deadline := time.Now().Add(r.cluster.HoldLimit()); ; {
 			var err error
 			var thawed <-chan struct{}
-			switch p := r.cluster.Picture(); {
-			case p.Holds(slot) == (target == r.shard) && (p.View.Slots.Has(slot) || !p.Holds(slot)):
+			p := r.cluster.Picture()
+			switch nextStep(standingOf(p, slot), target == r.shard) {
+			case stepDone:
 				r.Unmark(slot)
 				return nil
-			case p.Holds(slot) && !p.View.Slots.Has(slot):
+			case stepWait:
+				if p.Stranded() {
+					return p.HandoffError()
+				}
 				err = fmt.Errorf("slot %d is frozen until the target of its last move answers", slot)
 				thawed = p.Changed() // a tool that told the target first gets here just before the handoff is settled
-			case p.Holds(slot):
+			case stepGive:
 				err = r.call(r.ctx, target, message{Kind: callTake}, func(l *link) error { return r.give(l, "", only(slot)) })
-			case p.Topology.Owner(slot) == "":
-				var set slots.Set
-				set.Add(only(slot)[0])
-				err = r.cluster.AddSlots(r.ctx, &set)
-			default:
+			case stepAdd:
+				set := cluster.SetOf(only(slot))
+				err = r.addSlots(&set)
+			case stepFetch:
 				err = r.fetch(p.Topology.Owner(slot), "", only(slot))
 			}
 			if err == nil {

@@ -23,15 +23,15 @@ func (r *reign) measure(ranges []slots.Range) (bytes int64) {
 	return bytes
 }
 
-// nextBatch picks the first of the wanted slots that the shard serves.
-func (r *reign) nextBatch(wanted []slots.Range) (batch []slots.Range, bytes int64) {
+// nextBatch picks the first of the wanted slots that are served. A slot that is too large makes a batch of its own.
+func nextBatch(wanted []slots.Range, served *slots.Set, sizeOf func(slot int) int64) (batch []slots.Range, bytes int64) {
+	const overhead = 64 // of an empty slot
 	var set slots.Set
-	view := r.cluster.Picture().View
 	for slot := range each(wanted) {
-		if !view.Slots.Has(slot) {
+		if !served.Has(slot) {
 			continue
 		}
-		size := r.store.SlotStats(slot).Bytes + 64
+		size := sizeOf(slot) + overhead
 		if bytes > 0 && bytes+size > batchBytes {
 			break
 		}
@@ -57,10 +57,14 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) error {
 		return err
 	}
 	defer unlock()
-	if r.cluster.Picture().Handoff() != nil {
+	p := r.cluster.Picture()
+	if p.Stranded() {
+		return p.HandoffError()
+	}
+	if p.Handoff() != nil {
 		return errors.New("the source is still waiting to hear how an earlier move ended")
 	}
-	batch, bytes := r.nextBatch(wanted)
+	batch, bytes := nextBatch(wanted, &p.View.Slots, func(slot int) int64 { return r.store.SlotStats(slot).Bytes })
 	if len(batch) == 0 {
 		return errNotOwner
 	}
@@ -133,13 +137,18 @@ func (o *outgoing) sendChanged() error {
 
 // settle acts on the target's verdict.
 func (r *reign) settle(h cluster.Handoff, verdict message) error {
+	must(len(r.giving) == 1, "a handoff is settled under the lock that keeps the next from beginning")
+	if verdict.Kind != answer || verdict.Record.ID != h.Target {
+		return errors.New("the target has sent something other than its verdict")
+	}
+	// After a refusal too. A target that was taken over may own the slots, and not know how it got them.
+	if err := r.cluster.Learn(verdict.Record); err != nil {
+		return err
+	}
 	if verdict.Accepted {
-		if err := r.cluster.Learn(verdict.Record); err != nil {
-			return err
-		}
 		r.closeSlots(h.Slots)
 		r.trace("redirecting")
-		if err := r.empty(h.Slots); err != nil {
+		if err := r.empty(h.Slots, (*cluster.Picture).Frozen); err != nil {
 			return err
 		}
 		r.trace("dropped")
@@ -147,29 +156,21 @@ func (r *reign) settle(h cluster.Handoff, verdict message) error {
 	return r.cluster.Settle(r.id, verdict.Accepted)
 }
 
-// empty drops the keys of slots, and waits until that has committed.
-func (r *reign) empty(ranges []slots.Range) error {
-	var last uint64
-	for slot := range each(ranges) {
-		seq, err := r.put(slot, nil, func(*cluster.Picture) bool { return true })
-		if err != nil {
-			return err
-		}
-		last = max(last, seq)
-	}
-	return r.awaitCommit(last)
-}
-
 // keepSettled finishes the handoffs that a failure has left open, in this reign or an earlier one.
 func (r *reign) keepSettled() {
-	r.sweep([]slots.Range{{Last: slots.Count - 1}})
+	var reported string // the last handoff that the log called stranded
 	for r.ctx.Err() == nil {
 		p := r.cluster.Picture()
-		if p.Handoff() != nil {
+		h := p.Handoff()
+		if h != nil && !p.Stranded() {
 			if r.settleOpen() != nil {
 				pause(r.ctx, retryPause)
 			}
 			continue
+		}
+		if h != nil && h.ID != reported {
+			reported = h.ID
+			r.logger.Warn(p.HandoffError().Error(), "target", h.Node)
 		}
 		select {
 		case <-p.Changed():
@@ -184,20 +185,11 @@ func (r *reign) settleOpen() error {
 		return err
 	}
 	defer unlock()
-	p := r.cluster.Picture()
-	h := p.Handoff()
+	h := r.cluster.Picture().Handoff()
 	if h == nil {
 		return nil
 	}
 	if r.platform.Defect == platform.ThawWithoutAsking {
-		return r.cluster.Settle(r.id, false)
-	}
-	if _, known := p.Topology.Node(h.Node); len(p.Topology.Members(h.Target)) == 0 && (known || p.Topology.Forgotten(h.Node)) {
-		// Nobody is left to ask. The target may have taken writes, so the keys here may be out of date.
-		r.logger.Warn("the target of a move has left the cluster; its slots are served again, without their keys", "slots", h.Slots)
-		if err := r.empty(h.Slots); err != nil {
-			return err
-		}
 		return r.cluster.Settle(r.id, false)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.cluster.HoldLimit())

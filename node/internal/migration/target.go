@@ -3,18 +3,12 @@ package migration
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
-
-// intake is a batch that is arriving.
-type intake struct {
-	slots slots.Set
-	abort func()
-	done  chan struct{}
-}
 
 // checkRoom refuses bytes that would not fit, since they would push out other keys.
 func (m *Mover) checkRoom(bytes int64) error {
@@ -25,36 +19,25 @@ func (m *Mover) checkRoom(bytes int64) error {
 }
 
 // admit reserves the slots of an offer.
-func (r *reign) admit(l *link, offered message) (release func(), err error) {
+func (r *reign) admit(l *link, offered message) (*reservation, error) {
+	if offered.Kind != offer || len(offered.Slots) == 0 {
+		return nil, errors.New("the source has sent something other than an offer")
+	}
 	if err := r.checkRoom(offered.Bytes); err != nil {
 		return nil, err
 	}
-	in := &intake{slots: cluster.SetOf(offered.Slots), abort: l.close, done: make(chan struct{})}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	held := &reservation{slots: cluster.SetOf(offered.Slots), handoff: offered.ID, abort: l.close}
+	if r.tryReserve(held) != nil {
+		return nil, fmt.Errorf("the target is still busy with some of slots %v", offered.Slots)
+	}
 	p := r.cluster.Picture()
 	for slot := range each(offered.Slots) {
-		if p.Holds(slot) || r.arriving(slot) {
+		if p.Holds(slot) {
+			r.release(held)
 			return nil, fmt.Errorf("the target is still busy with slot %d", slot)
 		}
 	}
-	r.mu.intakes[offered.ID] = in
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.mu.intakes, offered.ID)
-		close(in.done)
-	}, nil
-}
-
-// arriving needs mu.
-func (m *Mover) arriving(slot int) bool {
-	for _, in := range m.mu.intakes {
-		if in.slots.Has(slot) {
-			return true
-		}
-	}
-	return false
+	return held, nil
 }
 
 // take receives one batch from the other end, and returns once the shard owns it.
@@ -63,19 +46,12 @@ func (r *reign) take(l *link) error {
 	if err != nil {
 		return err
 	}
-	release, err := r.admit(l, offered)
+	held, err := r.admit(l, offered)
 	if err != nil {
 		return err
 	}
-	r.trace("offered")
-	l.expect(offered.Bytes)
-	claims, err := r.receiveImages(l, offered.Slots)
-	if err == nil {
-		r.trace("deciding")
-		err = r.cluster.Accept(r.id, l.shard, offered.ID, claims)
-	}
-	release()
-	if err != nil {
+	err = r.takeAdmitted(l, offered)
+	if r.release(held); err != nil {
 		r.sweep(offered.Slots)
 		return err
 	}
@@ -85,29 +61,48 @@ func (r *reign) take(l *link) error {
 	return nil
 }
 
+func (r *reign) takeAdmitted(l *link, offered message) error {
+	batch := cluster.SetOf(offered.Slots)
+	// First, or half a batch could pass for the keys that DELSLOTS left.
+	if err := r.cluster.Disown(r.id, batch); err != nil {
+		return err
+	}
+	r.trace("offered")
+	l.expect(offered.Bytes)
+	claims, err := r.receiveImages(l, batch)
+	if err != nil {
+		return err
+	}
+	r.trace("deciding")
+	return r.cluster.Accept(r.id, l.shard, offered.ID, claims)
+}
+
 func (r *reign) verdict(accepted bool) message {
 	return message{Kind: answer, Accepted: accepted, Record: r.cluster.Record()}
 }
 
 // receiveImages puts images through the log until the source commits, and returns the claims to make.
-func (r *reign) receiveImages(l *link, ranges []slots.Range) ([]slots.Claim, error) {
-	batch, flushes := cluster.SetOf(ranges), r.store.Stats().Flushes
+func (r *reign) receiveImages(l *link, batch slots.Set) ([]slots.Claim, error) {
+	flushes := r.store.Stats().Flushes
+	var received slots.Set
 	var last uint64
-	for reply := true; ; {
-		if reply {
-			if err := l.send(message{Kind: answer}); err != nil {
-				return nil, err
-			}
-		}
+	if err := l.send(message{Kind: answer}); err != nil {
+		return nil, err
+	}
+	for {
 		msg, err := l.receiveWhole()
 		if err != nil {
 			return nil, err
 		}
-		if reply = msg.Kind != image; !reply {
-			seq, err := r.put(msg.Slot, msg.Image, func(p *cluster.Picture) bool { return batch.Has(msg.Slot) && !p.Holds(msg.Slot) })
+		if err := checkStep(msg, batch, received); err != nil {
+			return nil, err
+		}
+		if msg.Kind == image {
+			seq, err := r.putImage(msg)
 			if err != nil {
 				return nil, err
 			}
+			received.Add(slots.Range{First: msg.Slot, Last: msg.Slot})
 			last = max(last, seq)
 			continue
 		}
@@ -120,17 +115,55 @@ func (r *reign) receiveImages(l *link, ranges []slots.Range) ([]slots.Claim, err
 		if msg.Kind == commit {
 			return msg.Claims, nil
 		}
+		if err := l.send(message{Kind: answer}); err != nil {
+			return nil, err
+		}
 	}
+}
+
+// checkStep refuses a message that does not belong in a batch of which some slots were received.
+func checkStep(msg message, batch, received slots.Set) error {
+	switch msg.Kind {
+	case synced:
+	case image:
+		if !batch.Has(msg.Slot) {
+			return fmt.Errorf("the source has sent slot %d, which it did not offer", msg.Slot)
+		}
+	case commit:
+		if received != batch {
+			return errors.New("the source has not sent every slot that it offered")
+		}
+		noEpoch := slices.ContainsFunc(msg.Claims, func(c slots.Claim) bool { return c.Epoch == 0 })
+		if noEpoch || cluster.ClaimedBy(msg.Claims) != batch {
+			return errors.New("the source's claims are not for the slots that it offered")
+		}
+	default:
+		return fmt.Errorf("the source has sent a message of kind %d amid a batch", msg.Kind)
+	}
+	return nil
+}
+
+func (r *reign) putImage(msg message) (uint64, error) {
+	var held bool
+	seq, err := r.put(msg.Slot, msg.Image, func(p *cluster.Picture) bool {
+		held = p.Holds(msg.Slot)
+		return !held
+	})
+	if held {
+		return 0, fmt.Errorf("the target has come to own slot %d meanwhile", msg.Slot)
+	}
+	return seq, err
 }
 
 // resolve says for good whether a handoff was accepted.
 func (r *reign) resolve(l *link, id string) error {
 	r.mu.Lock()
-	in := r.mu.intakes[id]
+	held := r.mu.reserved.of(id)
 	r.mu.Unlock()
-	if in != nil {
-		in.abort()
-		<-in.done
+	if held != nil {
+		if err := r.evict(held); err != nil {
+			return err
+		}
 	}
 	var accepted bool
 	err := r.leased(func(p *cluster.Picture, _ store.Env) error {
@@ -141,25 +174,4 @@ func (r *reign) resolve(l *link, id string) error {
 		return err
 	}
 	return l.send(r.verdict(accepted))
-}
-
-// sweep drops what moves that failed have left in slots of other shards.
-func (r *reign) sweep(ranges []slots.Range) {
-	for slot := range each(ranges) {
-		if r.cluster.Picture().Holds(slot) || r.store.CountSlot(slot) == 0 {
-			continue
-		}
-		// Under mu, or a new batch could begin between the check and the drop.
-		err := r.leased(func(p *cluster.Picture, env store.Env) (err error) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			if owner := p.Topology.Owner(slot); owner != "" && owner != r.shard && !p.Holds(slot) && !r.arriving(slot) {
-				_, err = r.store.ReplaceSlot(slot, nil, env)
-			}
-			return err
-		})
-		if err != nil {
-			return // the next master sweeps
-		}
-	}
 }

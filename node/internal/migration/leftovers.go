@@ -1,0 +1,97 @@
+package migration
+
+import (
+	"context"
+
+	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+// This file drops leftovers: the keys of a batch that never arrived whole, and of a slot that
+// another shard has won. Their owner may have taken writes since, so they must never be served.
+
+// keepSwept drops what earlier reigns have left, and then the keys of each slot that the shard loses.
+func (r *reign) keepSwept() {
+	unswept := cluster.SetOf([]slots.Range{{Last: slots.Count - 1}})
+	for r.ctx.Err() == nil {
+		p := r.cluster.Picture()
+		kept := p.Kept()
+		unswept.Subtract(&kept)
+		if unswept.Len() > 0 {
+			r.sweep(unswept.Ranges())
+		}
+		unswept = kept
+		if lost := p.Lost(); lost.Len() > 0 {
+			if r.cluster.LetGo(r.id) != nil {
+				pause(r.ctx, retryPause)
+			}
+			continue
+		}
+		select {
+		case <-p.Changed():
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+// sweep drops the leftovers in some slots. It passes over a reserved slot, whose holder sees to it.
+func (r *reign) sweep(ranges []slots.Range) {
+	for slot := range each(ranges) {
+		if r.store.CountSlot(slot) == 0 {
+			continue
+		}
+		held := &reservation{slots: cluster.SetOf(only(slot))}
+		if r.tryReserve(held) != nil {
+			continue
+		}
+		_, err := r.put(slot, nil, func(p *cluster.Picture) bool {
+			kept := p.Kept()
+			return !kept.Has(slot)
+		})
+		if r.release(held); err != nil {
+			return // the next master sweeps
+		}
+	}
+}
+
+// AddSlots makes the shard the owner of slots that have none, and takes back frozen ones whose
+// target has left the cluster. They start empty, but for the keys that DELSLOTS left in place.
+func (m *Mover) AddSlots(ctx context.Context, add *slots.Set) error {
+	if err := m.cluster.AwaitMaster(ctx); err != nil {
+		return err
+	}
+	return m.asMaster(func(r *reign) error { return r.addSlots(add) })
+}
+
+// AddMissingSlots is AddSlots for all slots that the shard does not serve.
+func (m *Mover) AddMissingSlots(ctx context.Context) error {
+	missing := cluster.SetOf([]slots.Range{{Last: slots.Count - 1}})
+	if missing.Subtract(&m.cluster.Picture().View.Slots); missing.Len() == 0 {
+		return nil
+	}
+	return m.AddSlots(ctx, &missing)
+}
+
+func (r *reign) addSlots(add *slots.Set) error {
+	if _, err := r.cluster.Picture().CheckAdd(add); err != nil {
+		return err // before it disturbs any move
+	}
+	unlock, err := r.lockGiving() // so that no verdict on frozen slots is acted on meanwhile
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	held, err := r.seize(*add)
+	if err != nil {
+		return err
+	}
+	defer r.release(held)
+	stale, err := r.cluster.Picture().CheckAdd(add)
+	if err != nil {
+		return err
+	}
+	if err := r.empty(stale.Ranges(), func(p *cluster.Picture, slot int) bool { return !p.View.Slots.Has(slot) }); err != nil {
+		return err
+	}
+	return r.cluster.AddSlots(r.id, add)
+}

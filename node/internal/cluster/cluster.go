@@ -97,6 +97,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip}
 	opts.Understands = func(node, feature string) bool { return c.gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.opts.Logger
+	opts.OnFounding = c.founding
 	if c.host, err = replication.Open(opts); err != nil {
 		return err
 	}

@@ -26,8 +26,7 @@ const (
 func (c *Cluster) Failover(ctx context.Context, urgency Urgency) error {
 	c.beginChange()
 	defer c.endChange()
-	p := c.Picture()
-	if p.IsMaster() {
+	if c.Picture().IsMaster() {
 		return errors.New("You should send CLUSTER FAILOVER to a replica") //nolint:staticcheck // Redis's text
 	}
 	err := c.askToLead(ctx)
@@ -37,12 +36,8 @@ func (c *Cluster) Failover(ctx context.Context, urgency Urgency) error {
 	}
 	if err != nil && urgency == Takeover {
 		c.opts.Logger.Warn("taking over without the shard's consent; acknowledged writes may be lost", "because", err)
-		record := p.Topology.Shard(p.Status.Shard)
-		meta := p.Status.Meta
-		if meta == nil {
-			meta = ownership{Epoch: record.Epoch, Claims: record.Claims}.encode()
-		}
-		err = c.host.TakeOver(meta)
+		c.refresh(c.HoldLimit() / 2)
+		err = c.host.TakeOver(nil) // founding decides the slots
 	}
 	switch {
 	case errors.Is(err, errMasterDown) && urgency == Force:

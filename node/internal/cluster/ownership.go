@@ -36,6 +36,10 @@ type ownership struct {
 	// Accepted gives, for each shard, the last handoff that was accepted from it.
 	Accepted map[string]string `json:"accepted,omitempty"`
 	Imports  []Import          `json:"imports,omitempty"`
+
+	// Follows is the shard's last record in gossip before this list. Any later record
+	// has this list's claims, or newer ones.
+	Follows recordVersion `json:"follows,omitzero"`
 }
 
 func parseOwnership(meta []byte) (o ownership, err error) {
@@ -138,6 +142,7 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	if err := c.AwaitMaster(ctx); err != nil {
 		return err
 	}
+	c.announce() // so that the record which the new list follows has the old list's claims
 	p := c.Picture()
 	if !p.IsMaster() {
 		return errNotMaster
@@ -146,6 +151,7 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	if err != nil {
 		return err
 	}
+	o.Follows = recordVersion{p.Status.Generation, p.Status.Term, p.Topology.Shard(p.Status.Shard).Revision}
 	err = c.host.SetMeta(ctx, o.encode())
 	if errors.Is(err, replication.ErrNotMaster) {
 		return errNotMaster

@@ -113,11 +113,10 @@ func (h *Host) startWitness(ctx context.Context, id roster.ID, at roster.Marker,
 // Serve answers a connection that another Host has dialled, and closes it.
 func (h *Host) Serve(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
-	h.serving.RLock()
-	defer h.serving.RUnlock()
-	if h.ctx.Err() != nil {
+	if !h.beginServing() {
 		return
 	}
+	defer h.serving.Done()
 	defer context.AfterFunc(h.ctx, func() { _ = conn.Close() })()
 	stream := h.copyStream(conn)
 	req, err := frame.ReadJSON[hello](stream)
@@ -127,6 +126,16 @@ func (h *Host) Serve(conn net.Conn) {
 	if a, due := h.dispatch(conn, &req); due {
 		_ = frame.WriteJSON(stream, a)
 	}
+}
+
+func (h *Host) beginServing() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil {
+		return false
+	}
+	h.serving.Add(1)
+	return true
 }
 
 // dispatch carries out a call, and returns its last answer if one is due.

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
@@ -130,9 +131,9 @@ type Host struct {
 	timeout atomic.Int64
 	home    atomic.Pointer[seat]
 
-	moving     sync.Mutex // held while the home seat is replaced, taken over or closed
+	moving     lock.Mutex // held while the home seat is replaced, taken over or closed
 	publishing sync.Mutex
-	serving    sync.RWMutex // read-held for each peer connection
+	serving    sync.WaitGroup // one for each peer connection; it grows only under mu, while ctx is live
 
 	copiesSent, copiesReceived atomic.Uint64
 
@@ -144,7 +145,10 @@ type Host struct {
 
 // Open loads what the directory holds into the machine, and resumes the node's members.
 func Open(opts Options) (*Host, error) {
-	records, err := disk.OpenRecords(opts.Dir)
+	if opts.FS == nil {
+		opts.FS = disk.OS{}
+	}
+	records, err := disk.OpenRecords(opts.FS, opts.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +181,7 @@ func (h *Host) seat(shard string) *seat {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.mu.seats[shard] == nil {
-		h.mu.seats[shard] = newSeat(h, shard, disk.NewRecordFile(h.opts.Dir, shard))
+		h.mu.seats[shard] = newSeat(h, shard, disk.NewRecordFile(h.opts.FS, h.opts.Dir, shard))
 	}
 	return h.mu.seats[shard]
 }
@@ -305,9 +309,10 @@ func (h *Host) Close() error {
 		s.pause()
 		s.sayGoodbye()
 	}
+	h.mu.Lock()
 	h.cancel()
-	h.serving.Lock()
-	defer h.serving.Unlock()
+	h.mu.Unlock()
+	h.serving.Wait()
 	var err error
 	for _, s := range h.seats() {
 		s.pause()

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/recovery"
@@ -26,11 +26,11 @@ type seat struct {
 	woken   chan struct{}
 
 	tending struct {
-		sync.Mutex
+		lock.Mutex
 		stop func()
 	}
 
-	mu    sync.Mutex
+	mu    lock.Mutex
 	state *member.State // nil if the last identity's log is lost
 	votes uint64        // counts the votes given to other founders
 }
@@ -152,6 +152,7 @@ func (s *seat) vacate() {
 func (s *seat) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.record.Close()
 	if s.stop(); s.state == nil {
 		return nil
 	}

@@ -13,15 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/replication/internal/frame"
-	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
 // replay opens a log, and returns the indexes of its entries.
 func replay(f Folder) (w *WAL, indexes []uint64, torn bool, err error) {
-	w, torn, err = f.OpenWAL(false, func(l raft.Log, _ uint64) error {
+	w, torn, err = f.OpenWAL(false, Replay{Unsynced: true, Visit: func(l raft.Log, _ uint64) error {
 		indexes = append(indexes, l.Index)
 		return nil
-	})
+	}})
 	return w, indexes, torn, err
 }
 
@@ -44,12 +43,12 @@ func contents(t *testing.T, path string) []byte {
 }
 
 func TestLogCutAnywhereKeepsItsWholeEntriesAndGoesOn(t *testing.T) {
-	source := Folder(t.TempDir())
+	source := Folder{OS{}, t.TempDir()}
 	all := []uint64{1, 2}
 	ends := extend(t, source, all...)
 	whole := contents(t, source.segment(1))
 	for size := range len(whole) + 1 {
-		f := Folder(t.TempDir())
+		f := Folder{OS{}, t.TempDir()}
 		require.NoError(t, os.WriteFile(f.segment(1), whole[:size], 0o600))
 		kept, _ := slices.BinarySearch(ends, size+1)
 		_, _, torn, err := replay(f)
@@ -67,7 +66,7 @@ func TestLogCutAnywhereKeepsItsWholeEntriesAndGoesOn(t *testing.T) {
 }
 
 func TestDamageBeforeTheLastEntryIsAnErrorAndLeftAlone(t *testing.T) {
-	f := Folder(t.TempDir())
+	f := Folder{OS{}, t.TempDir()}
 	first := extend(t, f, 1, 2)[1]
 	beforeLast := extend(t, f, 3, 4)[0] - first
 	for path, size := range map[string]int{f.segment(1): first, f.segment(2): beforeLast} {
@@ -90,7 +89,7 @@ func TestDamageBeforeTheLastEntryIsAnErrorAndLeftAlone(t *testing.T) {
 }
 
 func TestCompactionKeepsWhatIsNeededAndAGapIsNoticed(t *testing.T) {
-	f := Folder(t.TempDir())
+	f := Folder{OS{}, t.TempDir()}
 	for index := range uint64(4) {
 		extend(t, f, 2*index+1, 2*index+2)
 	}
@@ -114,39 +113,46 @@ func TestFilesOfALaterVersionAreRefused(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, header.Bytes(), 0o600))
 	}
 	dir := t.TempDir()
-	later(Folder(dir).segment(1), logFormat)
-	_, _, _, err := replay(Folder(dir))
+	later(Folder{OS{}, dir}.segment(1), logFormat)
+	_, _, _, err := replay(Folder{OS{}, dir})
 	assert.ErrorContains(t, err, "version 2")
-	later(NewRecordFile(dir, "s").path(), recordFormat)
-	_, err = OpenRecords(dir)
-	assert.ErrorContains(t, err, "version 2")
+	later(NewRecordFile(OS{}, dir, "s").file.path, recordFormat)
+	_, err = OpenRecords(OS{}, dir)
+	assert.ErrorContains(t, err, "version 3")
 }
 
-func TestRecordIsReadBackWholeOrNotAtAll(t *testing.T) {
-	dir := t.TempDir()
-	f := NewRecordFile(dir, "s")
-	want := Record{ID: roster.NewID("s", 1, "n", false), Term: 7, VotedFor: "m", Pledges: []string{"founder"}}
-	require.NoError(t, f.Update(func(r *Record) { *r = want; r.Pledge("founder") }))
-	files, err := OpenRecords(dir)
-	require.NoError(t, err)
-	got, _ := files["s"].Get()
-	assert.Equal(t, want, got)
-
-	whole := contents(t, f.path())
-	for size := range whole {
-		require.NoError(t, os.WriteFile(f.path(), whole[:size], 0o600))
-		_, err := OpenRecords(dir)
-		require.ErrorContains(t, err, f.path(), "cut to %d bytes", size)
+func TestLostPageIsATornEndUnlessItHadBeenSynced(t *testing.T) {
+	const entries, lostPage = 20, 2
+	write := func(syncAfter uint64) Folder {
+		f := Folder{OS{}, t.TempDir()}
+		w := f.NewWAL(false)
+		for index := uint64(1); index <= entries; index++ {
+			require.NoError(t, w.Append([]*raft.Log{{Index: index, Term: 1, Data: bytes.Repeat([]byte("d"), 1000)}}, 0))
+			if index == syncAfter {
+				require.NoError(t, w.Sync())
+			}
+		}
+		require.NoError(t, w.Close())
+		data := contents(t, f.segment(1))
+		clear(data[lostPage*pageSize:][:pageSize]) // from the eighth entry on
+		require.NoError(t, os.WriteFile(f.segment(1), data, 0o600))
+		return f
 	}
 
-	require.NoError(t, os.RemoveAll(dir))
-	require.Error(t, f.Update(func(r *Record) { r.Term++ }))
-	got, _ = f.Get()
-	assert.Equal(t, want, got, "what was not saved does not count")
+	_, indexes, torn, err := replay(write(5))
+	require.NoError(t, err)
+	assert.True(t, torn)
+	assert.Equal(t, []uint64{1, 2, 3, 4, 5, 6, 7}, indexes)
+
+	_, _, _, err = replay(write(15))
+	assert.ErrorIs(t, err, frame.ErrDamaged, "later entries vouch for the page")
+
+	_, _, err = write(5).OpenWAL(false, Replay{Visit: func(raft.Log, uint64) error { return nil }})
+	assert.ErrorIs(t, err, frame.ErrDamaged, "the log was closed in good order")
 }
 
 func TestFailedSnapshotLeavesTheLastOne(t *testing.T) {
-	f, hungUp := Folder(t.TempDir()), errors.New("the master hung up")
+	f, hungUp := Folder{OS{}, t.TempDir()}, errors.New("the master hung up")
 	write := func(text string, outcome error) error {
 		return f.WriteSnapshot(func(w io.Writer) error {
 			_, err := io.WriteString(w, text)

@@ -17,7 +17,7 @@ func FuzzLog(f *testing.F) {
 	f.Add(entry, []byte{})
 	f.Add(entry, make([]byte, 40))
 	f.Add(entry[:3], []byte("torn"))
-	folder := Folder(f.TempDir())
+	folder := Folder{OS{}, f.TempDir()}
 	f.Fuzz(func(t *testing.T, payload, tail []byte) {
 		var segment bytes.Buffer
 		require.NoError(t, frame.WriteJSON(&segment, logFormat))

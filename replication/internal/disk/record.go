@@ -5,28 +5,38 @@
 // memory-only mode too. A durable member also has the folder SHARD-INCARNATION,
 // with a snapshot and the log segments that follow it.
 //
-// Every file is a sequence of frames, of which the first names the format and its version.
+// Every file begins with a frame that names its format and version.
 package disk
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
-	"github.com/google/renameio/v2"
-
-	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
-var recordFormat = frame.Format{Name: "shoal-member", Version: 1}
-
 const recordSuffix = ".member"
+
+// WriteError is a failure of the disk, as opposed to one of whoever supplies the data.
+type WriteError struct{ Err error }
+
+func (e WriteError) Error() string { return "cannot write to the disk: " + e.Err.Error() }
+func (e WriteError) Unwrap() error { return e.Err }
+
+// Failed reports whether err is a WriteError.
+func Failed(err error) bool { return errors.As(err, &WriteError{}) }
+
+func blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return WriteError{err}
+}
 
 // Record is what a node must remember of its place in a shard.
 type Record struct {
@@ -45,6 +55,8 @@ type Record struct {
 	Synced bool `json:"synced"`
 	// Doubtful says that the log may have lost its tail, so ID never runs again.
 	Doubtful bool `json:"doubtful,omitempty"`
+	// CoveredBy is set on a witness: the incarnation of a replica that has every entry that the witness ever took.
+	CoveredBy uint64 `json:"covered_by,omitempty"`
 }
 
 // Pledge adds a founder to r.Pledges.
@@ -56,89 +68,88 @@ func (r *Record) Pledge(founder string) {
 
 // RecordFile is the saved Record of one shard. With an empty dir it saves nothing.
 type RecordFile struct {
+	fs         FS
 	dir, shard string
+	record     atomic.Pointer[Record]
 
-	mu struct {
-		sync.Mutex
-		record Record
-	}
+	saving lock.Mutex
+	file   twinFile
 }
 
 // NewRecordFile returns a RecordFile that holds no record yet.
-func NewRecordFile(dir, shard string) *RecordFile { return &RecordFile{dir: dir, shard: shard} }
+func NewRecordFile(fs FS, dir, shard string) *RecordFile {
+	f := &RecordFile{fs: fs, dir: dir, shard: shard, file: twinFile{fs: fs, path: filepath.Join(dir, shard+recordSuffix)}}
+	f.record.Store(&Record{})
+	return f
+}
 
 // OpenRecords reads the record of every shard in dir, by shard.
-func OpenRecords(dir string) (map[string]*RecordFile, error) {
+func OpenRecords(fs FS, dir string) (map[string]*RecordFile, error) {
 	files := map[string]*RecordFile{}
 	if dir == "" {
 		return files, nil
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := fs.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	names, err := os.ReadDir(dir)
+	names, err := fs.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range names {
-		shard, ok := strings.CutSuffix(name.Name(), recordSuffix)
+		shard, ok := strings.CutSuffix(name, recordSuffix)
 		if !ok {
 			continue
 		}
-		f := NewRecordFile(dir, shard)
-		if err := f.read(); err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", f.path(), err)
+		f := NewRecordFile(fs, dir, shard)
+		record, err := f.file.open()
+		if err != nil {
+			for _, opened := range files {
+				opened.Close()
+			}
+			return nil, fmt.Errorf("cannot read %s: %w", f.file.path, err)
 		}
+		f.record.Store(&record)
 		files[shard] = f
 	}
 	return files, nil
 }
 
-func (f *RecordFile) path() string { return filepath.Join(f.dir, f.shard+recordSuffix) }
-
-func (f *RecordFile) read() error {
-	data, err := os.ReadFile(f.path())
-	if err != nil {
-		return err
-	}
-	r := bytes.NewReader(data)
-	if err := recordFormat.Expect(r); err != nil {
-		return err
-	}
-	f.mu.record, err = frame.ReadJSON[Record](r)
-	return err
-}
-
-// Get returns the record, and whether there is one.
+// Get returns the record, and whether there is one. It does not wait for the disk.
 func (f *RecordFile) Get() (Record, bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.mu.record, f.mu.record.ID != roster.ID{}
+	record := *f.record.Load()
+	return record, record.ID != roster.ID{}
 }
 
-// Update changes the record, and returns once the change is on disk.
+// Update changes the record, and returns once the change is on disk. After an
+// error, Get returns the old record, and the disk may hold either.
 func (f *RecordFile) Update(change func(*Record)) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	record := f.mu.record
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	record := *f.record.Load()
 	change(&record)
 	if f.dir != "" {
-		var buf bytes.Buffer
-		err := errors.Join(frame.WriteJSON(&buf, recordFormat), frame.WriteJSON(&buf, record))
-		if err == nil {
-			err = renameio.WriteFile(f.path(), buf.Bytes(), 0o600, renameio.WithTempDir(f.dir))
-		}
-		if err = errors.Join(err, syncDir(f.dir)); err != nil {
-			return fmt.Errorf("cannot save %s: %w", f.path(), err)
+		if err := f.file.save(record); err != nil {
+			return WriteError{err}
 		}
 	}
-	f.mu.record = record
+	f.record.Store(&record)
 	return nil
 }
 
+// Close releases the file's descriptor.
+func (f *RecordFile) Close() {
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	f.file.close()
+}
+
+// BootID names this boot of the machine. See FS.
+func (f *RecordFile) BootID() string { return f.fs.BootID() }
+
 // Folder returns the place for the snapshot and log of an identity in this shard.
 func (f *RecordFile) Folder(id roster.ID) Folder {
-	return Folder(filepath.Join(f.dir, fmt.Sprintf("%s-%016x", f.shard, id.Incarnation)))
+	return Folder{f.fs, filepath.Join(f.dir, fmt.Sprintf("%s-%016x", f.shard, id.Incarnation))}
 }
 
 // RemoveFolders deletes the shard's folders, but for that of keep.
@@ -146,20 +157,25 @@ func (f *RecordFile) RemoveFolders(keep roster.ID) error {
 	if f.dir == "" {
 		return nil
 	}
-	names, err := os.ReadDir(f.dir)
+	names, err := f.fs.ReadDir(f.dir)
 	for _, name := range names {
-		path := filepath.Join(f.dir, name.Name())
-		if strings.HasPrefix(name.Name(), f.shard+"-") && Folder(path) != f.Folder(keep) {
-			err = errors.Join(err, os.RemoveAll(path))
+		path := filepath.Join(f.dir, name)
+		if strings.HasPrefix(name, f.shard+"-") && path != f.Folder(keep).path {
+			err = errors.Join(err, f.removeWhole(path))
 		}
 	}
-	return err
+	return blame(err)
 }
 
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
+// removeWhole renames a folder before it deletes it. If a crash left half of the
+// folder that the record names, that would read as damage.
+func (f *RecordFile) removeWhole(path string) error {
+	if record, _ := f.Get(); path == f.Folder(record.ID).path {
+		discarded := path + ".old"
+		if err := errors.Join(f.fs.Rename(path, discarded), f.fs.SyncDir(f.dir)); err != nil {
+			return err
+		}
+		path = discarded
 	}
-	return errors.Join(d.Sync(), d.Close())
+	return f.fs.RemoveAll(path)
 }

@@ -9,54 +9,57 @@ import (
 	"path/filepath"
 )
 
-// syncEvery keeps a snapshot's last sync short, and the log's syncs from queueing behind it.
-const syncEvery = 8 << 20
+const (
+	// syncEvery keeps a snapshot's last sync short, and the log's syncs from queueing behind it.
+	syncEvery  = 8 << 20
+	readBuffer = 256 << 10
+)
 
 // Folder holds the snapshot and the log of one identity.
-type Folder string
+type Folder struct {
+	fs   FS
+	path string
+}
 
-func (f Folder) snapshot() string { return filepath.Join(string(f), "snapshot") }
+// String returns the folder's path.
+func (f Folder) String() string { return f.path }
+
+func (f Folder) snapshot() string { return filepath.Join(f.path, "snapshot") }
 
 // Exists reports whether the folder is there.
 func (f Folder) Exists() bool {
-	_, err := os.Stat(string(f))
+	_, err := f.fs.Size(f.path)
 	return !errors.Is(err, os.ErrNotExist)
 }
 
+// Remove deletes the folder, as far as it can.
+func (f Folder) Remove() { _ = f.fs.RemoveAll(f.path) }
+
 // SnapshotSize returns the size of the snapshot in bytes.
 func (f Folder) SnapshotSize() int64 {
-	info, err := os.Stat(f.snapshot())
-	if err != nil {
-		return 0
-	}
-	return info.Size()
+	size, _ := f.fs.Size(f.snapshot())
+	return size
 }
-
-// WriteError is a failure of the disk, as opposed to one of whoever supplies the data.
-type WriteError struct{ Err error }
-
-func (e WriteError) Error() string { return "cannot write a snapshot: " + e.Err.Error() }
-func (e WriteError) Unwrap() error { return e.Err }
 
 // WriteSnapshot replaces the snapshot with what fill writes, or leaves it as it was.
 func (f Folder) WriteSnapshot(fill func(io.Writer) error) error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := f.fs.MkdirAll(f.path); err != nil {
 		return WriteError{err}
 	}
 	// A fixed name, so that what a crash leaves behind is overwritten next time.
 	pending := f.snapshot() + ".new"
-	file, err := os.OpenFile(pending, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := f.fs.OpenFile(pending, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return WriteError{err}
 	}
-	defer func() { _, _ = file.Close(), os.Remove(pending) }()
+	defer func() { _, _ = file.Close(), f.fs.RemoveAll(pending) }()
 	if err := fill(&syncingWriter{file: file}); err != nil {
 		return err
 	}
 	if err = file.Sync(); err == nil {
-		err = os.Rename(pending, f.snapshot())
+		err = f.fs.Rename(pending, f.snapshot())
 	}
-	if err = errors.Join(err, syncDir(string(f)), syncDir(filepath.Dir(string(f)))); err != nil {
+	if err = errors.Join(err, f.fs.SyncDir(f.path), f.fs.SyncDir(filepath.Dir(f.path))); err != nil {
 		return WriteError{err}
 	}
 	return nil
@@ -64,7 +67,7 @@ func (f Folder) WriteSnapshot(fill func(io.Writer) error) error {
 
 // ReadSnapshot hands the snapshot to read.
 func (f Folder) ReadSnapshot(read func(io.Reader) error) error {
-	file, err := os.Open(f.snapshot())
+	file, err := f.fs.OpenFile(f.snapshot(), os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -76,7 +79,7 @@ func (f Folder) ReadSnapshot(read func(io.Reader) error) error {
 }
 
 type syncingWriter struct {
-	file     *os.File
+	file     File
 	unsynced int
 }
 

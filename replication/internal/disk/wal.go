@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"sync"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 )
 
 var logFormat = frame.Format{Name: "shoal-log", Version: 1}
@@ -21,13 +18,33 @@ var logFormat = frame.Format{Name: "shoal-log", Version: 1}
 const (
 	segmentSize   = 8 << 20
 	segmentSuffix = ".log"
-	readBuffer    = 256 << 10
 )
+
+// ErrBroken reports that nobody can tell any more what a log holds on disk, as after
+// a sync that failed. After any other error an append may be tried again.
+var ErrBroken = errors.New("the log is unusable")
 
 type segment struct {
 	number  uint64
 	highest uint64 // the highest index in this or an earlier segment
 	size    int64
+	synced  int64 // at most size
+}
+
+// storedEntry is the payload of a frame in a segment.
+type storedEntry struct {
+	floor uint64 // all entries up to here had committed
+	raft.Log
+	synced int64 // so many bytes of the segment had been synced. It may be absent.
+}
+
+func parseEntry(payload []byte) (storedEntry, error) {
+	f := frame.Fields{Rest: payload}
+	stored := storedEntry{floor: f.Uint(), Log: f.Log()}
+	if len(f.Rest) > 0 {
+		stored.synced = int64(f.Uint())
+	}
+	return stored, f.Err()
 }
 
 // WAL is a log on disk: numbered segments with one frame per entry. An entry
@@ -37,99 +54,19 @@ type WAL struct {
 	syncAlways bool
 
 	mu struct {
-		sync.Mutex
+		lock.Mutex
 		segments []*segment
-		file     *os.File // of the last segment, once this process has started one
-		unsynced bool
+		file     File // of the last segment, once this process has started one
+		broken   error
 		buf      []byte
 	}
 }
 
+// NewWAL returns an empty log, for a folder that has none.
+func (f Folder) NewWAL(syncAlways bool) *WAL { return &WAL{folder: f, syncAlways: syncAlways} }
+
 func (f Folder) segment(number uint64) string {
-	return filepath.Join(string(f), fmt.Sprintf("%012d%s", number, segmentSuffix))
-}
-
-// OpenWAL hands every entry in the folder to visit, with an index up to which
-// all had committed when it was written. It cuts off a torn end and says so;
-// any other damage is an error.
-func (f Folder) OpenWAL(syncAlways bool, visit func(l raft.Log, floor uint64) error) (w *WAL, torn bool, err error) {
-	names, err := os.ReadDir(string(f))
-	if err != nil {
-		return nil, false, err
-	}
-	w = &WAL{folder: f, syncAlways: syncAlways}
-	for _, name := range names {
-		if digits, ok := strings.CutSuffix(name.Name(), segmentSuffix); ok {
-			if number, err := strconv.ParseUint(digits, 10, 64); err == nil {
-				w.mu.segments = append(w.mu.segments, &segment{number: number})
-			}
-		}
-	}
-	var highest uint64
-	for i, s := range w.mu.segments {
-		path := f.segment(s.number)
-		s.highest = highest
-		if i > 0 && s.number != w.mu.segments[i-1].number+1 {
-			return nil, false, fmt.Errorf("%s: %w: the segment before it is missing", path, frame.ErrDamaged)
-		}
-		if torn, err = s.replay(path, i == len(w.mu.segments)-1, visit); err != nil {
-			return nil, false, fmt.Errorf("%s at byte %d: %w", path, s.size, err)
-		}
-		highest = s.highest
-	}
-	return w, torn, nil
-}
-
-// replay reads a segment, and leaves s.size at the end of its last sound frame.
-func (s *segment) replay(path string, last bool, visit func(raft.Log, uint64) error) (torn bool, err error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return false, err
-	}
-	r := bytes.NewReader(data)
-	err = logFormat.Expect(r)
-	for err == nil {
-		s.size = int64(len(data) - r.Len())
-		var payload []byte
-		if payload, err = frame.Read(r, nil); err != nil {
-			break
-		}
-		f := frame.Fields{Rest: payload}
-		floor, l := f.Uint(), f.Log()
-		if err := f.Err(); err != nil {
-			return false, err
-		}
-		if err := visit(l, floor); err != nil {
-			return false, err
-		}
-		s.highest = max(s.highest, l.Index)
-	}
-	switch {
-	case errors.Is(err, io.EOF):
-	case last && errors.Is(err, io.ErrUnexpectedEOF),
-		last && errors.Is(err, frame.ErrDamaged) && !holdsFrame(data[s.size+1:]):
-		torn = true
-	default:
-		return false, err
-	}
-	// What was read may come from the page cache, and is about to be relied on.
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return false, err
-	}
-	return torn, errors.Join(file.Truncate(s.size), file.Sync(), file.Close())
-}
-
-// holdsFrame reports whether a sound frame starts anywhere in data.
-func holdsFrame(data []byte) bool {
-	for ; len(data) >= frame.HeaderSize; data = data[1:] {
-		if n, ok := frame.Length(data); ok && n > 0 {
-			if _, err := frame.Read(bytes.NewReader(data), nil); err == nil {
-				return true
-			}
-		}
-	}
-	return false
+	return filepath.Join(f.path, fmt.Sprintf("%012d%s", number, segmentSuffix))
 }
 
 // Append writes entries, so that they survive the process.
@@ -138,26 +75,38 @@ func (w *WAL) Append(entries []*raft.Log, floor uint64) error {
 	defer w.mu.Unlock()
 	s, err := w.writable()
 	if err != nil {
-		return err
+		return WriteError{err}
 	}
 	buf := w.mu.buf[:0]
 	for _, l := range entries {
 		start := len(buf)
 		buf = frame.AppendLog(frame.AppendUints(frame.Begin(buf), floor), l)
+		buf = frame.AppendUints(buf, uint64(s.synced))
 		frame.Seal(buf[start:])
 		s.highest = max(s.highest, l.Index)
 	}
-	w.mu.buf, w.mu.unsynced = buf, true
+	w.mu.buf = buf
 	if _, err = w.mu.file.Write(buf); err != nil {
 		// Failing that too, the next start cuts the torn end.
-		_ = w.mu.file.Truncate(s.size)
-		return err
+		return WriteError{errors.Join(err, w.breakOn(w.mu.file.Truncate(s.size)))}
 	}
 	s.size += int64(len(buf))
-	if w.syncAlways {
-		return w.mu.file.Sync()
+	if !w.syncAlways {
+		return nil
 	}
+	if err := w.breakOn(w.mu.file.Sync()); err != nil {
+		return WriteError{err}
+	}
+	s.synced = s.size
 	return nil
+}
+
+// breakOn gives the log up if err is set, and returns why it was given up, if it ever was. It needs mu.
+func (w *WAL) breakOn(err error) error {
+	if err != nil && w.mu.broken == nil {
+		w.mu.broken = fmt.Errorf("%w: %w", ErrBroken, err)
+	}
+	return w.mu.broken
 }
 
 // writable returns the segment to append to, which it starts if need be.
@@ -166,7 +115,7 @@ func (w *WAL) writable() (*segment, error) {
 	if n := len(w.mu.segments); n > 0 {
 		s := w.mu.segments[n-1]
 		if w.mu.file != nil && s.size < segmentSize {
-			return s, nil
+			return s, w.mu.broken
 		}
 		next.number, next.highest = s.number+1, s.highest
 	}
@@ -174,39 +123,59 @@ func (w *WAL) writable() (*segment, error) {
 	if err := w.closeFile(); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(w.folder.segment(next.number), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	var header bytes.Buffer
+	if err := frame.WriteJSON(&header, logFormat); err != nil {
+		return nil, err
+	}
+	// What a failed try leaves is a torn end to the next start, and is overwritten by the next try.
+	file, err := w.folder.fs.OpenFile(w.folder.segment(next.number), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND)
 	if err != nil {
 		return nil, err
 	}
-	w.mu.file, w.mu.segments = file, append(w.mu.segments, next)
-	if err := errors.Join(frame.WriteJSON(file, logFormat), syncDir(string(w.folder))); err != nil {
+	if _, err = file.Write(header.Bytes()); err == nil {
+		err = w.folder.fs.SyncDir(w.folder.path)
+	}
+	if err != nil {
+		_ = file.Close()
 		return nil, err
 	}
-	next.size, err = file.Seek(0, io.SeekCurrent)
-	return next, err
+	next.size = int64(header.Len())
+	w.mu.file, w.mu.segments = file, append(w.mu.segments, next)
+	return next, nil
 }
 
 func (w *WAL) closeFile() error {
 	file := w.mu.file
 	if file == nil {
-		return nil
+		return w.mu.broken
 	}
 	w.mu.file = nil
-	return errors.Join(file.Sync(), file.Close())
+	return w.breakOn(errors.Join(file.Sync(), file.Close()))
 }
 
 // Sync makes what was appended survive a power cut. Appends go on meanwhile.
 func (w *WAL) Sync() error {
 	w.mu.Lock()
-	file, unsynced := w.mu.file, w.mu.unsynced
-	w.mu.unsynced = false
+	defer w.mu.Unlock()
+	file := w.mu.file
+	if file == nil {
+		return blame(w.mu.broken)
+	}
+	s := w.mu.segments[len(w.mu.segments)-1]
+	size := s.size
+	if s.synced == size {
+		return blame(w.mu.broken)
+	}
 	w.mu.Unlock()
-	if file == nil || !unsynced {
-		return nil
+	err := file.Sync()
+	w.mu.Lock()
+	if errors.Is(err, os.ErrClosed) {
+		err = nil // whoever closed it has synced it
 	}
-	if err := file.Sync(); !errors.Is(err, os.ErrClosed) { // whoever closed it has synced it
-		return err
+	if err := w.breakOn(err); err != nil {
+		return WriteError{err}
 	}
+	s.synced = max(s.synced, size)
 	return nil
 }
 
@@ -220,20 +189,24 @@ func (w *WAL) Size() (size int64) {
 	return size
 }
 
-// Compact deletes the full segments that hold only entries before index.
+// Compact deletes the full segments that hold only entries before index. Only one goroutine may call it.
 func (w *WAL) Compact(index uint64) error {
 	for {
 		w.mu.Lock()
 		oldest := w.mu.segments
-		if len(oldest) < 2 || oldest[0].highest >= index {
-			w.mu.Unlock()
+		due := len(oldest) > 1 && oldest[0].highest < index
+		w.mu.Unlock()
+		if !due {
 			return nil
 		}
-		w.mu.segments = oldest[1:]
-		w.mu.Unlock()
-		if err := os.Remove(w.folder.segment(oldest[0].number)); err != nil {
-			return err
+		// Without the sync, a power cut could bring back this segment and not the next, which reads as damage.
+		fs := w.folder.fs
+		if err := errors.Join(fs.RemoveAll(w.folder.segment(oldest[0].number)), fs.SyncDir(w.folder.path)); err != nil {
+			return WriteError{err}
 		}
+		w.mu.Lock()
+		w.mu.segments = w.mu.segments[1:]
+		w.mu.Unlock()
 	}
 }
 
@@ -241,5 +214,5 @@ func (w *WAL) Compact(index uint64) error {
 func (w *WAL) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.closeFile()
+	return blame(w.closeFile())
 }

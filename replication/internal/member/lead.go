@@ -3,7 +3,6 @@ package member
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -11,6 +10,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/giveway"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
 )
@@ -31,7 +31,7 @@ type term struct {
 	number uint64
 	ctx    context.Context
 	// steering is held for a change of membership or a handover.
-	steering sync.Mutex
+	steering lock.Mutex
 	steer    chan struct{}
 	yielder  giveway.Yielder
 }

@@ -89,10 +89,7 @@ func (r Received) Adopt() (*State, error) { return r.state, r.state.adopt() }
 // adopt replaces the node's earlier identity in the shard, and its files.
 func (s *State) adopt() (err error) {
 	if s.Durability != roster.MemoryOnly {
-		s.wal, _, err = s.record.Folder(s.ID).OpenWAL(s.Durability == roster.SyncAlways, nil)
-		if err != nil {
-			return err
-		}
+		s.wal = s.record.Folder(s.ID).NewWAL(s.Durability == roster.SyncAlways)
 	}
 	facts := s.Log.Facts()
 	err = s.record.Update(func(r *disk.Record) {
@@ -106,7 +103,7 @@ func (s *State) adopt() (err error) {
 }
 
 func (s *State) markOpen(r *disk.Record) {
-	r.Durability, r.Boot, r.Synced = s.Durability, disk.OS{}.BootID(), s.Durability == roster.SyncAlways
+	r.Durability, r.Boot, r.Synced = s.Durability, s.record.BootID(), s.Durability == roster.SyncAlways
 }
 
 // Load reads the state of the record's identity from disk. If its log may have
@@ -124,14 +121,16 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	}
 	s := newState(record, saved.ID, machine, d, at)
 	replay := replayer{state: s, snapshot: at.Index}
-	wal, torn, err := folder.OpenWAL(d == roster.SyncAlways, replay.visit)
+	// With SyncAlways that is only the last append, which nobody was told of.
+	unsynced := !saved.Synced || saved.Durability == roster.SyncAlways
+	wal, torn, err := folder.OpenWAL(d == roster.SyncAlways, disk.Replay{Visit: replay.visit, Unsynced: unsynced})
 	if err != nil {
 		return nil, err
 	}
 	s.wal = wal
 	s.Log.Prepend(replay.earlier)
 	err = record.Update(func(r *disk.Record) {
-		sameBoot := r.Boot != "" && r.Boot == disk.OS{}.BootID()
+		sameBoot := r.Boot != "" && r.Boot == record.BootID()
 		shorter := r.Facts.Index > s.Log.Last().Index
 		if r.Doubtful = r.Doubtful || torn || shorter || !r.Synced && !sameBoot; !r.Doubtful {
 			r.Facts = s.Log.Facts()
@@ -266,10 +265,7 @@ func (s *State) writeSnapshot(ctx context.Context) (at roster.Marker, err error)
 		if at, err = transfer.Send(ctx, w, s.machine, s.Log, pin, from); err != nil || s.wal == nil {
 			return err
 		}
-		if err := s.wal.Sync(); err != nil { // the log on disk must reach the snapshot
-			return disk.WriteError{Err: err}
-		}
-		return nil
+		return s.wal.Sync() // the log on disk must reach the snapshot
 	})
 	return at, err
 }

@@ -22,9 +22,6 @@ const (
 	distanceStep = 2 * time.Microsecond
 )
 
-// epoch turns monotonic times into numbers that can be stored atomically.
-var epoch = time.Now()
-
 // Follower is what a leader knows of another member in its term.
 type Follower struct {
 	roster.Member
@@ -44,8 +41,10 @@ type Follower struct {
 
 // Progress tracks a leader's followers, and from them its lease.
 type Progress struct {
-	self  roster.ID
-	log   *raftlog.Log
+	self roster.ID
+	log  *raftlog.Log
+	// epoch turns monotonic times into numbers that can be stored atomically.
+	epoch time.Time
 	lease atomic.Int64 // since epoch
 	// roundTrip is about the least time in which a replica has lately answered.
 	roundTrip atomic.Int64
@@ -61,13 +60,13 @@ type Progress struct {
 }
 
 func newProgress(self roster.ID, log *raftlog.Log) *Progress {
-	p := &Progress{self: self, log: log}
+	p := &Progress{self: self, log: log, epoch: time.Now()}
 	p.SetMembers(log.Facts().Members)
 	return p
 }
 
 // Leased reports whether a quorum's promises still hold at now.
-func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(epoch)) < p.lease.Load() }
+func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(p.epoch)) < p.lease.Load() }
 
 // Distant reports whether even the nearest replica is far enough for entries to overlap.
 func (p *Progress) Distant() bool { return time.Duration(p.roundTrip.Load()) >= distant }
@@ -154,12 +153,12 @@ func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.T
 		f.Target = p.log.Applied().Index
 	}
 	f.Applied, f.Heard, f.Down, f.Durability = max(f.Applied, resp.applied), now, false, resp.durability
-	f.promised = max(f.promised, sent.Sub(epoch)+resp.promise-resp.promise/10)
+	f.promised = max(f.promised, sent.Sub(p.epoch)+resp.promise-resp.promise/10)
 	p.signal()
 	before := p.lease.Load()
 	p.renew()
 	// The clock is read last, so that whoever saw the old lease run out is woken.
-	return p.lease.Load() > before && int64(time.Since(epoch)) >= before
+	return p.lease.Load() > before && int64(time.Since(p.epoch)) >= before
 }
 
 func (p *Progress) failed(term uint64, id roster.ID, err error) {

@@ -132,6 +132,9 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 			return err
 		}
 	}
+	if show := n.platform.OnStart; show != nil {
+		show(platform.Probe{Gate: &n.gate, Replication: n.cluster.Replication})
+	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
 	if err := n.serveHTTP(cfg, surveyor); err != nil {
 		return err

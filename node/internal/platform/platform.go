@@ -9,6 +9,7 @@ import (
 	"net"
 
 	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
 )
 
@@ -18,9 +19,17 @@ type Platform struct {
 	Disk    Disk
 	// Killed stops the node without a handover when it is closed.
 	Killed <-chan struct{}
+	// OnStart is shown the inside of the node, before it serves clients.
+	OnStart func(Probe)
 	// OnMoveStage is told of each stage that a move of slots reaches. The move waits for it.
 	OnMoveStage func(stage string)
 	Defect      Defect
+}
+
+// Probe tells at any instant, with no delay, what a node serves and what it thinks of its shard.
+type Probe struct {
+	Gate        *gate.Gate
+	Replication func() (replication.Status, replication.Stats)
 }
 
 // Network carries all of a node's traffic.

@@ -82,6 +82,9 @@ func (c *Cluster) founding(f replication.Founding) []byte {
 		c.refresh(time.Duration(c.timeout.Load()) / 2)
 	}
 	o := own.caughtUp(c.gossip.Topology().Shard(f.Shard), f.TakeOver || len(f.Meta) == 0)
+	if len(f.Meta) == 0 && o.highestEpoch() == 0 {
+		return nil // a blank shard stays blank
+	}
 	o.Follows, o.Unassigned = recordVersion{Generation: f.Generation}, data.Unassigned
 	o.dropUnassigned(ClaimedBy(o.Claims))
 	if outdated := o.outdated(data); !isEmpty(outdated) && !c.opts.Keyspace.Empty() {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -73,4 +74,23 @@ func TestEndlessScriptCausesNoElectionAndYieldsToFailover(t *testing.T) {
 	require.Equal(t, "TRYAGAIN", harness.Code(err))
 	replica.WaitInfo("role", "master")
 	c.Do("SET", key, "served")
+}
+
+func TestEndlessScriptsOnAReplicaYieldToItsElection(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3, 1)
+	const key = "k"
+	master, replica := c.MasterOf(key), c.ReplicaOf(key)
+	looping := replica.Dial()
+	looping.Send("READONLY")
+	for range 200 { // as a client that retries would
+		looping.Send("EVAL_RO", "redis.log(redis.LOG_WARNING,'looping') while true do end", "1", key)
+	}
+	require.NoError(t, looping.Flush())
+	harness.Wait(t, "the script to run", func() error { return harness.Unless(strings.Contains(replica.Log(), "looping"), "it does not") })
+	master.Do("SET", key, "acknowledged")
+
+	master.Kill()
+	replica.WaitInfo("role", "master")
+	require.Equal(t, "acknowledged", replica.Do("GET", key).Str)
 }

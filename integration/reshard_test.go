@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -231,6 +232,29 @@ func TestAnImportCanBeRefusedOrCancelled(t *testing.T) {
 	source.Resume()
 	c.WaitHealthy()
 	assert.Greater(t, slotCount(t, source), 8192-100)
+}
+
+func TestTheToolSaysThatAnotherMoveTookItsSlots(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3, 0)
+	source, target, stalled := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	stalled.Pause()
+	ahead := target.Do("CLUSTER", "MIGRATION", "IMPORT", "16383", "16383").Str // the tool's order queues behind it
+	tool := harness.Spawn(t, harness.Binary(t), "cluster", "--addr", source.Addr(), "move", "0-9", "--to", target.Addr())
+	harness.Wait(t, "the tool's order", func() error {
+		return harness.Unless(len(target.Do("CLUSTER", "MIGRATION", "STATUS", "ALL").Elems) == 2, "%s", tool.Output())
+	})
+	tool.Signal(syscall.SIGSTOP)
+	target.Do("CLUSTER", "MIGRATION", "CANCEL", "ID", ahead)
+	harness.Wait(t, "the slots to leave", func() error {
+		_, err := source.Try("GET", harness.TagIn(3))
+		return harness.Unless(harness.Code(err) == "MOVED", "%v", err)
+	})
+	importSlot(t, source, 3)
+
+	tool.Signal(syscall.SIGCONT)
+	assert.Equal(t, 1, tool.Wait())
+	assert.Contains(t, tool.Output(), "another move has since taken 1 of them away")
 }
 
 func TestRebalanceByMemoryAndByLoad(t *testing.T) {

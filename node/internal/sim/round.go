@@ -132,8 +132,11 @@ func (w *world) takeStaged(r *round, match func(aimed) bool) (taken []aimed) {
 // moveReached runs on the goroutine of a move, which so goes no further until the faults for that stage have begun.
 func (w *world) moveReached(stage string) {
 	w.mu.Lock()
-	r := w.round
+	r, onStage := w.round, w.onStage
 	w.mu.Unlock()
+	if onStage != nil {
+		onStage(stage)
+	}
 	for _, f := range w.takeStaged(r, func(f aimed) bool { return f.Stage == stage }) {
 		w.inject(r, f)
 	}

@@ -53,6 +53,8 @@ type world struct {
 	addresses int
 	round     *round
 	breach    error // the first
+	// onStage, if a scenario has set it, is told of each stage of a move, which waits for it.
+	onStage func(stage string)
 }
 
 // lockedSource lets goroutines share a source of random numbers.

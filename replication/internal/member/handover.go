@@ -2,16 +2,20 @@ package member
 
 import (
 	"errors"
+	"slices"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
 )
 
+// This file passes the lead on. It does not use the library's leadership transfer: if the
+// successor takes no entries, that can block for good, and refuse every later write.
+
 // ErrNoSuccessor reports that no replica is fit to take over.
 var ErrNoSuccessor = errors.New("no replica that is in sync can take over")
+
+var errSuccessorLags = errors.New("the replica did not get the last entries in time")
 
 // HandOver makes the best replica that accept agrees to the master. It drains
 // first, so no reply is lost and no copy is needed.
@@ -26,6 +30,10 @@ func (m *Member) HandOver(accept func(node string) bool) error {
 	if !ok {
 		return ErrNoSuccessor
 	}
+	// A replica may answer heartbeats and yet take no entries. Clients should not wait for that one.
+	if !m.awaitLog(t, successor) {
+		return errSuccessorLags
+	}
 	if !successor.Voter {
 		// With no witness the two vote only for the handover; the successor then demotes this one.
 		if err := m.change(t, plan.Step{Action: plan.Promote, Member: successor.ID, Why: "it is to take over"}); err != nil {
@@ -37,14 +45,13 @@ func (m *Member) HandOver(accept func(node string) bool) error {
 		return errors.New("the last writes did not commit in time")
 	}
 	m.opts.Logger.Info("handing over", "node", successor.Node)
-	sent, err := m.transfer(t, successor)
+	err := m.transfer(t, successor)
 	switch {
-	case err == nil:
-	case sent:
+	case errors.Is(err, errSuccessorLags):
+		m.open(t)
+	case err != nil:
 		// The successor may yet act on it, and will not wait for our lease: leave the term.
 		m.transport.Campaign(t.number)
-	default:
-		m.open(t)
 	}
 	return err
 }
@@ -70,20 +77,60 @@ func (m *Member) successor(t *term, fit func(transport.Follower) bool) (best tra
 	return best, ok
 }
 
-// transfer also reports whether the successor may have been told to campaign.
-func (m *Member) transfer(t *term, to transport.Follower) (sent bool, err error) {
-	m.transport.Progress.AllowHandOver(t.number)
-	err = await(m.ctx, func() raft.Future { return m.raft.LeadershipTransferToServer(to.Server()) })
-	return !m.transport.Progress.RevokeHandOver(), err
+// awaitFollowers reports whether the followers came to satisfy done within a timeout.
+func (m *Member) awaitFollowers(t *term, done func([]transport.Follower) bool) bool {
+	timeout := time.After(m.opts.Timeout)
+	for {
+		news := m.transport.Progress.Watch()
+		if done(m.transport.Progress.Followers(t.number)) {
+			return true
+		}
+		select {
+		case <-news:
+		case <-timeout:
+			return false
+		case <-t.ctx.Done():
+			return false
+		}
+	}
+}
+
+// awaitLog reports whether a follower got, in time, all that is in the log now.
+func (m *Member) awaitLog(t *term, follower transport.Follower) bool {
+	last := m.state.Log.Last().Index
+	return m.awaitFollowers(t, func(all []transport.Follower) bool {
+		return slices.ContainsFunc(all, func(f transport.Follower) bool { return f.ID == follower.ID && f.Match >= last })
+	})
+}
+
+// transfer tells a follower to campaign, and waits for the term to end. After any
+// error but errSuccessorLags the follower may have been told.
+func (m *Member) transfer(t *term, to transport.Follower) error {
+	t.appending.Lock() // one more entry would cost the successor this member's vote
+	defer t.appending.Unlock()
+	if !m.awaitLog(t, to) {
+		return errSuccessorLags
+	}
+	if err := m.transport.TellToCampaign(to.ID, t.number); err != nil {
+		return err
+	}
+	if sleep(t.ctx, m.opts.Timeout) {
+		return errors.New("the successor did not take over in time")
+	}
+	return nil
 }
 
 // passOn is all that a witness does as leader: it catches a replica up and hands over.
 func (m *Member) passOn(t *term) {
-	fit := func(f transport.Follower) bool { return f.Voter && m.inTouch(f) && f.Match >= m.state.Log.Last().Index }
+	fit := func(f transport.Follower) bool {
+		last := m.state.Log.Last()
+		// The library is about to append the first entry of the term, if it has not yet.
+		return f.Voter && m.inTouch(f) && last.Term == t.number && f.Match >= last.Index
+	}
 	possible := func(f transport.Follower) bool { return f.Voter && !f.Gone }
 	for hoped := time.Now(); sleep(t.ctx, 2*time.Millisecond); {
 		if successor, ok := m.successor(t, fit); ok {
-			_, _ = m.transfer(t, successor)
+			_ = m.transfer(t, successor) // it is tried again
 		}
 		if _, ok := m.successor(t, possible); ok {
 			hoped = time.Now()

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/giveway"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
@@ -32,8 +30,10 @@ type term struct {
 	ctx    context.Context
 	// steering is held for a change of membership or a handover.
 	steering lock.Mutex
-	steer    chan struct{}
-	yielder  giveway.Yielder
+	// appending is held while an entry without records commits, and by a handover, which must see none.
+	appending lock.Mutex
+	steer     chan struct{}
+	yielder   giveway.Yielder
 }
 
 func (m *Member) watchLeadership() {
@@ -79,12 +79,7 @@ func (m *Member) lead(t *term) {
 		m.passOn(t)
 		return
 	}
-	err := m.raft.Barrier(0).Error()
-	// A handover that failed in the last term may not have ended yet.
-	for errors.Is(err, raft.ErrLeadershipTransferInProgress) && sleep(t.ctx, time.Millisecond) {
-		err = m.raft.Barrier(0).Error()
-	}
-	if err != nil {
+	if m.raft.Barrier(0).Error() != nil {
 		return
 	}
 	m.state.led.Store(t.number)
@@ -144,7 +139,7 @@ func (m *Member) propose(t *term) {
 		case <-idle.C:
 			signal(m.nudged)
 		case <-m.nudged:
-			ok = len(m.state.Log.Facts().Members) == 1 || m.commit(t, nudge)
+			ok = len(m.state.Log.Facts().Members) == 1 || m.commitAside(t, nudge)
 		case <-t.ctx.Done():
 			return
 		}
@@ -175,15 +170,18 @@ func (m *Member) flush(t *term) bool {
 
 // commit gets one entry applied, and reports whether that happened in the term.
 func (m *Member) commit(t *term, data []byte) bool {
-	for t.ctx.Err() == nil {
-		future := m.raft.Apply(data, 0)
-		err := future.Error()
-		if !errors.Is(err, raft.ErrLeadershipTransferInProgress) {
-			return err == nil && future.Response() != entry.Void
-		}
-		sleep(t.ctx, time.Millisecond)
+	if t.ctx.Err() != nil {
+		return false
 	}
-	return false
+	future := m.raft.Apply(data, 0)
+	return future.Error() == nil && future.Response() != entry.Void
+}
+
+// commitAside is commit for an entry that does not come from the journal, and so may come at any time.
+func (m *Member) commitAside(t *term, data []byte) bool {
+	t.appending.Lock()
+	defer t.appending.Unlock()
+	return m.commit(t, data)
 }
 
 // throttle bounds the log. It waits for a slow reader that is making progress,
@@ -225,7 +223,7 @@ func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 	}
 	done := make(chan bool, 1)
 	go func() {
-		ok := m.commit(t, append(entry.Header(nil, entry.Meta, t.number), meta...))
+		ok := m.commitAside(t, append(entry.Header(nil, entry.Meta, t.number), meta...))
 		for ok && m.state.untold.Load() {
 			ok = sleep(t.ctx, time.Millisecond)
 		}

@@ -2,9 +2,6 @@ package member
 
 import (
 	"errors"
-	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
@@ -54,9 +51,6 @@ func (m *Member) overlap(t *term, first journal.Cut) bool {
 				submit(cut)
 			}
 		}
-	}
-	if errors.Is(failure, raft.ErrLeadershipTransferInProgress) {
-		return sleep(t.ctx, time.Millisecond)
 	}
 	return failure == nil
 }

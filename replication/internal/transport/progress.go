@@ -55,7 +55,6 @@ type Progress struct {
 		members   roster.Members
 		followers []*Follower
 		watch     chan struct{}
-		handOver  uint64
 	}
 }
 
@@ -259,22 +258,4 @@ func (p *Progress) replicaHas(index uint64) bool {
 	return slices.ContainsFunc(p.mu.followers, func(f *Follower) bool {
 		return f.Voter && !f.Witness && !f.Down && f.Match >= index
 	})
-}
-
-// AllowHandOver lets one TimeoutNow go out for term, in which this member has stopped serving.
-func (p *Progress) AllowHandOver(term uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.mu.handOver = term
-}
-
-// RevokeHandOver undoes AllowHandOver, and reports whether that was in time.
-func (p *Progress) RevokeHandOver() bool { return p.takeHandOver() != 0 }
-
-func (p *Progress) takeHandOver() uint64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	term := p.mu.handOver
-	p.mu.handOver = 0
-	return term
 }

@@ -185,15 +185,18 @@ func (t *Transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *ra
 	return err
 }
 
-// TimeoutNow implements raft.Transport.
-func (t *Transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
+// TimeoutNow implements raft.Transport. The library calls it only in its own handover, which is not used.
+func (*Transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+// TellToCampaign has another member start an election that waits for no promise.
+// The caller vouches that it has stopped serving, and will never serve in term again.
+func (t *Transport) TellToCampaign(to roster.ID, term uint64) error {
+	id, _ := to.Server()
 	p, err := t.peer(id)
 	if err != nil {
 		return err
-	}
-	term := t.Progress.takeHandOver()
-	if term == 0 {
-		return errors.New("the handover was called off")
 	}
 	resp, err := t.call(p, &request{call: callTimeoutNow, term: term}, t.opts.Timeout)
 	if err == nil && !resp.ok {

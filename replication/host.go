@@ -212,6 +212,7 @@ func (h *Host) move(shard string, begin func(*seat) error) error {
 		old.pause()
 		old.sayGoodbye()
 		old.vacate()
+		defer old.tend() // it may still have a witness
 	}
 	next.pause()
 	defer next.tend()

@@ -49,7 +49,7 @@ func (s *seat) resume() error {
 	folder, durability := s.record.Folder(saved.ID), roster.Durability(s.host.opts.Durability)
 	var err error
 	switch {
-	case saved.Durability == roster.MemoryOnly || !folder.Exists() || saved.ID.Witness == s.isHome():
+	case saved.Durability == roster.MemoryOnly || !folder.Exists() || !saved.ID.Witness && !s.isHome():
 	case saved.ID.Witness:
 		if s.state, err = member.Load(s.record, transfer.Nothing{}, saved.Durability); err != nil {
 			s.logger.Warn("a witness's log is unreadable; its master will start another", "error", err)
@@ -76,7 +76,7 @@ func (s *seat) resume() error {
 func (s *seat) options(restarted bool) member.Options {
 	h := s.host
 	return member.Options{
-		Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger,
+		Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.opts.UncheckedRemovals,
 		Dial: h.dialMember, StartWitness: h.startWitness, DiskFailed: h.fail,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
@@ -140,12 +140,15 @@ func (s *seat) drop() {
 	}
 }
 
-// vacate gives up the identity and deletes its data.
+// vacate gives up a data member's identity and deletes its data. A witness stays,
+// since its shard may need its vote until the master has removed it.
 func (s *seat) vacate() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.drop()
-	s.failOn(s.record.RemoveFolders(roster.ID{}))
+	if s.state == nil || !s.state.ID.Witness {
+		s.drop()
+		s.failOn(s.record.RemoveFolders(roster.ID{}))
+	}
 	s.changed()
 }
 

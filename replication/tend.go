@@ -91,6 +91,8 @@ func (s *seat) check(timeout time.Duration) (time.Duration, <-chan struct{}) {
 		case m.Timeout() != timeout:
 			s.failOn(s.run(m.Restart(s.options(true))))
 			return time.Millisecond, nil
+		case status.ID.Witness && s.isHome():
+			return 0, nil // the node is to hold the data now
 		case status.Leading:
 			return timeout, m.Done()
 		default:
@@ -114,10 +116,11 @@ func (s *seat) seek(ctx context.Context, patient bool) {
 	}
 	own := reports[self]
 	if master, ok := reports.Master(); ok {
+		isMember := own.Running && master.Serving.Has(own.ID)
 		switch {
-		case own.Running && master.Serving.Has(own.ID):
+		case isMember && (!own.ID.Witness || !s.isHome()):
 		case s.isHome():
-			if err := s.join(ctx, master.ID); err != nil && ctx.Err() == nil {
+			if err := s.join(ctx, master.ID, isMember); err != nil && ctx.Err() == nil {
 				s.logger.Warn("could not join the shard; trying again", "master", master.ID.Node, "error", err)
 			}
 		default:
@@ -206,8 +209,13 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 }
 
 // join takes a new identity and a new copy from the master.
-func (s *seat) join(ctx context.Context, master roster.ID) error {
+func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error {
 	h := s.host
+	if isWitness {
+		if _, err := h.ask(ctx, master.Node, hello{Call: callLeave, Shard: s.shard}); err != nil {
+			return fmt.Errorf("the shard still needs this node as its witness: %w", err)
+		}
+	}
 	s.mu.Lock()
 	s.drop()
 	s.mu.Unlock()

@@ -43,6 +43,8 @@ type Options struct {
 	// DiskFailed is called when the member has stopped because it cannot write.
 	DiskFailed func(error)
 	Logger     *slog.Logger
+	// UncheckedRemovals is plan.Group.Unchecked.
+	UncheckedRemovals bool
 }
 
 // Member is a running Raft instance.

@@ -3,8 +3,6 @@ package member
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -12,12 +10,15 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
-	"github.com/shoal-cache/shoal/replication/internal/transfer"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
 )
 
-// caughtUpLag is how many bytes a follower may be behind and count as caught up.
-const caughtUpLag = 4 << 20
+const (
+	// caughtUpLag is how many bytes a follower may be behind and count as caught up.
+	caughtUpLag = 4 << 20
+	// settlePause separates looks at a follower that is about to catch up.
+	settlePause = 5 * time.Millisecond
+)
 
 // steer changes the membership, a step at a time, for as long as the term lasts.
 func (m *Member) steer(t *term) {
@@ -29,7 +30,7 @@ func (m *Member) steer(t *term) {
 		}
 		wait := m.opts.Timeout / 5
 		if settling {
-			wait = 5 * time.Millisecond
+			wait = settlePause
 		}
 		select {
 		case <-time.After(wait):
@@ -61,7 +62,7 @@ func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, sett
 		return !f.CaughtUp && !f.Down && !f.Gone && f.Silence < m.opts.Timeout/2
 	})
 	// A replica is in sync once it votes, or once it is clear that it will not.
-	witnessDue := slices.ContainsFunc(followers, func(f transport.Follower) bool { return f.Witness && !f.Voter })
+	witnessDue := awaitsWitness(followers)
 	for i, f := range followers {
 		if !f.InSync && !witnessDue && group.Followers[i].CaughtUp {
 			m.transport.Progress.SetInSync(f.ID)
@@ -71,14 +72,19 @@ func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, sett
 	return false, settling
 }
 
+// awaitsWitness reports whether a witness has yet to get its vote.
+func awaitsWitness(followers []transport.Follower) bool {
+	return slices.ContainsFunc(followers, func(f transport.Follower) bool { return f.Witness && !f.Voter })
+}
+
 func (m *Member) survey(followers []transport.Follower, shunned map[string]time.Time) plan.Group {
-	group := plan.Group{Leader: m.state.ID.Node, Timeout: m.opts.Timeout}
+	group := plan.Group{Leader: m.state.ID.Node, Timeout: m.opts.Timeout, Unchecked: m.opts.UncheckedRemovals}
 	group.Places, group.Hosts = m.opts.Places()
 	group.Hosts = slices.DeleteFunc(group.Hosts, func(node string) bool { return time.Now().Before(shunned[node]) })
 	for _, f := range followers {
 		group.Followers = append(group.Followers, plan.Member{
 			Member: f.Member, Silence: time.Since(f.Heard), Down: f.Down, Gone: f.Gone,
-			Lag: m.state.Log.BytesAfter(f.Match), CaughtUp: m.caughtUp(f),
+			Match: f.Match, Lag: m.state.Log.BytesAfter(f.Match), CaughtUp: m.caughtUp(f),
 		})
 	}
 	return group
@@ -113,9 +119,17 @@ func (m *Member) FailoverReady(s Status) bool {
 }
 
 func (m *Member) take(t *term, step plan.Step, followers []transport.Follower) error {
-	if step.Action != plan.Add {
+	switch step.Action {
+	case plan.Remove:
+		return m.remove(t, step.Member, step.Why)
+	case plan.Add:
+		return m.addWitness(t, step, followers)
+	default:
 		return m.change(t, step)
 	}
+}
+
+func (m *Member) addWitness(t *term, step plan.Step, followers []transport.Follower) error {
 	// A witness is as durable as the most durable member, whom it may have to elect after a restart.
 	durability := m.state.Durability
 	for _, f := range followers {
@@ -135,6 +149,22 @@ func (m *Member) take(t *term, step plan.Step, followers []transport.Follower) e
 	return m.change(t, step)
 }
 
+// remove is the only way in which a member is removed. A voter that has just died still
+// looks alive, so enough of those that would remain must first answer anew.
+func (m *Member) remove(t *term, id roster.ID, why string) error {
+	began, last := time.Now(), m.state.Log.Last().Index
+	signal(m.nudged) // it is answered sooner than the next heartbeat
+	confirmed := m.awaitFollowers(t, func(followers []transport.Follower) bool {
+		group := m.survey(followers, nil)
+		return group.CommitsWithout(id, func(f plan.Member) bool { return f.Silence <= time.Since(began) && f.Match >= last })
+	})
+	if !confirmed {
+		return errors.New("too few of the shard's other voters answer to change its members")
+	}
+	return m.change(t, plan.Step{Action: plan.Remove, Member: id, Why: why})
+}
+
+// change needs t.steering. A removal must come by way of remove.
 func (m *Member) change(t *term, step plan.Step) error {
 	if !m.transport.Leads(t.number) {
 		return ErrNotMaster
@@ -162,56 +192,4 @@ func (m *Member) change(t *term, step plan.Step) error {
 	signal(m.nudged)
 	signal(t.steer)
 	return nil
-}
-
-// Dismiss removes whatever member runs on a node, which has said that it stops.
-func (m *Member) Dismiss(node string) error {
-	t := m.term.Load()
-	if t == nil {
-		return ErrNotMaster
-	}
-	t.steering.Lock()
-	defer t.steering.Unlock()
-	return m.dismiss(t, node)
-}
-
-func (m *Member) dismiss(t *term, node string) error {
-	for _, f := range m.transport.Progress.Followers(t.number) {
-		if f.Node == node {
-			return m.change(t, plan.Step{Action: plan.Remove, Member: f.ID, Why: "its node has given up that identity"})
-		}
-	}
-	return nil
-}
-
-// Admit sends a joining replica its copy, waits in started until it runs, and
-// adds it as a non-voter.
-func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
-	t := m.term.Load()
-	if t == nil || id.Generation != m.state.ID.Generation {
-		return ErrNotMaster
-	}
-	if id.Witness || id.Node == m.state.ID.Node {
-		return errors.New("that identity cannot be a replica")
-	}
-	// The old identity's removal commits first, so the copy's marker is newer than all it knew.
-	if err := m.Dismiss(id.Node); err != nil {
-		return err
-	}
-	m.setRecording(+1)
-	defer m.setRecording(-1)
-	pin, from := m.state.Log.Pin()
-	defer pin.Release()
-	if _, err := transfer.Send(t.ctx, w, m.state.machine, m.state.Log, pin, from); err != nil {
-		return fmt.Errorf("sending the copy: %w", err)
-	}
-	if err := started(); err != nil {
-		return err
-	}
-	t.steering.Lock()
-	defer t.steering.Unlock()
-	if err := m.dismiss(t, id.Node); err != nil {
-		return err
-	}
-	return m.change(t, plan.Step{Action: plan.Add, Member: id, Why: "it has its copy"})
 }

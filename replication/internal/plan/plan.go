@@ -32,6 +32,7 @@ type Member struct {
 	Silence  time.Duration // since its last answer
 	Down     bool          // its node refuses connections
 	Gone     bool          // it will never catch up
+	Match    uint64        // it has the entries up to here
 	Lag      uint64        // in bytes
 	CaughtUp bool
 }
@@ -44,6 +45,8 @@ type Group struct {
 	// Places has the live nodes and the members'; Hosts names those that may host a witness.
 	Places map[string]Place
 	Hosts  []string
+	// Unchecked leaves out the check of removals, on purpose, to show that a test notices.
+	Unchecked bool
 }
 
 // Action is a kind of change.
@@ -141,12 +144,25 @@ func (g Group) lost(m Member) string {
 
 func (g Group) voters() int { return 1 + count(g.Followers, func(m Member) bool { return m.Voter }) }
 
-// commitsWithout reports whether the voters that would remain can commit gone's removal.
+// commitsWithout is CommitsWithout for the members that have been heard lately.
 func (g Group) commitsWithout(gone Member) bool {
-	live := 1 + count(g.Followers, func(m Member) bool {
-		return m.Voter && m.ID != gone.ID && !m.Gone && !m.Down && m.Silence < g.Timeout
-	})
-	return live > (g.voters()-rank(gone.Voter))/2
+	return g.CommitsWithout(gone.ID, func(m Member) bool { return m.Silence < g.Timeout })
+}
+
+// CommitsWithout reports whether the voters that would remain can commit a member's removal, as far
+// as they pass for live. Raft acts on a removal at once, so one that cannot commit stops the group.
+func (g Group) CommitsWithout(gone roster.ID, passes func(Member) bool) bool {
+	remaining, live := 1, 1 // the leader
+	for _, m := range g.Followers {
+		if m.ID == gone && !m.Voter {
+			return true // no quorum changes
+		}
+		if m.Voter && m.ID != gone {
+			remaining++
+			live += rank(!m.Gone && !m.Down && passes(m))
+		}
+	}
+	return live > remaining/2 || g.Unchecked
 }
 
 func (g Group) dropWitness(witnesses []Member) Step {

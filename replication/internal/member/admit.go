@@ -1,0 +1,96 @@
+package member
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/replication/internal/plan"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/transfer"
+	"github.com/shoal-cache/shoal/replication/internal/transport"
+)
+
+// This file makes the changes of membership that other nodes ask for.
+
+// Dismiss removes whatever member runs on a node, which has said that it stops.
+func (m *Member) Dismiss(node string) error {
+	t := m.term.Load()
+	if t == nil {
+		return ErrNotMaster
+	}
+	t.steering.Lock()
+	defer t.steering.Unlock()
+	m.replaceVote(t, node)
+	return m.dismiss(t, node)
+}
+
+// replaceVote gives a new witness its vote while the node that is leaving still has its own, if
+// the shard will need one. Otherwise a planned change would pass through two voters, who survive no failure.
+func (m *Member) replaceVote(t *term, leaving string) {
+	isLeaving := func(f transport.Follower) bool { return f.Node == leaving }
+	for deadline := time.Now().Add(m.opts.Timeout / 2); time.Now().Before(deadline); {
+		followers := m.transport.Progress.Followers(t.number)
+		if i := slices.IndexFunc(followers, isLeaving); i < 0 || !followers[i].Voter || !m.inTouch(followers[i]) {
+			return
+		}
+		staying := slices.DeleteFunc(followers, isLeaving)
+		step := m.survey(staying, map[string]time.Time{leaving: deadline}).Next()
+		switch {
+		case step.Action == plan.Add, step.Action == plan.Promote && step.Member.Witness:
+			if m.take(t, step, staying) != nil {
+				return
+			}
+		case step.Action == plan.Nothing && awaitsWitness(staying):
+			sleep(t.ctx, settlePause)
+		default:
+			return
+		}
+	}
+}
+
+func (m *Member) dismiss(t *term, node string) error {
+	for _, f := range m.transport.Progress.Followers(t.number) {
+		if f.Node == node {
+			return m.remove(t, f.ID, "its node has given up that identity")
+		}
+	}
+	return nil
+}
+
+// Admit sends a joining replica its copy, waits in started until it runs, and
+// adds it as a non-voter.
+func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
+	t := m.term.Load()
+	if t == nil || id.Generation != m.state.ID.Generation {
+		return ErrNotMaster
+	}
+	if id.Witness || id.Node == m.state.ID.Node {
+		return errors.New("that identity cannot be a replica")
+	}
+	// The old identity's removal commits first, so the copy's marker is newer than all it knew.
+	t.steering.Lock()
+	err := m.dismiss(t, id.Node)
+	t.steering.Unlock()
+	if err != nil {
+		return err
+	}
+	m.setRecording(+1)
+	defer m.setRecording(-1)
+	pin, from := m.state.Log.Pin()
+	defer pin.Release()
+	if _, err := transfer.Send(t.ctx, w, m.state.machine, m.state.Log, pin, from); err != nil {
+		return fmt.Errorf("sending the copy: %w", err)
+	}
+	if err := started(); err != nil {
+		return err
+	}
+	t.steering.Lock()
+	defer t.steering.Unlock()
+	if err := m.dismiss(t, id.Node); err != nil {
+		return err
+	}
+	return m.change(t, plan.Step{Action: plan.Add, Member: id, Why: "it has its copy"})
+}

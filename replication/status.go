@@ -40,6 +40,7 @@ type Status struct {
 	// Followers and FailoverReady are set on a master.
 	Followers []Follower
 	// FailoverReady says that if the master died now, a replica would take over with every acknowledged write.
+	// In a cluster of three hosts or more that holds for the loss of any host too, and likewise for zones.
 	FailoverReady bool
 	// FatalLoss names a host or zone whose loss the shard would not survive, such as "zone east".
 	FatalLoss string
@@ -79,7 +80,7 @@ func (h *Host) Status() Status {
 		return Status{Shard: s.shard}
 	case m.Serving:
 		status.Role, status.Stream, status.Master = Master, stream, h.opts.Node
-		status.FailoverReady = stream.member.FailoverReady(m)
+		status.FailoverReady, status.FatalLoss = stream.member.FailoverReady(m)
 		for _, f := range m.Followers {
 			status.Followers = append(status.Followers, Follower{
 				Node: f.Node, Witness: f.Witness, Voter: f.Voter, InSync: f.InSync, Offset: f.Applied, LastHeard: f.Heard,

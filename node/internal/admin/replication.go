@@ -141,6 +141,8 @@ func (a commands) infoReplication(i *server.Info) {
 		}
 	}
 	i.Bool("failover_ready", status.FailoverReady)
+	i.Text("fatal_loss", status.FatalLoss)
+	i.Bool("disk_ok", status.SaveError == nil && a.cluster.NodesSaveError() == nil)
 	i.Text("witness_node", witness)
 	i.Int("witnessed_shards", int64(stats.Witnesses))
 	i.Int("raft_term", int64(status.Term))

@@ -99,23 +99,29 @@ func (m *Member) inTouch(f transport.Follower) bool {
 	return f.Target != 0 && !f.Down && !f.Gone && time.Since(f.Heard) < m.opts.Timeout
 }
 
-// FailoverReady reports whether the group would elect a new master, with every
-// acknowledged write, if this one died now.
-func (m *Member) FailoverReady(s Status) bool {
+// FailoverReady reports whether the group would elect a new master, with every acknowledged
+// write, if this one died now, or any one host or zone. If only the latter fails, it names that.
+func (m *Member) FailoverReady(s Status) (ready bool, fatalLoss string) {
 	var start uint64 // a witness cannot catch up a replica whose log ends before its own starts
 	for _, f := range s.Followers {
 		if f.Witness && f.Voter {
 			start = max(start, f.Target)
 		}
 	}
-	live, replica := 0, false
+	self := m.state.ID.Node
+	voters := []plan.Voter{{Node: self, Live: true, CanServe: true}}
 	for _, f := range s.Followers {
-		if f.Voter && m.inTouch(f) && f.InSync {
-			live++
-			replica = replica || !f.Witness && f.Match >= start
+		if f.Voter {
+			voters = append(voters, plan.Voter{Node: f.Node, Live: m.inTouch(f) && f.InSync, CanServe: !f.Witness && f.Match >= start})
 		}
 	}
-	return s.Serving && replica && live >= s.Members.Quorum() && slices.Equal(s.Members, s.Applied.Facts.Members)
+	changing := !slices.Equal(s.Members, s.Applied.Facts.Members)
+	if !s.Serving || changing || !plan.Survives(voters, func(node string) bool { return node == self }) {
+		return false, ""
+	}
+	places, _ := m.opts.Places()
+	fatalLoss = plan.FatalLoss(voters, places)
+	return fatalLoss == "", fatalLoss
 }
 
 func (m *Member) take(t *term, step plan.Step, followers []transport.Follower) error {

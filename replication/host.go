@@ -112,7 +112,7 @@ type Options struct {
 	// OnFounding, if set, returns the meta that a new generation starts with. It may change the
 	// machine, which nobody else uses meanwhile. It must not call the Host.
 	OnFounding func(Founding) []byte
-	// OnFailure reports that the disk failed, so that the node must stop. It must not block.
+	// OnFailure reports that the node must stop, or it would destroy the last copy of its data. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
 	// UncheckedRemovals makes the Host unsafe on purpose, to show that a test notices: it
@@ -208,6 +208,10 @@ func (h *Host) move(shard string, begin func(*seat) error) error {
 		return err
 	}
 	next, old := h.seat(shard), h.home.Load()
+	// A node that cannot save had better stay where it is.
+	if err := next.record.Update(func(*disk.Record) {}); err != nil {
+		return err
+	}
 	if old != nil {
 		old.pause()
 		old.sayGoodbye()
@@ -221,7 +225,12 @@ func (h *Host) move(shard string, begin func(*seat) error) error {
 	h.opts.Machine.Reset()
 	next.mu.Lock()
 	defer next.mu.Unlock()
-	return begin(next)
+	err := begin(next)
+	if err != nil && old != nil {
+		h.home.Store(old) // it finds its way back in there
+		h.publish()
+	}
+	return err
 }
 
 // TakeOver makes this node its shard's master with whatever data it has, and

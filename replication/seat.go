@@ -24,15 +24,18 @@ type seat struct {
 	logger  *slog.Logger
 	running atomic.Pointer[Stream] // changed under mu
 	woken   chan struct{}
+	// unsaved is why the disk last failed the seat, until a member runs again.
+	unsaved atomic.Pointer[error]
 
 	tending struct {
 		lock.Mutex
 		stop func()
 	}
 
-	mu    lock.Mutex
-	state *member.State // nil if the last identity's log is lost
-	votes uint64        // counts the votes given to other founders
+	mu       lock.Mutex
+	state    *member.State // nil if the last identity's log is lost
+	reloaded bool          // the state was read from disk a second time, and has not run since
+	votes    uint64        // counts the votes given to other founders
 }
 
 func newSeat(h *Host, shard string, record *disk.RecordFile) *seat {
@@ -45,6 +48,24 @@ func (s *seat) isHome() bool { return s.host.home.Load() == s }
 func (s *seat) resume() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.load(); err != nil {
+		return err
+	}
+	saved, _ := s.record.Get()
+	if s.state != nil && saved.Doubtful {
+		s.logger.Warn("the log may have lost its end, and any torn entry was cut off; this member will not vote as its old self")
+	}
+	if s.state != nil && !saved.Doubtful && len(saved.Pledges) == 0 {
+		if err := s.start(s.state, true); err != nil {
+			return err
+		}
+	}
+	s.tend()
+	return nil
+}
+
+// load reads the last identity's state from disk, if it left one. It needs mu.
+func (s *seat) load() error {
 	saved, _ := s.record.Get()
 	folder, durability := s.record.Folder(saved.ID), roster.Durability(s.host.opts.Durability)
 	var err error
@@ -57,19 +78,14 @@ func (s *seat) resume() error {
 	case durability == roster.MemoryOnly:
 		return fmt.Errorf("%s holds data written with appendonly yes: set appendonly yes, or remove that folder to start without the data", folder)
 	default:
-		if s.state, err = member.Load(s.record, s.host.opts.Machine, durability); err != nil {
+		s.state, err = member.Load(s.record, s.host.opts.Machine, durability)
+		if disk.Failed(err) {
+			return err // nothing is wrong with the folder
+		}
+		if err != nil {
 			return fmt.Errorf("cannot load the shard's data: %w. Restore the folder %s, or remove it to take a new copy from the shard", err, folder)
 		}
 	}
-	if saved, _ = s.record.Get(); s.state != nil && saved.Doubtful {
-		s.logger.Warn("the log may have lost its end, and any torn entry was cut off; this member will not vote as its old self")
-	}
-	if s.state != nil && !saved.Doubtful && len(saved.Pledges) == 0 {
-		if err := s.start(s.state, true); err != nil {
-			return err
-		}
-	}
-	s.tend()
 	return nil
 }
 
@@ -77,7 +93,7 @@ func (s *seat) options(restarted bool) member.Options {
 	h := s.host
 	return member.Options{
 		Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.opts.UncheckedRemovals,
-		Dial: h.dialMember, StartWitness: h.startWitness, DiskFailed: h.fail,
+		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
 			for _, p := range h.opts.Peers.Places(s.shard) {
@@ -107,7 +123,10 @@ func (s *seat) start(state *member.State, restarted bool) error {
 func (s *seat) run(m *member.Member, err error) error {
 	var stream *Stream
 	if err == nil {
-		stream = &Stream{member: m}
+		stream, s.reloaded = &Stream{member: m}, false
+		if s.unsaved.Swap(nil) != nil {
+			s.logger.Info("this node can save again")
+		}
 	}
 	s.running.Store(stream)
 	s.changed()
@@ -115,7 +134,9 @@ func (s *seat) run(m *member.Member, err error) error {
 	return err
 }
 
-// stop ends the Raft instance, and keeps the state unless that is what stopped it. It needs mu.
+// stop ends the Raft instance, and keeps the state unless that is what stopped it. A state that
+// the disk has failed never runs again, but it is whole, and may found the next generation.
+// It needs mu.
 func (s *seat) stop() {
 	stream := s.running.Load()
 	if stream == nil {
@@ -124,7 +145,11 @@ func (s *seat) stop() {
 	stream.member.Stop()
 	s.running.Store(nil)
 	s.changed()
-	if err := stream.member.Err(); !errors.Is(err, context.Canceled) {
+	switch err := stream.member.Err(); {
+	case errors.Is(err, context.Canceled):
+	case disk.Failed(err):
+		s.noteDisk(err)
+	default:
 		s.logger.Warn("this member has stopped, and needs a new copy", "error", err)
 		s.state.Abandon()
 		s.state = nil
@@ -136,7 +161,7 @@ func (s *seat) drop() {
 	if s.stop(); s.state != nil {
 		s.state.Abandon()
 		s.state = nil
-		s.failOn(s.record.Update(func(r *disk.Record) { r.Doubtful = true }))
+		s.noteDisk(s.record.Update(func(r *disk.Record) { r.Doubtful = true }))
 	}
 }
 
@@ -147,7 +172,7 @@ func (s *seat) vacate() {
 	defer s.mu.Unlock()
 	if s.state == nil || !s.state.ID.Witness {
 		s.drop()
-		s.failOn(s.record.RemoveFolders(roster.ID{}))
+		s.removeFolders(roster.ID{})
 	}
 	s.changed()
 }
@@ -164,14 +189,31 @@ func (s *seat) close() error {
 	return state.Close()
 }
 
-func (s *seat) failOn(diskErr error) {
-	if diskErr != nil {
-		s.host.fail(diskErr)
+// noteDisk records err, if it is a failure of the disk, and logs the first of a series.
+func (s *seat) noteDisk(err error) {
+	if disk.Failed(err) && s.unsaved.Swap(&err) == nil {
+		s.logger.Error("this node cannot save, so it does not vote in this shard until it can", "error", err)
+	}
+}
+
+func (s *seat) saveError() error {
+	if err := s.unsaved.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *seat) removeFolders(keep roster.ID) {
+	if err := s.record.RemoveFolders(keep); err != nil {
+		s.logger.Debug("could not delete data that is no longer needed", "error", err)
 	}
 }
 
 // found starts a generation with this node as its only member. It needs mu, and no member may run.
 func (s *seat) found(generation roster.Generation, meta []byte, keepData, takeOver bool) (err error) {
+	if s.running.Load() != nil {
+		panic("replication: founding a generation while a member of the last one runs")
+	}
 	h := s.host
 	id := roster.NewID(s.shard, generation, h.opts.Node, false)
 	at := roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1, Members: roster.Members{{ID: id, Voter: true}}, Master: id}}
@@ -184,13 +226,14 @@ func (s *seat) found(generation roster.Generation, meta []byte, keepData, takeOv
 		h.opts.Machine.Reset()
 	}
 	at.Facts.Meta = s.foundingMeta(generation, meta, keepData, takeOver)
-	if s.state != nil {
+	state, err := member.Create(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), at)
+	// If the disk has failed, the machine may be all that is left of the data. It is kept for the next try.
+	if s.state != nil && (err == nil || !keepData) {
 		s.state.Abandon()
 		s.state = nil
 	}
-	state, err := member.Create(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), at)
 	if err != nil {
-		s.failOn(err)
+		s.noteDisk(err)
 		return err
 	}
 	return s.start(state, false)
@@ -222,7 +265,7 @@ func (s *seat) vote(founder string, basis roster.Facts) (recovery.Report, error)
 		s.votes++
 	}
 	err := s.record.Update(func(r *disk.Record) { r.Pledge(founder) })
-	s.failOn(err)
+	s.noteDisk(err)
 	return s.report(), err
 }
 
@@ -240,7 +283,7 @@ func (s *seat) hostWitness(id roster.ID, at roster.Marker, d roster.Durability) 
 	s.drop()
 	state, err := member.Create(s.record, id, transfer.Nothing{}, d, at)
 	if err != nil {
-		s.failOn(err)
+		s.noteDisk(err)
 		return err
 	}
 	return s.start(state, false)

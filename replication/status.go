@@ -45,7 +45,8 @@ type Status struct {
 	// FatalLoss names a host or zone whose loss the shard would not survive, such as "zone east".
 	FatalLoss string
 
-	// SaveError says why the node cannot write the shard's files, and so does not vote.
+	// SaveError says why the node cannot write the shard's files. It then does not vote, or if no
+	// other member does, it takes no writes.
 	SaveError error
 }
 
@@ -67,7 +68,7 @@ func (h *Host) Status() Status {
 	}
 	stream := s.running.Load()
 	if stream == nil {
-		return Status{Shard: s.shard}
+		return Status{Shard: s.shard, SaveError: s.saveError()}
 	}
 	m := stream.member.Status()
 	timeout := stream.member.Timeout()
@@ -75,6 +76,7 @@ func (h *Host) Status() Status {
 		Shard: s.shard, Generation: uint64(m.ID.Generation), GenerationNumber: m.ID.Generation.Number(), Term: m.Term,
 		Offset: m.Applied.Index, Meta: m.Applied.Facts.Meta, LogBytes: m.LogBytes, LastHeard: m.Contact.At,
 	}
+	status.SaveError = stream.SaveError()
 	switch {
 	case m.ID.Witness:
 		return Status{Shard: s.shard}
@@ -154,4 +156,17 @@ func (s *Stream) Notify(seq uint64, w Waiter) bool { return s.member.Journal().N
 
 // Room returns nil if more may be appended, else a channel that is closed when
 // it is worth asking again.
-func (s *Stream) Room() <-chan struct{} { return s.member.Journal().Room() }
+func (s *Stream) Room() <-chan struct{} {
+	if stall := s.member.Stalled(); stall != nil {
+		return stall.Over
+	}
+	return s.member.Journal().Room()
+}
+
+// SaveError says why there is no Room, if that is because the shard's only voter cannot write to its disk.
+func (s *Stream) SaveError() error {
+	if stall := s.member.Stalled(); stall != nil {
+		return stall.Err
+	}
+	return nil
+}

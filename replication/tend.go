@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
@@ -64,6 +65,9 @@ func (s *seat) loop(ctx context.Context) {
 		if !well {
 			s.seek(ctx, time.Since(since) < patience*timeout)
 			wait = min(timeout/25+time.Since(since)/10, timeout)
+			if s.saveError() != nil { // a try may cost the master a whole copy
+				wait = min(timeout+time.Since(since)/4, patience*timeout/2)
+			}
 			wait += rand.N(wait) // so that two founders do not keep spoiling each other's round
 		}
 		select {
@@ -89,7 +93,9 @@ func (s *seat) check(timeout time.Duration) (time.Duration, <-chan struct{}) {
 		case m.Err() != nil || announced > uint64(status.ID.Generation):
 			s.stop()
 		case m.Timeout() != timeout:
-			s.failOn(s.run(m.Restart(s.options(true))))
+			if err := s.run(m.Restart(s.options(true))); err != nil {
+				s.host.fail(err)
+			}
 			return time.Millisecond, nil
 		case status.ID.Witness && s.isHome():
 			return 0, nil // the node is to hold the data now
@@ -120,7 +126,9 @@ func (s *seat) seek(ctx context.Context, patient bool) {
 		switch {
 		case isMember && (!own.ID.Witness || !s.isHome()):
 		case s.isHome():
-			if err := s.join(ctx, master.ID, isMember); err != nil && ctx.Err() == nil {
+			if err := s.join(ctx, master.ID, isMember); disk.Failed(err) {
+				s.noteDisk(err)
+			} else if err != nil && ctx.Err() == nil {
 				s.logger.Warn("could not join the shard; trying again", "master", master.ID.Node, "error", err)
 			}
 		default:
@@ -140,7 +148,7 @@ func (s *seat) retireWitness(id roster.ID) {
 	defer s.mu.Unlock()
 	if s.state != nil && s.state.ID == id {
 		s.drop()
-		s.failOn(s.record.RemoveFolders(roster.ID{}))
+		s.removeFolders(roster.ID{})
 	}
 }
 
@@ -198,14 +206,28 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 		return err
 	}
 	if saved, _ := s.record.Get(); s.state == nil && !saved.ID.Witness && s.record.Folder(saved.ID).Exists() {
-		// Founding would delete files that this process has only stopped using.
-		err := fmt.Errorf("the shard's last copy may be the one in %s; restart this node to load it", s.record.Folder(saved.ID))
-		s.host.fail(err)
-		return err
+		return s.reload() // founding would delete files that this process has only stopped using
 	}
 	generation := basis.Master.Generation.After(1)
 	s.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", founding.Data.String())
 	return s.found(generation, basis.Meta, founding.Data != recovery.Empty, false)
+}
+
+// reload reads the last identity's files again, so that the next survey counts them. It needs mu.
+func (s *seat) reload() error {
+	saved, _ := s.record.Get()
+	folder := s.record.Folder(saved.ID)
+	if s.reloaded {
+		err := fmt.Errorf("the shard's last copy may be the one in %s, which this node cannot use", folder)
+		s.host.fail(err)
+		return err
+	}
+	if err := s.load(); err != nil {
+		s.noteDisk(disk.WriteError{Err: err})
+		return err
+	}
+	s.reloaded = true
+	return fmt.Errorf("the copy in %s had to be read first", folder)
 }
 
 // join takes a new identity and a new copy from the master.
@@ -215,6 +237,10 @@ func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error
 		if _, err := h.ask(ctx, master.Node, hello{Call: callLeave, Shard: s.shard}); err != nil {
 			return fmt.Errorf("the shard still needs this node as its witness: %w", err)
 		}
+	}
+	// Find out before the copy, and before the old one is given up, whether the disk will take a new identity.
+	if err := s.record.Update(func(*disk.Record) {}); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	s.drop()
@@ -228,13 +254,16 @@ func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	began, stream := time.Now(), h.copyStream(conn)
 	in := bufio.NewReaderSize(stream, 256<<10)
-	received, err := member.Receive(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), in)
-	if errors.As(err, &disk.WriteError{}) {
-		s.failOn(err)
+	if _, err := in.Peek(1); err != nil {
+		return err
 	}
+	received, err := member.Receive(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), in)
 	if err != nil {
 		saved, _ := s.record.Get()
-		s.failOn(s.record.RemoveFolders(saved.ID))
+		if errors.Is(err, syscall.ENOSPC) {
+			saved.ID = roster.ID{} // the old copy may be what fills the disk, and the shard has a better one
+		}
+		s.removeFolders(saved.ID)
 		return fmt.Errorf("receiving the copy: %w", err)
 	}
 	if err := s.adopt(received); err != nil {
@@ -256,7 +285,6 @@ func (s *seat) adopt(received member.Received) error {
 	defer s.mu.Unlock()
 	state, err := received.Adopt()
 	if err != nil {
-		s.failOn(err)
 		return err
 	}
 	return s.start(state, false)

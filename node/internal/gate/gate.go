@@ -47,6 +47,8 @@ type Stream interface {
 	// Room returns nil if more may be appended, else a channel that is closed
 	// when it is worth asking again.
 	Room() <-chan struct{}
+	// SaveError says why there is no room, if that is because the disk takes no writes.
+	SaveError() error
 }
 
 // View is what the node serves. It never changes once published.

@@ -239,7 +239,10 @@ func (c *Conn) commit(r *request) (done bool) {
 		return false
 	default:
 		var allowed bool
-		if refusal, allowed = c.permit(&t.needs); refusal == "" && (!allowed || t.needs.cmd.mayWrite && !c.streamHasRoom()) {
+		if refusal, allowed = c.permit(&t.needs); allowed && t.needs.cmd.mayWrite {
+			refusal, allowed = c.streamHasRoom()
+		}
+		if refusal == "" && !allowed {
 			return false
 		}
 	}

@@ -211,8 +211,13 @@ func (c *Conn) dispatch(r *request) (done bool) {
 		}
 	}
 	c.heldSince = time.Time{}
-	if r.cmd.mayWrite && !c.streamHasRoom() {
-		return false
+	if r.cmd.mayWrite {
+		if refusal, hasRoom := c.streamHasRoom(); !hasRoom {
+			if refusal != "" {
+				c.reject(r, refusal)
+			}
+			return refusal != ""
+		}
 	}
 	return c.execute(r)
 }
@@ -277,16 +282,19 @@ func (c *Conn) reroute(r *request) (refusal string, admitted bool) {
 	return refusal, false
 }
 
-// streamHasRoom reports whether a write may run now, and suspends the connection if not.
-func (c *Conn) streamHasRoom() bool {
+// streamHasRoom reports whether a write may run now. If it is not refused either, the connection has been suspended.
+func (c *Conn) streamHasRoom() (refusal string, hasRoom bool) {
 	if c.pass.leased && !c.pass.hasRoom {
 		if room := c.pass.view.Stream.Room(); room != nil {
+			if c.pass.view.Stream.SaveError() != nil {
+				return errCannotSave, false
+			}
 			c.waitFor(room)
-			return false
+			return "", false
 		}
 		c.pass.hasRoom = true
 	}
-	return true
+	return "", true
 }
 
 // execute runs one of the store's commands, and returns false if it has blocked.

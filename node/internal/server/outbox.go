@@ -24,6 +24,7 @@ const (
 
 const (
 	errUnknownFate = "TIMEOUT The write was not confirmed, and may or may not have been applied"
+	errCannotSave  = "MISCONF Errors writing to the disk, so writes are refused; the log says why"
 	errNotApplied  = "TRYAGAIN The command was not applied"
 )
 

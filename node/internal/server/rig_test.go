@@ -45,8 +45,10 @@ func (s *stream) edit(change func()) { locked(s, func() bool { change(); return 
 func (s *stream) Recording() bool       { return true }
 func (s *stream) Leased(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
 func (s *stream) Room() <-chan struct{} { return locked(s, func() chan struct{} { return s.room }) }
-func (s *stream) records() int          { return locked(s, func() int { return len(s.fates) }) }
-func (s *stream) stall()                { s.edit(func() { s.stalled = true }) }
+
+func (*stream) SaveError() error { return nil }
+func (s *stream) records() int   { return locked(s, func() int { return len(s.fates) }) }
+func (s *stream) stall()         { s.edit(func() { s.stalled = true }) }
 
 func (s *stream) Append([]byte) uint64 {
 	return locked(s, func() uint64 {

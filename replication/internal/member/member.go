@@ -40,9 +40,7 @@ type Options struct {
 	StartWitness func(ctx context.Context, id roster.ID, at roster.Marker, d roster.Durability) error
 	// Changed is called when Status may have changed. Once it returns, the node acts on the new one.
 	Changed func()
-	// DiskFailed is called when the member has stopped because it cannot write.
-	DiskFailed func(error)
-	Logger     *slog.Logger
+	Logger  *slog.Logger
 	// UncheckedRemovals is plan.Group.Unchecked.
 	UncheckedRemovals bool
 }
@@ -66,6 +64,9 @@ type Member struct {
 	phase   sync.Mutex
 	// term is set while this member leads, from when its first entry has committed.
 	term atomic.Pointer[term]
+
+	stall        atomic.Pointer[Stall]
+	warnedOfDisk atomic.Bool
 
 	recording atomic.Bool
 	copies    struct {
@@ -97,7 +98,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	config.Logger = hclog.NewNullLogger() // it repeats itself for every failed call; we log what follows from them
 
 	var err error
-	m.raft, err = raft.NewRaft(config, fsm{m}, state.Log, &votes{Member: m}, marker(state.Log.Applied()), m.transport)
+	m.raft, err = raft.NewRaft(config, fsm{m}, state.Log, votes{m}, marker(state.Log.Applied()), m.transport)
 	if err != nil {
 		m.cancel(err)
 		return nil, err
@@ -109,7 +110,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	if state.wal != nil {
 		m.upkeep.Go(m.keepSnapshot)
 	}
-	if voters := state.Log.Facts().Members.Voters(); len(voters) == 1 && voters[0].ID == state.ID {
+	if m.isSoleVoter() {
 		m.transport.Campaign(m.raft.CurrentTerm())
 	}
 	return m, nil
@@ -206,14 +207,6 @@ func (m *Member) Status() Status {
 	return s
 }
 
-func (m *Member) checkDisk(err error) error {
-	if err != nil && m.ctx.Err() == nil {
-		m.cancel(err)
-		m.opts.DiskFailed(err)
-	}
-	return err
-}
-
 func (m *Member) awaitApplied(index uint64) {
 	const patience = 20 * time.Millisecond
 	for timeout := time.After(patience); m.state.Log.Applied().Index < index; {
@@ -259,31 +252,42 @@ func (m *Member) keepHouse() {
 		m.state.Log.Trim(m.transport.Floor())
 		m.transport.Prune()
 		if m.state.Durability == roster.SyncEverySecond {
-			_ = m.checkDisk(m.state.wal.Sync())
+			_ = m.stopOn(m.state.wal.Sync())
 		}
 	}
 }
 
-// keepSnapshot compacts the log on disk whenever it has outgrown the snapshot.
+// keepSnapshot compacts the log on disk whenever it has outgrown the snapshot. If the
+// disk has no room for that, the log grows on for as long as it can.
 func (m *Member) keepSnapshot() {
-	const minLogSize = 32 << 20
+	const (
+		minLogSize = 32 << 20
+		pause      = 250 * time.Millisecond
+		retryPause = 10 * time.Second
+	)
 	folder, wal := m.state.record.Folder(m.state.ID), m.state.wal
 	var covered uint64 // by the newest snapshot
 	var kept int64     // of the log, at its last compaction, for members that lag
-	for sleep(m.ctx, 250*time.Millisecond) {
+	compact := func() error {
 		if size := wal.Size() - kept; size > minLogSize && size > folder.SnapshotSize() {
 			at, err := m.state.writeSnapshot(m.ctx)
-			if errors.As(err, &disk.WriteError{}) {
-				_ = m.checkDisk(err)
-			}
 			if err != nil {
-				continue
+				return err
 			}
 			covered, kept = at.Index, math.MaxInt64
 		}
 		base, _ := m.state.Log.FirstIndex()
-		_ = m.checkDisk(wal.Compact(min(covered, base)))
-		kept = min(kept, wal.Size())
+		defer func() { kept = min(kept, wal.Size()) }()
+		return wal.Compact(min(covered, base))
+	}
+	for sleep(m.ctx, pause) {
+		switch err := compact(); {
+		case errors.Is(err, disk.ErrBroken):
+			m.cancel(err)
+		case disk.Failed(err):
+			m.opts.Logger.Warn("cannot compact the log; trying again later", "error", err)
+			sleep(m.ctx, retryPause)
+		}
 	}
 }
 

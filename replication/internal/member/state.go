@@ -32,6 +32,7 @@ type State struct {
 	wal     *disk.WAL // nil if memory-only
 	machine transfer.Machine
 	journal *journal.Journal
+	ballot  ballot // the Raft library owns it
 
 	// led is the last term that this process served. Its records are in the machine already.
 	led atomic.Uint64
@@ -57,6 +58,7 @@ func Create(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d r
 	s := newState(record, id, machine, d, at)
 	if d != roster.MemoryOnly {
 		if _, err := s.writeSnapshot(context.Background()); err != nil {
+			record.Folder(id).Remove()
 			return nil, err
 		}
 	}
@@ -87,19 +89,19 @@ func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d 
 func (r Received) Adopt() (*State, error) { return r.state, r.state.adopt() }
 
 // adopt replaces the node's earlier identity in the shard, and its files.
-func (s *State) adopt() (err error) {
+func (s *State) adopt() error {
 	if s.Durability != roster.MemoryOnly {
 		s.wal = s.record.Folder(s.ID).NewWAL(s.Durability == roster.SyncAlways)
 	}
 	facts := s.Log.Facts()
-	err = s.record.Update(func(r *disk.Record) {
+	err := s.record.Update(func(r *disk.Record) {
 		*r = disk.Record{ID: s.ID, Term: facts.Term, Facts: facts}
 		s.markOpen(r)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		_ = s.record.RemoveFolders(s.ID) // what stays only takes room, until the next start
 	}
-	return s.record.RemoveFolders(s.ID)
+	return err
 }
 
 func (s *State) markOpen(r *disk.Record) {
@@ -120,6 +122,7 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 		return nil, err
 	}
 	s := newState(record, saved.ID, machine, d, at)
+	s.ballot = ballot{term: saved.Term, voteTerm: saved.VoteTerm, votedFor: saved.VotedFor}
 	replay := replayer{state: s, snapshot: at.Index}
 	// With SyncAlways that is only the last append, which nobody was told of.
 	unsynced := !saved.Synced || saved.Durability == roster.SyncAlways
@@ -140,7 +143,8 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	if err != nil {
 		return nil, err
 	}
-	return s, record.RemoveFolders(s.ID)
+	_ = record.RemoveFolders(s.ID) // what stays only takes room, until the next start
+	return s, nil
 }
 
 // replayer applies a log as it is read, so that only its tail is ever in memory.

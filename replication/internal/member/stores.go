@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
@@ -70,65 +69,4 @@ func (m marker) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 
 func (marker) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
 	return nil, errNoSnapshots
-}
-
-// backing implements raftlog.Backing.
-type backing struct{ *Member }
-
-func (b backing) Append(entries []*raft.Log, floor uint64) error {
-	if err := b.ctx.Err(); err != nil || b.state.wal == nil {
-		return err
-	}
-	return b.checkDisk(b.state.wal.Append(entries, floor))
-}
-
-func (b backing) SaveFacts(facts roster.Facts) error {
-	if b.state.wal != nil {
-		// A record that is ahead of the log marks the log as cut short.
-		if err := b.checkDisk(b.state.wal.Sync()); err != nil {
-			return err
-		}
-	}
-	if err := b.checkDisk(b.state.record.Update(func(r *disk.Record) { r.Facts = facts })); err != nil {
-		return err
-	}
-	b.transport.Progress.SetMembers(facts.Members)
-	return nil
-}
-
-// votes implements raft.StableStore. The library panics on an error, so a
-// failure stops the member instead, which silences it.
-type votes struct {
-	*Member
-	voteTerm uint64 // saved together with the candidate, who comes next
-}
-
-const keyTerm = "CurrentTerm"
-
-func (v *votes) SetUint64(key []byte, value uint64) error {
-	if string(key) != keyTerm {
-		v.voteTerm = value
-	} else if saved, _ := v.state.record.Get(); saved.Term != value {
-		_ = v.checkDisk(v.state.record.Update(func(r *disk.Record) { r.Term = value }))
-	}
-	return nil
-}
-
-func (v *votes) Set(_, candidate []byte) error {
-	return v.checkDisk(v.state.record.Update(func(r *disk.Record) { r.VoteTerm, r.VotedFor = v.voteTerm, string(candidate) }))
-}
-
-func (v *votes) GetUint64(key []byte) (uint64, error) {
-	saved, _ := v.state.record.Get()
-	if string(key) == keyTerm {
-		return saved.Term, nil
-	}
-	return saved.VoteTerm, nil
-}
-
-func (v *votes) Get([]byte) ([]byte, error) {
-	if saved, _ := v.state.record.Get(); saved.VotedFor != "" {
-		return []byte(saved.VotedFor), nil
-	}
-	return nil, nil
 }

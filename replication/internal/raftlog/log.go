@@ -133,10 +133,10 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 			return err
 		}
 		if len(changes) > 0 || l.truncated {
-			l.truncated = false
 			if err := l.backing.SaveFacts(facts); err != nil {
 				return err
 			}
+			l.truncated = false
 		}
 	}
 
@@ -205,6 +205,9 @@ func (l *Log) History() []roster.Facts {
 func (l *Log) SetApplied(index, seq uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if index < l.mu.applied.Index || index > l.lastIndex() {
+		panic(fmt.Sprintf("raftlog: entry %d was applied after entry %d, in a log that ends at %d", index, l.mu.applied.Index, l.lastIndex()))
+	}
 	l.mu.applied = roster.Marker{Index: index, Seq: seq}
 	for len(l.mu.history) > 1 && l.mu.history[1].Index <= index {
 		l.mu.history = l.mu.history[1:]

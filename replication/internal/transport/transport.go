@@ -200,6 +200,9 @@ func (t *Transport) Prune() {
 // call makes one round trip. Every request is safe to repeat, so a connection
 // that broke while it was idle is replaced at once.
 func (t *Transport) call(p *peer, req *request, timeout time.Duration) (response, error) {
+	if err := t.ctx.Err(); err != nil {
+		return response{}, err // a member that could not save must say nothing more
+	}
 	deadline := time.Now().Add(timeout)
 	select {
 	case l := <-p.idle:

@@ -190,13 +190,17 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 		if err := frame.WriteJSON(link, answer{}); err != nil {
 			return err
 		}
-		return stream.member.Admit(req.From, link, func() error {
-			_, err := readAnswer(link)
-			if err == nil {
-				h.copiesSent.Add(1)
+		err := stream.member.Admit(req.From, link, func() error {
+			if _, err := readAnswer(link); err != nil {
+				return fmt.Errorf("the replica did not start on its copy: %w", err)
 			}
-			return err
+			h.copiesSent.Add(1)
+			return nil
 		})
+		if err != nil && !errors.Is(err, ErrNotMaster) {
+			h.opts.Logger.Warn("a node could not join the shard", "node", req.Node, "error", err)
+		}
+		return err
 	default:
 		return fmt.Errorf("unknown call %q", req.Call)
 	}

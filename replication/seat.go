@@ -105,6 +105,9 @@ func (s *seat) options(restarted bool) member.Options {
 			return places, hosts
 		},
 		Changed: s.changed,
+		ReadsCover: func(node string) bool {
+			return h.opts.Understands == nil || h.opts.Understands(node, featureWitnessCover)
+		},
 	}
 }
 
@@ -242,10 +245,12 @@ func (s *seat) found(generation roster.Generation, meta []byte, keepData, takeOv
 // report gives this node's account of the shard. It needs mu.
 func (s *seat) report() recovery.Report {
 	saved, _ := s.record.Get()
-	r := recovery.Report{ID: saved.ID, Facts: saved.Facts, Pledges: saved.Pledges, Durability: saved.Durability, Willing: s.isHome()}
+	r := recovery.Report{ID: saved.ID, Facts: saved.Facts, Pledges: saved.Pledges, Durability: saved.Durability, Willing: s.isHome(), CoveredBy: saved.CoveredBy}
 	if s.state != nil {
 		r.Intact, r.Last, r.HasCopy = !saved.Doubtful, s.state.Log.Last(), s.state.HasCopy()
-		r.Indispensable = r.Intact && s.state.Indispensable()
+		if r.Intact {
+			r.Memberships = s.state.Memberships()
+		}
 	}
 	if stream := s.running.Load(); stream != nil && stream.member.Err() == nil {
 		r.Running, r.Serving = true, stream.member.Serving()

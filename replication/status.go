@@ -110,7 +110,9 @@ type Stats struct {
 	CopiesSent, CopiesReceived uint64
 	// Witnesses is how many witnesses it runs, WitnessVotes how many of them vote.
 	Witnesses, WitnessVotes int
-	WitnessLogBytes         uint64
+	// WitnessesCovered is how many of them can prove that the replica has all that they have.
+	WitnessesCovered int
+	WitnessLogBytes  uint64
 }
 
 // Stats returns the present counts.
@@ -126,6 +128,9 @@ func (h *Host) Stats() Stats {
 			stats.WitnessLogBytes += m.LogBytes
 			if m.Members.Votes(m.ID) {
 				stats.WitnessVotes++
+			}
+			if saved, _ := s.record.Get(); saved.CoveredBy != 0 {
+				stats.WitnessesCovered++
 			}
 		}
 	}

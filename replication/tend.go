@@ -210,7 +210,7 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 	}
 	generation := basis.Master.Generation.After(1)
 	s.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", founding.Data.String())
-	return s.found(generation, basis.Meta, founding.Data != recovery.Empty, false)
+	return s.found(generation, founding.Meta, founding.Data != recovery.Empty, false)
 }
 
 // reload reads the last identity's files again, so that the next survey counts them. It needs mu.
@@ -267,6 +267,7 @@ func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error
 		return fmt.Errorf("receiving the copy: %w", err)
 	}
 	if err := s.adopt(received); err != nil {
+		_ = frame.WriteJSON(stream, answerTo(err)) // for the master's log
 		return err
 	}
 	h.copiesReceived.Add(1)

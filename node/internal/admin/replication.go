@@ -145,6 +145,7 @@ func (a commands) infoReplication(i *server.Info) {
 	i.Bool("disk_ok", status.SaveError == nil && a.cluster.NodesSaveError() == nil)
 	i.Text("witness_node", witness)
 	i.Int("witnessed_shards", int64(stats.Witnesses))
+	i.Int("witnessed_in_step", int64(stats.WitnessesCovered))
 	i.Int("raft_term", int64(status.Term))
 	i.Int("raft_generation", int64(status.GenerationNumber))
 	i.Int("raft_log_bytes", int64(status.LogBytes+stats.WitnessLogBytes))

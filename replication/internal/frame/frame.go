@@ -99,7 +99,17 @@ type Format struct {
 
 // Expect reads the frame that opens a stream and checks that it names f.
 func (f Format) Expect(r io.Reader) error {
-	got, err := ReadJSON[Format](r)
+	payload, err := Read(r, nil)
+	if err != nil {
+		return err
+	}
+	return f.Check(payload)
+}
+
+// Check is Expect for a frame that has been read.
+func (f Format) Check(payload []byte) error {
+	var got Format
+	err := json.Unmarshal(payload, &got)
 	if err == nil && got != f {
 		return fmt.Errorf("found %q version %d, and this build reads %q version %d", got.Name, got.Version, f.Name, f.Version)
 	}

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -81,7 +82,9 @@ func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
 	defer m.setRecording(-1)
 	pin, from := m.state.Log.Pin()
 	defer pin.Release()
-	if _, err := transfer.Send(t.ctx, w, m.state.machine, m.state.Log, pin, from); err != nil {
+	if _, err := transfer.Send(t.ctx, w, m.state.machine, m.state.Log, pin, from); errors.Is(err, context.Canceled) {
+		return ErrNotMaster
+	} else if err != nil {
 		return fmt.Errorf("sending the copy: %w", err)
 	}
 	if err := started(); err != nil {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
+	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
@@ -40,7 +41,9 @@ type Options struct {
 	StartWitness func(ctx context.Context, id roster.ID, at roster.Marker, d roster.Durability) error
 	// Changed is called when Status may have changed. Once it returns, the node acts on the new one.
 	Changed func()
-	Logger  *slog.Logger
+	// ReadsCover reports whether a witness's node understands a report on the replica.
+	ReadsCover func(node string) bool
+	Logger     *slog.Logger
 	// UncheckedRemovals is plan.Group.Unchecked.
 	UncheckedRemovals bool
 }
@@ -67,6 +70,7 @@ type Member struct {
 
 	stall        atomic.Pointer[Stall]
 	warnedOfDisk atomic.Bool
+	covering     lock.Mutex // held while a witness's connection writes the record
 
 	recording atomic.Bool
 	copies    struct {
@@ -80,11 +84,13 @@ func Start(state *State, opts Options) (*Member, error) {
 	m := &Member{opts: opts, state: state, applied: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancelCause(context.Background())
 	m.recording.Store(true)
+	saved, _ := state.record.Get()
 	m.transport = transport.New(m.ctx, transport.Options{
 		Self: state.ID, Log: state.Log, Timeout: opts.Timeout, Durability: state.Durability, Restarted: opts.Restarted,
 		Dial:         func(ctx context.Context, to roster.ID) (net.Conn, error) { return opts.Dial(ctx, state.ID, to) },
 		AwaitApplied: m.awaitApplied,
 		Changed:      opts.Changed,
+		ReadsCover:   opts.ReadsCover, CoveredBy: saved.CoveredBy, SaveCover: m.saveCover,
 	})
 	state.Log.Attach(backing{m})
 
@@ -122,6 +128,8 @@ func (m *Member) Stop() {
 	m.resign()
 	_ = m.raft.Shutdown().Error()
 	m.upkeep.Wait()
+	m.covering.Lock() // waits out a save that began before the cancellation
+	defer m.covering.Unlock()
 	m.state.journal.GiveUp(journal.Unknown)
 }
 

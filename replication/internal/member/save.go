@@ -77,6 +77,15 @@ func (m *Member) saveRecord(change func(*disk.Record)) error {
 	return m.save(func() error { return m.state.record.Update(change) })
 }
 
+func (m *Member) saveCover(replica uint64) error {
+	m.covering.Lock()
+	defer m.covering.Unlock()
+	if err := m.ctx.Err(); err != nil {
+		return err // the record may be another identity's by now
+	}
+	return m.saveRecord(func(r *disk.Record) { r.CoveredBy = replica })
+}
+
 // backing implements raftlog.Backing.
 type backing struct{ *Member }
 

@@ -229,12 +229,16 @@ func (s *State) HasCopy() bool {
 	return !s.ID.Witness && (!s.journal.Dirty() || s.Log.Facts().Master == s.ID)
 }
 
-// Indispensable reports whether this member began the last master's term that has
-// committed, and has been part of every quorum since. At most one member can say so.
-func (s *State) Indispensable() bool {
-	return !slices.ContainsFunc(s.Log.History(), func(f roster.Facts) bool {
-		return f.Master != s.ID || !f.Members.Votes(s.ID) || len(f.Members.Voters()) > 2
-	})
+// Memberships returns every membership that may be in force, if this member began the last
+// master's term that has committed. Otherwise it returns nil.
+func (s *State) Memberships() (all []roster.Members) {
+	for _, f := range s.Log.History() {
+		if f.Master != s.ID {
+			return nil
+		}
+		all = append(all, f.Members)
+	}
+	return all
 }
 
 // Finish applies the rest of the log, committed or not, for a new generation to

@@ -7,11 +7,10 @@
 //
 // Votes are asked for when the old group can never commit again. The last master,
 // who loses nothing by it, also asks when the voters that it hears cannot elect it.
-// If every quorum includes it, its own vote is enough.
+// It needs only so many votes that every quorum includes one: as one of two voters, its own.
 package recovery
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/shoal-cache/shoal/replication/internal/roster"
@@ -30,8 +29,11 @@ type Report struct {
 	Last   roster.Position `json:"last"`
 	// HasCopy says that it has the data up to Last, even if that is not all that ID once had.
 	HasCopy bool `json:"has_copy"`
-	// Indispensable says that ID is the last master, and that every quorum includes it.
-	Indispensable bool `json:"indispensable,omitempty"`
+	// Memberships is set if ID is the last master, and intact: the last membership that it
+	// knows to have committed, and any later one. Each of them may be the one in force.
+	Memberships []roster.Members `json:"memberships,omitempty"`
+	// CoveredBy is set for a witness that never stood in for the replica with this incarnation.
+	CoveredBy uint64 `json:"covered_by,omitempty"`
 	// Willing says that the node still wants to hold the shard's data.
 	Willing bool `json:"willing"`
 	// Serving lists the members, if the node is the master and has its lease.
@@ -62,11 +64,22 @@ func (rs Reports) Master() (Report, bool) {
 	return Report{}, false
 }
 
+// electorate returns the voters of the newest membership, and of the older ones that a founding may rest on.
+func (rs Reports) electorate() roster.Members {
+	newest := rs.Newest()
+	all := newest.Members
+	for _, r := range rs {
+		if r.Intact && r.HasCopy && r.ID.Generation == newest.Master.Generation {
+			all = slices.Concat(all, r.Facts.Members, slices.Concat(r.Memberships...))
+		}
+	}
+	return all.Voters()
+}
+
 // Electors returns the nodes whose votes a founder asks for.
 func (rs Reports) Electors() []string {
-	newest := rs.Newest()
 	var nodes []string
-	for _, v := range newest.Members.Voters() {
+	for _, v := range rs.electorate() {
 		nodes = append(append(nodes, v.Node), rs.pledges(v)...)
 	}
 	slices.Sort(nodes)
@@ -80,104 +93,5 @@ func (rs Reports) pledges(voter roster.Member) []string {
 	return nil
 }
 
-// Data says what the next generation starts with.
-type Data uint8
-
-const (
-	// Empty forgets everything, since any copy might be out of date.
-	Empty Data = iota
-	// Complete keeps a copy that has every acknowledged write.
-	Complete
-	// MostComplete keeps the best copy on disk, after a power cut.
-	MostComplete
-)
-
-func (d Data) String() string {
-	return [...]string{"none", "every acknowledged write", "the most complete copy on disk"}[d]
-}
-
-// Founding says who founds the next generation, and how.
-type Founding struct {
-	Node  string
-	Data  Data
-	Facts roster.Facts
-	// Outwait says that some voter was not heard, and may hold a lease.
-	Outwait bool
-}
-
-// Founder decides whether the next generation is due. While patient, it does not
-// give up the data of a master that is merely out of reach.
-func (rs Reports) Founder(patient bool) (Founding, bool) {
-	facts := rs.Newest()
-	voters := facts.Members.Voters()
-	// So many voters leave no quorum among the rest, and include one of every quorum.
-	blocking := len(voters) - voters.Quorum() + 1
-
-	var heard, stopped int
-	var intact, willing []Report
-	allData := true
-	for _, v := range voters {
-		r := rs[v.Node]
-		if r.ID == (roster.ID{}) {
-			allData = allData && v.Witness
-			continue
-		}
-		heard++
-		if r.ID != v.ID || !r.Running {
-			stopped++
-		}
-		if r.ID == v.ID && r.Intact {
-			intact = append(intact, r)
-		}
-		if r.Willing && !v.Witness {
-			r.HasCopy, r.Intact = r.HasCopy && r.ID == v.ID, r.Intact && r.ID == v.ID
-			willing = append(willing, r)
-		}
-		for _, founder := range rs.pledges(v) {
-			if _, ok := rs[founder]; !ok {
-				return Founding{}, false // it may have founded one already
-			}
-		}
-	}
-	master, masterHeard := rs[facts.Master.Node]
-	enough := heard >= voters.Quorum() || master.ID == facts.Master && master.Indispensable
-	if !enough || heard-stopped >= voters.Quorum() || len(willing) == 0 {
-		return Founding{}, false
-	}
-	lost := heard >= voters.Quorum() && stopped >= blocking
-
-	// The longest copy first; of equals, the last master, then the lowest id.
-	slices.SortFunc(willing, func(a, b Report) int {
-		return cmp.Or(ahead(a.HasCopy, b.HasCopy), b.Last.Compare(a.Last),
-			ahead(a.ID == facts.Master, b.ID == facts.Master), cmp.Compare(a.ID.Node, b.ID.Node))
-	})
-	found := func(r Report, data Data) (Founding, bool) {
-		return Founding{Node: r.ID.Node, Data: data, Facts: facts, Outwait: heard < len(voters)}, true
-	}
-	for _, r := range willing {
-		longest := !slices.ContainsFunc(intact, func(other Report) bool { return other.Last.Compare(r.Last) > 0 })
-		if r.HasCopy && r.Intact && (r.ID == facts.Master || lost && len(intact) >= blocking && longest && r.Facts.Compare(facts) == 0) {
-			return found(r, Complete)
-		}
-	}
-	best := willing[0]
-	durable := best.Durability != roster.MemoryOnly
-	switch {
-	case !lost, durable && !allData, patient && !masterHeard:
-		return Founding{}, false
-	case durable && best.HasCopy && master.Durability != roster.MemoryOnly:
-		return found(best, MostComplete)
-	}
-	return found(best, Empty)
-}
-
-// ahead orders true before false.
-func ahead(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
+// heard reports whether a voter's node has answered, and remembers being in the shard.
+func (rs Reports) heard(voter roster.Member) bool { return rs[voter.Node].ID != roster.ID{} }

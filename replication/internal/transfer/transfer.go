@@ -8,6 +8,7 @@
 package transfer
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -151,16 +152,17 @@ func (s *sender) flush() error {
 // Receive replaces the machine's state with the copy in r, and reads no further
 // than its end. After an error the machine holds nothing of use.
 func Receive(r io.Reader, m Machine) (marker roster.Marker, err error) {
-	if err := format.Expect(r); err != nil {
+	buf, err := readFrame(r, nil)
+	if err != nil {
+		return marker, err
+	}
+	if err := format.Check(buf); err != nil {
 		return marker, err
 	}
 	m.BeginLoad()
 	in := receiver{machine: m, records: entry.NewReader(0)}
-	var buf []byte
 	for {
-		if buf, err = frame.Read(r, buf); errors.Is(err, io.EOF) {
-			return marker, io.ErrUnexpectedEOF
-		} else if err != nil {
+		if buf, err = readFrame(r, buf); err != nil {
 			return marker, err
 		}
 		f := frame.Fields{Rest: buf}
@@ -172,6 +174,21 @@ func Receive(r io.Reader, m Machine) (marker roster.Marker, err error) {
 			return marker, err
 		}
 	}
+}
+
+// readFrame reads the next frame of a copy. A master that refuses or gives up sends its reason in place of one.
+func readFrame(r io.Reader, buf []byte) ([]byte, error) {
+	buf, err := frame.Read(r, buf)
+	if errors.Is(err, io.EOF) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	var refusal struct {
+		Error string `json:"error"`
+	}
+	if bytes.HasPrefix(buf, []byte("{")) && json.Unmarshal(buf, &refusal) == nil && refusal.Error != "" {
+		return nil, fmt.Errorf("the master says: %s", refusal.Error)
+	}
+	return buf, err
 }
 
 type receiver struct {

@@ -259,3 +259,15 @@ func (p *Progress) replicaHas(index uint64) bool {
 		return f.Voter && !f.Witness && !f.Down && f.Match >= index
 	})
 }
+
+// cover reports on the voting replica. A group that keeps its witness has only one.
+func (p *Progress) cover() cover {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.mu.followers {
+		if f.Voter && !f.Witness {
+			return cover{replica: f.Incarnation, match: f.Match}
+		}
+	}
+	return cover{}
+}

@@ -56,7 +56,9 @@ func (r *response) forLibrary() raft.AppendEntriesResponse {
 func (t *Transport) sendEntries(p *peer, req *request, args *raft.AppendEntriesRequest) (response, error) {
 	entries := args.Entries
 	if p.id.Witness && len(entries) > 0 {
-		if len(entries) < MaxEntries && t.Progress.replicaHas(args.PrevLogEntry) {
+		// A full batch has waited long enough, unless the witness would stand in for the replica with its end.
+		canGo := len(entries) == MaxEntries && t.Progress.replicaHas(entries[MaxEntries-1].Index)
+		if !canGo && t.Progress.replicaHas(args.PrevLogEntry) {
 			t.sleep(witnessDelay)
 		}
 		entries = hollow(entries, t.Progress.dataFloor())
@@ -119,6 +121,9 @@ func (t *Transport) insist(p *peer, req *request) (response, error) {
 
 func (t *Transport) append(p *peer, req *request, timeout time.Duration) (response, error) {
 	req.floor, req.inSync = t.Progress.advice(p.id)
+	if p.id.Witness && t.opts.ReadsCover(p.id.Node) {
+		req.cover = t.Progress.cover()
+	}
 	sent := time.Now()
 	resp, err := t.call(p, req, timeout)
 	t.note(p, req, &resp, sent, err)

@@ -174,11 +174,22 @@ func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raf
 }
 
 func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
+	isWitness := t.opts.Self.Witness
+	if isWitness {
+		t.witness.turn.Lock()
+		defer t.witness.turn.Unlock()
+		if err := t.beforeAppend(req); err != nil {
+			return response{}, err
+		}
+	}
 	resp, err := deliver[raft.AppendEntriesResponse](t, in.done, raft.RPC{Command: &raft.AppendEntriesRequest{
 		RPCHeader: in.header, Term: req.term, PrevLogEntry: req.last.Index, PrevLogTerm: req.last.Term,
 		Entries: req.entries, LeaderCommitIndex: req.commit,
 	}})
-	if resp.Success {
+	if resp.Success && err == nil {
+		if isWitness {
+			err = t.afterAppend(req)
+		}
 		if req.await > 0 {
 			t.opts.AwaitApplied(req.await)
 		}
@@ -217,6 +228,6 @@ func deliver[R any](t *Transport, done chan raft.RPCResponse, rpc raft.RPC) (res
 	if answer.Error != nil {
 		return resp, answer.Error
 	}
-	// A member whose term or vote did not reach the disk has been stopped, and must not answer.
+	// A member whose vote or log did not reach the disk has been stopped, and must not answer.
 	return *answer.Response.(*R), t.ctx.Err()
 }

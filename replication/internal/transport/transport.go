@@ -54,6 +54,11 @@ type Options struct {
 	AwaitApplied func(index uint64)
 	// Changed is called when the lease returns, or the leader is found, lost or changed.
 	Changed func()
+	// ReadsCover reports whether a witness's node understands a report on the replica.
+	ReadsCover func(node string) bool
+	// CoveredBy is what SaveCover last saved for a witness: the incarnation of a replica, or 0.
+	CoveredBy uint64
+	SaveCover func(replica uint64) error
 }
 
 // Transport implements raft.Transport and raft.WithPreVote.
@@ -68,6 +73,7 @@ type Transport struct {
 	waived atomic.Uint64
 
 	following following
+	witness   witness
 
 	mu struct {
 		sync.Mutex
@@ -79,7 +85,7 @@ type Transport struct {
 func New(ctx context.Context, opts Options) *Transport {
 	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log)}
 	t.mu.peers = map[raft.ServerID]*peer{}
-	t.following.at = time.Now()
+	t.following.at, t.witness.coveredBy = time.Now(), opts.CoveredBy
 	if opts.Restarted {
 		t.following.promised = time.Now().Add(opts.Timeout)
 	}

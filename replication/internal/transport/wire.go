@@ -31,6 +31,7 @@ type request struct {
 	await   uint64 // apply up to here before answering, if that is quick
 	inSync  bool   // the leader counts the receiver as a full replica
 	entries []*raft.Log
+	cover   cover // only for a witness that understands it
 }
 
 func (r *request) append(dst []byte) []byte {
@@ -38,6 +39,9 @@ func (r *request) append(dst []byte) []byte {
 		r.commit, r.floor, r.await, frame.Bit(r.inSync), uint64(len(r.entries)))
 	for _, l := range r.entries {
 		dst = frame.AppendLog(dst, l)
+	}
+	if r.cover != (cover{}) {
+		dst = frame.AppendUints(dst, r.cover.replica, r.cover.match)
 	}
 	return dst
 }
@@ -57,6 +61,9 @@ func parseRequest(payload []byte) (request, error) {
 	for i := range logs {
 		logs[i] = f.Log()
 		r.entries[i] = &logs[i]
+	}
+	if len(f.Rest) > 0 {
+		r.cover = cover{replica: f.Uint(), match: f.Uint()}
 	}
 	return r, f.Err()
 }

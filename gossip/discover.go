@@ -20,11 +20,11 @@ func (g *Gossip) Meet(addr netip.AddrPort) {
 	tried := make(chan struct{}, 1)
 	g.mu.Lock()
 	g.spawn(func() {
-		for began, warned := time.Now(), false; ; {
+		var said notices
+		for began := time.Now(); ; {
 			err := g.exchange(addr.String(), "", offer{Meet: true, Whole: true})
 			signal(tried)
-			if err != nil && !warned {
-				warned = true
+			if err != nil && said.first("", cause(err)) {
 				g.opts.Logger.Warn("cannot meet a node; trying on", "addr", addr, "error", err)
 			}
 			if err != nil && time.Since(began) > tryFor {
@@ -85,16 +85,14 @@ func (g *Gossip) trySeeds() {
 	reached := make([]atomic.Bool, len(g.opts.Seeds))
 	for i, seed := range g.opts.Seeds {
 		g.tasks.Go(func() {
-			var complaint string
 			for pause := hurried; ; pause = min(pause+pause/8, calm) {
 				if !g.Topology().Formed() || g.missesSome() || !g.SeedQuorum() {
 					err := g.trySeed(seed)
 					if err == nil {
 						reached[i].Store(true)
 						g.countSeeds(reached)
-					} else if pause == calm && err.Error() != complaint && g.ctx.Err() == nil {
-						complaint = err.Error()
-						g.opts.Logger.Warn("cannot join through a seed; trying on", "seed", seed, "error", err)
+					} else {
+						g.noteSeed(seed, err, pause == calm)
 					}
 				}
 				if !g.sleep(pause) {

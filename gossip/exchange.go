@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -22,7 +23,10 @@ const (
 	callPause = 25 * time.Millisecond
 )
 
-var errStranger = errors.New("it belongs to another cluster, or has forgotten this node")
+var (
+	errForeign   = errors.New("the two belong to different clusters")
+	errForgotten = errors.New("the caller was removed with CLUSTER FORGET")
+)
 
 type offer struct {
 	// Meet says that an operator has introduced the two.
@@ -35,8 +39,17 @@ type offer struct {
 }
 
 type counterOffer struct {
-	Refused bool    `json:"refused,omitempty"`
+	Refused bool `json:"refused,omitempty"`
+	// Reason says why. The first release gives none.
+	Reason  string  `json:"reason,omitempty"`
 	Records records `json:"records"`
+}
+
+// refusedOffer is a counterOffer that says no, with its Reason.
+type refusedOffer string
+
+func (r refusedOffer) Error() string {
+	return "it refuses this node: " + cmp.Or(string(r), "the two belong to different clusters, or the caller was forgotten")
 }
 
 // admits decides whether self, which has the records r and the given seeds, listens to an offer.
@@ -61,27 +74,51 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout))
 	o, err := link.Read[offer](conn, maxRecordsSize)
-	if err != nil || o.Records.validate() != nil || o.Records.Nodes[from].ID == "" || g.ctx.Err() != nil {
+	if err != nil || o.Records.validate() != nil || o.Records.Nodes[from].ID == "" {
 		return
 	}
-	var answer counterOffer
-	if answer.Refused = !g.Topology().records.admits(o, from, g.self, g.opts.Seeds); !answer.Refused {
-		g.learnOwnIP(conn)
-		g.hearFirstHand(o.Records.Nodes[from])
-		g.take(o.Records, o.Meet)
-		if o.Whole {
-			answer.Records = g.Topology().records
+	if !g.awaitServing(g.ctx) || g.ctx.Err() != nil {
+		return
+	}
+	if err := g.objection(o, from); err != nil {
+		if link.Silent(err) {
+			return // this node could not make up its mind
 		}
+		if o.Whole { // a push from a node that is not known yet is followed by all its records
+			g.noteRefusedCaller(conn.RemoteAddr(), from, err)
+		}
+		_ = link.Write(conn, counterOffer{Refused: true, Reason: err.Error()})
+		return
+	}
+	g.learnOwnIP(conn)
+	g.hearFirstHand(o.Records.Nodes[from])
+	g.take(o.Records, o.Meet)
+	var answer counterOffer
+	if o.Whole {
+		answer.Records = g.Topology().records
 	}
 	_ = link.Write(conn, answer)
 }
 
-// take merges a peer's records. On a meeting, it reports whether this node had to begin a new life.
+// objection says why an offer is refused, if it is.
+func (g *Gossip) objection(o offer, from string) error {
+	switch r := g.Topology().records; {
+	case r.admits(o, from, g.self, g.opts.Seeds):
+		return g.vetRecords(o.Records, from)
+	case r.forgets(o.Records.Nodes[from]):
+		return errForgotten
+	default:
+		return errForeign
+	}
+}
+
+// take merges a peer's records. It reports whether this node had to begin a new life.
 func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
 	merge := func(r records) records {
 		r = r.merged(theirs, g.self)
-		if reborn = meet && r.forgets(r.Nodes[g.self]); reborn {
-			revise(r, g.self, func(n *Node) { n.Life = r.Forgotten[g.self] + 1 })
+		var life uint64
+		if life, reborn = r.nextLife(g.self, theirs.Nodes[g.self], meet); reborn {
+			revise(r, g.self, func(n *Node) { n.Life = life })
 		}
 		return r
 	}
@@ -102,25 +139,34 @@ func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
 	return reborn
 }
 
-func (g *Gossip) learnOwnIP(conn net.Conn) {
-	if local, ok := conn.LocalAddr().(*net.TCPAddr); ok && g.Topology().Self().IP == "" {
-		g.Update(func(n *Node) { n.IP = local.IP.String() }, nil)
+// nextLife returns the Life that self must begin for its peers to accept its record, if it
+// must. echo is the record that a peer has of it, whose process no longer answers.
+func (r records) nextLife(self string, echo Node, meet bool) (life uint64, needed bool) {
+	own := r.Nodes[self]
+	switch {
+	case echo.compare(own) > 0 && !r.forgets(echo):
+		// A twin stood in for a while, or the clock has gone back.
+		return echo.Life + 1, true
+	case meet && r.forgets(own):
+		return r.Forgotten[self] + 1, true
 	}
+	return 0, false
 }
 
 // exchange makes an offer to the node at addr, which must have the id to unless that is empty.
 func (g *Gossip) exchange(addr, to string, o offer) error {
 	ctx, cancel := context.WithTimeout(g.ctx, exchangeTimeout)
 	defer cancel()
-	conn, node, err := g.dialer.Dial(ctx, addr, to, serviceRecords)
+	conn, peer, err := g.dial(ctx, addr, to, serviceRecords)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if node == g.self {
+	if peer.Node == g.self {
 		return nil
 	}
 	g.learnOwnIP(conn)
+	o.Whole = o.Whole || g.isMistaken(peer)
 	if o.Records = g.Topology().records; !o.Whole {
 		o.Records = o.Records.about(g.self)
 	}
@@ -132,13 +178,16 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 	case err != nil:
 		return err
 	case answer.Refused:
-		return errStranger
+		return refusedOffer(answer.Reason)
 	case answer.Records.validate() != nil:
 		return answer.Records.validate()
 	case !o.Whole:
 		return nil
 	}
-	g.hearFirstHand(answer.Records.Nodes[node])
+	if err := g.vetRecords(answer.Records, peer.Node); err != nil {
+		return err
+	}
+	g.hearFirstHand(answer.Records.Nodes[peer.Node])
 	if reborn := g.take(answer.Records, o.Meet); reborn {
 		return g.exchange(addr, to, o)
 	}
@@ -210,14 +259,14 @@ func (g *Gossip) do(node string, c chore) {
 		return
 	}
 	err = g.exchange(addr.String(), node, offer{Whole: c != push})
-	if c == push && errors.Is(err, errStranger) {
+	if _, refused := errors.AsType[refusedOffer](err); refused && c == push {
 		err = g.exchange(addr.String(), node, offer{Whole: true}) // it has not heard of this node yet
 	}
+	g.noteCall(n, err)
 	if d := g.detector.Load(); c == join && err == nil && d != nil {
 		n, _ = g.Topology().Node(node)
-		err = d.Join(memberName(n))
-	}
-	if err != nil {
-		g.opts.Logger.Debug("could not reach a node", "node", node, "addr", addr, "error", err)
+		if err := d.Join(memberName(n)); err != nil {
+			g.opts.Logger.Debug("could not trade member lists", "node", node, "addr", addr, "error", err)
+		}
 	}
 }

@@ -31,6 +31,7 @@ func (g *Gossip) hearFirstHand(n Node) {
 	defer g.mu.Unlock()
 	if old, heard := g.mu.firstHand[n.ID]; !heard || n.compare(old) > 0 {
 		g.mu.firstHand = maps.Clone(g.mu.firstHand)
+		maps.DeleteFunc(g.mu.firstHand, func(id string, _ Node) bool { return g.Topology().records.Nodes[id].ID == "" })
 		g.mu.firstHand[n.ID] = n
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"syscall"
 	"time"
@@ -56,11 +57,14 @@ func awaitDescriptors(step func() error) error {
 	const patience, pause = 5 * time.Second, 100 * time.Millisecond
 	for began := time.Now(); ; time.Sleep(pause) {
 		err := step()
-		short := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-		if !short || time.Since(began) > patience {
+		if !outOfDescriptors(err) || time.Since(began) > patience {
 			return err
 		}
 	}
+}
+
+func outOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // SaveError says why the last save of the records failed. It is nil once one has succeeded.
@@ -92,6 +96,13 @@ func (g *Gossip) write(r records) error {
 	path := g.opts.File
 	if path == "" {
 		return nil
+	}
+	if !g.claimed.Load() && g.former.BusPort != 0 {
+		// A refused copy must still know where its original is when it is started again.
+		self := r.Nodes[g.self]
+		self.IP, self.BusPort = g.former.IP, g.former.BusPort
+		r.Nodes = maps.Clone(r.Nodes)
+		r.Nodes[g.self] = self
 	}
 	data, err := json.MarshalIndent(file{Version: fileVersion, Self: g.self, records: r}, "", "\t")
 	if err == nil {

@@ -11,12 +11,12 @@
 //   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance,
 //     unless the file cannot be written. Then only Commit fails.
 //   - A forgotten node stays forgotten until it is met again.
+//   - While a node answers, no other process is let in under its id.
 package gossip
 
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -52,7 +52,7 @@ type Options struct {
 	Seeds []string
 	// OnChange is called after the Topology has changed. It must not block.
 	OnChange func()
-	// OnFailure reports that the node must stop. It must not block.
+	// OnFailure reports that the node must stop, because its peers know another under its id. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
 	// Network and Storage are the operating system's if they are nil.
@@ -62,16 +62,23 @@ type Options struct {
 
 // Gossip is one node's end of the cluster bus.
 type Gossip struct {
-	opts     Options
-	self     string
-	dialer   link.Dialer
-	guard    atomic.Pointer[link.Guard]
-	ctx      context.Context
-	cancel   context.CancelFunc
-	tasks    sync.WaitGroup
-	topology atomic.Pointer[Topology]
-	detector atomic.Pointer[liveness.Detector]
-	services sync.Map // name to link.Handler
+	opts   Options
+	self   string
+	dialer link.Dialer
+	// former is the node's record as it was saved before this start.
+	former Node
+	// claimed says that no twin was found at the start, wildcard that the node listens on all addresses.
+	claimed, wildcard atomic.Bool
+	serving           chan struct{} // closed by Serve
+	// These keep the log short. Strangers can fill refusedCallers, but not the others.
+	failedCalls, refusedCallers, twins notices
+	guard                              atomic.Pointer[link.Guard]
+	ctx                                context.Context
+	cancel                             context.CancelFunc
+	tasks                              sync.WaitGroup
+	topology                           atomic.Pointer[Topology]
+	detector                           atomic.Pointer[liveness.Detector]
+	services                           sync.Map // name to link.Handler
 
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
@@ -80,9 +87,12 @@ type Gossip struct {
 
 	mu struct {
 		sync.Mutex
-		alive   map[string]bool      // by memberlist name; false once it has died
-		learned map[string]time.Time // by memberlist name
-		errands map[string]*errand   // by node
+		alive     map[string]bool      // by memberlist name; false once it has died
+		learned   map[string]time.Time // by memberlist name
+		errands   map[string]*errand   // by node
+		inquiries map[string]*inquiry  // by node
+		// refusers are the nodes that took this one for a twin when it last called them.
+		refusers map[string]bool
 		// firstHand is shared with the Topology, so it is replaced rather than changed.
 		firstHand map[string]Node
 	}
@@ -99,18 +109,21 @@ func Open(opts Options) (*Gossip, error) {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
+	if opts.OnFailure == nil {
+		opts.OnFailure = func(error) {}
+	}
 	saved, err := load(opts.Storage, opts.File)
 	if err != nil {
 		return nil, err
 	}
 	g := &Gossip{
-		opts: opts, self: saved.Self,
+		opts: opts, self: saved.Self, former: saved.Nodes[saved.Self], serving: make(chan struct{}),
 		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1),
 	}
 	g.guard.Store(&link.Guard{})
-	g.dialer = link.Dialer{Self: g.self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
+	g.mu.inquiries, g.mu.refusers = map[string]*inquiry{}, map[string]bool{}
 	was, restarted := saved.Nodes[g.self]
 	saved.Nodes[g.self] = Node{
 		// The clock keeps Boot rising even if the directory was restored from a backup.
@@ -118,6 +131,8 @@ func Open(opts Options) (*Gossip, error) {
 		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
 		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare, Features: opts.Features,
 	}
+	self := link.Process{Node: g.self, Boot: saved.Nodes[g.self].Boot}
+	g.dialer = link.Dialer{Self: self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
 	g.mu.firstHand = map[string]Node{g.self: saved.Nodes[g.self]}
 	g.publish(saved.merged(records{}, g.self))
 	if restarted {
@@ -159,6 +174,11 @@ func (g *Gossip) Serve(listeners []net.Listener, sockets []*net.UDPConn) error {
 
 // ServeOn is Serve for the sockets of any Network.
 func (g *Gossip) ServeOn(listeners []net.Listener, sockets []net.PacketConn) error {
+	if !g.claimed.Load() {
+		if err := g.ClaimID(listeners); err != nil {
+			return err
+		}
+	}
 	opts := liveness.Options{
 		Name: memberName(g.Topology().Self()), Sockets: sockets, Source: g.opts.Source, Locate: g.locate, Guard: g.guard.Load,
 		Listen: g.opts.Network.ListenPacket,
@@ -179,9 +199,7 @@ func (g *Gossip) ServeOn(listeners []net.Listener, sockets []net.PacketConn) err
 	}
 	g.detector.Store(detector)
 	g.Handle(serviceLiveness, detector.Serve)
-	for _, l := range listeners {
-		g.tasks.Go(func() { link.Server{Self: g.self, Guard: g.guard.Load, Route: g.route}.Serve(g.ctx, l) })
-	}
+	close(g.serving)
 	g.tasks.Go(g.rejoin)
 	if len(g.opts.Seeds) > 0 {
 		g.tasks.Go(g.trySeeds)
@@ -206,36 +224,6 @@ func (g *Gossip) Close() (err error) {
 
 // Topology returns the present picture of the cluster.
 func (g *Gossip) Topology() *Topology { return g.topology.Load() }
-
-// Handle has serve take the connections that peers dial for a service. It must close them.
-func (g *Gossip) Handle(service string, serve func(net.Conn)) {
-	g.services.Store(service, link.Handler(func(conn net.Conn, _ string) { serve(conn) }))
-}
-
-func (g *Gossip) route(service, from string, named bool) link.Handler {
-	if service == serviceRecords {
-		return g.serveRecords
-	}
-	r := g.Topology().records
-	_, forgotten := r.Forgotten[from]
-	_, known := r.Nodes[from]
-	handler, _ := g.services.Load(service)
-	if handler == nil || !named || forgotten && !known {
-		return nil
-	}
-	return handler.(link.Handler)
-}
-
-// Dial connects to a service of the node with exactly that id.
-func (g *Gossip) Dial(ctx context.Context, node, service string) (net.Conn, error) {
-	n, _ := g.Topology().Node(node)
-	addr, err := n.busAddr()
-	if err != nil {
-		return nil, fmt.Errorf("the address of node %s is not known", node)
-	}
-	conn, _, err := g.dialer.Dial(ctx, addr.String(), node, service)
-	return conn, err
-}
 
 // Update changes this node's record, and tells every peer. A non-nil shard is
 // announced with it, unless a later master has announced one.
@@ -336,6 +324,7 @@ func (g *Gossip) apply(next func(records) records) bool {
 
 // publish needs mu.
 func (g *Gossip) publish(r records) *Topology {
+	r = r.withRoutableNeighbours(g.self)
 	health, learned := map[string]Health{g.self: Alive}, map[string]time.Time{}
 	for id, n := range r.Nodes {
 		name := memberName(n)
@@ -360,12 +349,14 @@ func (g *Gossip) publish(r records) *Topology {
 
 func (g *Gossip) setAlive(name string, alive bool) {
 	g.apply(func(r records) records {
-		if n := r.Nodes[memberNode(name)]; memberName(n) == name && n.ID != g.self && !alive {
-			g.opts.Logger.Warn("a node does not answer", "node", n.ID, "addr", n.Addr())
-		}
 		g.mu.alive[name] = alive
 		return r
 	})
+	if alive {
+		g.failedCalls.resolveCause(memberNode(name), causeSilence)
+	} else {
+		signal(g.unknown) // the next call finds out why, and logs it
+	}
 }
 
 // memberName is a node's name in memberlist. Each start takes a new one.

@@ -26,11 +26,14 @@ type Node struct {
 	Boot     uint64 `json:"boot"`
 	Revision uint64 `json:"revision"`
 
-	IP       string `json:"ip"` // empty until a peer has shown the node its own address
-	Hostname string `json:"hostname,omitempty"`
-	Port     int    `json:"port"`
-	BusPort  int    `json:"bus_port"`
-	Zone     string `json:"zone,omitempty"`
+	IP string `json:"ip"` // empty until a peer has shown the node its own address
+	// Provisional says that IP is loopback only because the node has not heard from another
+	// host yet. It listens on all addresses of its host.
+	Provisional bool   `json:"provisional,omitempty"`
+	Hostname    string `json:"hostname,omitempty"`
+	Port        int    `json:"port"`
+	BusPort     int    `json:"bus_port"`
+	Zone        string `json:"zone,omitempty"`
 	// Features is missing from a record that an older node has passed on. Ask Topology.Understands.
 	Features []string `json:"features,omitempty"`
 

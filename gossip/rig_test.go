@@ -136,6 +136,7 @@ type testNode struct {
 		sync.Mutex
 		file      []byte
 		diskError error
+		dialError error
 		diskDelay time.Duration
 		log       strings.Builder
 		failure   error
@@ -194,7 +195,10 @@ func (n *testNode) tryStart() error {
 		}
 	})
 	p := n.rig.listen(n.addr)
-	return g.ServeOn([]net.Listener{p}, []net.PacketConn{p})
+	if err = g.ServeOn([]net.Listener{p}, []net.PacketConn{p}); err != nil {
+		n.stop()
+	}
+	return err
 }
 
 func (n *testNode) start() *testNode {
@@ -215,6 +219,10 @@ func (n *testNode) locked(f func()) {
 }
 
 func (n *testNode) Dial(ctx context.Context, _ net.IP, addr string) (net.Conn, error) {
+	var err error
+	if n.locked(func() { err = n.state.dialError }); err != nil {
+		return nil, err
+	}
 	to := netip.MustParseAddrPort(addr)
 	p, source, cut := n.rig.route(n.addr.Addr(), to)
 	if cut {
@@ -228,6 +236,10 @@ func (n *testNode) Dial(ctx context.Context, _ net.IP, addr string) (net.Conn, e
 	from := netip.AddrPortFrom(source, 50000)
 	p.conns <- pipeEnd{theirs, to, from}
 	return pipeEnd{ours, from, to}, nil
+}
+
+func (*testNode) Lookup(_ context.Context, host string) ([]netip.Addr, error) {
+	return []netip.Addr{netip.MustParseAddr(host)}, nil
 }
 
 func (n *testNode) ReadFile(string) ([]byte, error) {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -70,8 +71,23 @@ func announcedIP(cfg *config.Config) (string, error) {
 		}
 		return addr.String(), nil
 	}
-	if ip, err := netip.ParseAddr(cfg.Bind[0]); err == nil && len(cfg.Bind) == 1 && !ip.IsUnspecified() {
-		return ip.String(), nil
+	return boundIP(cfg.Bind), nil
+}
+
+// boundIP returns the address that a bind directive leaves no doubt about, or "": its
+// only one, or its only one besides loopback.
+func boundIP(bind []string) string {
+	if len(bind) > 1 {
+		bind = slices.DeleteFunc(slices.Clone(bind), func(address string) bool {
+			return net.ParseIP(strings.TrimPrefix(address, "-")).IsLoopback()
+		})
 	}
-	return "", nil
+	if len(bind) != 1 {
+		return ""
+	}
+	ip, err := netip.ParseAddr(bind[0])
+	if err != nil || ip.IsUnspecified() {
+		return ""
+	}
+	return ip.String()
 }

@@ -3,6 +3,10 @@
 // A connection opens with a hello that names the version, the service, the
 // caller and the node that it wants. Another node at that address refuses it,
 // so a recycled address is never mistaken for its old owner.
+//
+// Both ends also say when they started. If both do, the answering end sends a
+// Verdict once the caller has proved itself, so that neither a stranger's hello
+// nor a stranger's answer can have a node taken for a twin.
 package link
 
 import (
@@ -13,7 +17,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -33,11 +36,69 @@ type hello struct {
 	To      string `json:"to,omitempty"` // empty for whoever is there
 	TLS     bool   `json:"tls,omitempty"`
 	Secret  bool   `json:"secret,omitempty"`
+	Boot    uint64 `json:"boot,omitempty"`
+	// Inquiry is set if the caller wants nothing but the welcome.
+	Inquiry *Inquiry `json:"inquiry,omitempty"`
 }
 
 type welcome struct {
 	Node    string `json:"node"`
 	Refusal string `json:"refusal,omitempty"`
+	Boot    uint64 `json:"boot,omitempty"`
+}
+
+// Process is one start of a node.
+type Process struct {
+	Node string
+	Boot uint64 // 0 for the first release, which does not say
+}
+
+// Verdict is what the answering node makes of the caller's claim to its id.
+type Verdict struct {
+	// KnownBoot is the start of the caller's node that it has on record, if any.
+	KnownBoot uint64 `json:"known_boot,omitempty"`
+	// Twin is where another process answers with the caller's id. The caller is then refused.
+	Twin string `json:"twin,omitempty"`
+}
+
+// Inquiry asks who answers at a node's address, because another process claims its id.
+type Inquiry struct {
+	// KnownBoot is the start of the node that the caller expects there.
+	KnownBoot uint64 `json:"known_boot"`
+	// Twin is where the other process is.
+	Twin string `json:"twin"`
+}
+
+// refusal is a "no" from a node that does answer. It counts as syscall.ECONNREFUSED,
+// since the node that was wanted is as unavailable as when nothing listens.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) Unwrap() error   { return syscall.ECONNREFUSED }
+
+// TwinError refuses a caller because another process answers with its id.
+type TwinError struct{ Verdict }
+
+func (e TwinError) Error() string { return "another node with this node's id answers at " + e.Twin }
+func (TwinError) Unwrap() error   { return refusal("the caller is a twin") }
+
+// Silent reports whether an error says no more than that the other end did not answer.
+func Silent(err error) bool {
+	if _, refused := errors.AsType[refusal](err); refused {
+		return false
+	}
+	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
+		return true
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		return true
+	}
+	for _, ended := range []error{io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, net.ErrClosed, context.Canceled} {
+		if errors.Is(err, ended) {
+			return true
+		}
+	}
+	return false
 }
 
 // Write sends v as JSON behind its length.
@@ -63,125 +124,17 @@ func Read[T any](r io.Reader, limit int64) (v T, err error) {
 	if err != nil {
 		return v, err
 	}
+	if len(body) < int(size) {
+		return v, io.ErrUnexpectedEOF
+	}
 	return v, json.Unmarshal(body, &v)
 }
 
-// Dialer opens connections for one node.
-type Dialer struct {
-	Self   string
-	Source net.IP // nil for any
-	Guard  func() *Guard
-	// Connect opens a TCP connection.
-	Connect func(ctx context.Context, source net.IP, addr string) (net.Conn, error)
-}
-
-// Dial connects to a service of node to, and returns the id of the node that
-// answered. A refusal is syscall.ECONNREFUSED, as when nothing listens.
-func (d Dialer) Dial(ctx context.Context, addr, to, service string) (net.Conn, string, error) {
-	conn, err := d.Connect(ctx, d.Source, addr)
-	if err != nil {
-		return nil, "", err
+// readGreeting reads the first message of a connection, whose other end may be any program.
+func readGreeting[T hello | welcome](conn net.Conn) (T, error) {
+	v, err := Read[T](conn, helloLimit)
+	if err != nil && !Silent(err) {
+		err = fmt.Errorf("the other end does not speak Shoal's peer protocol: %w", err)
 	}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, node, err := d.greet(ctx, quicken(conn), to, service)
-	if !keep() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, "", err
-	}
-	return secured, node, nil
-}
-
-func (d Dialer) greet(ctx context.Context, conn net.Conn, to, service string) (net.Conn, string, error) {
-	guard := d.Guard()
-	h := hello{Version: version, Service: service, From: d.Self, To: to, TLS: guard.server != nil, Secret: guard.key != nil}
-	if err := Write(conn, h); err != nil {
-		return nil, "", err
-	}
-	w, err := Read[welcome](conn, helloLimit)
-	switch {
-	case err != nil:
-		return nil, "", err
-	case w.Refusal != "":
-		return nil, "", fmt.Errorf("%w by %s: %s", syscall.ECONNREFUSED, conn.RemoteAddr(), w.Refusal)
-	case to != "" && w.Node != to:
-		return nil, "", fmt.Errorf("%w: another node answers at %s", syscall.ECONNREFUSED, conn.RemoteAddr())
-	}
-	conn, err = guard.secure(ctx, conn, h, w.Node, true)
-	return conn, w.Node, err
-}
-
-// Handler serves a connection from a node, and closes it.
-type Handler func(conn net.Conn, from string)
-
-// Server accepts connections for one node.
-type Server struct {
-	Self  string
-	Guard func() *Guard
-	// Route returns the handler for a caller's service, or nil to refuse.
-	Route func(service, from string, named bool) Handler
-}
-
-// Serve accepts until ctx ends, and then closes the listener.
-func (s Server) Serve(ctx context.Context, l net.Listener) {
-	var greeting sync.WaitGroup
-	defer greeting.Wait()
-	room := make(chan struct{}, maxGreetings)
-	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
-	for {
-		conn, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors, for now
-			continue
-		}
-		select {
-		case room <- struct{}{}:
-		default:
-			_ = conn.Close()
-			continue
-		}
-		greeting.Go(func() {
-			defer func() { <-room }()
-			if serve := s.greet(ctx, quicken(conn)); serve != nil {
-				go serve()
-			} else {
-				_ = conn.Close()
-			}
-		})
-	}
-}
-
-// greet returns what serves a caller, or nil if it is refused.
-func (s Server) greet(ctx context.Context, conn net.Conn) (serve func()) {
-	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	h, err := Read[hello](conn, helloLimit)
-	if err != nil {
-		return nil
-	}
-	guard, handle := s.Guard(), s.Route(h.Service, h.From, h.To != "")
-	w := welcome{Node: s.Self, Refusal: guard.refusal(h, conn.RemoteAddr())}
-	switch {
-	case h.Version != version:
-		w.Refusal = fmt.Sprintf("this node speaks version %d of the peer protocol, not %d", version, h.Version)
-	case w.Refusal != "":
-	case h.To != "" && h.To != s.Self:
-		w.Refusal = "another node has this address now"
-	case handle == nil:
-		w.Refusal = "this node does not offer that to the caller"
-	}
-	if Write(conn, w) != nil || w.Refusal != "" {
-		return nil
-	}
-	secured, err := guard.secure(ctx, conn, h, s.Self, false)
-	if err != nil {
-		return nil
-	}
-	return func() { handle(secured, h.From) }
+	return v, err
 }

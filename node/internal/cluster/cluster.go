@@ -92,6 +92,12 @@ func New(opts Options) (*Cluster, error) {
 // Start loads the node's data and begins to talk to peers, on sockets that it takes over.
 // A node that is alone in its shard is its master when Start returns.
 func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err error) {
+	if !c.opts.Standalone {
+		// First of all: a copy of a member's directory holds its Raft identity too.
+		if err := c.gossip.ClaimID(listeners); err != nil {
+			return err
+		}
+	}
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.self, c.gossip.Topology().Self().Shard
 	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip}

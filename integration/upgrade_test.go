@@ -1,0 +1,92 @@
+package integration
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+func TestRollingUpgradeFromEachRelease(t *testing.T) {
+	t.Parallel()
+	for _, commit := range harness.Releases {
+		for _, appendOnly := range []string{"no", "yes"} {
+			t.Run(fmt.Sprintf("%.7s appendonly %s", commit, appendOnly), func(t *testing.T) {
+				long(t)
+				t.Parallel()
+				upgrade(t, harness.UseBinary(harness.ReleaseBinary(t, commit)), harness.With("appendonly", appendOnly))
+			})
+		}
+	}
+}
+
+// upgrade takes a loaded 3+3 to this build, one node at a time.
+func upgrade(t *testing.T, options ...harness.Option) {
+	c, counters, nothingLost := busyCluster(t, options...)
+	load := startStockLoad(t, c)
+	// settle waits for the cluster to be safe again. A process needs one copy at most, when it joins.
+	settle := func() {
+		t.Helper()
+		c.WaitHealthy()
+		load.waitProgress()
+		for _, n := range c.Nodes {
+			require.LessOrEqual(t, n.InfoInt("copies_received"), int64(1), "copies received by %v", n)
+		}
+	}
+	replace := func(n *harness.Node) {
+		t.Helper()
+		n.Term()
+		n.Configure(harness.UseBinary(harness.Binary(t)))
+		n.Start()
+		settle()
+	}
+
+	mixedKey, oldKey := c.Tags()[0], c.Tags()[1]
+	old, upgraded := c.MasterOf(mixedKey), c.ReplicaOf(mixedKey)
+	replace(upgraded)
+	for _, heir := range []*harness.Node{upgraded, old, upgraded} {
+		copies := old.InfoInt("copies_received")
+		require.Equal(t, "OK", heir.Do("CLUSTER", "FAILOVER").Str)
+		settle()
+		require.Same(t, heir, c.MasterOf(mixedKey))
+		assert.Equal(t, copies, old.InfoInt("copies_received"))
+	}
+
+	// These slots hold counters, and some of the sample.
+	moving := strconv.Itoa(harness.Slot(oldKey)-100) + "-" + strconv.Itoa(harness.Slot(oldKey))
+	for _, target := range []*harness.Node{upgraded, c.MasterOf(oldKey)} {
+		mustShoalCluster(t, target, "move", moving, "--to", target.Addr())
+		settle()
+		require.Same(t, target, c.MasterOf(oldKey))
+	}
+
+	// A crash breaks connections, which go-redis would report. The counters allow for that.
+	load.stop()
+	for _, master := range []*harness.Node{upgraded, old} {
+		require.Same(t, master, c.MasterOf(mixedKey))
+		master.Kill()
+		counters.waitProgress()
+		master.Start()
+		c.WaitHealthy()
+	}
+	load = restartStockLoad(t, c)
+
+	for _, n := range c.Others(upgraded) {
+		replace(n)
+	}
+	load.stop()
+	nothingLost()
+}
+
+// restartStockLoad starts a stockLoad in a cluster where an earlier one has counted.
+func restartStockLoad(t *testing.T, c *harness.Cluster) *stockLoad {
+	t.Helper()
+	for _, tag := range c.Tags() {
+		require.EqualValues(t, 2, c.Do("DEL", tag+"stock0", tag+"stock1").Int)
+	}
+	return startStockLoad(t, c)
+}

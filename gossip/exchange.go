@@ -84,7 +84,7 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 		if link.Silent(err) {
 			return // this node could not make up its mind
 		}
-		if o.Whole { // a push from a node that is not known yet is followed by all its records
+		if !g.isEarly(o) {
 			g.noteRefusedCaller(conn.RemoteAddr(), from, err)
 		}
 		_ = link.Write(conn, counterOffer{Refused: true, Reason: err.Error()})
@@ -98,6 +98,14 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 		answer.Records = g.Topology().records
 	}
 	_ = link.Write(conn, answer)
+}
+
+// isEarly reports whether an offer may be refused only because an introduction is under way.
+// A push from an unknown node is followed by all its records. And a node that is
+// joining may be called by its new peers before it has heard back from the first.
+func (g *Gossip) isEarly(o offer) bool {
+	_, knowsThisNode := o.Records.Nodes[g.self]
+	return !o.Whole || knowsThisNode && len(g.Topology().Nodes()) == 1
 }
 
 // objection says why an offer is refused, if it is.

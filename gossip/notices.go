@@ -76,6 +76,7 @@ func (g *Gossip) noteCall(n Node, err error) {
 	case err == nil:
 		g.failedCalls.resolve(n.ID)
 	case g.ctx.Err() != nil:
+	case g.Topology().Health(n.ID) == Unheard: // it may be joining, and not know this node yet
 	case !link.Silent(err):
 		if g.failedCalls.first(n.ID, cause(err)) {
 			g.opts.Logger.Warn("cannot talk to a node", "node", n.ID, "addr", n.Addr(), "error", err)

@@ -35,9 +35,10 @@ func TestTheTrueCauseIsLoggedOnce(t *testing.T) {
 			},
 			"it refuses this node: the caller was removed with CLUSTER FORGET", `reason="the caller was removed`,
 		},
-		"the peer was reset": {
-			func(_ *rig, caller, peer *testNode) *testNode {
+		"the peer has joined another cluster": {
+			func(r *rig, caller, peer *testNode) *testNode {
 				peer.Reset()
+				peer.Meet(r.add("10.0.0.9:7000").start().addr)
 				caller.Update(func(n *Node) { n.Electing = true }, nil)
 				return peer
 			},
@@ -55,6 +56,17 @@ func TestTheTrueCauseIsLoggedOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACallThatOvertakesAnIntroductionIsNotLogged(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		member, joiner := r.add("10.0.0.1:7000").start(), r.add("10.0.0.2:7000").start()
+		member.take(joiner.Topology().records, false)
+		time.Sleep(time.Second)
+		joiner.take(member.Topology().records, false)
+		r.waitAgreed(member, joiner)
+		assert.Zero(t, member.logged("WARN")+joiner.logged("WARN"))
+	})
 }
 
 func TestEachDeathIsLoggedOnce(t *testing.T) {

@@ -1,15 +1,19 @@
 package integration
 
 import (
+	"flag"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
+
+var formations = flag.Int("formations", 2, "how many times to form 3+3 on three hosts")
 
 // joinLine is the one line that every node of a cluster that forms itself is given.
 func joinLine(seeds ...string) []harness.Option {
@@ -49,6 +53,27 @@ func TestClusterFormsItselfOnceEnoughNodesHaveMet(t *testing.T) {
 	c.WaitHealthy()
 	assert.Equal(t, before, layout(t, seed))
 	sample.Check(t, c.Masters()...)
+}
+
+func TestThreeHostsStartedAtOnceFormThreePlusThree(t *testing.T) {
+	t.Parallel()
+	for range *formations {
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			c := harness.NewCluster(t, 3, 1, harness.OnHosts(3))
+			configureAll(c, joinLine(c.Addrs()[:3]...)...)
+			c.Start()
+			c.WaitHealthy()
+			require.Len(t, c.Masters(), 3)
+			hosts := map[string]bool{}
+			for _, tag := range c.Tags() {
+				master := c.MasterOf(tag)
+				hosts[master.IP] = true
+				assert.NotEqual(t, master.IP, c.ReplicaOf(tag).IP)
+			}
+			assert.Len(t, hosts, 3, "a master on each host")
+		})
+	}
 }
 
 func TestSeedByNameMayStartLast(t *testing.T) {
@@ -131,8 +156,10 @@ func TestLaterBlankNodeFillsAShardThatLacksAReplica(t *testing.T) {
 
 	key := c.Tags()[1]
 	lost := c.ReplicaOf(key)
+	id := lost.ID()
 	lost.Kill()
 	c.Remove(lost)
+	c.MasterOf(key).Do("CLUSTER", "FORGET", id)
 	blank := c.Add(line...)
 	blank.Start()
 	c.WaitHealthy()
@@ -147,4 +174,40 @@ func TestLaterBlankNodeFillsAShardThatLacksAReplica(t *testing.T) {
 	c.WaitHealthy()
 	assert.Same(t, wiped, c.ReplicaOf(key))
 	sample.Check(t, c.Replicas()...)
+}
+
+func TestSpareStandsInUntilTheReplicaIsBack(t *testing.T) {
+	t.Parallel()
+	long(t)
+	const timeout = 200 * time.Millisecond
+	const grace = 20 * timeout
+	c := harness.NewCluster(t, 3, 1, harness.With("cluster-node-timeout", "200"))
+	line := joinLine(c.Nodes[0].Addr())
+	configureAll(c, line...)
+	c.Start()
+	c.WaitHealthy()
+	sample.Write(t, c.Masters()...)
+	spare := c.Add(line...)
+	spare.Start()
+	c.WaitHealthy()
+
+	key := c.Tags()[0]
+	away := c.ReplicaOf(key)
+	killed := time.Now()
+	away.Kill()
+	spare.WaitInfo("master_link_status", "up")
+	assert.Greater(t, time.Since(killed), grace, "the replica keeps its place for the grace period")
+
+	spare.Restart()
+	away.Start()
+	harness.Wait(t, "the spare to be released", func() error {
+		return harness.Unless(strings.Contains(spare.Log(), "to be a spare again"), "it stays")
+	})
+	c.WaitHealthy()
+	assert.Equal(t, "master", spare.Info("role"))
+	assert.Zero(t, spare.Do("DBSIZE").Int)
+	sample.Check(t, c.Masters()...)
+
+	spare.Do("CLUSTER", "REPLICATE", c.MasterOf(key).ID())
+	throughout(grace+5*timeout, func() { require.Equal(t, "slave", spare.Info("role"), "an operator's replica stays") })
 }

@@ -114,6 +114,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	}
 	if !c.opts.Standalone {
 		c.gossip.Handle(serviceReplication, c.host.Serve)
+		c.gossip.Handle(serviceRelease, (&releaser{cluster: c}).serve)
 		if err := c.gossip.ServeOn(listeners, sockets); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func (c *Cluster) createShard() error {
 		return err
 	}
 	// Only now: a node that crashed earlier would wait for ever for a shard that nobody founded.
-	return c.gossip.Commit(func(n *gossip.Node) { n.Shard = shard }, nil)
+	return c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare = shard, false }, nil)
 }
 
 // Meet introduces this node to the one with a peer port at addr.
@@ -55,11 +55,11 @@ func (c *Cluster) replicate(master string) error {
 	case leader.ID != master:
 		return errors.New("I can only replicate a master, not a replica.")
 	case target.Shard == p.Status.Shard:
-		return nil
+		return c.commit(func(n *gossip.Node) { n.Spare = false }) // it is here on purpose now
 	case c.leads(p) && (p.SlotCount(p.Status.Shard) > 0 || !c.opts.Keyspace.Empty()):
 		return errors.New("To set a master the node must be empty and without assigned slots.")
 	}
-	return c.joinShard(target.Shard)
+	return c.joinShard(target.Shard, false)
 }
 
 // leads reports whether this node is its shard's master, or was the last one.
@@ -69,9 +69,9 @@ func (c *Cluster) leads(p *Picture) bool {
 }
 
 // joinShard needs changing.
-func (c *Cluster) joinShard(shard string) error {
+func (c *Cluster) joinShard(shard string, asSpare bool) error {
 	_ = c.host.HandOver(func(string) bool { return true }) // if it has a replica to leave in charge
-	if err := c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Loading, n.Electing = shard, true, false }, nil); err != nil {
+	if err := c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare, n.Loading, n.Electing = shard, asSpare, true, false }, nil); err != nil {
 		return err
 	}
 	return c.host.Join(shard)

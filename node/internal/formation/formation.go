@@ -1,16 +1,17 @@
 // Package formation decides how nodes that were started with --join become a
-// cluster. It does no I/O.
+// cluster, and how its spares keep the shards whole. It does no I/O.
 //
-// Every node backs the lowest id that it knows, and saves that before it says so.
-// A node draws up the plan once it has traded records with most seeds and all
-// nodes that it knows back it. Two plans cannot arise: of two nodes that reached
-// most seeds one knows the other, so it would need the backing of a node that
-// backs itself, or else would not be the lowest.
+// The nodes first agree on one of them, which draws up a plan (agree.go, layout.go).
+// The planned masters claim their slots (plan.go). Planned replicas and spares fill
+// the vacancies (vacancy.go), and a spare leaves again once it is surplus (release.go).
+//
+// Records reach a node in any order. So a node copies the plan into its own record
+// before it acts on it, and whoever hears of a claim hears of the plan with it.
 package formation
 
 import (
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/slots"
@@ -26,117 +27,126 @@ type Node struct {
 	Serves bool
 }
 
-// State is all that a blank node's next step rests on.
+// State is all that a node's next step rests on.
 type State struct {
 	Self              string
-	Nodes             []Node // by rising id
+	Nodes             []Node                   // by rising id
+	Slots             map[string][]slots.Range // by shard
 	Masters, Replicas int
+	Timeout           time.Duration // cluster-node-timeout
 	SeedQuorum        bool
 	// Formed says that some slot has an owner, or is planned to.
 	Formed bool
 }
 
-// Step is what a node does next. At most one thing is set, Claim and Epoch being one.
+// Action is a kind of step.
+type Action uint8
+
+// The actions, with the fields of Step that each uses.
+const (
+	Nothing  Action = iota
+	Back            // let the node Target draw up the plan
+	DrawUp          // record Plan as a new plan
+	CopyPlan        // record Plan, which another node drew up
+	DropPlan        // remove the copy, since the plan has been carried out
+	Claim           // claim Slots at Epoch
+	Join            // become a planned replica of the shard Target
+	StandIn         // become a replica of the shard Target, as a spare
+	Release         // ask the master Target for leave, and become blank again
+)
+
+// Step is what a node does next.
 type Step struct {
-	Back    string
-	Plan    [][]string
-	Claim   slots.Range
-	Epoch   uint64
-	Join    string // a shard
-	Waiting string // why nothing can be done yet
+	Action Action
+	Target string
+	Plan   [][]string
+	Slots  slots.Range
+	Epoch  uint64
+	// After is how long the step must have been due, without a break, before it is taken.
+	After time.Duration
+	// Waiting says why the cluster cannot form yet.
+	Waiting string
 }
 
 // Next returns the step that is due.
 func (s State) Next() Step {
-	if !s.Formed {
+	self, plan := s.node(s.Self), s.plan()
+	underWay := plan != nil && !s.carriedOut(plan)
+	drewItUp := self.Backs == self.ID
+	switch {
+	case self.Plan != nil && !underWay && !drewItUp:
+		return Step{Action: DropPlan} // a copy in every record would swell gossip for good
+	case !self.Blank:
+		return s.release(self)
+	case !s.Formed:
 		return s.agree()
+	case underWay && self.Plan == nil:
+		return Step{Action: CopyPlan, Plan: plan}
 	}
-	var plan [][]string
-	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.Plan != nil }); i >= 0 {
-		plan = s.Nodes[i].Plan
+	if step, planned := s.awaitSlots(plan); planned {
+		return step
 	}
-	if i := slices.IndexFunc(plan, func(shard []string) bool { return len(shard) > 0 && shard[0] == s.Self }); i >= 0 {
-		return Step{Claim: slots.Split(len(plan))[i], Epoch: uint64(i + 1)}
+	step := s.fillVacancy(plan)
+	if _, plannerKnown := s.find(self.Backs); plan == nil && plannerKnown {
+		// A master of an older build claims without a copy of the plan, which may be on its way.
+		step.After = max(step.After, s.settling())
 	}
-	return Step{Join: s.vacancies(plan)[s.Self]}
+	return step
+}
+
+// grace is how long a failed replica keeps its place, and a spare that is surplus its own.
+// It is as long as a master keeps its log for a silent replica.
+func (s State) grace() time.Duration { return 20 * s.Timeout }
+
+// settling is time for records and nodes that are on their way to arrive.
+func (s State) settling() time.Duration { return 4 * s.Timeout }
+
+func (s State) find(id string) (Node, bool) {
+	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
+		return s.Nodes[i], true
+	}
+	return Node{}, false
 }
 
 func (s State) node(id string) Node {
-	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
-		return s.Nodes[i]
-	}
-	return Node{}
+	n, _ := s.find(id)
+	return n
 }
 
-// replaced reports whether a live node has the address of n, which therefore runs no more.
+// successor returns the live node that has the address of n, which therefore runs no more.
+func (s State) successor(n Node) (Node, bool) {
+	if !n.Failed {
+		return Node{}, false
+	}
+	i := slices.IndexFunc(s.Nodes, func(other Node) bool { return !other.Failed && other.Addr() == n.Addr() })
+	if i < 0 {
+		return Node{}, false
+	}
+	return s.Nodes[i], true
+}
+
 func (s State) replaced(n Node) bool {
-	return n.Failed && slices.ContainsFunc(s.Nodes, func(other Node) bool { return !other.Failed && other.Addr() == n.Addr() })
+	_, ok := s.successor(n)
+	return ok
 }
 
-func (s State) agree() Step {
-	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), s.replaced)
-	if need := s.Masters * (1 + s.Replicas); len(nodes) < need {
-		return Step{Waiting: fmt.Sprintf("%d of %d nodes have met", len(nodes), need)}
-	}
-	lowest := nodes[0].ID
-	if s.node(s.Self).Backs != lowest {
-		return Step{Back: lowest}
-	}
-	for _, n := range nodes {
-		switch {
-		case n.Failed:
-			return Step{Waiting: fmt.Sprintf("node %s at %s does not answer; start it, or CLUSTER FORGET it", n.ID, n.Addr())}
-		case n.Backs != lowest:
-			return Step{Waiting: fmt.Sprintf("node %s at %s has not agreed; it needs the same --join line", n.ID, n.Addr())}
-		}
-	}
-	switch {
-	case !s.SeedQuorum:
-		return Step{Waiting: "most of the nodes named by --join have not been reached"}
-	case lowest != s.Self:
-		return Step{Waiting: "node " + lowest + " has yet to draw up the plan"}
-	}
-	return Step{Plan: layOut(nodes, s.Masters, s.Replicas)}
+// present returns a node unless it is gone for good: forgotten, or replaced at its address.
+func (s State) present(id string) (Node, bool) {
+	n, known := s.find(id)
+	return n, known && !s.replaced(n)
 }
 
-// vacancies gives blank nodes the shards that they should join. Every node works
-// out the same answer, so two do not take one place.
-func (s State) vacancies(plan [][]string) map[string]string {
-	members, joins := map[string][]Node{}, map[string]string{}
-	for _, n := range s.Nodes {
-		if !n.Failed && !n.Blank {
-			members[n.Shard] = append(members[n.Shard], n)
-		}
+// Timer holds each step back until it has been due for its After.
+type Timer struct {
+	action Action
+	target string
+	since  time.Time
+}
+
+// Remaining notes that step is due at now, and returns how much longer it must wait.
+func (t *Timer) Remaining(step Step, now time.Time) time.Duration {
+	if step.Action != t.action || step.Target != t.target {
+		*t = Timer{step.Action, step.Target, now}
 	}
-	join := func(n Node, shard string) { joins[n.ID], members[shard] = shard, append(members[shard], n) }
-	planned := map[string]bool{}
-	for _, ids := range plan {
-		for i, id := range ids {
-			planned[id] = true
-			// Not before the master has claimed its slots: with a member it would no longer be blank.
-			if n, master := s.node(id), s.node(ids[0]); i > 0 && n.Blank && !n.Failed && master.ID != "" && !master.Blank {
-				join(n, master.Shard)
-			}
-		}
-	}
-	for _, n := range s.Nodes {
-		if !n.Blank || n.Failed || planned[n.ID] {
-			continue
-		}
-		best, least := "", 0
-		for _, master := range s.Nodes {
-			others := members[master.Shard]
-			if !master.Serves || master.Failed || len(others) > s.Replicas {
-				continue
-			}
-			// The shard with the fewest copies first, and of those the one furthest from n.
-			if cost := len(others)<<16 + closeness(n, others); best == "" || cost < least {
-				best, least = master.Shard, cost
-			}
-		}
-		if best != "" {
-			join(n, best)
-		}
-	}
-	return joins
+	return max(step.After-now.Sub(t.since), 0)
 }

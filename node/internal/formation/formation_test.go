@@ -1,18 +1,18 @@
 package formation
 
 import (
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/slots"
 )
 
 func blankNode(id, host string) Node {
@@ -41,14 +41,14 @@ func (p peer) step(seeds int) (planned bool) {
 	}
 	self := p.knows[p.id]
 	step := s.Next()
-	if step.Back != "" {
-		self.Backs = step.Back
+	if step.Action == Back {
+		self.Backs = step.Target
 	} else if step.Plan != nil {
 		self.Plan = step.Plan
 	}
 	self.Revision++
 	p.knows[p.id] = self
-	return step.Plan != nil
+	return step.Action == DrawUp
 }
 
 // Six nodes, of which two suffice, call their seeds and each other in any order.
@@ -96,7 +96,7 @@ func TestLayoutKeepsAShardsNodesApart(t *testing.T) {
 			}
 			nodes, placeOf[n.ID] = append(nodes, n), number%places
 		}
-		plan := layOut(nodes, masters, replicas)
+		plan := ids(layOut(nodes, masters, replicas))
 		require.ElementsMatch(t, slices.Collect(maps.Keys(placeOf)), slices.Concat(plan...), "seed %d", seed)
 		require.Len(t, plan, masters)
 		for _, shard := range plan {
@@ -109,34 +109,62 @@ func TestLayoutKeepsAShardsNodesApart(t *testing.T) {
 	}
 }
 
-func TestPlanIsCarriedOutMastersFirst(t *testing.T) {
-	s := State{Masters: 2, Replicas: 1, Formed: true}
-	for _, id := range []string{"a", "b", "c", "d", "spare"} {
-		s.Nodes = append(s.Nodes, blankNode(id, id))
-	}
-	s.Nodes[0].Plan = [][]string{{"a", "c"}, {"b", "d"}}
-	next := func(self string) Step { s.Self = self; return s.Next() }
-
-	assert.Equal(t, Step{Claim: slots.Range{First: 8192, Last: 16383}, Epoch: 2}, next("b"))
-	assert.Zero(t, next("d"))
-	s.Nodes[1].Blank, s.Nodes[1].Serves = false, true
-	assert.Equal(t, Step{Join: "shard of b"}, next("d"))
-	assert.Zero(t, next("spare"), "the place is kept for the planned replica")
-	s.Nodes[3].Failed = true
-	assert.Equal(t, Step{Join: "shard of b"}, next("spare"))
-}
-
-func TestLaterNodesTakeOneVacancyEachAwayFromTheirHost(t *testing.T) {
-	s := State{Masters: 2, Replicas: 1, Formed: true}
-	for i, host := range []string{"x", "y", "x", "y", "z"} {
-		n := blankNode(strconv.Itoa(i), host)
-		n.Blank, n.Serves = i >= 2, i < 2
+// stateOf reads nodes such as "id host/zone shard flag...". A node with no shard is blank.
+func stateOf(lines ...string) State {
+	s := State{Masters: 2, Replicas: 1, Timeout: time.Second, Formed: true}
+	for i, line := range lines {
+		words := strings.Fields(line)
+		n := blankNode(words[0], "")
+		n.IP, n.Zone, _ = strings.Cut(words[1], "/")
+		n.Port = i
+		if len(words) > 2 {
+			n.Shard, n.Blank = words[2], false
+		}
+		has := func(flag string) bool { return slices.Contains(words, flag) }
+		n.Serves, n.Failed, n.Spare, n.Loading = has("master"), has("failed"), has("spare"), has("loading")
 		s.Nodes = append(s.Nodes, n)
 	}
-	var joins []string
-	for _, n := range s.Nodes[2:] {
-		s.Self = n.ID
-		joins = append(joins, fmt.Sprint(n.ID, ": ", s.Next().Join))
+	return s
+}
+
+func TestSparesComeAndGo(t *testing.T) {
+	const grace = 20 * time.Second
+	standIn := func(shard string, after time.Duration) Step {
+		return Step{Action: StandIn, Target: shard, After: after}
 	}
-	assert.Equal(t, []string{"2: shard of 1", "3: shard of 0", "4: "}, joins)
+	for name, c := range map[string]struct {
+		nodes []string // with the node "me"
+		want  Step
+	}{
+		"a whole shard":            {[]string{"m 1 A master", "r 2 A", "me 3"}, Step{}},
+		"too few members":          {[]string{"m 1 A master", "me 3"}, standIn("A", 0)},
+		"a failed replica":         {[]string{"m 1 A master", "r 2 A failed", "me 3"}, standIn("A", grace)},
+		"another zone goes first":  {[]string{"m 1/x A master", "b 2/x", "me 3/y"}, standIn("A", 0)},
+		"another host goes first":  {[]string{"m 1 A master", "me 1", "b 2"}, standIn("A", grace)},
+		"two spares trade":         {[]string{"m 1 A master", "n 2 B master", "b 3", "me 2"}, standIn("A", 0)},
+		"surplus":                  {[]string{"m 1 A master", "r 2 A", "me 3 A spare"}, Step{Action: Release, Target: "m", After: grace}},
+		"an operator's replica":    {[]string{"m 1 A master", "r 2 A", "me 3 A"}, Step{}},
+		"a spare that is master":   {[]string{"m 1 A", "r 2 A", "me 3 A spare master"}, Step{}},
+		"the other is not in sync": {[]string{"m 1 A master", "r 2 A loading", "me 3 A spare"}, Step{}},
+		"the others share a host":  {[]string{"m 1 A master", "r 1 A", "me 3 A spare"}, Step{}},
+		"the others are in a zone": {[]string{"m 1/x A master", "r 2/x A", "me 3/y A spare"}, Step{}},
+	} {
+		s := stateOf(c.nodes...)
+		s.Self = "me"
+		assert.Equal(t, c.want, s.Next(), name)
+	}
+
+	s := stateOf("m 1 A master", "r 2 A failed", "me 2")
+	s.Self, s.Nodes[2].Port = "me", s.Nodes[1].Port
+	assert.Equal(t, standIn("A", 0), s.Next(), "it has the failed node's address")
+}
+
+func TestAWaitStartsAgainAfterABreak(t *testing.T) {
+	var timer Timer
+	step := Step{Action: StandIn, Target: "A", After: 10 * time.Second}
+	assert.Equal(t, 10*time.Second, timer.Remaining(step, time.Unix(0, 0)))
+	assert.Equal(t, time.Second, timer.Remaining(step, time.Unix(9, 0)))
+	timer.Remaining(Step{}, time.Unix(9, 0))
+	assert.Equal(t, 10*time.Second, timer.Remaining(step, time.Unix(10, 0)))
+	assert.Zero(t, timer.Remaining(step, time.Unix(21, 0)))
 }

@@ -21,15 +21,42 @@ func closeness(n Node, others []Node) (sum int) {
 	return sum
 }
 
+func hostOf(n Node) string { return n.IP }
+func zoneOf(n Node) string { return n.Zone }
+
+// distinct counts the hosts or zones that nodes are in.
+func distinct(nodes []Node, placeOf func(Node) string) int {
+	places := map[string]bool{}
+	for _, n := range nodes {
+		places[placeOf(n)] = true
+	}
+	return len(places)
+}
+
+// cramped reports whether nodes on several hosts were laid out with two masters on one
+// host, or two nodes of a shard.
+func cramped(nodes []Node, shards [][]Node) bool {
+	shareHost := func(group []Node) bool { return distinct(group, hostOf) < len(group) }
+	var masters []Node
+	for _, shard := range shards {
+		masters = append(masters, shard[0])
+	}
+	return distinct(nodes, hostOf) > 1 && (shareHost(masters) || slices.ContainsFunc(shards, shareHost))
+}
+
 // layOut returns the nodes of each shard, the master first. It spreads the masters
 // over zones and hosts, and keeps each shard's nodes apart.
-func layOut(nodes []Node, masters, replicas int) [][]string {
+func layOut(nodes []Node, masters, replicas int) [][]Node {
 	free := slices.SortedFunc(slices.Values(nodes), func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.IP, b.IP), cmp.Compare(a.Port, b.Port))
 	})
+	var taken []Node
 	takeFurthest := func(from []Node) Node {
-		n := slices.MinFunc(free, func(a, b Node) int { return closeness(a, from) - closeness(b, from) })
-		free = slices.DeleteFunc(free, func(other Node) bool { return other.ID == n.ID })
+		n := slices.MinFunc(free, func(a, b Node) int {
+			// Of equals the one from the emptiest place, which leaves the spares spread too.
+			return cmp.Or(closeness(a, from)-closeness(b, from), closeness(a, taken)-closeness(b, taken))
+		})
+		free, taken = without(free, n.ID), append(taken, n)
 		return n
 	}
 	var leaders []Node
@@ -52,7 +79,11 @@ func layOut(nodes []Node, masters, replicas int) [][]string {
 			}
 		}
 	}
-	plan := make([][]string, masters)
+	return shards
+}
+
+func ids(shards [][]Node) [][]string {
+	plan := make([][]string, len(shards))
 	for i, shard := range shards {
 		for _, n := range shard {
 			plan[i] = append(plan[i], n.ID)

@@ -4,7 +4,6 @@ package overview
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -22,7 +21,11 @@ type Overview struct {
 	SeenBy  string `json:"seen_by"`
 	// SlotsServed counts the slots that have a master which answers.
 	SlotsServed int `json:"slots_served"`
-	// Safe says that any one node could be restarted now, as far as the cluster has replicas.
+	// Hosts and Zones count those that nodes are in.
+	Hosts int `json:"hosts"`
+	Zones int `json:"zones"`
+	// Safe says that any one node could be lost now, as far as the cluster has replicas;
+	// and any one host or zone, if there are three or more.
 	Safe     bool     `json:"safe"`
 	Warnings []string `json:"warnings"`
 	Shards   []Shard  `json:"shards"`
@@ -37,20 +40,24 @@ type Shard struct {
 	SlotCount     int           `json:"slot_count"`
 	Served        bool          `json:"served"`
 	FailoverReady bool          `json:"failover_ready"`
-	Witness       string        `json:"witness"` // its host's address
-	Nodes         []Node        `json:"nodes"`   // the master first
+	FatalLoss     string        `json:"fatal_loss"` // a host or zone that it could not lose, such as "zone east"
+	Witness       string        `json:"witness"`    // its host's address
+	Nodes         []Node        `json:"nodes"`      // the master first
 }
 
 // Node is one node.
 type Node struct {
 	ID   string `json:"id"`
 	Addr string `json:"addr"`
+	Host string `json:"host"`
 	Zone string `json:"zone"`
 	Role string `json:"role"` // master or replica
 	// State is online, syncing, leaving or down.
 	State string `json:"state"`
 	// Lag is how many log entries a replica has yet to apply, as its master sees it.
 	Lag uint64 `json:"lag"`
+	// SaveError says why it cannot write its disk, and so does not vote.
+	SaveError string `json:"save_error"`
 	Figures
 }
 
@@ -86,43 +93,20 @@ type report struct {
 	InSync        bool              `json:"in_sync"`
 	FailoverReady bool              `json:"failover_ready"`
 	Witness       string            `json:"witness"`
-	Lags          map[string]uint64 `json:"lags"` // of the replicas that are in sync
+	Lags          map[string]uint64 `json:"lags"`       // of the replicas that are in sync
+	FatalLoss     *string           `json:"fatal_loss"` // nil from an older build
+	SaveError     string            `json:"save_error"`
 }
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
 // that it lists, and at least wantReplicas. It does no I/O.
 func assess(p *cluster.Picture, reports map[string]report, wantReplicas int) Overview {
-	o := Overview{Version: formatVersion, SeenBy: p.Topology.Self().ID, Warnings: []string{}, Safe: true}
-	hosts := map[string]bool{}
-	for _, n := range p.Topology.Nodes() {
-		hosts[n.IP] = true
-	}
+	o := Overview{Version: formatVersion, SeenBy: p.Topology.Self().ID}
 	for _, id := range p.Shards() {
-		s := describe(p, id, reports)
-		o.Shards = append(o.Shards, s)
-		if s.Served {
-			o.SlotsServed += s.SlotCount
-		}
+		o.Shards = append(o.Shards, describe(p, id, reports))
 	}
 	slices.SortStableFunc(o.Shards, func(a, b Shard) int { return cmp.Compare(firstSlot(a), firstSlot(b)) })
-	if unserved := slots.Count - o.SlotsServed; unserved > 0 {
-		o.Safe, o.Warnings = false, append(o.Warnings, fmt.Sprintf("%d slots are not served", unserved))
-	}
-	for _, s := range o.Shards {
-		for _, n := range s.Nodes {
-			if n.State == "down" {
-				o.Warnings = append(o.Warnings, "node "+n.Addr+" does not answer")
-			}
-		}
-		if s.SlotCount == 0 || !s.Served {
-			continue
-		}
-		why, temporary := weakness(p, s, reports[s.Nodes[0].ID], len(hosts))
-		if why != "" {
-			o.Warnings = append(o.Warnings, "the shard of "+s.Nodes[0].Addr+" could not survive a failure: "+why)
-		}
-		o.Safe = o.Safe && !temporary && (len(s.Nodes) > 1 || wantReplicas == 0)
-	}
+	o.judge(reports, wantReplicas)
 	return o
 }
 
@@ -131,28 +115,6 @@ func firstSlot(s Shard) int {
 		return slots.Count
 	}
 	return s.Slots[0].First
-}
-
-// weakness says why a shard could not survive a failure, and whether waiting may cure that.
-func weakness(p *cluster.Picture, s Shard, master report, hosts int) (why string, temporary bool) {
-	switch {
-	case len(s.Nodes) == 1:
-		return "it has no replica", false
-	case len(master.Lags) == 0:
-		return "no replica is in sync", true
-	case !s.FailoverReady && len(p.Topology.Nodes()) < 3:
-		return "with no third node for a witness, failover is manual", false
-	case !s.FailoverReady:
-		return "it has no witness yet", true
-	}
-	ips := map[string]bool{}
-	for _, n := range p.Topology.Members(s.ID) {
-		ips[n.IP] = true
-	}
-	if hosts > 1 && len(ips) == 1 {
-		return "all its nodes are on one host", false
-	}
-	return "", false
 }
 
 func describe(p *cluster.Picture, id string, reports map[string]report) Shard {
@@ -167,7 +129,10 @@ func describe(p *cluster.Picture, id string, reports map[string]report) Shard {
 	}
 	for _, member := range p.Topology.Members(id) {
 		own, answered := reports[member.ID]
-		n := Node{ID: member.ID, Addr: member.Addr(), Zone: member.Zone, Role: "replica", State: "online", Lag: lead.Lags[member.ID], Figures: own.Figures}
+		n := Node{
+			ID: member.ID, Addr: member.Addr(), Host: member.IP, Zone: member.Zone, Role: "replica", State: "online",
+			Lag: lead.Lags[member.ID], SaveError: own.SaveError, Figures: own.Figures,
+		}
 		switch {
 		case !answered:
 			n.State = "down"

@@ -96,12 +96,15 @@ func (s *Surveyor) report() report {
 	status, _ := s.opts.Cluster.Replication()
 	r := report{
 		Version: formatVersion, Master: status.Role == replication.Master, InSync: status.InSync, FailoverReady: status.FailoverReady,
-		Lags: map[string]uint64{},
+		Lags: map[string]uint64{}, FatalLoss: &status.FatalLoss,
 		Figures: Figures{
 			Build: info["shoal_version"], Keys: info.Part("db0").Int("keys"), Memory: info.Int("used_memory_rss"), MaxMemory: info.Int("maxmemory"),
 			Clients: info.Int("connected_clients"), OpsPerSec: info.Int("instantaneous_ops_per_sec"),
 			Commands: info.Int("total_commands_processed"), Hits: info.Int("keyspace_hits"), Misses: info.Int("keyspace_misses"),
 		},
+	}
+	if status.SaveError != nil {
+		r.SaveError = status.SaveError.Error()
 	}
 	for field := range info {
 		if strings.HasPrefix(field, "cmdstat_") {

@@ -45,13 +45,27 @@ func Handler(opts Options) http.Handler {
 	})
 }
 
-// ready needs no login, so it names no node.
-func (opts Options) ready(w http.ResponseWriter, _ *http.Request) {
-	if !opts.Surveyor.Health().Safe {
-		http.Error(w, `not ready: restarting a node is not safe now; "shoal status" says why`, http.StatusServiceUnavailable)
-		return
+// ready needs no login, so it names nodes, hosts and zones only to those who may look.
+func (opts Options) ready(w http.ResponseWriter, r *http.Request) {
+	health := opts.Surveyor.Health()
+	switch {
+	case health.Safe:
+		fmt.Fprintln(w, "ready")
+	case opts.access(r) == http.StatusOK:
+		http.Error(w, "not ready:\n"+strings.Join(health.Warnings, "\n"), http.StatusServiceUnavailable)
+	default:
+		http.Error(w, "not ready: losing a "+weakest(health)+` is not safe now; "shoal status" says why`, http.StatusServiceUnavailable)
 	}
-	fmt.Fprintln(w, "ready")
+}
+
+// weakest returns the kind of loss that would hurt: host, zone or node.
+func weakest(health overview.Overview) string {
+	for _, shard := range health.Shards {
+		if kind, _, named := strings.Cut(shard.FatalLoss, " "); named {
+			return kind
+		}
+	}
+	return "node"
 }
 
 func (opts Options) cluster(w http.ResponseWriter, _ *http.Request) {
@@ -61,18 +75,29 @@ func (opts Options) cluster(w http.ResponseWriter, _ *http.Request) {
 
 func (opts Options) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		open := opts.Authenticate("", "")
-		user, password, given := r.BasicAuth()
-		switch {
-		case open && opts.Protected() && !local(r):
+		switch opts.access(r) {
+		case http.StatusForbidden:
 			http.Error(w, "Shoal is in protected mode and has no password, so it answers on localhost only. Set requirepass.", http.StatusForbidden)
-		case open || given && opts.Authenticate(user, password):
+		case http.StatusOK:
 			next.ServeHTTP(w, r)
 		default:
 			w.Header().Set("WWW-Authenticate", `Basic realm="Shoal", charset="UTF-8"`)
 			http.Error(w, "Log in as the user default, or another that may run INFO.", http.StatusUnauthorized)
 		}
 	})
+}
+
+// access returns the status that a request to look has earned.
+func (opts Options) access(r *http.Request) int {
+	open := opts.Authenticate("", "")
+	user, password, given := r.BasicAuth()
+	switch {
+	case open && opts.Protected() && !local(r):
+		return http.StatusForbidden
+	case open || given && opts.Authenticate(user, password):
+		return http.StatusOK
+	}
+	return http.StatusUnauthorized
 }
 
 // local also checks the name that was asked for, since any web site can point its own at 127.0.0.1.

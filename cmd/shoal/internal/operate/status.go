@@ -17,9 +17,10 @@ import (
 
 // overview is as much of the reply to CLUSTER OVERVIEW as a terminal shows.
 type overview struct {
-	SlotsServed int `json:"slots_served"`
-	Warnings    []string
-	Shards      []struct {
+	SlotsServed  int `json:"slots_served"`
+	Hosts, Zones int
+	Warnings     []string
+	Shards       []struct {
 		ID        string
 		SlotCount int `json:"slot_count"`
 		Witness   string
@@ -120,12 +121,26 @@ func (o *Operator) printStatus(v overview) {
 	for _, e := range v.Events[:min(len(v.Events), shownEvents)] {
 		fmt.Fprintf(o.Out, "%s  %s of %d slots from %s to %s\n", time.UnixMilli(e.Time).Format(time.DateTime), e.Kind, e.Slots, e.From, e.To)
 	}
+	if v.Hosts > 0 { // an older node does not count them
+		fmt.Fprintf(o.Out, "Hosts: %d. Zones: %d.\n", v.Hosts, v.Zones)
+	}
 	for _, warning := range v.Warnings {
 		fmt.Fprintln(o.Out, "WARNING:", warning)
 	}
 	if len(v.Warnings) == 0 {
-		fmt.Fprintln(o.Out, "All slots are served, and every shard can survive a failure.")
+		fmt.Fprintln(o.Out, "All slots are served, and every shard can survive a failure of any one "+v.survivable()+".")
 	}
+}
+
+// survivable says what a cluster without warnings can lose. It takes three hosts or zones to outlast one.
+func (v overview) survivable() string {
+	switch {
+	case v.Hosts >= 3 && v.Zones >= 3:
+		return "node, host or zone"
+	case v.Hosts >= 3:
+		return "node or host"
+	}
+	return "node"
 }
 
 func (o *Operator) printHotKeys(v overview) {

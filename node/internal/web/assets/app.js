@@ -6,6 +6,7 @@ const count = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format;
 const bytes = n => n < 2 ** 30 ? `${count(n / 2 ** 20)} MiB` : `${(n / 2 ** 30).toFixed(1)} GiB`;
+const some = (n, thing) => `${count(n)} ${thing}${n === 1 ? "" : "s"}`;
 const colour = shard => `oklch(0.66 0.12 ${235 + shard * 137.5})`;
 const nodesOf = cluster => cluster.shards.flatMap(shard => shard.nodes);
 const sum = (list, value) => list.reduce((total, item) => total + value(item), 0);
@@ -91,7 +92,10 @@ function setState(text, className) {
 function draw(cluster) {
   const { shards, warnings, slots_served: served } = cluster;
   const keys = sum(shards, shard => shard.nodes[0].keys);
-  byId("summary").textContent = `${shards.length} shards · ${nodesOf(cluster).length} nodes · ${count(keys)} keys`;
+  byId("summary").textContent = [
+    some(shards.length, "shard"), some(nodesOf(cluster).length, "node"),
+    cluster.hosts && some(cluster.hosts, "host"), cluster.zones && some(cluster.zones, "zone"), some(keys, "key"),
+  ].filter(Boolean).join(" · ");
   if (served < SLOTS) setState(`${count(SLOTS - served)} slots not served`, "bad");
   else if (warnings.length) setState("Serving, with warnings", "warn");
   else setState("Healthy", "good");

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/descriptors"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/node/internal/web"
@@ -39,7 +40,8 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 			Protected: func() bool { return n.config.Current().ProtectedMode },
 		}),
 		ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
-		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
+		ConnState: web.LimitConnections(descriptors.HTTPConnections),
+		ErrorLog:  slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
 	}
 	for _, l := range listeners {
 		if cfg.Port == 0 && cfg.TLS.Port != 0 {

@@ -113,7 +113,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	}
 	n.server = server.New(server.Options{
 		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster}, Relay: n.cluster,
-		Logger: n.logger, Shutdown: func() { n.stop(nil) },
+		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
 	})
 	n.governMemory(ownsProcess)
 	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })

@@ -226,3 +226,23 @@ func TestRewrite(t *testing.T) {
 	assert.Equal(t, awkward, c.RequirePass)
 	assert.Equal(t, 7000, c.Port)
 }
+
+func TestShrunkenMaxClientsIsNotKept(t *testing.T) {
+	c, err := loadText(t, "maxclients 5000\n")
+	require.NoError(t, err)
+	live := NewLive(c)
+	live.FitClients(900)
+	assert.Equal(t, []Setting{{"maxclients", "900"}}, live.Get("maxclients"))
+	require.ErrorContains(t, live.Set(Setting{"maxclients", "901"}), "try with 900")
+	require.NoError(t, live.Set(Setting{"timeout", "1"}))
+	require.NoError(t, live.Rewrite(nil))
+	saved, err := Load(c.File, nil)
+	require.NoError(t, err)
+	assert.Equal(t, 5000, saved.MaxClients)
+
+	live.FitClients(9000)
+	assert.Equal(t, 5000, live.Current().MaxClients)
+	require.NoError(t, live.Set(Setting{"maxclients", "7"}))
+	live.FitClients(9000)
+	assert.Equal(t, 7, live.Current().MaxClients)
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -23,11 +24,13 @@ type Live struct {
 	hooks   []func(*Config)
 	checks  []func(*Config) error
 	changed map[*Directive]bool // by Set
+	// The MaxClients in force is the lower of these.
+	wantedClients, clientRoom int
 }
 
 // NewLive returns settings that begin as c.
 func NewLive(c *Config) *Live {
-	l := &Live{changed: map[*Directive]bool{}}
+	l := &Live{changed: map[*Directive]bool{}, wantedClients: c.MaxClients, clientRoom: math.MaxInt}
 	l.current.Store(c)
 	return l
 }
@@ -49,6 +52,20 @@ func (l *Live) Check(check func(*Config) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.checks = append(l.checks, check)
+}
+
+// FitClients keeps maxclients at or below room, and has Set refuse more. It returns the
+// figure that was asked for, and the one in force. It calls no hooks.
+func (l *Live) FitClients(room int) (wanted, inForce int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clientRoom, inForce = room, min(l.wantedClients, room)
+	if l.Current().MaxClients != inForce {
+		next := *l.Current()
+		next.MaxClients = inForce
+		l.current.Store(&next)
+	}
+	return l.wantedClients, inForce
 }
 
 // IsSecret reports whether a directive's value must be kept out of logs.
@@ -90,6 +107,9 @@ func (l *Live) Set(changes ...Setting) error {
 			seen[d] = true
 			err = d.value.set(&next, change.Value)
 		}
+		if err == nil && next.MaxClients > l.clientRoom {
+			err = fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", l.clientRoom) //nolint:staticcheck // Redis's text
+		}
 		if err != nil {
 			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", change.Name, err)
 		}
@@ -98,6 +118,9 @@ func (l *Live) Set(changes ...Setting) error {
 		if err := check(&next); err != nil {
 			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", changes[0].Name, err)
 		}
+	}
+	if seen[lookup("maxclients")] {
+		l.wantedClients = next.MaxClients
 	}
 	maps.Copy(l.changed, seen)
 	l.current.Store(&next)

@@ -60,6 +60,7 @@ func (l *Live) Rewrite(users []string) error {
 // and the lines that it must gain.
 func (l *Live) differences(saved *Config) (stale, fresh []string) {
 	now := *l.Current()
+	now.MaxClients = l.wantedClients // the next process may have more descriptors
 	if l.changed[lookup("requirepass")] {
 		now.RequirePassFile = ""
 	}

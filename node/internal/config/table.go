@@ -186,7 +186,7 @@ var directives = []Directive{
 			"allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-lrm", "noeviction"),
 	},
 	{
-		Name: "maxclients", Default: "10000", Live: true, Help: "Most clients connected at once.",
+		Name: "maxclients", Default: "10000", Live: true, Help: "Most clients connected at once. It shrinks to fit the limit on open files.",
 		value: integer(1, math.MaxInt32, func(c *Config) *int { return &c.MaxClients }),
 	},
 	{

@@ -24,6 +24,8 @@ func (s *Server) accept(l net.Listener) {
 		switch secure, isTLS := socket.(*tls.Conn); {
 		case errors.Is(err, net.ErrClosed):
 			return
+		case err == nil && !s.opts.Descriptors.Take():
+			s.turnAway(socket)
 		case isTLS:
 			s.greet(listening, secure)
 		case err == nil:
@@ -42,8 +44,8 @@ func (s *Server) accept(l net.Listener) {
 func (s *Server) greet(ctx context.Context, socket *tls.Conn) {
 	if s.greeting.Add(1) > int64(s.opts.Config.Current().MaxClients) {
 		s.greeting.Add(-1)
-		s.stats.rejectedConns.Add(1)
-		socket.Close()
+		s.turnAway(socket)
+		s.opts.Descriptors.Return()
 		return
 	}
 	s.acceptors.Go(func() {
@@ -53,6 +55,7 @@ func (s *Server) greet(ctx context.Context, socket *tls.Conn) {
 		if err := socket.HandshakeContext(ctx); err != nil {
 			s.opts.Logger.Debug("a TLS handshake failed", "client", socket.RemoteAddr().String(), "error", err)
 			socket.Close()
+			s.opts.Descriptors.Return()
 			return
 		}
 		s.admit(socket)
@@ -79,11 +82,29 @@ func (s *Server) admit(socket net.Conn) {
 			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
 		}
 		if c := s.register(socket, cfg.MaxClients); c != nil {
-			s.serving.Go(c.serve)
+			s.serving.Go(func() {
+				c.serve()
+				s.opts.Descriptors.Return()
+			})
 			return
 		}
 		refusal = errMaxClients
 	}
+	s.refuseClient(socket, refusal)
+	s.opts.Descriptors.Return()
+}
+
+// turnAway closes a new socket at once. A TLS client is not told why, which would take a handshake.
+func (s *Server) turnAway(socket net.Conn) {
+	if _, isTLS := socket.(*tls.Conn); !isTLS {
+		s.refuseClient(socket, errMaxClients)
+		return
+	}
+	s.stats.rejectedConns.Add(1)
+	socket.Close()
+}
+
+func (s *Server) refuseClient(socket net.Conn, refusal string) {
 	s.stats.rejectedConns.Add(1)
 	socket.SetWriteDeadline(time.Now().Add(acceptBackoff))
 	_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // the client is turned away whether it hears or not

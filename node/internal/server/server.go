@@ -22,6 +22,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/descriptors"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/node/internal/latency"
@@ -61,6 +62,8 @@ type Options struct {
 	Peers  hotkeys.Peers // may be nil if there are none
 	Relay  pubsub.Peers  // the same
 	Logger *slog.Logger
+	// Descriptors bounds the clients' sockets, unless it is nil.
+	Descriptors *descriptors.Share
 	// Shutdown is called for SHUTDOWN. It must begin to stop the node, and not wait.
 	Shutdown func()
 }
@@ -130,6 +133,10 @@ func New(opts Options) *Server {
 func (s *Server) Serve(listeners []net.Listener) error {
 	if err := s.openUsers(); err != nil {
 		return err
+	}
+	if s.opts.Descriptors != nil {
+		s.fitClients(time.Now())
+		s.everyTick(s.fitClients)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,8 +1,11 @@
 package sim
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/sim/simdisk"
@@ -21,6 +24,13 @@ type kind struct {
 type aimed struct {
 	Fault
 	nodes, others []*machine // of its first and second list
+}
+
+// key returns the number of the key that the first target names.
+func (f aimed) key() int {
+	_, number, _ := strings.Cut(f.Args[0], ":")
+	key, _ := strconv.Atoi(number)
+	return key % keyCount
 }
 
 var kinds map[string]kind
@@ -56,6 +66,8 @@ func init() { // the kinds refer to the code that looks them up
 		"add-spare":   {args: 1, instant: true, begin: (*world).addSpare},
 		"add-replica": {args: 1, instant: true, begin: (*world).addReplica},
 		"remove":      {args: 1, instant: true, begin: (*world).remove},
+
+		"expect-served": {args: 1, instant: true, begin: (*world).expectServed},
 	}
 }
 
@@ -232,9 +244,25 @@ func (w *world) failOver(f aimed) func() { return w.operate(f.nodes, "CLUSTER", 
 
 // move has the second target import the slots around a key.
 func (w *world) move(f aimed) func() {
-	key, _ := strconv.Atoi(f.Args[0][len(f.Args[0])-1:])
-	first := keySlot(key)
+	first := keySlot(f.key())
 	return w.operate(f.others, "CLUSTER", "MIGRATION", "IMPORT", strconv.Itoa(first), strconv.Itoa(first+movedSlots-1))
+}
+
+// expectServed is no fault. It lets a written schedule demand that a key's slot takes a write by now, while faults last.
+func (w *world) expectServed(f aimed) func() {
+	done := make(chan struct{})
+	master := w.masterOf(f.key())
+	w.background.Go(func() {
+		defer close(done)
+		err := errors.New("it has no master")
+		if master != nil {
+			_, err = w.do(master.addr(), "SET", "{"+keyNames()[keySlot(f.key())]+"}probe", "")
+		}
+		if err != nil {
+			w.fail(fmt.Errorf("%w: key %d is not served: %w", ErrNotHealed, f.key(), err))
+		}
+	})
+	return func() { <-done }
 }
 
 // maxNodes keeps a long schedule from growing ever slower.

@@ -87,7 +87,7 @@ func (w *world) aim(faults []Fault) (all []aimed) {
 func (w *world) sparedBy(faults []aimed) []*machine {
 	var hit []*machine
 	for _, f := range faults {
-		if f.Kind == "copy" {
+		if f.Kind == "copy" || f.Kind == "expect-served" {
 			continue
 		}
 		_, mates := w.withHostMates(f.nodes)

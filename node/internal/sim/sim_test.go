@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ var (
 	runs       = flag.Int("runs", 1, "how often to play each schedule that is read from a file")
 	keep       = flag.String("keep", "", "write each schedule and the log of a failure to this `folder`")
 	keepGoing  = flag.Bool("keep-going", false, "draw on after a breach")
+	without    = flag.String("without", "", "leave these kinds of fault out of drawn schedules, separated by commas")
 	defect     = flag.String("defect", "", "give every node this defect")
 	debug      = flag.Bool("debug", false, "log at level debug")
 )
@@ -65,6 +67,9 @@ func TestDrawnSchedules(t *testing.T) {
 	var sum Result
 	for seed := *firstSeed; faults < *faultCount && (*keepGoing || !t.Failed()); seed++ {
 		s := Draw(seed, faultsPerSchedule)
+		for i, r := range s.Rounds {
+			s.Rounds[i].Faults = slices.DeleteFunc(r.Faults, func(f Fault) bool { return slices.Contains(strings.Split(*without, ","), f.Kind) })
+		}
 		result := play(t, s, seed)
 		faults, schedules = faults+s.Faults(), schedules+1
 		sum.Rounds, sum.Excused = sum.Rounds+result.Rounds, sum.Excused+result.Excused

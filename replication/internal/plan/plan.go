@@ -91,7 +91,7 @@ func (g Group) Next() Step {
 	if ready >= 2 || len(witnesses) > 0 && witnesses[0].CaughtUp {
 		for _, m := range replicas {
 			if !m.Voter && m.CaughtUp {
-				return Step{Promote, m.ID, "it has caught up"}
+				return g.promoteReplica(m, replicas, witnesses)
 			}
 		}
 	}
@@ -117,6 +117,18 @@ func (g Group) Next() Step {
 		return Step{Demote, replicas[i].ID, "no node can host a witness"}
 	}
 	return Step{}
+}
+
+// promoteReplica first removes a replica that is away, if the witness would otherwise
+// be dropped for its sake: the group would be left with three voters, of whom one is dead.
+func (g Group) promoteReplica(m Member, replicas, witnesses []Member) Step {
+	for _, other := range replicas {
+		away := other.Down || other.Silence >= g.Timeout
+		if other.Voter && away && len(witnesses) > 0 && g.commitsWithout(other) {
+			return Step{Remove, other.ID, "another replica takes its place"}
+		}
+	}
+	return Step{Promote, m.ID, "it has caught up"}
 }
 
 // lost says why m should be removed, if it should. A silent replica is kept for

@@ -64,6 +64,7 @@ func TestGroupSettles(t *testing.T) {
 		"a silent replica is kept":         {[]Member{with(replica, silent), witness}, []string{"w1"}, "R1 W1"},
 		"a silent witness is replaced":     {[]Member{replica, with(witness, silent)}, []string{"w2"}, "R1 W2"},
 		"a leaving witness is replaced":    {[]Member{replica, witness}, []string{"w2"}, "R1 W2"},
+		"and gives way to a new one":       {[]Member{with(replica, silent), witness, follower("r2", false)}, []string{"w1"}, "R2 W1"},
 		"no change that cannot commit":     {[]Member{with(replica, down), with(witness, down)}, []string{"w1"}, "R1 W1"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,4 +114,16 @@ func TestHealthyGroupNeverRestsAtTwoVoters(t *testing.T) {
 		}
 		require.Contains(t, allowed, shape, "seed %d leaves %s", seed, left)
 	}
+}
+
+func TestRemovalNeedsAQuorumOfThoseWhoRemain(t *testing.T) {
+	g := Group{Followers: []Member{follower("r1", true), follower("w1", true), follower("r2", false)}}
+	commits := func(gone int, live ...string) bool {
+		return g.CommitsWithout(g.Followers[gone].ID, func(m Member) bool { return slices.Contains(live, m.Node) })
+	}
+	assert.True(t, commits(0, "w1"))
+	assert.False(t, commits(0, "r1", "r2"), "the answers of the one who leaves, and of one with no vote, do not count")
+	assert.True(t, commits(2), "one with no vote changes no quorum")
+	g.Followers[1].Down = true
+	assert.False(t, commits(0, "w1"))
 }

@@ -14,7 +14,7 @@ import (
 // The group is the master m, the replica r and the witness w.
 var (
 	ids = map[string]roster.ID{
-		"m": {Generation: 1, Node: "m"}, "r": {Generation: 1, Node: "r"}, "w": {Generation: 1, Node: "w", Witness: true},
+		"m": {Generation: 1, Node: "m"}, "r": {Generation: 1, Node: "r", Incarnation: 7}, "w": {Generation: 1, Node: "w", Witness: true},
 	}
 	facts = roster.Facts{Term: 2, Index: 5, Master: ids["m"], Members: roster.Members{
 		{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"], Voter: true},
@@ -47,6 +47,25 @@ func pledged(r Report, founder string) Report {
 	return r
 }
 
+// covered is a witness that has restarted, and had never stood in for r.
+func covered() Report {
+	w := forgetful("w")
+	w.CoveredBy = ids["r"].Incarnation
+	return w
+}
+
+// changing is the master, with an entry that nobody else has, which leaves just these voters.
+func changing(m Report, voters ...string) Report {
+	m.Facts.Index, m.Facts.Members = 10, nil
+	for _, node := range voters {
+		m.Facts.Members = append(m.Facts.Members, roster.Member{ID: ids[node], Voter: true})
+	}
+	if m.Intact {
+		m.Memberships = []roster.Members{facts.Members, m.Facts.Members}
+	}
+	return m
+}
+
 func heard(reports ...Report) Reports {
 	rs := Reports{}
 	for _, r := range reports {
@@ -74,6 +93,13 @@ func TestFounder(t *testing.T) {
 		"a power cut":              {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
 		"a disk is still away":     {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
 		"the only disk is away":    {heard(copyless(doubtful("r", 0)), doubtful("w", 9)), wait, wait},
+		"the witness is covered":   {heard(forgetful("m"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"and the master is away":   {heard(running("r", 9), covered()), wait, "r 1 true"},
+		"or the replica is":        {heard(forgetful("m"), covered()), wait, "m 0 true"},
+		"or has restarted too":     {heard(forgetful("m"), forgetful("r"), covered()), "m 0 false", "m 0 false"},
+		"or a change was begun":    {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"a removal is stuck":       {heard(changing(running("m", 10), "m", "w")), wait, wait},
+		"until the replica votes":  {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
 		"a founder is not heard":   {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,13 +142,16 @@ func TestFoundingNeverLeavesTwoGroupsOrKeepsAStaleCopy(t *testing.T) {
 				rs[node] = pledged(running(node, last[node]), []string{"m", "r"}[random.IntN(2)])
 			case 3:
 				rs[node] = forgetful(node)
+				if node == "w" && last["w"] <= last["r"] && random.IntN(2) == 0 {
+					rs[node] = covered()
+				}
 			}
 		}
 		f, ok := rs.Founder(random.IntN(2) == 0)
 		if !ok {
 			continue
 		}
-		if f.Node != "m" || f.Data != Complete {
+		if f.Data != Complete { // otherwise the founder's own vote stops the old group
 			require.Less(t, mayRun, 2, "seed %d: the old group may yet commit", seed)
 		}
 		require.GreaterOrEqual(t, len(rs), 2, "seed %d", seed)

@@ -168,7 +168,7 @@ func (p *Progress) failed(term uint64, id roster.ID, err error) {
 	}
 	if f := p.find(id); f != nil {
 		f.Gone = f.Gone || errors.Is(err, ErrGone)
-		f.Down = errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF)
+		f.Down = f.Down || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF)
 		p.signal()
 	}
 }

@@ -69,9 +69,12 @@ func readAnswer(r io.Reader) (answer, error) {
 
 // call opens a connection to a node, and returns it with the answer to its hello.
 func (h *Host) call(ctx context.Context, node string, req hello) (net.Conn, answer, error) {
+	// A node that is there picks up at once, but its answer may wait for several syncs.
 	ctx, cancel := context.WithTimeout(ctx, 4*h.electionTimeout())
 	defer cancel()
-	conn, err := h.opts.Peers.Dial(ctx, node)
+	dialing, stopDialing := context.WithTimeout(ctx, 2*h.electionTimeout())
+	defer stopDialing()
+	conn, err := h.opts.Peers.Dial(dialing, node)
 	if err != nil {
 		return nil, answer{}, err
 	}

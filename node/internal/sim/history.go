@@ -63,6 +63,14 @@ func newHistory(key, initial string) *history {
 	return &history{key: key, initial: initial, refused: map[string]error{}}
 }
 
+// newHistories returns a history for each key of a cluster that is empty.
+func newHistories() (all []*history) {
+	for key := range keyCount {
+		all = append(all, newHistory(keyNames()[keySlot(key)], ""))
+	}
+	return all
+}
+
 func (h *history) writable() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -50,10 +50,7 @@ type Result struct {
 func Run(t *testing.T, s Schedule, opts Options) Result {
 	var rounds, excused, commands int
 	result := simulate(t, s.Layout, opts, func(w *world) {
-		var histories []*history
-		for key := range keyCount {
-			histories = append(histories, newHistory(keyNames()[keySlot(key)], ""))
-		}
+		histories := newHistories()
 		for ; rounds < len(s.Rounds) && w.failure() == nil; rounds++ {
 			w.log.Info(fmt.Sprint("ROUND ", rounds+1))
 			played := histories

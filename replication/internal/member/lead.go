@@ -79,7 +79,8 @@ func (m *Member) lead(t *term) {
 		m.passOn(t)
 		return
 	}
-	if m.raft.Barrier(0).Error() != nil {
+	// Records of an earlier term may be void, if another master came between. That must show before this term begins.
+	if m.state.journal.Dirty() && m.raft.Barrier(0).Error() != nil {
 		return
 	}
 	m.state.led.Store(t.number)

@@ -1,8 +1,8 @@
 // Package member runs one identity of a Raft group: a master, a replica or a witness.
 //
 // Invariants:
-//   - A master serves only after it has applied every earlier entry, committed
-//     the entry that begins its term, and emptied its journal.
+//   - A master serves only after it has applied every entry up to the one that
+//     begins its term, and emptied its journal.
 //   - It has stopped serving before another master's first entry is applied.
 //   - A witness that wins an election serves nobody and changes no membership.
 package member

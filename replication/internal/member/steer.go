@@ -1,7 +1,6 @@
 package member
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -146,9 +145,7 @@ func (m *Member) addWitness(t *term, step plan.Step, followers []transport.Follo
 	step.Member = roster.NewID(m.state.ID.Shard, m.state.ID.Generation, step.Member.Node, true)
 	pin, _ := m.state.Log.Pin()
 	defer pin.Release()
-	ctx, cancel := context.WithTimeout(t.ctx, m.opts.Timeout)
-	defer cancel()
-	if err := m.opts.StartWitness(ctx, step.Member, m.state.Log.Applied(), durability); err != nil {
+	if err := m.opts.StartWitness(t.ctx, step.Member, m.state.Log.Applied(), durability); err != nil {
 		m.opts.Logger.Debug("a node did not start a witness", "node", step.Member.Node, "error", err)
 		return err
 	}

@@ -116,6 +116,7 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.mu.Unlock()
 
 	var changes []roster.Facts
+	mustSave := l.truncated
 	for i, e := range entries {
 		if e.Index != next+uint64(i) {
 			return fmt.Errorf("entry %d does not follow entry %d", e.Index, next+uint64(i)-1)
@@ -126,13 +127,16 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 		}
 		if changed {
 			facts, changes = folded, append(changes, folded)
+			// The library's first entry of a term changes only the term. Nobody serves
+			// before the master's own first entry, so the save can wait for that one.
+			mustSave = mustSave || e.Type != raft.LogNoop
 		}
 	}
 	if l.backing != nil {
 		if err := l.backing.Append(entries, floor); err != nil {
 			return err
 		}
-		if len(changes) > 0 || l.truncated {
+		if mustSave {
 			if err := l.backing.SaveFacts(facts); err != nil {
 				return err
 			}

@@ -153,12 +153,15 @@ func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args 
 	req := request{call: callPreVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex}}
 	giveUp := time.Now().Add(2 * t.opts.Timeout)
 	if t.opts.Self.Witness {
-		t.sleep(witnessPatience)
+		t.sleep(t.following.promiseLeft() + witnessPatience)
 	}
 	*out = raft.RequestPreVoteResponse{Term: args.Term}
 	for delay := retryDelay / 2; t.is(raft.Candidate, args.Term-1) && time.Now().Before(giveUp); delay += time.Millisecond {
 		if !t.following.promising() {
 			if resp, err := t.call(p, &req, t.opts.Timeout); err == nil && (resp.ok || resp.term > args.Term) {
+				if resp.ok {
+					t.following.noteBacked()
+				}
 				*out = raft.RequestPreVoteResponse{Term: resp.term, Granted: resp.ok}
 				break
 			}

@@ -31,15 +31,29 @@ type following struct {
 	conn     net.Conn // that the last append came on
 	inSync   bool
 	promised time.Time // no votes until then
+	backed   time.Time // when this member last got a pre-vote
 	floor    uint64
 }
 
-func (f *following) promising() bool { return f.promisedUntil().After(time.Now()) }
+func (f *following) promising() bool { return f.promiseLeft() > 0 }
 
-func (f *following) promisedUntil() time.Time {
+func (f *following) promiseLeft() time.Duration {
 	f.Lock()
 	defer f.Unlock()
-	return f.promised
+	return max(0, time.Until(f.promised))
+}
+
+func (f *following) noteBacked() {
+	f.Lock()
+	defer f.Unlock()
+	f.backed = time.Now()
+}
+
+// sinceLastChance is how long ago this member became free to campaign, or got a pre-vote.
+func (f *following) sinceLastChance() time.Duration {
+	f.Lock()
+	defer f.Unlock()
+	return min(time.Since(f.promised), time.Since(f.backed))
 }
 
 // Contact returns what this member last heard from a leader.
@@ -156,12 +170,12 @@ func (t *Transport) preVote(candidate roster.ID, req *request) response {
 
 // outranks breaks the tie between two candidates with equal logs, who would
 // otherwise grant each other's pre-vote and split the vote. It yields after half
-// a timeout, in case the better candidate is the one that cannot be heard.
+// a timeout without a pre-vote, in case the better candidate is the one that cannot be heard.
 func (t *Transport) outranks(candidate roster.ID, last roster.Position) bool {
 	self := t.opts.Self
 	better := !self.Witness && (candidate.Witness || self.Node < candidate.Node)
 	return better && last == t.opts.Log.Last() && t.opts.Log.Facts().Members.Votes(self) &&
-		time.Since(t.following.promisedUntil()) < t.opts.Timeout/2
+		t.following.sinceLastChance() < t.opts.Timeout/2
 }
 
 func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raft.RPCResponse) (response, error) {
@@ -187,14 +201,14 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 		Entries: req.entries, LeaderCommitIndex: req.commit,
 	}})
 	if resp.Success && err == nil {
-		if isWitness {
-			err = t.afterAppend(req)
-		}
 		if req.await > 0 {
 			t.opts.AwaitApplied(req.await)
 		}
 		if t.heard(in, req) {
 			t.opts.Changed()
+		}
+		if isWitness {
+			err = t.afterAppend(req)
 		}
 	}
 	return response{

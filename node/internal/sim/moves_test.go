@@ -150,9 +150,9 @@ func TestOrdersThatOverlapOrCrossAllEnd(t *testing.T) {
 						w.setIn(o.first+i, value)
 					}
 				}
-				var batches atomic.Int32
+				var allowed atomic.Int32 // one batch for each slot of each order
 				w.watchStages(func(stage string) {
-					if stage == "accepted" && int(batches.Add(1)) > count*len(orders) {
+					if stage == "accepted" && allowed.Add(-1) < 0 {
 						w.fail(errors.New("an order has fetched a slot twice"))
 					}
 					time.Sleep(timeout / 10) // so that the orders run side by side
@@ -168,6 +168,7 @@ func TestOrdersThatOverlapOrCrossAllEnd(t *testing.T) {
 							}
 						}
 					}
+					allowed.Add(int32(len(bounds) / 2))
 					target.importRanges(bounds...)
 				}
 				w.awaitAll(w.checkHealed, w.checkAgreed)

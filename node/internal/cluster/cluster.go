@@ -65,6 +65,9 @@ type Cluster struct {
 	announcing sync.Mutex
 	// changing is held, by sending to it, while the node's shard or slots are changed.
 	changing chan struct{}
+	// editing ends when the node stops, and with it any wait for a change of slots to commit.
+	editing     context.Context
+	stopEditing context.CancelFunc
 }
 
 // New reads the node's identity. It serves nothing until Start.
@@ -85,6 +88,7 @@ func New(opts Options) (*Cluster, error) {
 	}
 	c.self = topology.Self().ID
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.editing, c.stopEditing = context.WithCancel(c.ctx)
 	c.picture.Store(&Picture{Topology: topology, View: &gate.View{}, preferHostname: opts.PreferHostname, defect: opts.Defect, changed: make(chan struct{})})
 	return c, nil
 }

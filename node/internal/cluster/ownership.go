@@ -139,6 +139,12 @@ func (p *Picture) edited(edit func(*Picture, *ownership) error) (ownership, erro
 func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *ownership) error) error {
 	c.beginChange()
 	defer c.endChange()
+	if c.editing.Err() != nil {
+		return ErrDeposed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.editing, cancel)()
 	if err := c.AwaitMaster(ctx); err != nil {
 		return err
 	}
@@ -160,9 +166,13 @@ func (c *Cluster) editOwnership(ctx context.Context, edit func(*Picture, *owners
 	return err
 }
 
+// StopEdits gives up any change of slots that is under way, which may commit all the same, and
+// refuses later ones. It is for a node that stops: on a failing disk, a change waits without end.
+func (c *Cluster) StopEdits() { c.stopEditing() }
+
 // editIn is editOwnership for a change that must happen within a reign.
 func (c *Cluster) editIn(reign Reign, edit func(*Picture, *ownership) error) error {
-	// Never cancelled: an error must mean that the reign is over, not that the entry is still on its way.
+	// Only StopEdits cancels it: an error must mean that the reign is over, not that the entry is still on its way.
 	return c.editOwnership(context.Background(), func(p *Picture, o *ownership) error {
 		if p.Reign() != reign {
 			return ErrDeposed

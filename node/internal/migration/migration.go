@@ -75,6 +75,7 @@ func (m *Mover) Close() {
 	m.mu.Lock()
 	m.cancel() // under mu, so that no task starts afterwards
 	m.mu.Unlock()
+	m.cluster.StopEdits() // only now that the reign is over, so that no verdict is given on an entry still on its way
 	m.tasks.Wait()
 }
 
@@ -153,7 +154,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // leased runs do inside the gate, at a time when the node is sure that it is still this reign's master.
 func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
-	for {
+	for r.ctx.Err() == nil {
 		view := r.gate.Enter()
 		now := time.Now()
 		// The lease first: a Picture read after it cannot lack what an earlier reign logged.
@@ -168,9 +169,9 @@ func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
 		case <-p.Changed():
 		case <-time.After(leasePause):
 		case <-r.ctx.Done():
-			return cluster.ErrDeposed
 		}
 	}
+	return cluster.ErrDeposed
 }
 
 // put replaces a slot through the log, if allowed says so. A nil image empties it.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/shoal-cache/shoal/node/internal/sim/simdisk"
 	"github.com/shoal-cache/shoal/node/internal/sim/simnet"
 )
 
@@ -280,6 +281,17 @@ func TestAMasterThatStartsFromAnOldFolderKeepsItsSlots(t *testing.T) {
 		w.awaitAll(w.checkHealed, w.checkAgreed)
 		assert.Equal(t, b.name, w.ownerOf(slotOfA).name)
 		assert.Equal(t, c.name, w.ownerOf(slotOfB).name)
+	})
+}
+
+func TestANodeStopsThoughItsDiskFailsAmidAMove(t *testing.T) {
+	scenario(t, threeLoneMasters, func(w *world) {
+		a, b := w.ownerOf(slotOfA), w.ownerOf(slotOfB)
+		resume := w.holdMoveAt("copied", func() { b.importRanges(slotOfA, slotOfA) })
+		defer a.currentDisk().Afflict(simdisk.Trouble{Broken: true})()
+		resume()
+		time.Sleep(timeout) // for the source to try to log that the batch is frozen
+		a.stop()            // which fails the run if the node does not
 	})
 }
 

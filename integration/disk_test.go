@@ -1,9 +1,11 @@
 package integration
 
 import (
+	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,6 +129,7 @@ func TestTornTailIsCut(t *testing.T) {
 	for name, tear := range map[string]func([]byte) []byte{
 		"cut short":       func(data []byte) []byte { return data[:len(data)-5000] },
 		"zeroed":          func(data []byte) []byte { clear(data[len(data)-5000:]); return data },
+		"a page is lost":  func(data []byte) []byte { clear(data[(len(data)-9000)/512*512:][:4096]); return data },
 		"zeros follow it": func(data []byte) []byte { return append(data, make([]byte, 4096)...) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -160,11 +163,18 @@ func TestDamagedFileIsNamedAndLeftAlone(t *testing.T) {
 		n.Do("SET", key, "so that the middle of the log is not its last entry")
 	}
 	n.Kill()
-	for _, pattern := range []string{"*.log", "*.member"} {
+	// A member file holds its record twice, and either will do.
+	flipRecords := func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("vote_term"), []byte("vote_turn")) }
+	for pattern, flip := range map[string]func([]byte) []byte{"*.log": flipMiddle, "*.member": flipRecords} {
 		path := largest(t, filesOf(t, n, pattern))
-		rewrite(t, path, flipMiddle)
+		sound, err := os.ReadFile(path)
+		require.NoError(t, err)
+		rewrite(t, path, flip)
 		requireRefusesToStart(t, n, path)
-		rewrite(t, path, flipMiddle)
+		rewrite(t, path, func(damaged []byte) []byte {
+			assert.Equal(t, flip(slices.Clone(sound)), damaged)
+			return sound
+		})
 	}
 	n.Start()
 	waitServing(t, n)
@@ -186,18 +196,20 @@ func TestFullDiskIsReportedAndLosesNothingAcknowledged(t *testing.T) {
 			break
 		}
 	}
-	require.NotEmpty(t, harness.Code(refusal), "the client is answered, not just dropped: %v", refusal)
-	require.Equal(t, 1, limited.WaitExit())
-	require.Contains(t, limited.Log(), "file too large")
+	require.Equal(t, "TIMEOUT", harness.Code(refusal), "the write is queued, and commits if the disk recovers: %v", refusal)
+	_, err := conn.Do("SET", "refused", "v")
+	assert.Equal(t, "MISCONF", harness.Code(err))
+	assert.Equal(t, data.Value(0), limited.Do("GET", data.Key(0)).Str)
+	assert.Equal(t, "0", limited.Info("disk_ok"))
+	assert.Contains(t, limited.Log(), "file too large")
+	limited.Kill()
 
 	n := harness.NewNode(t, harness.Clustered(), durable)
 	n.Dir = limited.Dir
 	n.Start()
 	waitServing(t, n)
 	data.Check(t, n)
-	if harness.Code(refusal) != "TIMEOUT" {
-		assert.True(t, n.Do("GET", data.Key(data.Keys)).Null, "it was refused with %v", refusal)
-	}
+	assert.True(t, n.Do("GET", "refused").Null)
 }
 
 func TestMasterWithAFullDiskGivesWay(t *testing.T) {
@@ -215,7 +227,7 @@ func TestMasterWithAFullDiskGivesWay(t *testing.T) {
 	})
 	counter.Finish()
 	assert.Equal(t, "master", replica.Info("role"))
-	assert.Equal(t, 1, master.WaitExit())
+	assert.Equal(t, "slave", master.Info("role"), "it runs on")
 	assert.Contains(t, master.Log(), "file too large")
 }
 

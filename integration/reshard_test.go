@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/client"
-	"github.com/shoal-cache/shoal/integration/internal/faults"
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
 
@@ -277,21 +276,6 @@ func TestRebalanceByMemoryAndByLoad(t *testing.T) {
 	stopHot()
 	assert.Same(t, a, c.MasterOf(harness.TagIn(0)), out)
 	assert.Same(t, b, c.MasterOf(harness.TagIn(2)), out)
-}
-
-func TestMovesSurviveFaults(t *testing.T) {
-	t.Parallel()
-	long(t)
-	plan := faults.Plan{
-		Seed: *seed, Faults: *faultCount, Only: *faultKind, MovingValue: scaled(50<<20, 2<<20),
-		Options: []harness.Option{harness.UseBinary(harness.PatchedBinary(t, faults.Dwelling)), harness.With("loglevel", "debug")},
-	}
-	if plan.Faults == 0 && !*full {
-		plan.Faults = 5
-	}
-	result := faults.Run(t, plan)
-	t.Logf("seed %d: %v", plan.Seed, result)
-	require.NoError(t, result.Violation)
 }
 
 func TestAMovedSlotTakesEverythingAlong(t *testing.T) {

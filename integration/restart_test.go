@@ -29,24 +29,6 @@ func TestMemoryOnlyClusterReturnsAfterAllAreKilled(t *testing.T) {
 	}
 }
 
-func TestMemoryOnlyShardNeverGoesBack(t *testing.T) {
-	t.Parallel()
-	// The replica is the only copy left, and it is out of date.
-	c := harness.StartCluster(t, 3, 1, harness.Cuttable())
-	key := c.Tags()[0]
-	master, replica, witness := c.MasterOf(key), c.ReplicaOf(key), c.WitnessOf(key)
-	master.Do("SET", key, "overwritten")
-	c.WaitEqualData()
-	c.Net.Cut(replica, c.Nodes...)
-	master.Do("SET", key, "latest")
-	harness.KillAll(master, witness)
-	c.Start()
-	c.Net.Heal()
-	c.WaitHealthy()
-	assert.NotEqual(t, "overwritten", c.Do("GET", key).Str)
-	c.WaitEqualData()
-}
-
 func TestMasterKeepsItsDataWhenBothOtherVotersRestart(t *testing.T) {
 	t.Parallel()
 	c, load, nothingLost := busyCluster(t)

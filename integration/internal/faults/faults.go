@@ -28,10 +28,6 @@ type Plan struct {
 	Durable bool   // run with appendonly, which must survive more kinds of fault
 	Distant bool   // put a round trip of 1 ms between nodes, so that several entries are in flight
 	Only    string // if set, just the kinds whose name holds this
-	Options []harness.Option
-	// MovingValue, if set, makes all faults those of slot moves, with a value of so many bytes
-	// in the moving range. The servers must be Dwelling, and log at debug level.
-	MovingValue int
 }
 
 // Result is what a run did and found.
@@ -54,7 +50,7 @@ func (r Result) String() string {
 func Run(t harness.T, plan Plan) Result {
 	t.Helper()
 	random := rand.New(rand.NewPCG(plan.Seed, 0))
-	options := append([]harness.Option{harness.Cuttable()}, plan.Options...)
+	options := []harness.Option{harness.Cuttable()}
 	if plan.Durable {
 		policy := []string{"always", "everysec", "no"}[plan.Seed%3]
 		options = append(options, harness.With("appendonly", "yes"), harness.With("appendfsync", policy))
@@ -104,11 +100,7 @@ func Run(t harness.T, plan Plan) Result {
 
 // schedule deals from shuffled decks, so that even a short run meets every kind.
 func (p Plan) schedule(t harness.T, random *rand.Rand) []kind {
-	deck := slices.Clone(kinds)
-	if p.MovingValue > 0 {
-		deck = moveKinds(p.MovingValue)
-	}
-	deck = slices.DeleteFunc(deck, func(k kind) bool {
+	deck := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool {
 		return k.needsDisk && !p.Durable || !strings.Contains(k.name, p.Only)
 	})
 	if len(deck) == 0 {

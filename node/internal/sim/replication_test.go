@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/node/internal/sim/simdisk"
 )
@@ -39,5 +41,62 @@ func TestFailoverOnSlowDisksTakesUnderThreeSeconds(t *testing.T) {
 			})
 			t.Logf("%v at worst, to the first acknowledged write", worst)
 		})
+	}
+}
+
+func TestSoleVoterServesReadsWhileItsDiskIsFull(t *testing.T) {
+	scenario(t, Layout{Masters: 1, Hosts: 1, Disk: "everysec", Latency: 50}, func(w *world) {
+		m, old, large := w.machines()[0], keyNames()[0], keyNames()[1]
+		w.mustDo(0, "SET", old, "v")
+		cure := m.currentDisk().Afflict(simdisk.Trouble{Full: true})
+		_, err := w.do(m.addr(), "SET", large, strings.Repeat("v", 10_000))
+		assert.Equal(t, "TIMEOUT", codeOf(err))
+		_, err = w.do(m.addr(), "SET", old, "refused")
+		assert.Equal(t, "MISCONF", codeOf(err))
+		_, err = w.do(m.addr(), "STRLEN", large)
+		assert.Contains(t, refusals, codeOf(err), "what has not committed is not shown")
+		value, err := w.do(m.addr(), "GET", old)
+		assert.NoError(t, err)
+		assert.Equal(t, "v", value)
+
+		cure()
+		assert.Equal(t, "2", w.mustDo(0, "APPEND", old, "w"))
+		assert.Equal(t, "10000", w.mustDo(1, "STRLEN", large))
+	})
+}
+
+func TestBothSidesLogWhyAJoinWasRefused(t *testing.T) {
+	result := scenario(t, oneShard, func(w *world) {
+		// The replica's old identity cannot be removed while the witness is silent.
+		w.play(Round{Faults: []Fault{
+			{Kind: "freeze", Args: []string{"witness:0"}, For: 4 * timeout},
+			{Kind: "kill", Args: []string{"replica:0"}, For: time.Millisecond},
+		}}, newHistories())
+	})
+	const reason = "too few of the shard's other voters answer"
+	assert.Regexp(t, "a node could not join the shard.*"+reason, result.Log)
+	assert.Regexp(t, "could not join the shard; trying again.*the master says: "+reason, result.Log)
+}
+
+// Each party to a move is killed, and cut off, at each stage.
+func TestMovesSurviveFaultsAtEveryStage(t *testing.T) {
+	for _, stage := range stages {
+		t.Run(stage, func(t *testing.T) {
+			s := Schedule{Layout: Layout{Masters: 2, Replicas: 1, Hosts: 4, Disk: "memory", Latency: 50}}
+			for _, party := range []string{"master:0", "replica:0", "master:TO", "replica:TO"} {
+				// Key 0 goes to the shard of key 3, and back to that of key 1.
+				for to, fault := range []string{"kill " + party + " for 600ms", "cut " + party + " rest for 1200ms"} {
+					target := []string{"3", "1"}[to]
+					hurt, err := parseFault(strings.Fields(stage + " " + strings.ReplaceAll(fault, "TO", target)))
+					require.NoError(t, err)
+					s.Rounds = append(s.Rounds, Round{Faults: []Fault{{Kind: "move", Args: []string{"key:0", "master:" + target}}, hurt}})
+				}
+			}
+			result := play(t, s, *firstSeed)
+			assert.Equal(t, len(s.Rounds), strings.Count(result.Log, "FAULT "+stage), "every fault found its stage")
+		})
+		if testing.Short() {
+			break
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	runtimedebug "runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -15,8 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// faultsPerSchedule is how many faults one drawn cluster goes through.
-const faultsPerSchedule = 20
+const (
+	// faultsPerSchedule is how many faults one drawn cluster goes through.
+	faultsPerSchedule = 20
+	// hangLimit is real time. A schedule takes a few seconds of it.
+	hangLimit = 5 * time.Minute
+)
 
 var (
 	faultCount = flag.Int("faults", 2*faultsPerSchedule, "how many faults to draw")
@@ -48,6 +53,12 @@ func save(t *testing.T, name, text string) {
 func play(t *testing.T, s Schedule, seed uint64) Result {
 	t.Helper()
 	save(t, "running.txt", fmt.Sprintf("# seed %d\n%v", seed, s)) // in case that a node panics
+	// A goroutine that waits for a sync.Mutex, or never waits, stops the virtual clock for good.
+	watchdog := time.AfterFunc(hangLimit, func() {
+		runtimedebug.SetTraceback("all")
+		panic("the simulation hangs")
+	})
+	defer watchdog.Stop()
 	result := Run(t, s, options(seed))
 	if result.Breach == nil {
 		return result

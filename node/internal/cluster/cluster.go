@@ -59,6 +59,8 @@ type Cluster struct {
 	cancel  context.CancelFunc
 	tasks   sync.WaitGroup
 	news    chan struct{}
+	// halfMoved signals that the disk has failed in the middle of a change of shard.
+	halfMoved chan struct{}
 
 	picture    atomic.Pointer[Picture]
 	repainting sync.Mutex
@@ -72,7 +74,7 @@ type Cluster struct {
 
 // New reads the node's identity. It serves nothing until Start.
 func New(opts Options) (*Cluster, error) {
-	c := &Cluster{opts: opts, news: make(chan struct{}, 1), changing: make(chan struct{}, 1)}
+	c := &Cluster{opts: opts, news: make(chan struct{}, 1), halfMoved: make(chan struct{}, 1), changing: make(chan struct{}, 1)}
 	c.timeout.Store(int64(opts.Replication.Timeout))
 	bus := opts.Gossip
 	bus.OnChange, bus.OnFailure, bus.Logger = c.wake, opts.OnFailure, opts.Logger
@@ -124,6 +126,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 		}
 	}
 	c.tasks.Go(c.follow)
+	c.tasks.Go(c.mendShard)
 	if len(c.opts.Gossip.Seeds) > 0 {
 		c.tasks.Go(c.form)
 	}

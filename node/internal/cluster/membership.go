@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
 )
@@ -19,7 +20,39 @@ func (c *Cluster) createShard() error {
 		return err
 	}
 	// Only now: a node that crashed earlier would wait for ever for a shard that nobody founded.
-	return c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare = shard, false }, nil)
+	return c.mendOn(c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare = shard, false }, nil))
+}
+
+// mendOn takes the outcome of the second of two saves that move a node to another shard. If that one
+// has failed, gossip's record and replication name different shards, which mendShard puts right.
+func (c *Cluster) mendOn(err error) error {
+	if err != nil {
+		select {
+		case c.halfMoved <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
+// mendShard has replication follow the shard that gossip has saved, as a restart would.
+func (c *Cluster) mendShard() {
+	const retryPause = time.Second
+	var again <-chan time.Time
+	for {
+		select {
+		case <-c.halfMoved:
+		case <-again:
+		case <-c.ctx.Done():
+			return
+		}
+		again = nil
+		c.beginChange()
+		if saved := c.gossip.Topology().Self().Shard; saved != c.host.Status().Shard && c.host.Join(saved) != nil {
+			again = time.After(retryPause)
+		}
+		c.endChange()
+	}
 }
 
 // Meet introduces this node to the one with a peer port at addr.
@@ -74,7 +107,7 @@ func (c *Cluster) joinShard(shard string, asSpare bool) error {
 	if err := c.gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare, n.Loading, n.Electing = shard, asSpare, true, false }, nil); err != nil {
 		return err
 	}
-	return c.host.Join(shard)
+	return c.mendOn(c.host.Join(shard))
 }
 
 // Forget removes a node from the whole cluster's picture.
@@ -92,7 +125,7 @@ func (c *Cluster) Forget(node string) error {
 	case !p.Topology.Forgotten(node): // tools tell every node, and gossip is quicker
 		return unknownNode(node)
 	}
-	return c.Save()
+	return c.saveDone()
 }
 
 // Reset makes the node blank again. It keeps its id.
@@ -109,8 +142,16 @@ func (c *Cluster) Reset(ctx context.Context) error {
 	c.gossip.Reset()
 	c.await(ctx, c.HoldLimit(), (*Picture).IsMaster)
 	c.announce()
-	return c.Save()
+	return c.saveDone()
 }
 
 // Save writes what the node knows of the cluster to its directory.
 func (c *Cluster) Save() error { return c.gossip.Commit(func(*gossip.Node) {}, nil) }
+
+// saveDone is Save for a change that is in force already.
+func (c *Cluster) saveDone() error {
+	if err := c.Save(); err != nil {
+		return fmt.Errorf("it is done, but a restart may undo it: %w", err)
+	}
+	return nil
+}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -99,4 +100,26 @@ func TestMovesSurviveFaultsAtEveryStage(t *testing.T) {
 			break
 		}
 	}
+}
+
+// The node saves its new shard, and then cannot make that shard's member file.
+func TestChangeOfShardThatTheDiskInterruptsIsFinished(t *testing.T) {
+	scenario(t, Layout{Masters: 1, Spares: 1, Hosts: 2, Disk: "memory", Latency: 50}, func(w *world) {
+		const syncTime = 10 * time.Millisecond
+		master, spare := w.masterOf(0), w.resolve("spare", nil)[0]
+		time.Sleep(timeout) // for the last saves of the formation
+		disk := spare.currentDisk()
+		disk.Afflict(simdisk.Trouble{SyncTime: syncTime})
+		cures := make(chan func(), 1)
+		time.AfterFunc(syncTime*3/2, func() { cures <- disk.Afflict(simdisk.Trouble{Full: true}) })
+		_, err := w.do(spare.addr(), "CLUSTER", "REPLICATE", master.id())
+		assert.ErrorContains(t, err, "cannot write to the disk")
+		(<-cures)()
+		w.awaitAll(w.checkHealed, func() error {
+			if spare.shard() != master.shard() {
+				return errors.New("the spare has not joined")
+			}
+			return nil
+		})
+	})
 }

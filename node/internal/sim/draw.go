@@ -69,6 +69,7 @@ func (d *drawer) round() (r Round) {
 	slices.SortStableFunc(r.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	if d.IntN(3) == 0 {
 		r.Lose = pick(d, "", "host:", "host:", "zone:") + d.node()
+		r.Slowly = d.IntN(5) == 0
 	}
 	return r
 }

@@ -18,7 +18,7 @@ const (
 	// healLimit is how long a cluster has to heal once the faults have stopped.
 	healLimit = 90 * time.Second
 	// failoverLimit is how long it has to serve again after a loss that it called safe.
-	failoverLimit = 5 * time.Second
+	failoverLimit = 3 * time.Second
 )
 
 // watchOwners checks, until stop is closed, that no two nodes would answer for one slot.
@@ -175,7 +175,7 @@ func (w *world) callsItselfSafe() bool {
 
 // loseWhenSafe takes the cluster at its word: the moment that it calls itself safe, some nodes are
 // lost. Every slot must be served again before they return.
-func (w *world) loseWhenSafe(targets string) {
+func (w *world) loseWhenSafe(targets string, slowly bool) {
 	time.Sleep(2 * timeout) // until then, a master may not have noticed the last fault
 	safe := false
 	_ = w.await(healLimit, func() error { // a cluster that stays unhealed is reported later
@@ -189,13 +189,16 @@ func (w *world) loseWhenSafe(targets string) {
 		return
 	}
 	w.log.Info("LOSING what the cluster calls safe to lose", "nodes", names(victims))
+	if slowly {
+		defer kinds["slow-disk"].begin(w, aimed{nodes: w.machines()})()
+	}
 	begin := w.kill
 	if _, mates := w.withHostMates(victims); len(mates) == len(victims) && w.random.IntN(2) == 0 {
 		begin = w.cutPower
 	}
 	defer begin(aimed{nodes: victims})()
 	time.Sleep(timeout) // the masters that are left hold their leases until now
-	if err := w.await(failoverLimit, w.checkServed); err != nil {
+	if err := w.await(failoverLimit-timeout, w.checkServed); err != nil {
 		w.fail(fmt.Errorf("%w: without %v, %w", ErrNotSafe, names(victims), err))
 	}
 }

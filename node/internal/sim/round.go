@@ -60,7 +60,7 @@ func (w *world) play(plan Round, histories []*history) []*history {
 	w.mu.Unlock()
 
 	if plan.Lose != "" {
-		w.loseWhenSafe(plan.Lose)
+		w.loseWhenSafe(plan.Lose, plan.Slowly)
 	}
 	w.awaitAll(w.checkHealed)
 	for _, step := range r.afterwards {

@@ -9,6 +9,8 @@ import (
 
 // This file is the text form of a schedule, which docs/testing.md describes.
 
+const slowly = "on-slow-disks"
+
 const layoutFormat = "layout masters=%d replicas=%d spares=%d hosts=%d zones=%d disk=%s latency=%dus ballast=%dkb"
 
 // Layout is the cluster that a schedule begins with. Nodes go to the hosts in turn, and hosts to the zones.
@@ -41,6 +43,8 @@ type Round struct {
 	Faults []Fault
 	// Lose names nodes to lose as soon as the faults have stopped and the cluster calls itself safe.
 	Lose string
+	// Slowly says that every disk is slow during that loss.
+	Slowly bool
 }
 
 // Schedule is all that a run does.
@@ -81,7 +85,9 @@ func (s Schedule) String() string {
 		for _, f := range r.Faults {
 			fmt.Fprintln(&text, " ", f)
 		}
-		if r.Lose != "" {
+		if r.Slowly {
+			fmt.Fprintln(&text, "  lose", r.Lose, slowly)
+		} else if r.Lose != "" {
 			fmt.Fprintln(&text, "  lose", r.Lose)
 		}
 	}
@@ -123,7 +129,7 @@ func (s *Schedule) parseLine(words []string) error {
 	}
 	round := &s.Rounds[len(s.Rounds)-1]
 	if words[0] == "lose" {
-		round.Lose = words[1]
+		round.Lose, round.Slowly = words[1], slices.Contains(words, slowly)
 		return checkTargets(round.Lose)
 	}
 	fault, err := parseFault(words)

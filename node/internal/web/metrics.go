@@ -33,7 +33,7 @@ var plain = []struct{ field, name, help string }{
 	{"leases_held", "leases", "Fill leases that are held."},
 	{"leases_granted", "leases_granted_total", "Fill leases granted."},
 	{"connected_slaves", "connected_replicas", "Replicas that this master is in touch with."},
-	{"failover_ready", "failover_ready", "1 on a master that could die now without loss."},
+	{"failover_ready", "failover_ready", "1 on a master whose shard would survive the loss of any one node, host or zone."},
 	{"disk_ok", "disk_ok", "0 on a node that cannot write its disk, and has stopped voting."},
 	{"witnessed_shards", "witnessed_shards", "Witnesses that this node hosts."},
 	{"master_repl_offset", "replication_offset", "Index of the last applied log entry."},

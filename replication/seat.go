@@ -92,7 +92,7 @@ func (s *seat) load() error {
 func (s *seat) options(restarted bool) member.Options {
 	h := s.host
 	return member.Options{
-		Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.opts.UncheckedRemovals,
+		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.opts.UncheckedRemovals,
 		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
@@ -245,11 +245,11 @@ func (s *seat) found(generation roster.Generation, meta []byte, keepData, takeOv
 // report gives this node's account of the shard. It needs mu.
 func (s *seat) report() recovery.Report {
 	saved, _ := s.record.Get()
-	r := recovery.Report{ID: saved.ID, Facts: saved.Facts, Pledges: saved.Pledges, Durability: saved.Durability, Willing: s.isHome(), CoveredBy: saved.CoveredBy}
+	r := recovery.Report{ID: saved.ID, Facts: saved.Facts, Pledges: saved.Pledges, Durability: saved.Durability, Willing: s.isHome(), CoveredBy: saved.CoveredBy, ReadsCover: true}
 	if s.state != nil {
 		r.Intact, r.Last, r.HasCopy = !saved.Doubtful, s.state.Log.Last(), s.state.HasCopy()
 		if r.Intact {
-			r.Memberships = s.state.Memberships()
+			r.Facts, r.Memberships = s.state.Log.Facts(), s.state.Memberships() // the record may lack a change of term
 		}
 	}
 	if stream := s.running.Load(); stream != nil && stream.member.Err() == nil {

@@ -95,11 +95,12 @@ func (c *Cluster) Leave() bool {
 	}
 	heirs := func() []gossip.Node { return staying(c.gossip.Topology().Members(c.Picture().Status.Shard)) }
 
-	for began := time.Now(); c.Picture().IsMaster() && len(heirs()) > 0; time.Sleep(pause) {
-		err := c.host.HandOver(func(node string) bool {
-			return slices.ContainsFunc(heirs(), func(n gossip.Node) bool { return n.ID == node })
-		})
-		if err != nil && time.Since(began) > successorPatience {
+	isHeir := func(node string) bool {
+		return slices.ContainsFunc(heirs(), func(n gossip.Node) bool { return n.ID == node })
+	}
+
+	for deadline := time.Now().Add(successorPatience); c.Picture().IsMaster() && len(heirs()) > 0; time.Sleep(pause) {
+		if err := c.handOverBy(deadline, isHeir); err != nil && !time.Now().Before(deadline) {
 			c.opts.Logger.Warn("stopping without a handover", "error", err)
 			break
 		}
@@ -116,4 +117,17 @@ func (c *Cluster) Leave() bool {
 		}
 	}
 	return len(heirs()) > 0
+}
+
+// handOverBy stops waiting for a handover at the deadline. One that waits for a disk or for
+// a commit may take as long as the trouble lasts, and ends when the node does.
+func (c *Cluster) handOverBy(deadline time.Time, accept func(node string) bool) error {
+	done := make(chan error, 1)
+	go func() { done <- c.host.HandOver(accept) }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(time.Until(deadline)):
+		return errors.New("no replica could take over in time")
+	}
 }

@@ -166,3 +166,15 @@ func TestFailedSnapshotLeavesTheLastOne(t *testing.T) {
 	assert.Equal(t, "good", string(contents(t, f.snapshot())))
 	assert.NoFileExists(t, f.snapshot()+".new")
 }
+
+func TestTornEndStaysUntilItsCallerHasTakenNote(t *testing.T) {
+	f := Folder{OS{}, t.TempDir()}
+	end := extend(t, f, 1, 2)[1]
+	require.NoError(t, os.Truncate(f.segment(1), int64(end-1)))
+	full := errors.New("the disk is full")
+	_, _, err := f.OpenWAL(false, Replay{Visit: func(raft.Log, uint64) error { return nil }, OnTorn: func() error { return full }})
+	require.ErrorIs(t, err, full)
+	_, _, torn, err := replay(f)
+	require.NoError(t, err)
+	assert.True(t, torn)
+}

@@ -25,6 +25,8 @@ type Replay struct {
 	Visit func(l raft.Log, floor uint64) error
 	// Unsynced says that the end of the log may not have been synced.
 	Unsynced bool
+	// OnTorn, if set, is called before a torn end is cut off, which leaves no trace of it.
+	OnTorn func() error
 }
 
 // OpenWAL reads the log in the folder. It cuts off a torn end and says so; any other damage is an error.
@@ -91,6 +93,11 @@ func (f Folder) replaySegment(s *segment, last bool, replay Replay) (torn bool, 
 	}
 	if !last {
 		return false, nil // it was synced before the next one was begun
+	}
+	if torn && replay.OnTorn != nil {
+		if err := replay.OnTorn(); err != nil {
+			return false, err
+		}
 	}
 	// What was read may come from the page cache, and is about to be relied on.
 	file, err := f.fs.OpenFile(f.segment(s.number), os.O_WRONLY)

@@ -68,6 +68,9 @@ func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
 	if t == nil || id.Generation != m.state.ID.Generation {
 		return ErrNotMaster
 	}
+	if stall := m.Stalled(); stall != nil {
+		return stall.Err
+	}
 	if id.Witness || id.Node == m.state.ID.Node {
 		return errors.New("that identity cannot be a replica")
 	}

@@ -182,7 +182,14 @@ func (m *Member) commit(t *term, data []byte) bool {
 func (m *Member) commitAside(t *term, data []byte) bool {
 	t.appending.Lock()
 	defer t.appending.Unlock()
-	return m.commit(t, data)
+	done := make(chan bool, 1)
+	go func() { done <- m.commit(t, data) }()
+	select {
+	case ok := <-done:
+		return ok
+	case <-t.ctx.Done(): // the library may never answer if it shuts down
+		return false
+	}
 }
 
 // throttle bounds the log. It waits for a slow reader that is making progress,
@@ -236,7 +243,6 @@ func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 			signal(m.nudged)
 			return nil
 		}
-	case <-t.ctx.Done(): // the library may never answer if it shuts down
 	case <-ctx.Done():
 		return ctx.Err()
 	}

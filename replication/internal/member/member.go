@@ -31,6 +31,8 @@ import (
 
 // Options is what a Member needs of the node around it.
 type Options struct {
+	// Context ends the member's work, and every wait for it, when the node stops. Stop is due all the same.
+	Context context.Context
 	Timeout time.Duration
 	// Restarted says that the identity has run before.
 	Restarted bool
@@ -82,7 +84,7 @@ type Member struct {
 // Start runs Raft on a state. The sole voter of a group becomes its master at once.
 func Start(state *State, opts Options) (*Member, error) {
 	m := &Member{opts: opts, state: state, applied: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
-	m.ctx, m.cancel = context.WithCancelCause(context.Background())
+	m.ctx, m.cancel = context.WithCancelCause(opts.Context)
 	m.recording.Store(true)
 	saved, _ := state.record.Get()
 	m.transport = transport.New(m.ctx, transport.Options{

@@ -126,7 +126,8 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	replay := replayer{state: s, snapshot: at.Index}
 	// With SyncAlways that is only the last append, which nobody was told of.
 	unsynced := !saved.Synced || saved.Durability == roster.SyncAlways
-	wal, torn, err := folder.OpenWAL(d == roster.SyncAlways, disk.Replay{Visit: replay.visit, Unsynced: unsynced})
+	markDoubtful := func() error { return record.Update(func(r *disk.Record) { r.Doubtful = true }) }
+	wal, _, err := folder.OpenWAL(d == roster.SyncAlways, disk.Replay{Visit: replay.visit, Unsynced: unsynced, OnTorn: markDoubtful})
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +136,7 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	err = record.Update(func(r *disk.Record) {
 		sameBoot := r.Boot != "" && r.Boot == record.BootID()
 		shorter := r.Facts.Index > s.Log.Last().Index
-		if r.Doubtful = r.Doubtful || torn || shorter || !r.Synced && !sameBoot; !r.Doubtful {
+		if r.Doubtful = r.Doubtful || shorter || !r.Synced && !sameBoot; !r.Doubtful {
 			r.Facts = s.Log.Facts()
 		}
 		s.markOpen(r)

@@ -172,6 +172,9 @@ func (m *Member) change(t *term, step plan.Step) error {
 	if !m.transport.Leads(t.number) {
 		return ErrNotMaster
 	}
+	if stall := m.Stalled(); stall != nil {
+		return stall.Err
+	}
 	id, addr := step.Member.Server()
 	verb, submit := "added", func() raft.Future { return m.raft.AddNonvoter(id, addr, 0, 0) }
 	switch step.Action {

@@ -76,6 +76,10 @@ func (rs Reports) Founder(patient bool) (Founding, bool) {
 		return Founding{}, false
 	}
 
+	if rs.othersCanElect() {
+		return Founding{}, false
+	}
+
 	best := t.willing[0]
 	durable := best.Durability != roster.MemoryOnly
 	switch {
@@ -139,6 +143,24 @@ func (t tally) noneIsAheadOf(r Report) bool {
 	return len(t.intact) >= t.blocking && !slices.ContainsFunc(t.intact, longer)
 }
 
+// othersCanElect reports whether a majority of some membership still runs under it. A newer
+// one, which a master saved as it died, has then not committed, and an election will undo it.
+func (rs Reports) othersCanElect() bool {
+	generation := rs.Newest().Master.Generation
+	for _, r := range rs {
+		members, running := r.Facts.Members, 0
+		for _, v := range members.Voters() {
+			if voter := rs[v.Node]; voter.ID == v.ID && voter.Running && slices.Equal(voter.Facts.Members, members) {
+				running++
+			}
+		}
+		if r.ID.Generation == generation && running >= members.Quorum() {
+			return true
+		}
+	}
+	return false
+}
+
 // heardEveryFounder reports whether all who got a vote have answered. One who has not may have founded already.
 func (rs Reports) heardEveryFounder() bool {
 	for _, v := range rs.electorate() {
@@ -169,7 +191,7 @@ func (rs Reports) blockAll(memberships []roster.Members) bool {
 func (rs Reports) coveringReplica(newest roster.Facts) (Report, bool) {
 	for _, r := range rs {
 		voters := r.Facts.Members.Voters()
-		usable := r.Willing && r.Intact && r.HasCopy && r.ID.Generation == newest.Master.Generation
+		usable := r.ReadsCover && r.Willing && r.Intact && r.HasCopy && r.ID.Generation == newest.Master.Generation
 		if usable && len(voters) == 3 && voters.Has(r.ID) && rs.isCovered(voters, r.ID) {
 			return r, true
 		}

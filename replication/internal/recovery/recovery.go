@@ -34,6 +34,9 @@ type Report struct {
 	Memberships []roster.Members `json:"memberships,omitempty"`
 	// CoveredBy is set for a witness that never stood in for the replica with this incarnation.
 	CoveredBy uint64 `json:"covered_by,omitempty"`
+	// ReadsCover says that the node knows what follows from CoveredBy. One of the first release
+	// does not, and if it were named as the founder for that reason, nobody would found.
+	ReadsCover bool `json:"reads_cover,omitempty"`
 	// Willing says that the node still wants to hold the shard's data.
 	Willing bool `json:"willing"`
 	// Serving lists the members, if the node is the master and has its lease.

@@ -22,7 +22,9 @@ var (
 )
 
 // forgetful is a memory-only node that has restarted.
-func forgetful(node string) Report { return Report{ID: ids[node], Facts: facts, Willing: node != "w"} }
+func forgetful(node string) Report {
+	return Report{ID: ids[node], Facts: facts, Willing: node != "w", ReadsCover: true}
+}
 
 func running(node string, last uint64) Report {
 	r := forgetful(node)
@@ -34,6 +36,12 @@ func running(node string, last uint64) Report {
 func doubtful(node string, last uint64) Report {
 	r := running(node, last)
 	r.Running, r.Intact, r.Durability = false, false, roster.SyncEverySecond
+	return r
+}
+
+// released is a node of the first release.
+func released(r Report) Report {
+	r.ReadsCover = false
 	return r
 }
 
@@ -80,27 +88,29 @@ func TestFounder(t *testing.T) {
 		reports            Reports
 		patient, impatient string
 	}{
-		"the others can elect":     {heard(forgetful("m"), running("r", 9), running("w", 9)), wait, wait},
-		"they may be able to":      {heard(forgetful("m"), running("r", 9)), wait, wait},
-		"a minority":               {heard(forgetful("m")), wait, wait},
-		"only the master survives": {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
-		"and the witness is away":  {heard(running("m", 9), forgetful("r")), "m 1 true", "m 1 true"},
-		"it is cut off":            {heard(running("m", 9)), wait, wait},
-		"it can be elected":        {heard(running("m", 9), running("w", 9)), wait, wait},
-		"only the replica does":    {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
-		"nobody does":              {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
-		"the master is not heard":  {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
-		"a power cut":              {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
-		"a disk is still away":     {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
-		"the only disk is away":    {heard(copyless(doubtful("r", 0)), doubtful("w", 9)), wait, wait},
-		"the witness is covered":   {heard(forgetful("m"), running("r", 9), covered()), "r 1 false", "r 1 false"},
-		"and the master is away":   {heard(running("r", 9), covered()), wait, "r 1 true"},
-		"or the replica is":        {heard(forgetful("m"), covered()), wait, "m 0 true"},
-		"or has restarted too":     {heard(forgetful("m"), forgetful("r"), covered()), "m 0 false", "m 0 false"},
-		"or a change was begun":    {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
-		"a removal is stuck":       {heard(changing(running("m", 10), "m", "w")), wait, wait},
-		"until the replica votes":  {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
-		"a founder is not heard":   {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
+		"the others can elect":           {heard(forgetful("m"), running("r", 9), running("w", 9)), wait, wait},
+		"they may be able to":            {heard(forgetful("m"), running("r", 9)), wait, wait},
+		"a minority":                     {heard(forgetful("m")), wait, wait},
+		"only the master survives":       {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
+		"and the witness is away":        {heard(running("m", 9), forgetful("r")), "m 1 true", "m 1 true"},
+		"it is cut off":                  {heard(running("m", 9)), wait, wait},
+		"it can be elected":              {heard(running("m", 9), running("w", 9)), wait, wait},
+		"only the replica does":          {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
+		"nobody does":                    {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
+		"the master is not heard":        {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
+		"a power cut":                    {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
+		"a disk is still away":           {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
+		"the only disk is away":          {heard(copyless(doubtful("r", 0)), doubtful("w", 9)), wait, wait},
+		"the witness is covered":         {heard(forgetful("m"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"and the master is away":         {heard(running("r", 9), covered()), wait, "r 1 true"},
+		"or the replica is":              {heard(forgetful("m"), covered()), wait, "m 0 true"},
+		"or has restarted too":           {heard(forgetful("m"), forgetful("r"), covered()), "m 0 false", "m 0 false"},
+		"or a change was begun":          {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"an old replica would not found": {heard(forgetful("m"), released(running("r", 9)), covered()), "r 0 false", "r 0 false"},
+		"a change died with the master":  {heard(changing(forgetful("m"), "m", "r"), running("r", 9), running("w", 9)), wait, wait},
+		"a removal is stuck":             {heard(changing(running("m", 10), "m", "w")), wait, wait},
+		"until the replica votes":        {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
+		"a founder is not heard":         {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for patient, want := range map[bool]string{true: c.patient, false: c.impatient} {

@@ -17,8 +17,9 @@ type command struct {
 	keys []string
 }
 
-func (c *Client) prepare(ctx context.Context, args []string) (cmd command, req route.Request, err error) {
-	if cmd.spec, err = c.specOf(ctx, args); err != nil {
+// prepare asks the node at addr about a command that it does not know yet, or any master if addr is empty.
+func (c *Client) prepare(ctx context.Context, addr string, args []string) (cmd command, req route.Request, err error) {
+	if cmd.spec, err = c.specOf(ctx, addr, args); err != nil {
 		return cmd, req, err
 	}
 	if cmd.keys, err = c.keysOf(ctx, cmd.spec, args); err != nil {
@@ -56,7 +57,7 @@ func (c *Client) finish(ctx context.Context, cmd command, req *route.Request) Re
 // MULTI and SUBSCRIBE, are refused.
 func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error) {
 	defer c.report("Do", "", c.begin(), &err)
-	cmd, req, err := c.prepare(ctx, args)
+	cmd, req, err := c.prepare(ctx, "", args)
 	if err != nil {
 		return Reply{err: err}, err
 	}
@@ -74,7 +75,7 @@ func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error
 // at a "host:port" address. It tries once.
 func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (reply Reply, err error) {
 	defer c.report("DoOnNode", "", c.begin(), &err)
-	cmd, req, err := c.prepareKeyless(ctx, args)
+	cmd, req, err := c.prepareKeyless(ctx, addr, args)
 	if err != nil {
 		return Reply{err: err}, err
 	}
@@ -84,8 +85,8 @@ func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (rep
 	return reply, reply.Err()
 }
 
-func (c *Client) prepareKeyless(ctx context.Context, args []string) (command, route.Request, error) {
-	cmd, req, err := c.prepare(ctx, args)
+func (c *Client) prepareKeyless(ctx context.Context, addr string, args []string) (command, route.Request, error) {
+	cmd, req, err := c.prepare(ctx, addr, args)
 	if err == nil && (len(cmd.keys) > 0 || cmd.spec.blocking) {
 		err = fmt.Errorf("shoal: %q has keys or blocks: use Do", args[0])
 	}
@@ -97,7 +98,7 @@ func (c *Client) prepareKeyless(ctx context.Context, args []string) (command, ro
 // that of one of the replies, if any failed.
 func (c *Client) DoOnMasters(ctx context.Context, args ...string) (replies map[string]Reply, err error) {
 	defer c.report("DoOnMasters", "", c.begin(), &err)
-	cmd, req, err := c.prepareKeyless(ctx, args)
+	cmd, req, err := c.prepareKeyless(ctx, "", args)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +134,7 @@ func (c *Client) Pipeline(ctx context.Context, commands ...[]string) (replies []
 	reqs := make([]route.Request, len(commands))
 	writes := false
 	for i, args := range commands {
-		if cmds[i], reqs[i], err = c.prepare(ctx, args); err != nil {
+		if cmds[i], reqs[i], err = c.prepare(ctx, "", args); err != nil {
 			return nil, err
 		}
 		if cmds[i].spec.blocking {

@@ -58,7 +58,7 @@ func parseSpec(row resp.Value) *spec {
 // specOf asks the server about each command once. A command that it does not
 // describe, or may not describe to this user, counts as one that writes any key.
 // MOVED still takes it to its node.
-func (c *Client) specOf(ctx context.Context, args []string) (*spec, error) {
+func (c *Client) specOf(ctx context.Context, addr string, args []string) (*spec, error) {
 	if len(args) == 0 {
 		return nil, errors.New("shoal: empty command")
 	}
@@ -73,7 +73,7 @@ func (c *Client) specOf(ctx context.Context, args []string) (*spec, error) {
 	cached, _ := c.specs.Load(name)
 	s, ok := cached.(*spec)
 	if !ok {
-		req := route.Request{Wire: resp.Command("COMMAND", "INFO", name), Slot: route.AnySlot}
+		req := route.Request{Wire: resp.Command("COMMAND", "INFO", name), Slot: route.AnySlot, Addr: addr}
 		if c.router.Do(ctx, &req); req.Err != nil {
 			return nil, req.Err
 		}

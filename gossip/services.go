@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 
 	"github.com/shoal-cache/shoal/gossip/internal/link"
 )
@@ -66,7 +67,8 @@ func (g *Gossip) Dial(ctx context.Context, node, service string) (net.Conn, erro
 	n, _ := g.Topology().Node(node)
 	addr, err := n.busAddr()
 	if err != nil {
-		return nil, fmt.Errorf("the address of node %s is not known", node)
+		// As for a closed port, the caller need not wait to learn that nobody will answer.
+		return nil, fmt.Errorf("%w: the address of node %s is not known", syscall.ECONNREFUSED, node)
 	}
 	conn, peer, err := g.dial(ctx, addr.String(), node, service)
 	if err == nil && g.isMistaken(peer) {

@@ -58,6 +58,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		for line := range strings.Lines(string(out)) {
 			paths := strings.Fields(line)
 			from := folder(paths[0])
+			if paths[0] == module+"node/internal/sim" { // only tests import it, and it runs the Go client too
+				paths = slices.DeleteFunc(paths, func(path string) bool { return path == module+"client" })
+			}
 			for _, path := range paths[1:] {
 				if to := folder(path); strings.HasPrefix(path, module) && to != from {
 					assert.True(t, slices.Contains(mayImport[from], to), "%s must not import %s", paths[0], path)

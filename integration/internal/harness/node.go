@@ -176,6 +176,7 @@ func (n *Node) Restart() {
 func (n *Node) Pause() {
 	n.note("SIGSTOP")
 	n.process.Signal(syscall.SIGSTOP)
+	Wait(n.t, n.Addr()+" to pause", n.process.stopped)
 	n.paused = true
 }
 

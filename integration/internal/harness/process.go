@@ -2,9 +2,11 @@ package harness
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -121,6 +123,18 @@ func (p *Process) memory(field string) int64 {
 	kb, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 	Must(p.t, err)
 	return kb << 10
+}
+
+// stopped returns nil once a SIGSTOP has reached every thread, which on a busy machine takes a while.
+// Without /proc it cannot tell, and returns nil.
+func (p *Process) stopped() error {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
+	for _, path := range threads {
+		if status, err := os.ReadFile(path); err == nil && !bytes.Contains(status, []byte("State:\tT")) {
+			return errors.New("a thread still runs")
+		}
+	}
+	return nil
 }
 
 // RedisCLI runs redis-cli, which must exit with 0, and returns its trimmed output.

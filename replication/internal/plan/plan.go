@@ -123,7 +123,7 @@ func (g Group) Next() Step {
 // be dropped for its sake: the group would be left with three voters, of whom one is dead.
 func (g Group) promoteReplica(m Member, replicas, witnesses []Member) Step {
 	for _, other := range replicas {
-		away := other.Down || other.Silence >= g.Timeout
+		away := other.Down || other.Silence >= g.Timeout/2
 		if other.Voter && away && len(witnesses) > 0 && g.commitsWithout(other) {
 			return Step{Remove, other.ID, "another replica takes its place"}
 		}

@@ -184,15 +184,16 @@ func (g *Gossip) countVerdict(peer string, err error) {
 	}
 }
 
-// yieldsTo decides whether this node gives way to its twin. Each peer backs one of the
-// two and refuses the other, so only one can be outnumbered. In a tie the later start yields.
+// yieldsTo decides whether this node gives way to its twin. Each peer backs one of the two
+// and refuses the other, so only one can be outnumbered. A peer that is out of reach may be a backer.
+// In a tie the later start yields.
 func (t *Topology) yieldsTo(twinBoot uint64, refusers map[string]bool) bool {
 	against, backers := 0, 0
 	for _, n := range t.Nodes() {
 		switch {
 		case refusers[n.ID]:
 			against++
-		case n.ID != t.self && t.Health(n.ID) != Failed:
+		case n.ID != t.self:
 			backers++
 		}
 	}

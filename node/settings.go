@@ -33,7 +33,7 @@ func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, 
 			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
 			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,
 		},
-		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk, UncheckedRemovals: on.Defect == platform.UncheckedRemoval},
+		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk},
 	}
 	if cfg.ClusterEnabled {
 		opts.Gossip.BusPort = cmp.Or(cfg.ClusterAnnounceBusPort, cfg.BusPort())

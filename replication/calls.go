@@ -41,6 +41,8 @@ type hello struct {
 	To         roster.ID         `json:"to,omitzero"`
 	Marker     roster.Marker     `json:"marker,omitzero"`
 	Durability roster.Durability `json:"durability,omitzero"`
+	// CanWait is for callLeave: the caller would rather stay than leave its shard unable to fail over.
+	CanWait bool `json:"can_wait,omitempty"`
 }
 
 type answer struct {
@@ -187,7 +189,7 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 	case callHandOver:
 		return stream.member.HandOver(func(node string) bool { return node == req.Node })
 	case callLeave:
-		return stream.member.Dismiss(req.Node)
+		return stream.member.Dismiss(req.Node, req.CanWait)
 	case callJoin:
 		link := h.copyStream(conn)
 		if err := frame.WriteJSON(link, answer{}); err != nil {

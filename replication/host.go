@@ -115,9 +115,17 @@ type Options struct {
 	// OnFailure reports that the node must stop, or it would destroy the last copy of its data. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
-	// UncheckedRemovals makes the Host unsafe on purpose, to show that a test notices: it
-	// removes voters without asking whether the rest can commit.
-	UncheckedRemovals bool
+}
+
+// sabotage is a hook for the simulation, whose Peers may ask for a Host that is unsafe on purpose.
+type sabotage interface {
+	// UncheckedRemovals has voters removed without asking whether the rest can commit.
+	UncheckedRemovals() bool
+}
+
+func (h *Host) uncheckedRemovals() bool {
+	hook, ok := h.opts.Peers.(sabotage)
+	return ok && hook.UncheckedRemovals()
 }
 
 // ErrNotMaster is the answer to what only a serving master can do.
@@ -283,6 +291,13 @@ func (h *Host) HandOver(accept func(node string) bool) error {
 // AskHandOver asks the master, on the given node, to hand over to this one.
 func (h *Host) AskHandOver(ctx context.Context, master string) error {
 	_, err := h.ask(ctx, master, hello{Call: callHandOver, Shard: h.home.Load().shard})
+	return err
+}
+
+// AskToLeave asks the master, on the given node, to remove this replica, but only if the shard
+// can fail over without it. Create or Join should follow, or the replica joins again.
+func (h *Host) AskToLeave(ctx context.Context, master string) error {
+	_, err := h.ask(ctx, master, hello{Call: callLeave, Shard: h.home.Load().shard, CanWait: true})
 	return err
 }
 

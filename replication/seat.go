@@ -92,7 +92,7 @@ func (s *seat) load() error {
 func (s *seat) options(restarted bool) member.Options {
 	h := s.host
 	return member.Options{
-		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.opts.UncheckedRemovals,
+		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.uncheckedRemovals(),
 		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)

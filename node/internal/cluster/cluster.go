@@ -106,7 +106,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	}
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.self, c.gossip.Topology().Self().Shard
-	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip}
+	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip, c.opts.Defect}
 	opts.Understands = func(node, feature string) bool { return c.gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.opts.Logger
 	opts.OnFounding = c.founding

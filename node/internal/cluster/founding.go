@@ -57,11 +57,13 @@ func (o ownership) caughtUp(record gossip.Shard, mayBeStale bool) ownership {
 }
 
 // outdated returns the slots of o in which data that goes with another list may be out of date.
-// A slot that has arrived since has a new epoch, even if the shard owned it before.
+// A slot that has arrived since has a new epoch, even if the shard owned it before. So has every slot
+// after CLUSTER BUMPEPOCH, which gives them the shard's own. Their keys stay: they may be the last copy.
 func (o ownership) outdated(data ownership) (set slots.Set) {
 	had := data.epochs()
 	for slot, epoch := range o.epochs() {
-		if epoch != 0 && epoch != had[slot] {
+		bumped := had[slot] != 0 && epoch == o.Epoch && o.Epoch != data.Epoch
+		if epoch != 0 && epoch != had[slot] && !bumped {
 			set.Add(slots.Range{First: slot, Last: slot})
 		}
 	}

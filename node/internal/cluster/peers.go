@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
 
@@ -22,7 +23,13 @@ const (
 )
 
 // peers shows replication the other nodes.
-type peers struct{ gossip *gossip.Gossip }
+type peers struct {
+	gossip *gossip.Gossip
+	defect platform.Defect
+}
+
+// UncheckedRemovals is replication's hook for that defect.
+func (p peers) UncheckedRemovals() bool { return p.defect == platform.UncheckedRemoval }
 
 func (p peers) Dial(ctx context.Context, node string) (net.Conn, error) {
 	return p.gossip.Dial(ctx, node, serviceReplication)

@@ -41,6 +41,9 @@ func (c *Cluster) release(master string) error {
 	if c.Picture().Status.Master != master {
 		return errors.New("the shard's master has changed")
 	}
+	if err := c.host.AskToLeave(c.ctx, master); err != nil {
+		return fmt.Errorf("giving up its vote: %w", err)
+	}
 	c.opts.Logger.Info("leaving a shard that has enough replicas, to be a spare again", "shard", c.ShardID())
 	defer c.announce()
 	return c.createShard()

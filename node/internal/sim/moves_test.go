@@ -379,3 +379,16 @@ func TestABatchStaysFrozenWhenItsTargetIsForgotten(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(result.Log, "CLUSTER ADDSLOTSRANGE"))
 	})
 }
+
+func TestTakeoverKeepsItsKeysAfterAnEpochThatItMissed(t *testing.T) {
+	scenario(t, threeDurableHosts, func(w *world) {
+		master := w.ownerOf(slotOfA)
+		w.setIn(slotOfA, "kept")
+		stale := w.leaveBehind(master)
+		assert.Contains(t, master.admin("BUMPEPOCH"), "BUMPED")
+		time.Sleep(timeout) // for gossip
+		master.kill()
+		w.takeOver(stale)
+		assert.Equal(t, "kept", w.valueIn(slotOfA))
+	})
+}

@@ -23,9 +23,7 @@ func TestFailoverOnSlowDisksTakesUnderThreeSeconds(t *testing.T) {
 			layout.Disk = disk
 			var worst time.Duration
 			scenario(t, layout, func(w *world) {
-				for _, m := range w.machines() {
-					m.currentDisk().Afflict(simdisk.Trouble{SyncTime: 150 * time.Millisecond})
-				}
+				w.slowEveryDisk()
 				for run := 0; run <= *runs && w.failure() == nil && !t.Failed(); run++ {
 					stopClients := w.startClients(newHistories())
 					time.Sleep(timeout + time.Duration(w.random.Int64N(int64(timeout))))
@@ -115,11 +113,47 @@ func TestChangeOfShardThatTheDiskInterruptsIsFinished(t *testing.T) {
 		_, err := w.do(spare.addr(), "CLUSTER", "REPLICATE", master.id())
 		assert.ErrorContains(t, err, "cannot write to the disk")
 		(<-cures)()
-		w.awaitAll(w.checkHealed, func() error {
-			if spare.shard() != master.shard() {
-				return errors.New("the spare has not joined")
-			}
-			return nil
-		})
+		w.awaitAll(w.checkHealed, func() error { return unless(spare.shard() == master.shard(), "the spare has not joined") })
 	})
+}
+
+func (w *world) slowEveryDisk() {
+	for _, m := range w.machines() {
+		m.currentDisk().Afflict(simdisk.Trouble{SyncTime: 150 * time.Millisecond})
+	}
+}
+
+func TestShardIsReadyAtTheMomentThatItsSpareIsReleased(t *testing.T) {
+	scenario(t, Layout{Masters: 2, Replicas: 1, Spares: 1, Hosts: 5, Disk: "memory", Latency: 50}, func(w *world) {
+		master, spare := w.masterOf(0), w.resolve("spare", nil)[0]
+		replica := w.follower(master, false)[0]
+		replica.kill()
+		w.awaitAll(func() error { return unless(spare.status().InSync, "the spare does not stand in") })
+		replica.release()
+		w.slowEveryDisk()
+		w.awaitAll(func() error { return unless(spare.shard() != master.shard(), "the spare is not released") })
+		assert.True(t, master.status().FailoverReady)
+	})
+}
+
+// Recovery takes many syncs, and must not trip over its own timeouts.
+func TestShardsRecoverOnDisksThatStaySlow(t *testing.T) {
+	for _, disk := range []string{"memory", "everysec"} {
+		layout := threeHosts
+		layout.Disk = disk
+		scenario(t, layout, func(w *world) {
+			w.slowEveryDisk()
+			for _, victims := range []string{"master:0,witness:0", "master:0,replica:0", "replica:0,witness:0", "all"} {
+				w.cutPower(aimed{nodes: w.resolve(victims, nil)})()
+				w.awaitAll(w.checkHealed, w.checkAgreed)
+			}
+		})
+	}
+}
+
+func unless(ok bool, complaint string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(complaint)
 }

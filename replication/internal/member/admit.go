@@ -16,8 +16,9 @@ import (
 
 // This file makes the changes of membership that other nodes ask for.
 
-// Dismiss removes whatever member runs on a node, which has said that it stops.
-func (m *Member) Dismiss(node string) error {
+// Dismiss removes whatever member runs on a node, which has asked for that. If the node
+// can wait, it is refused unless the shard is left with three voters.
+func (m *Member) Dismiss(node string, canWait bool) error {
 	t := m.term.Load()
 	if t == nil {
 		return ErrNotMaster
@@ -25,6 +26,10 @@ func (m *Member) Dismiss(node string) error {
 	t.steering.Lock()
 	defer t.steering.Unlock()
 	m.replaceVote(t, node)
+	staying := slices.DeleteFunc(m.state.Log.Facts().Members.Voters(), func(v roster.Member) bool { return v.Node == node })
+	if canWait && len(staying) < 3 {
+		return errors.New("no witness could take over its vote")
+	}
 	return m.dismiss(t, node)
 }
 
@@ -32,7 +37,7 @@ func (m *Member) Dismiss(node string) error {
 // the shard will need one. Otherwise a planned change would pass through two voters, who survive no failure.
 func (m *Member) replaceVote(t *term, leaving string) {
 	isLeaving := func(f transport.Follower) bool { return f.Node == leaving }
-	for deadline := time.Now().Add(m.opts.Timeout / 2); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(3 * m.opts.Timeout); time.Now().Before(deadline); {
 		followers := m.transport.Progress.Followers(t.number)
 		if i := slices.IndexFunc(followers, isLeaving); i < 0 || !followers[i].Voter || !m.inTouch(followers[i]) {
 			return

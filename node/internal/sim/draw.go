@@ -61,6 +61,14 @@ func (d *drawer) round() (r Round) {
 		r.Faults = []Fault{d.fault("wipe"), d.fault(pick(d, networkFaults...))}
 	case draw < 7:
 		r.Faults = d.moves()
+	case draw < 10:
+		r.Faults = d.troubleThenBlows()
+	case draw == 10:
+		// Alone, so that the guarantees cover as much of it as they can.
+		voters := []string{fmt.Sprint("master:", d.focus), fmt.Sprint("replica:", d.focus), fmt.Sprint("witness:", d.focus)}
+		r.Faults = []Fault{d.fault(pick(d, "kill", "kill", "power"))}
+		spared := d.IntN(len(voters))
+		r.Faults[0].Args[0] = strings.Join(slices.Delete(voters, spared, spared+1), ",")
 	default:
 		for range pick(d, 1, 1, 2, 2, 3, 4) {
 			r.Faults = append(r.Faults, d.anyFault())
@@ -92,6 +100,23 @@ func (d *drawer) moves() (faults []Fault) {
 		d.focus = pick(d, keys[:2]...)
 		f := d.anyFault()
 		f.At, f.Stage = 0, pick(d, stages...)
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+// troubleThenBlows draws a long trouble, and other faults while the cluster copes with it. On
+// slow disks a change of membership takes long enough to be hit in the middle.
+func (d *drawer) troubleThenBlows() []Fault {
+	trouble := d.fault(pick(d, "slow-disk", "slow-disk", "small", pick(d, networkFaults...)))
+	trouble.At, trouble.For = 0, d.duration(3000, 7000)
+	if trouble.Kind == "slow-disk" {
+		trouble.Args[0] = "all"
+	}
+	faults := []Fault{trouble}
+	for range pick(d, 2, 3) {
+		f := d.fault(pick(d, "kill", "kill", "stop", "failover", "failover", pick(d, memberChanges...)))
+		f.At = d.duration(0, 3000)
 		faults = append(faults, f)
 	}
 	return faults

@@ -80,6 +80,9 @@ func TestDrawnSchedules(t *testing.T) {
 		s := Draw(seed, faultsPerSchedule)
 		for i, r := range s.Rounds {
 			s.Rounds[i].Faults = slices.DeleteFunc(r.Faults, func(f Fault) bool { return slices.Contains(strings.Split(*without, ","), f.Kind) })
+			if strings.Contains(*without, "lose") {
+				s.Rounds[i].Lose, s.Rounds[i].Slowly = "", false
+			}
 		}
 		result := play(t, s, seed)
 		faults, schedules = faults+s.Faults(), schedules+1

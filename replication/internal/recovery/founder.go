@@ -47,7 +47,11 @@ type Founding struct {
 // give up on a master, or on data, that is merely out of reach.
 func (rs Reports) Founder(patient bool) (Founding, bool) {
 	facts := rs.Newest()
-	t := rs.count(facts.Members.Voters())
+	voters := facts.Members.Voters()
+	t, canElect := rs.count(voters), rs.canElect()
+	if t.heard == len(voters) && !canElect {
+		t.stopped = t.heard // those that still run do so in vain, and stop when they vote
+	}
 	if t.heard-t.stopped >= t.quorum || !rs.heardEveryFounder() {
 		return Founding{}, false
 	}
@@ -72,11 +76,11 @@ func (rs Reports) Founder(patient bool) (Founding, bool) {
 	if r, ok := rs.coveringReplica(facts); ok && !waitsForMaster {
 		return found(r, Complete, r.Facts.Meta) // any newer meta has not committed
 	}
-	if !t.lost() || len(t.willing) == 0 || waitsForMaster || patient && rs.coveringReplicaIsUnheard(facts) {
+	if !t.lost() || canElect || len(t.willing) == 0 {
 		return Founding{}, false
 	}
 
-	if rs.othersCanElect() {
+	if waitsForMaster || patient && rs.coveringReplicaIsUnheard(facts) {
 		return Founding{}, false
 	}
 
@@ -143,18 +147,21 @@ func (t tally) noneIsAheadOf(r Report) bool {
 	return len(t.intact) >= t.blocking && !slices.ContainsFunc(t.intact, longer)
 }
 
-// othersCanElect reports whether a majority of some membership still runs under it. A newer
-// one, which a master saved as it died, has then not committed, and an election will undo it.
-func (rs Reports) othersCanElect() bool {
+// canElect reports whether some running member would win an election. Each goes by the membership
+// in its own log. That is not the newest, if a master saved a change and died before it sent it.
+func (rs Reports) canElect() bool {
 	generation := rs.Newest().Master.Generation
-	for _, r := range rs {
-		members, running := r.Facts.Members, 0
+	for _, candidate := range rs {
+		members, votes := candidate.Facts.Members, 0
+		if !candidate.Running || candidate.ID.Generation != generation || !members.Votes(candidate.ID) {
+			continue
+		}
 		for _, v := range members.Voters() {
-			if voter := rs[v.Node]; voter.ID == v.ID && voter.Running && slices.Equal(voter.Facts.Members, members) {
-				running++
+			if voter := rs[v.Node]; voter.ID == v.ID && voter.Running && voter.Last.Compare(candidate.Last) <= 0 {
+				votes++
 			}
 		}
-		if r.ID.Generation == generation && running >= members.Quorum() {
+		if votes >= members.Quorum() {
 			return true
 		}
 	}

@@ -45,6 +45,12 @@ func released(r Report) Report {
 	return r
 }
 
+// before is a member that has yet to hear that the witness votes.
+func before(r Report) Report {
+	r.Facts.Index, r.Facts.Members = 4, roster.Members{{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"]}}
+	return r
+}
+
 func copyless(r Report) Report {
 	r.HasCopy = false
 	return r
@@ -108,6 +114,7 @@ func TestFounder(t *testing.T) {
 		"or a change was begun":          {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
 		"an old replica would not found": {heard(forgetful("m"), released(running("r", 9)), covered()), "r 0 false", "r 0 false"},
 		"a change died with the master":  {heard(changing(forgetful("m"), "m", "r"), running("r", 9), running("w", 9)), wait, wait},
+		"a promotion did":                {heard(forgetful("m"), before(running("r", 9)), before(running("w", 9))), "r 0 false", "r 0 false"},
 		"a removal is stuck":             {heard(changing(running("m", 10), "m", "w")), wait, wait},
 		"until the replica votes":        {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
 		"a founder is not heard":         {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},

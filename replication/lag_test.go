@@ -6,6 +6,8 @@ package replication_test
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,6 +15,12 @@ import (
 )
 
 func TestMasterThatIsElectedAgainDoesNotWaitForADeadReplica(t *testing.T) {
+	// In real time, copying the long record can take so long on a busy machine that the replica is elected.
+	synctest.Test(t, masterIsElectedAgain)
+}
+
+func masterIsElectedAgain(t *testing.T) {
+	t.Cleanup(func() { time.Sleep(time.Minute) }) // for the goroutines that still wait on a timer
 	r := newRig(t, replication.MemoryOnly)
 	master, replica, witness := r.trio()
 	const pastMaxLag = 72 << 20

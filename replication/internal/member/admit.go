@@ -37,7 +37,7 @@ func (m *Member) Dismiss(node string, canWait bool) error {
 // the shard will need one. Otherwise a planned change would pass through two voters, who survive no failure.
 func (m *Member) replaceVote(t *term, leaving string) {
 	isLeaving := func(f transport.Follower) bool { return f.Node == leaving }
-	for deadline := time.Now().Add(3 * m.opts.Timeout); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(3 * m.opts.Timeout); time.Now().Before(deadline) && t.ctx.Err() == nil; {
 		followers := m.transport.Progress.Followers(t.number)
 		if i := slices.IndexFunc(followers, isLeaving); i < 0 || !followers[i].Voter || !m.inTouch(followers[i]) {
 			return

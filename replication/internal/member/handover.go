@@ -106,6 +106,7 @@ func (m *Member) awaitLog(t *term, follower transport.Follower) bool {
 // transfer tells a follower to campaign, and waits for the term to end. After any
 // error but errSuccessorLags the follower may have been told.
 func (m *Member) transfer(t *term, to transport.Follower) error {
+	must(m.serving.Load() != t.number, "a master stops serving before its lease is waived")
 	t.appending.Lock() // one more entry would cost the successor this member's vote
 	defer t.appending.Unlock()
 	if !m.awaitLog(t, to) {

@@ -102,6 +102,7 @@ func (m *Member) open(t *term) {
 	m.phase.Lock()
 	defer m.phase.Unlock()
 	if t.ctx.Err() == nil && m.transport.Leads(t.number) {
+		must(m.state.Log.Applied().Facts.Master == m.state.ID, "a master serves only after its own first entry has been applied")
 		m.serving.Store(t.number)
 		m.opts.Changed()
 	}

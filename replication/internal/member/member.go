@@ -301,6 +301,13 @@ func (m *Member) keepSnapshot() {
 	}
 }
 
+// must panics if one of this package's own invariants is broken. Going on could lose writes.
+func must(holds bool, invariant string) {
+	if !holds {
+		panic("member: broken invariant: " + invariant)
+	}
+}
+
 // sleep waits for d, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -131,9 +131,7 @@ func (v votes) SetUint64(key []byte, value uint64) error {
 		b.voteTerm = value // Set comes next, with the candidate
 		return nil
 	}
-	if value < b.term {
-		panic("member: the term went back")
-	}
+	must(value >= b.term, "the term never goes back")
 	b.term = value
 	return nil
 }

@@ -205,6 +205,7 @@ func (s *State) apply(l *raft.Log, resign func()) (entry.Kind, error) {
 	case s.ID.Witness:
 	case l.Term == s.led.Load():
 		err = s.reader.Read(kind, body, nil)
+		must(s.reader.Seq() <= s.journal.Last(), "a master commits only records that it has executed")
 	default:
 		if kind == entry.Begin {
 			if resign(); s.journal.Dirty() {

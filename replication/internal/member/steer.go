@@ -175,6 +175,8 @@ func (m *Member) change(t *term, step plan.Step) error {
 	if stall := m.Stalled(); stall != nil {
 		return stall.Err
 	}
+	must(!m.state.ID.Witness, "a witness changes no membership")
+	must(step.Member != m.state.ID, "a master does not change its own place")
 	id, addr := step.Member.Server()
 	verb, submit := "added", func() raft.Future { return m.raft.AddNonvoter(id, addr, 0, 0) }
 	switch step.Action {

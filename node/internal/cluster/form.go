@@ -23,12 +23,13 @@ func (c *Cluster) form() {
 	complained := time.Now()
 	for {
 		p := c.Picture()
-		step := c.nextStep(p)
+		step, changed := c.nextStep(p), p.changed
 		wait := timer.Remaining(step, time.Now())
 		if wait == 0 && step.Action != formation.Nothing {
 			timer = formation.Timer{} // a step that fails waits anew
 			if err := c.take(step); err != nil && c.ctx.Err() == nil {
 				step.Waiting = err.Error()
+				changed = nil // the try itself has made a new Picture, which is no reason for another
 			}
 			wait = recheck
 		}
@@ -44,7 +45,7 @@ func (c *Cluster) form() {
 			again = time.After(wait)
 		}
 		select {
-		case <-p.changed:
+		case <-changed:
 		case <-again:
 		case <-c.ctx.Done():
 			return

@@ -20,6 +20,10 @@ const (
 	maxBrake     = 8 * time.Millisecond
 
 	governPeriod = 200 * time.Millisecond
+	// A copy grows the heap so fast that its limit must follow more closely. Its
+	// rule lasts for copyLinger more, which bridges the gaps between slots.
+	copyPeriod = 20 * time.Millisecond
+	copyLinger = 2 * time.Second
 )
 
 type collector struct {
@@ -27,6 +31,22 @@ type collector struct {
 	wake    chan struct{}
 	mark    atomic.Int64 // the most bytes in Objects since memory was last given back
 	braked  atomic.Int64 // bytes written while slowing down
+	copying atomic.Int32 // big slots that are being sent or received
+}
+
+// noteCopying is given 1 when a big slot begins to be sent or received, and -1 when
+// that ends. Meanwhile the process keeps little garbage.
+func (db *DB) noteCopying(change int32) {
+	db.collector.copying.Add(change)
+	db.collector.alert()
+}
+
+// alert has Govern take its next step now.
+func (c *collector) alert() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
 }
 
 // Govern steers the garbage collector until ctx ends.
@@ -36,6 +56,7 @@ func (db *DB) Govern(ctx context.Context) {
 	defer c.running.Store(false)
 	governor, ticker := process.NewGovernor(), time.NewTicker(governPeriod)
 	defer ticker.Stop()
+	var lastCopy time.Time
 	for {
 		select {
 		case <-ctx.Done():
@@ -43,10 +64,20 @@ func (db *DB) Govern(ctx context.Context) {
 		case <-ticker.C:
 		case <-c.wake:
 		}
+		if c.copying.Load() > 0 {
+			lastCopy = time.Now()
+		}
+		copying := time.Since(lastCopy) < copyLinger
+		if copying {
+			ticker.Reset(copyPeriod)
+		} else {
+			ticker.Reset(governPeriod)
+		}
 		mem, l := db.memory.Load(), db.limit.Load()
 		budget := process.Budget{
 			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: db.objectBytes.Load(),
-			Urgent: l.maxMemory != 0 && db.garbageOver(l) > leastGarbage+l.maxMemory/collectShare,
+			Urgent:  l.maxMemory != 0 && db.garbageOver(l) > leastGarbage+l.maxMemory/collectShare,
+			Copying: copying,
 		}
 		if governor.Step(budget, time.Now()) {
 			c.mark.Store(budget.Objects)
@@ -70,10 +101,7 @@ func (db *DB) awaitCollector(l *limit, size int) {
 	if over <= l.maxMemory/collectShare || !c.running.Load() {
 		return
 	}
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	c.alert()
 	if over > l.maxMemory/brakeShare {
 		total := c.braked.Add(int64(size))
 		time.Sleep(min(time.Duration(total/brakeBytes-(total-int64(size))/brakeBytes)*time.Millisecond, maxBrake))

@@ -36,11 +36,17 @@ type Budget struct {
 	OffHeap   int64 // resident outside the Go heap
 	Objects   int64 // the values on it
 	Urgent    bool  // values that are gone hold the process over its limit
+	Copying   bool  // a big slot is being sent or received
 }
 
 const (
 	// minHeadroom is the least garbage allowed, or collections would never end.
 	minHeadroom = 16 << 20
+	// copyHeadroom is the most garbage allowed during a copy. Go's own rule would let
+	// the copy's buffers pile up to the size of the whole heap.
+	copyHeadroom = 48 << 20
+	// leastChange is the change in the limit that is always worth making.
+	leastChange = 8 << 20
 	// An idle process allocates under quietBytes in a period, and then gives back
 	// what it holds unused if that is over worthReleasing.
 	period         = time.Second
@@ -48,13 +54,18 @@ const (
 	worthReleasing = 2 << 20
 )
 
-// heapLimit lets garbage take the process to a little above maxmemory.
+// heapLimit lets garbage take the process to a little above maxmemory, and no
+// further than copyHeadroom during a copy.
 func heapLimit(b Budget, h Heap) int64 {
-	if b.MaxMemory == 0 || b.MaxMemory > math.MaxInt64/2 {
-		return math.MaxInt64
+	limit, live := int64(math.MaxInt64), max(h.Live, b.Objects)
+	if b.MaxMemory != 0 && b.MaxMemory <= math.MaxInt64/2 {
+		limit = max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
 	}
-	live := max(h.Live, b.Objects)
-	return max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
+	if b.Copying {
+		margin := live / 32 // the runtime aims 3% below its limit
+		limit = min(limit, h.Own+live+margin+copyHeadroom)
+	}
+	return limit
 }
 
 // Governor steers the garbage collector of a process that is all the store's.
@@ -79,7 +90,7 @@ func NewGovernor() *Governor {
 func (g *Governor) Step(b Budget, now time.Time) (released bool) {
 	h := ReadHeap()
 	// Setting the limit stops the world for an instant, so small changes are let go.
-	if limit := min(heapLimit(b, h), g.ceiling); max(limit-g.limit, g.limit-limit) > limit/32 {
+	if limit := min(heapLimit(b, h), g.ceiling); max(limit-g.limit, g.limit-limit) > min(limit/32, leastChange) {
 		g.limit = limit
 		debug.SetMemoryLimit(limit)
 	}

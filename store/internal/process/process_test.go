@@ -17,6 +17,15 @@ func TestHeapLimit(t *testing.T) {
 	assert.EqualValues(t, 860*mib, heapLimit(budget, Heap{Live: 800 * mib, Own: 10 * mib}), "live buffers leave room for garbage")
 }
 
+func TestACopyLeavesLittleGarbage(t *testing.T) {
+	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
+	assert.EqualValues(t, 708*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")
+	budget.MaxMemory = 4000 * mib
+	assert.EqualValues(t, 708*mib, heapLimit(budget, heap))
+	budget.MaxMemory = 640 * mib
+	assert.EqualValues(t, 680*mib, heapLimit(budget, heap), "the lower limit holds")
+}
+
 func TestReleaseFollowsDeletesAndQuiet(t *testing.T) {
 	var g Governor
 	now := time.Now()

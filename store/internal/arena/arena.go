@@ -55,7 +55,7 @@ type Arena struct {
 	lastChunk atomic.Int32
 	classes   [classCount]class
 	large     largeBlocks
-	tidying   sync.Mutex // taken before any owner's lock
+	tidying   sync.Mutex // held while pages are given back or joined; taken before a class's lock
 
 	used  atomic.Int64
 	waste atomic.Int64
@@ -164,16 +164,15 @@ func (a *Arena) Discard() {
 	a.tidying.Lock()
 	defer a.tidying.Unlock()
 	a.large.discard()
+	for id := range a.classes {
+		a.classes[id].discard()
+	}
 	for id := range a.lastChunk.Load() {
 		mem := a.chunks[id+1].Load().mem
 		forbidHugePages(mem)
 		for at := 0; at < len(mem); at += releaseStep {
 			release(mem[at : at+releaseStep])
 		}
-	}
-	for id := range a.classes {
-		a.classes[id].spare.Store(0)
-		a.classes[id].unpromoted.Store(false)
 	}
 	runtime.KeepAlive(a)
 }

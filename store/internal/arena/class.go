@@ -92,6 +92,15 @@ func (a *Arena) addChunk(c *class, size int) {
 	a.chunks[id].Store(ch)
 }
 
+// discard forgets all blocks, so that a Compact under way finds nothing more to do.
+func (c *class) discard() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.top, c.touched, c.holes, c.hole = 0, 0, 0, 0
+	c.spare.Store(0)
+	c.unpromoted.Store(false)
+}
+
 func (c *class) pushHole(index int) {
 	_, block := c.block(index)
 	binary.LittleEndian.PutUint16(block, noOwner)

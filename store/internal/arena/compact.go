@@ -14,19 +14,18 @@ const (
 
 // Owners is the caller's side of compaction.
 type Owners interface {
-	// Lock takes an owner's lock. It returns false, holding nothing, if the
-	// Arena is no longer in use.
+	// Lock takes an owner's lock. It returns false, holding nothing, if that
+	// takes too long or the Arena is no longer in use.
 	Lock(owner uint16) bool
 	Unlock(owner uint16)
 	// Moved is told, under the lock, that a block has a new Ref.
 	Moved(owner uint16, from, to Ref)
 }
 
-// Compact takes one bounded step to shrink the class that wastes most, and
-// reports whether there was any waste. The caller holds no owner's lock.
+// Compact takes one bounded step to shrink the class that wastes most. It returns
+// false if there was no waste, or if an owner's lock was not to be had. The caller
+// holds no owner's lock, and nothing else is held while Compact waits for one.
 func (a *Arena) Compact(owners Owners) bool {
-	a.tidying.Lock()
-	defer a.tidying.Unlock()
 	worst, most := 0, int64(0)
 	for id := range a.classes {
 		if spare := a.classes[id].spare.Load(); spare > most {
@@ -37,6 +36,7 @@ func (a *Arena) Compact(owners Owners) bool {
 		return false
 	}
 	c, size := &a.classes[worst], classSize(worst)
+	defer a.trim(c, size)
 	for range min(compactBlocks, compactBytes/size+1) {
 		owner, movable := c.lastOwner()
 		if !movable {
@@ -53,8 +53,14 @@ func (a *Arena) Compact(owners Owners) bool {
 		}
 		owners.Unlock(owner)
 	}
-	a.waste.Add(-c.releaseTail(size))
 	return true
+}
+
+// trim gives back some of the memory past the end of a class.
+func (a *Arena) trim(c *class, size int) {
+	a.tidying.Lock()
+	defer a.tidying.Unlock()
+	a.waste.Add(-c.releaseTail(size))
 }
 
 // lastOwner drops a few holes from the array's end, and returns the owner of
@@ -83,8 +89,11 @@ func (c *class) lastOwner() (owner uint16, movable bool) {
 func (c *class) moveLast(owner uint16) (from, to Ref) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.holes == 0 {
+		return 0, 0
+	}
 	from, last := c.block(c.top - 1)
-	if c.holes == 0 || binary.LittleEndian.Uint16(last) != owner {
+	if binary.LittleEndian.Uint16(last) != owner {
 		return 0, 0
 	}
 	to, hole := c.unlinkHole(c.hole - 1)

@@ -82,7 +82,7 @@ type DB struct {
 
 	applier    applier
 	sweeper    sweeper
-	evictor    evictor
+	eviction   eviction
 	collector  collector
 	discarding sync.WaitGroup
 }
@@ -96,7 +96,10 @@ func New(catalog *Catalog) *DB {
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()
 	}
-	db.applier.tx, db.sweeper.tx, db.evictor.tx = db.ownTx(), db.ownTx(), db.ownTx()
+	db.applier.tx = db.ownTx()
+	db.sweeper.tx, db.sweeper.patience.limit = db.ownTx(), upkeepPatience
+	db.eviction.hasty.tx, db.eviction.hasty.patience.limit = db.ownTx(), writePatience
+	db.eviction.patient.tx = db.ownTx()
 	return db
 }
 

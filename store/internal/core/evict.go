@@ -15,6 +15,9 @@ import (
 // A victim that was used since it was ranked is spared. A write evicts before it
 // runs, until memory is under the limit. After a drop in the limit it only keeps
 // memory from growing, and Maintain evicts the excess, shrinkStep keys at a time.
+//
+// Keys whose lock is held for long are passed over. Only a write that finds no
+// others waits for them, and it does so apart, where it holds up nobody else.
 const (
 	sampleSize       = 512
 	victimsPerSample = 32
@@ -40,8 +43,23 @@ type candidate struct {
 	slot  int
 }
 
+type eviction struct {
+	excess  atomic.Int64 // how far writes may leave memory over the limit
+	hasty   evictor      // passes over keys that stay locked
+	patient evictor      // waits for them
+}
+
+// outcome is how a run of evictions ended.
+type outcome uint8
+
+const (
+	madeRoom outcome = iota
+	noKeysLeft
+	keysLocked // all that are left
+)
+
 type evictor struct {
-	excess atomic.Int64 // how far writes may leave memory over the limit
+	patience patience
 
 	mu      sync.Mutex // taken before any slot's lock
 	tx      *Tx
@@ -49,6 +67,7 @@ type evictor struct {
 	policy  usage.Policy // by which the victims were ranked
 	victims []candidate  // the next is last
 	seen    int          // keys ranked for the sample
+	passed  bool         // the sample left out a stripe that was locked
 	refs    []arena.Ref
 	key     []byte
 }
@@ -63,7 +82,7 @@ func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
 func reserve(maxMemory int64) int64 { return min(maxMemory/8, 12<<20+maxMemory/64) + 1<<10 }
 
 // forgive lets writes leave to Maintain all that is over the limit now.
-func (db *DB) forgive() { db.evictor.excess.Store(max(db.used()-db.limit.Load().data, 0)) }
+func (db *DB) forgive() { db.eviction.excess.Store(max(db.used()-db.limit.Load().data, 0)) }
 
 // Fits reports whether n bytes could be stored if every other key were evicted.
 func (tx *Tx) Fits(n int) bool {
@@ -96,12 +115,15 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 		return false
 	}
 	db.awaitCollector(l, size)
-	room := db.used() <= l.data || db.evict(l, env, 1)
-	// A step moves far more than most writes add, and large writes take several.
-	for mem, steps := db.memory.Load(), 1+size>>15; steps > 0 && mem.Waste() > l.slack && mem.Waste()+db.used() > l.data+l.slack; steps-- {
-		mem.Compact(owners{db, mem})
+	result := madeRoom
+	if db.used() > l.data {
+		result = db.eviction.hasty.evict(l, env, 1)
 	}
-	return room
+	if result == keysLocked {
+		result = db.eviction.patient.evict(l, env, 1)
+	}
+	db.closeHoles(l, size)
+	return result == madeRoom
 }
 
 // shrink evicts in the background, and reports whether there is more to evict.
@@ -110,33 +132,42 @@ func (db *DB) shrink(env Env) bool {
 	if l.maxMemory == 0 || !l.policy.LFU() || db.Len() == 0 {
 		db.ghosts.Store(nil)
 	}
-	more := l.maxMemory != 0 && db.used() > l.data && db.evict(l, env, shrinkStep) && db.used() > l.data
-	if !more {
-		db.evictor.excess.Store(0)
+	if l.maxMemory != 0 && db.used() > l.data {
+		result := db.eviction.hasty.evict(l, env, shrinkStep)
+		if result == keysLocked {
+			return false // the excess is still Maintain's to evict
+		}
+		if result == madeRoom && db.used() > l.data {
+			return true
+		}
 	}
-	return more
+	db.eviction.excess.Store(0)
+	return false
 }
 
 // evict removes keys while memory is over the limit: up to n, and as many more as
-// bring it within the excess. It returns false if it runs out of keys to remove.
-func (db *DB) evict(l *limit, env Env, n int) bool {
+// bring it within the excess.
+func (v *evictor) evict(l *limit, env Env, n int) outcome {
 	if l.policy == usage.NoEviction {
-		return false
+		return noKeysLeft
 	}
-	v := &db.evictor
+	db := v.tx.db
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.policy != l.policy {
 		v.policy, v.victims = l.policy, nil
 	}
 	for ; ; n-- {
-		over, excess := db.used()-l.data, v.excess.Load()
+		over, excess := db.used()-l.data, db.eviction.excess.Load()
 		if over <= 0 || n <= 0 && over <= excess {
-			v.excess.CompareAndSwap(excess, max(over, 0))
-			return true
+			db.eviction.excess.CompareAndSwap(excess, max(over, 0))
+			return madeRoom
 		}
 		if len(v.victims) == 0 && !v.sample(l, env) {
-			return false
+			if v.passed {
+				return keysLocked
+			}
+			return noKeysLeft
 		}
 		last := len(v.victims) - 1
 		v.remove(v.victims[last], env)
@@ -153,7 +184,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 		population += db.stripes[i].evictable(volatile)
 	}
 	want := min(sampleSize, population)
-	v.seen = 0
+	v.seen, v.passed = 0, false
 	for laps := 0; v.seen < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
 		if db.stripes[stripe].evictable(volatile) == 0 {
@@ -174,7 +205,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	} else if ghosts == nil || ghosts.Len() < wanted/2 || ghosts.Len() > 2*wanted+64 {
 		before := db.ghostBytes()
 		db.ghosts.Store(usage.NewGhosts(wanted))
-		v.excess.Add(max(db.ghostBytes()-before, 0)) // or one write would make room for all of them
+		db.eviction.excess.Add(max(db.ghostBytes()-before, 0)) // or one write would make room for all of them
 	}
 	return len(v.victims) > 0
 }
@@ -189,7 +220,10 @@ func (st *stripe) evictable(volatile bool) int {
 // rank adds candidates from the hand's stripe.
 func (v *evictor) rank(env Env, want int) {
 	tx, stripe := v.tx, v.hand.stripe()
-	tx.begin(lockOf(stripe), env)
+	if !tx.tryBegin(&v.patience, stripe, env) {
+		v.hand, v.passed = stripeStart(stripe+1), true
+		return
+	}
 	defer tx.end()
 	st, clock, volatile := &tx.db.stripes[stripe], tx.clock(), v.policy.Volatile()
 	for v.hand.stripe() == stripe && v.seen < want {
@@ -224,7 +258,9 @@ func (v *evictor) queue(c candidate) {
 
 func (v *evictor) remove(c candidate, env Env) {
 	tx := v.tx
-	tx.begin(lockOf(c.slot), env)
+	if !tx.tryBegin(&v.patience, c.slot%stripeCount, env) {
+		return
+	}
 	defer tx.end()
 	if _, found := tx.db.slot(c.slot).FindRef(tx.memory, c.hash, c.ref); !found || !env.serves(c.slot) {
 		return

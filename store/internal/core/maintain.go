@@ -12,7 +12,8 @@ import (
 // passed, and reads the entries there that have one. One step holds one lock and
 // ends after sweepReads entries or sweepRemovals removals. Steps follow each other
 // at once while at least one entry in worthwhile was removed, so expired keys stay
-// under that share of all; otherwise they come once per call of Maintain.
+// under that share of all; otherwise they come once per call of Maintain. A stripe
+// that stays locked is left where its walk has come to, until its next turn.
 const (
 	sweepReads    = 4096
 	sweepRemovals = 512
@@ -23,12 +24,22 @@ const (
 type sweeper struct {
 	now atomic.Int64 // of the last Maintain
 
-	mu      sync.Mutex
-	tx      *Tx
-	hand    hand
-	soonest int64 // among what the hand has passed in its stripe
-	refs    []arena.Ref
-	key     []byte
+	patience patience
+
+	mu     sync.Mutex
+	tx     *Tx
+	stripe int // whose turn it is
+	walks  [stripeCount]walk
+	refs   []arena.Ref
+	key    []byte
+}
+
+// walk is how far expiry has come in a stripe. While it is under way, the stripe's
+// soonest tells only of the writes since it began.
+type walk struct {
+	underWay bool
+	hand     hand
+	soonest  int64 // among what the hand has passed
 }
 
 // Maintain does about a millisecond of expiry, eviction and tidying, and reports
@@ -51,13 +62,10 @@ func (db *DB) sweep(env Env) (more bool) {
 	defer s.mu.Unlock()
 	reads, removals := 0, 0
 	for range sweepSteps {
-		st := &db.stripes[s.hand.stripe()]
-		starting := s.hand == stripeStart(s.hand.stripe())
-		if soonest := st.soonest.Load(); starting && (soonest == 0 || soonest >= env.Now) {
-			s.hand = stripeStart(s.hand.stripe()+1) % handEnd
-			continue
+		read, removed, stay := s.step(env)
+		if !stay {
+			s.stripe = (s.stripe + 1) % stripeCount
 		}
-		read, removed := s.step(env, st, starting)
 		if reads, removals = reads+read, removals+removed; reads >= 4*sweepReads || removals >= 2*sweepRemovals {
 			return removals*worthwhile >= reads
 		}
@@ -65,21 +73,30 @@ func (db *DB) sweep(env Env) (more bool) {
 	return false
 }
 
-func (s *sweeper) step(env Env, st *stripe, starting bool) (reads, removals int) {
-	tx, stripe := s.tx, s.hand.stripe()
-	tx.begin(lockOf(stripe), env)
+// step sweeps some of the present stripe, and reports whether to stay with it.
+func (s *sweeper) step(env Env) (reads, removals int, stay bool) {
+	tx, stripe := s.tx, s.stripe
+	st, w := &tx.db.stripes[stripe], &s.walks[stripe]
+	soonest := st.soonest.Load()
+	due := soonest != 0 && soonest < env.Now
+	if !due && !w.underWay {
+		return 0, 0, false
+	}
+	if !tx.tryBegin(&s.patience, stripe, env) {
+		return 0, 0, false
+	}
 	defer tx.end()
-	if starting {
+	if !w.underWay {
 		// From here on it is lowered by writes, and at the end by what the hand passed.
 		st.soonest.Store(0)
-		s.soonest = 0
+		*w = walk{underWay: true, hand: stripeStart(stripe)}
 	}
-	for s.hand.stripe() == stripe && reads < sweepReads && removals < sweepRemovals {
-		slot, now := s.hand.slot(), env.Now
+	for w.hand.stripe() == stripe && reads < sweepReads && removals < sweepRemovals {
+		slot, now := w.hand.slot(), env.Now
 		if !env.serves(slot) {
 			now = 0
 		}
-		refs, leaf, next := tx.db.slot(slot).Due(tx.memory, s.hand.cursor(), now, s.refs[:0])
+		refs, leaf, next := tx.db.slot(slot).Due(tx.memory, w.hand.cursor(), now, s.refs[:0])
 		for i := range refs {
 			e := entryAt(tx.memory, refs, i)
 			if due := e.Times().Due(); due >= env.Now || removals >= sweepRemovals {
@@ -93,46 +110,14 @@ func (s *sweeper) step(env Env, st *stripe, starting bool) (reads, removals int)
 			tx.closeItems(0)
 		}
 		if s.refs, reads = refs, reads+len(refs); removals < sweepRemovals {
-			s.soonest = table.Times{Deadline: s.soonest, Soonest: leaf.Soonest()}.Due()
-			s.hand = s.hand.advance(next)
+			w.soonest = table.Times{Deadline: w.soonest, Soonest: leaf.Soonest()}.Due()
+			w.hand = w.hand.advance(next)
 		}
 	}
-	if s.hand.stripe() != stripe {
-		st.noteDue(s.soonest)
-		s.hand %= handEnd
+	if w.hand.stripe() != stripe {
+		st.noteDue(w.soonest)
+		w.underWay = false
 	}
 	s.key = trimmed(s.key, maxIdleKeyBytes)
-	return reads, removals
-}
-
-// owners lets the arena move the blocks of one Memory.
-type owners struct {
-	db     *DB
-	memory *table.Memory
-}
-
-func (o owners) Lock(owner uint16) bool {
-	o.db.lock(lockOf(table.SlotOf(owner)))
-	if o.db.memory.Load() != o.memory {
-		o.Unlock(owner)
-		return false
-	}
-	return true
-}
-
-func (o owners) Unlock(owner uint16) { o.db.unlock(lockOf(table.SlotOf(owner))) }
-
-func (o owners) Moved(owner uint16, from, to arena.Ref) {
-	o.db.slot(table.SlotOf(owner)).Moved(o.memory, owner, from, to)
-}
-
-// tidy gives back one step's worth of unused memory, if there is enough to matter.
-func (db *DB) tidy() (more bool) {
-	const tolerated = 256 << 10
-	mem := db.memory.Load()
-	if (db.purging.Load() || mem.Waste() > tolerated+mem.Used()/128) && mem.Compact(owners{db, mem}) {
-		return true
-	}
-	db.purging.Store(false)
-	return mem.Promote()
+	return reads, removals, w.underWay
 }

@@ -1,0 +1,72 @@
+package core
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A script may hold its lock for seconds. Eviction, expiry and compaction serve all
+// slots, so they wait for a lock only so long, and then go on without its stripe.
+const (
+	// writePatience is for what a write does before it runs.
+	writePatience = 2 * time.Millisecond
+	// upkeepPatience is for Maintain. It is long enough to get a turn at a lock that
+	// is never free because many clients queue for it.
+	upkeepPatience = 50 * time.Millisecond
+	// quickTries outlast most commands, and cost less than joining the queue.
+	quickTries = 1000
+)
+
+// patience takes locks with a time limit. The zero patience waits for ever.
+type patience struct {
+	limit time.Duration
+	// overdue counts, for each stripe, the waits that were given up and are still in
+	// its queue. While there is one, waiting again would be in vain.
+	overdue [stripeCount]atomic.Int32
+}
+
+// lock reports whether it got a stripe's lock.
+func (p *patience) lock(db *DB, stripe int) bool {
+	mu, overdue := &db.stripes[stripe].mu, &p.overdue[stripe]
+	if p.limit == 0 {
+		mu.Lock()
+		return true
+	}
+	for range quickTries {
+		if mu.TryLock() {
+			return true
+		}
+		if overdue.Load() > 0 {
+			return false
+		}
+	}
+	// Nobody can leave the queue of a mutex, so a goroutine stands in it for us.
+	granted, givenUp := make(chan struct{}), make(chan struct{})
+	go func() {
+		mu.Lock()
+		select {
+		case granted <- struct{}{}:
+		case <-givenUp:
+			overdue.Add(-1)
+			mu.Unlock()
+		}
+	}()
+	select {
+	case <-granted:
+		return true
+	case <-time.After(p.limit):
+		overdue.Add(1)
+		close(givenUp)
+		return false
+	}
+}
+
+// tryBegin starts a unit on one stripe, unless patience runs out first.
+func (tx *Tx) tryBegin(p *patience, stripe int, env Env) bool {
+	if !p.lock(tx.db, stripe) {
+		return false
+	}
+	tx.begin(0, env)
+	tx.held = lockOf(stripe)
+	return true
+}

@@ -21,6 +21,9 @@ type side struct {
 // recorder takes one figure, such as ("GET, pipeline 16", "p99 ms", 1.2).
 type recorder func(work, metric string, value float64)
 
+// unfinished is the figure of work that was given up. It ranks above every real one.
+var unfinished = math.Inf(1)
+
 type row struct{ work, metric string }
 
 // compare runs the sides in turns, and prints each figure's median over the rounds and
@@ -67,7 +70,7 @@ func (b *bench) compare(sides ...side) {
 }
 
 func ratio(ours, theirs []float64) string {
-	if len(ours) == 0 || len(ours) != len(theirs) || slices.Contains(theirs, 0) {
+	if len(ours) == 0 || len(ours) != len(theirs) || slices.Contains(theirs, 0) || slices.Contains(slices.Concat(ours, theirs), unfinished) {
 		return "-"
 	}
 	each := make([]float64, len(ours))
@@ -85,6 +88,9 @@ func quantile(values []float64, q float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	at := q * float64(len(sorted)-1)
 	low, high := sorted[int(at)], sorted[int(math.Ceil(at))]
+	if low == high {
+		return low // which may be unfinished
+	}
 	return low + (high-low)*(at-math.Floor(at))
 }
 
@@ -92,6 +98,8 @@ func figure(value float64) string {
 	switch {
 	case math.IsNaN(value):
 		return "-"
+	case value == unfinished:
+		return "unfinished"
 	case value >= 100:
 		return fmt.Sprintf("%.0f", value)
 	}

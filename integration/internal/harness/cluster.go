@@ -89,7 +89,7 @@ func (c *Cluster) Form() {
 	for _, n := range c.Nodes[1:] {
 		n.Meet(c.Nodes[0])
 	}
-	Wait(c.t, "the nodes to meet", c.agreed)
+	Wait(c.t, "the nodes to meet", c.Agreed)
 	for i, n := range c.Nodes[c.masters:] {
 		n.Do("CLUSTER", "REPLICATE", c.Nodes[i%c.masters].ID())
 	}

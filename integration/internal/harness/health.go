@@ -22,7 +22,7 @@ func (c *Cluster) Healthy() error {
 			return fmt.Errorf("%v: %w", n, err)
 		}
 	}
-	return c.agreed()
+	return c.Agreed()
 }
 
 func (c *Cluster) healthOf(n *Node) error {
@@ -62,9 +62,9 @@ func (c *Cluster) healthOf(n *Node) error {
 	return nil
 }
 
-// agreed returns nil if every node lists all of c.Nodes as alive, with the same roles and
+// Agreed returns nil if every node lists all of c.Nodes as alive, with the same roles and
 // slots. Nodes that were removed may still be listed as failed.
-func (c *Cluster) agreed() error {
+func (c *Cluster) Agreed() error {
 	var first Topology
 	for _, n := range c.Nodes {
 		topology, err := n.Topology()

@@ -213,8 +213,15 @@ func (n *Node) note(event string) {
 // RSS returns the process's resident size in bytes.
 func (n *Node) RSS() int64 { return n.process.memory("VmRSS") }
 
-// PeakRSS returns the highest RSS since the process started.
+// PeakRSS returns the highest RSS since the process started, or since ResetPeakRSS.
 func (n *Node) PeakRSS() int64 { return n.process.memory("VmHWM") }
+
+// ResetPeakRSS makes PeakRSS start again from the present size.
+func (n *Node) ResetPeakRSS() {
+	n.t.Helper()
+	const resetPeak = "5" // see proc(5)
+	Must(n.t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", n.PID()), []byte(resetPeak), 0))
+}
 
 // Dial opens a connection that is closed when the test ends.
 func (n *Node) Dial() *Conn {

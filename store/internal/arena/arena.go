@@ -4,7 +4,8 @@
 // Blocks of one size class lie in one dense array. A freed block is a hole that
 // the next allocation fills; Compact moves the array's last blocks into its
 // holes and gives the tail back to the kernel, which is how memory passes from
-// one class to another. A block too big for any class is a mapping of its own.
+// one class to another. A block too big for any class lies in a region,
+// on pages of its own.
 //
 // Invariants:
 //   - Every block has an owner, a number that stands for one of the caller's
@@ -17,7 +18,6 @@ package arena
 
 import (
 	"encoding/binary"
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -39,26 +39,17 @@ const (
 	cacheLine   = 64
 )
 
-// chunk is a stretch of address space that holds part of one class.
-type chunk struct {
-	mem   []byte
-	size  int // of each block
-	class *class
-	id    int
-	first int // index in the class of the chunk's first block
-	huge  int // bytes backed by huge pages; guarded by Arena.tidying
-}
-
 // Arena is safe for concurrent use. The zero Arena is ready.
 type Arena struct {
-	chunks    [1 << chunkIDBits]atomic.Pointer[chunk]
-	lastChunk atomic.Int32
-	classes   [classCount]class
-	large     largeBlocks
-	tidying   sync.Mutex // held while pages are given back or joined; taken before a class's lock
+	chunks  [1 << chunkIDBits]atomic.Pointer[chunk]
+	pool    chunkPool
+	classes [classCount]class
+	large   largeBlocks
+	tidying sync.Mutex // held while pages are given back or joined; taken before a class's lock
 
-	used  atomic.Int64
-	waste atomic.Int64
+	used    atomic.Int64
+	waste   atomic.Int64
+	spilled atomic.Int64 // the part of used that is on the Go heap
 }
 
 // Used returns the bytes in blocks, with their prefixes and rounding.
@@ -75,16 +66,29 @@ func Footprint(n int) int {
 	return classSize(classOf(n))
 }
 
-// Alloc returns a new block of n bytes. owner must be below 65535.
-func (a *Arena) Alloc(n int, owner uint16) (Ref, []byte) {
+// Alloc returns a new block of n bytes, which is spilled if need be. owner must be below 65535.
+func (a *Arena) Alloc(n int, owner uint16) (Ref, []byte) { return a.alloc(n, owner, true) }
+
+// TryAlloc is Alloc that returns the zero Ref rather than spill.
+func (a *Arena) TryAlloc(n int, owner uint16) (Ref, []byte) { return a.alloc(n, owner, false) }
+
+func (a *Arena) alloc(n int, owner uint16, maySpill bool) (Ref, []byte) {
 	if n > maxSmall {
+		ref, block := a.large.alloc(n)
+		if ref == 0 {
+			return a.spill(n, owner, maySpill)
+		}
 		a.used.Add(int64(Footprint(n)))
-		return a.large.alloc(n)
+		return ref, block
 	}
 	id := classOf(n)
 	c := &a.classes[id]
 	c.mu.Lock()
 	ref, block := a.take(c, id)
+	if ref == 0 {
+		c.mu.Unlock()
+		return a.spill(n, owner, maySpill)
+	}
 	binary.LittleEndian.PutUint16(block, owner)
 	c.mu.Unlock()
 	a.used.Add(int64(len(block)))
@@ -94,8 +98,12 @@ func (a *Arena) Alloc(n int, owner uint16) (Ref, []byte) {
 
 // Free ends a block's life.
 func (a *Arena) Free(ref Ref) {
-	if ref&largeFlag != 0 {
-		a.used.Add(-int64(Footprint(a.large.free(ref))))
+	if !ref.InClass() {
+		length, spilled := a.large.free(ref)
+		a.used.Add(-int64(Footprint(length)))
+		if spilled {
+			a.spilled.Add(-int64(Footprint(length)))
+		}
 		return
 	}
 	ch, offset := a.locate(ref)
@@ -110,7 +118,7 @@ func (a *Arena) Free(ref Ref) {
 
 // Bytes returns a block.
 func (a *Arena) Bytes(ref Ref) []byte {
-	if ref&largeFlag != 0 {
+	if !ref.InClass() {
 		return a.large.bytes(ref)
 	}
 	ch, offset := a.locate(ref)
@@ -122,7 +130,7 @@ func (a *Arena) Bytes(ref Ref) []byte {
 // Resize changes a block's length where it lies, or returns nil if it cannot.
 // It leaves the block's bytes as they are.
 func (a *Arena) Resize(ref Ref, n int) []byte {
-	if ref&largeFlag != 0 {
+	if !ref.InClass() {
 		block, was := a.large.resize(ref, n)
 		if block != nil {
 			a.used.Add(int64(Footprint(n) - Footprint(was)))
@@ -138,7 +146,7 @@ func (a *Arena) Resize(ref Ref, n int) []byte {
 	return block[Prefix : Prefix+n : Prefix+n]
 }
 
-// Glance returns the first n bytes of a block of under a megabyte, without the
+// Glance returns the first n bytes of a block that is InClass, without the
 // cache miss that learning its length costs. Unless the owner's lock is held,
 // they are only a hint, and the Arena must be kept alive while they are read.
 func (a *Arena) Glance(ref Ref, n int) []byte {
@@ -150,7 +158,7 @@ func (a *Arena) Glance(ref Ref, n int) []byte {
 // the given number. Any Ref is harmless.
 func (a *Arena) Prefetch(ref Ref, lines int) {
 	ch, offset := a.locate(ref)
-	if ch == nil || ref&largeFlag != 0 {
+	if ch == nil || !ref.InClass() {
 		return
 	}
 	end := min(offset+ch.size, offset&^(cacheLine-1)+lines*cacheLine, len(ch.mem))
@@ -167,14 +175,7 @@ func (a *Arena) Discard() {
 	for id := range a.classes {
 		a.classes[id].discard()
 	}
-	for id := range a.lastChunk.Load() {
-		mem := a.chunks[id+1].Load().mem
-		forbidHugePages(mem)
-		for at := 0; at < len(mem); at += releaseStep {
-			release(mem[at : at+releaseStep])
-		}
-	}
-	runtime.KeepAlive(a)
+	a.discardChunks()
 }
 
 func (a *Arena) locate(ref Ref) (*chunk, int) {
@@ -183,8 +184,11 @@ func (a *Arena) locate(ref Ref) (*chunk, int) {
 
 func roundUp(n, powerOfTwo int) int { return (n + powerOfTwo - 1) &^ (powerOfTwo - 1) }
 
+// InClass reports whether a block lies in a size class. A small one does, unless it is spilled.
+func (ref Ref) InClass() bool { return ref&largeFlag == 0 }
+
 // Mapped reports whether Glance may be given a Ref of unknown origin.
 func (a *Arena) Mapped(ref Ref, n int) bool {
 	ch, offset := a.locate(ref)
-	return ch != nil && offset+Prefix+n <= len(ch.mem)
+	return ch != nil && ref.InClass() && offset+Prefix+n <= len(ch.mem)
 }

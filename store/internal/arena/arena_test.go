@@ -3,6 +3,7 @@ package arena
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -69,4 +70,54 @@ func TestBlocksKeepTheirBytesThroughCompaction(t *testing.T) {
 		continue
 	}
 	assert.Equal(t, [2]int64{}, [2]int64{a.Used(), a.Waste()})
+}
+
+func TestLargeBlocksNeverOverlap(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var space regions
+	var taken []extent
+	for range 2000 {
+		if i := random.IntN(60); i < len(taken) {
+			space.put(taken[i])
+			taken = slices.Delete(taken, i, i+1)
+			continue
+		}
+		e, found := space.take(hugePage * (1 + random.IntN(1<<random.IntN(7))))
+		require.True(t, found)
+		for _, other := range taken {
+			require.False(t, other.region == e.region && other.from < e.to && e.from < other.to)
+		}
+		taken = append(taken, e)
+	}
+	for _, e := range taken {
+		space.put(e)
+	}
+	assert.Empty(t, space.all, "all address space is given back")
+}
+
+func TestBlocksSpillWhenChunkIDsRunOut(t *testing.T) {
+	a, m := new(Arena), new(model)
+	a.pool.last = len(a.chunks) - 2
+	last, _ := a.Alloc(100, 0)
+	refused, _ := a.TryAlloc(5000, 0)
+	assert.Zero(t, refused)
+	count := 0
+	for ; !a.Exhausted(); count++ {
+		var block []byte
+		m.refs[count], block = a.Alloc(5000, uint16(count))
+		block[4999] = byte(count)
+	}
+	assert.False(t, a.Unspill(m))
+
+	a.Free(last)
+	a.Compact(m) // frees the chunk for another class
+	for a.Unspill(m) {
+		continue
+	}
+	assert.False(t, a.Exhausted())
+	assert.EqualValues(t, count*Footprint(5000), a.Used())
+	for i, ref := range m.refs[:count] {
+		require.True(t, ref.InClass())
+		require.Equal(t, byte(i), a.Bytes(ref)[4999])
+	}
 }

@@ -3,7 +3,6 @@ package arena
 import (
 	"encoding/binary"
 	"math/bits"
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -58,7 +57,7 @@ func (c *class) block(index int) (Ref, []byte) {
 	return Ref(ch.id<<offsetBits | offset>>3), ch.mem[offset : offset+ch.size]
 }
 
-// take returns a hole, or else extends the array.
+// take returns a hole, or else extends the array. It returns the zero Ref if it cannot.
 func (a *Arena) take(c *class, id int) (Ref, []byte) {
 	size := classSize(id)
 	if c.holes > 0 || c.top < c.touched {
@@ -68,8 +67,8 @@ func (a *Arena) take(c *class, id int) (Ref, []byte) {
 	if c.holes > 0 {
 		return c.unlinkHole(c.hole - 1)
 	}
-	if c.top == len(c.chunks)*c.perChunk {
-		a.addChunk(c, size)
+	if c.top == len(c.chunks)*c.perChunk && !a.addChunk(c, size) {
+		return 0, nil
 	}
 	c.top++
 	c.touched = max(c.touched, c.top)
@@ -77,19 +76,6 @@ func (a *Arena) take(c *class, id int) (Ref, []byte) {
 		c.unpromoted.Store(true)
 	}
 	return c.block(c.top - 1)
-}
-
-func (a *Arena) addChunk(c *class, size int) {
-	id := int(a.lastChunk.Add(1))
-	if id >= len(a.chunks) {
-		panic("arena: out of memory: more than a terabyte of small blocks")
-	}
-	whole, aligned := mapAligned(chunkSize)
-	ch := &chunk{mem: aligned, size: size, class: c, id: id, first: c.top}
-	runtime.AddCleanup(ch, unmap, whole)
-	c.perChunk = chunkSize / size
-	c.chunks = append(c.chunks, ch)
-	a.chunks[id].Store(ch)
 }
 
 // discard forgets all blocks, so that a Compact under way finds nothing more to do.

@@ -61,6 +61,7 @@ func (a *Arena) trim(c *class, size int) {
 	a.tidying.Lock()
 	defer a.tidying.Unlock()
 	a.waste.Add(-c.releaseTail(size))
+	a.retireChunk(c)
 }
 
 // lastOwner drops a few holes from the array's end, and returns the owner of

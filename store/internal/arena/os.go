@@ -1,31 +1,42 @@
 package arena
 
 import (
-	"fmt"
 	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-const hugePage = 2 << 20
+const (
+	hugePage = 2 << 20
+	// heapRoom is the address space that is left to the Go heap, which ends the process if it is refused.
+	heapRoom = 256 << 20
+)
 
 var pageSize = os.Getpagesize()
 
 // mapMemory reserves n bytes, which become resident page by page as they are
-// written. Like the Go heap, it ends the process if the kernel refuses.
+// written. It returns nil if the kernel refuses.
 func mapMemory(n int) []byte {
 	mem, err := unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
-		panic(fmt.Sprintf("arena: out of memory: mapping %d bytes: %v", n, err))
+		return nil
 	}
-	forbidHugePages(mem)
 	return mem
 }
 
-// mapAligned returns a mapping, and n bytes of it that start on a huge page.
+// mapAligned returns a mapping, and n bytes of it that start on a huge page. It
+// returns nil if the kernel refuses, or would then refuse heapRoom.
 func mapAligned(n int) (whole, aligned []byte) {
-	whole = mapMemory(n + hugePage)
+	if trial := mapMemory(n + hugePage + heapRoom); trial != nil {
+		unmap(trial)
+		whole = mapMemory(n + hugePage)
+	}
+	if whole == nil {
+		collectDiscarded()
+		return nil, nil
+	}
+	forbidHugePages(whole)
 	skip := int(-uintptr(unsafe.Pointer(&whole[0])) % hugePage)
 	return whole, whole[skip : skip+n : skip+n]
 }

@@ -1,6 +1,10 @@
 package arena
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 const adviceRelease = unix.MADV_DONTNEED
 
@@ -12,5 +16,8 @@ func allowHugePages(mem []byte) { advise(mem, unix.MADV_HUGEPAGE) }
 // before that whenever khugepaged comes by.
 func collapse(mem []byte) {
 	allowHugePages(mem)
-	advise(mem, unix.MADV_COLLAPSE)
+	if unknown := errors.Is(unix.Madvise(mem, unix.MADV_COLLAPSE), unix.EINVAL); !unknown {
+		// Advice that differs from its neighbours' costs two mappings. The page stays huge without it.
+		forbidHugePages(mem)
+	}
 }

@@ -7,7 +7,9 @@ import (
 
 // SetBytes makes a copy of value the key's packed value, and keeps its deadlines.
 func (it *Item) SetBytes(id TypeID, value []byte) {
-	it.write(table.Kind(id), value, it.times())
+	times := it.times()
+	it.secure(len(value), times)
+	it.write(table.Kind(id), value, times)
 }
 
 // SetObject makes object the key's value, and keeps its deadlines.
@@ -18,6 +20,7 @@ func (it *Item) SetObject(id TypeID, object Object) {
 
 // PutBytes replaces whatever the key held with a copy of value. A deadline of 0 is none.
 func (it *Item) PutBytes(id TypeID, value []byte, deadline int64) {
+	it.secure(len(value), table.Times{Deadline: deadline})
 	it.announceOverwrite(id)
 	it.write(table.Kind(id), value, table.Times{Deadline: deadline})
 }
@@ -42,8 +45,9 @@ func (it *Item) announceOverwrite(id TypeID) {
 // a gap of n bytes, and returns the gap, which the caller must fill. It creates a
 // missing key. Growing a value bit by bit takes time linear in its final length.
 func (it *Item) Splice(id TypeID, from, to, n int) []byte {
-	old := it.Bytes()
-	it.reshape(table.Kind(id), old[:from], n, old[to:], it.times())
+	old, times := it.Bytes(), it.times()
+	it.secure(len(old)-(to-from)+n, times)
+	it.reshape(table.Kind(id), old[:from], n, old[to:], times)
 	return it.entry.Value()[from : from+n]
 }
 
@@ -89,6 +93,7 @@ func (it *Item) SetSoonest(soonest int64) {
 
 func (it *Item) setTimes(times table.Times) {
 	if times != it.times() {
+		it.secure(len(it.entry.Value()), times)
 		it.reshape(it.entry.Kind(), it.entry.Value(), 0, nil, times)
 	}
 }
@@ -124,6 +129,7 @@ func (it *Item) Drop() bool {
 
 // MoveTo gives the value of a key that exists, with its deadlines and its usage, to another key.
 func (it *Item) MoveTo(dst *Item) {
+	dst.secure(len(it.Bytes()), it.times())
 	dst.announceOverwrite(it.Type())
 	kind, value, used := it.entry.Kind(), it.entry.Value(), it.entry.Usage()
 	if object := it.Object(); object != nil {
@@ -162,8 +168,12 @@ func (it *Item) reshape(kind table.Kind, head []byte, gap int, tail []byte, time
 			it.place.Update(it.place.Ref(), times.Due())
 		}
 	} else {
-		ref, block := mem.Alloc(size, uint16(it.slot))
-		e = block
+		ref := tx.secured
+		if ref == 0 {
+			ref, e = mem.Alloc(size, uint16(it.slot))
+		} else {
+			e, tx.secured = mem.Bytes(ref), 0
+		}
 		e.SetKey(it.Key)
 		e.Fill(kind, head, gap, tail, times)
 		if old != nil {
@@ -172,7 +182,12 @@ func (it *Item) reshape(kind table.Kind, head []byte, gap int, tail []byte, time
 			it.place.Update(ref, times.Due())
 		} else {
 			e.SetUsage(uint64(it.firstUsage()))
-			it.place = tx.db.slot(it.slot).Insert(mem, it.slot, it.hash, ref, times.Due())
+			var inserted bool
+			if it.place, inserted = tx.db.slot(it.slot).Insert(mem, it.slot, it.hash, ref, times.Due()); !inserted {
+				tx.db.releaseObject(it.slot, e)
+				mem.Free(ref)
+				tx.refuse(ErrSlotFull)
+			}
 			st.keys.Add(1)
 			it.Notify(NewEvent, "new")
 		}

@@ -7,7 +7,8 @@
 // A [Command] is one row. Its Run gets a [Tx] with the arity checked and the
 // slots of its keys locked. It opens keys as [Item] values, checks all that can
 // be wrong, only then changes them, and writes one reply to Tx.Out or returns an
-// error. Nothing is rolled back.
+// error. Nothing is rolled back. Storing a string of over a megabyte may end the
+// command there and then, with [ErrNoMemory] and the key as it was.
 //
 // # Values
 //

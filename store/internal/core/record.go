@@ -143,7 +143,11 @@ func (it *Item) Dump(dst []byte) []byte {
 }
 
 // Load replaces whatever the key held with what Dump wrote. After an error nothing has changed.
-func (it *Item) Load(dump []byte, deadline int64) error {
+func (it *Item) Load(dump []byte, deadline int64) (err error) {
+	if it.tx.memory.Exhausted() {
+		return ErrNoMemory
+	}
+	defer it.tx.catchRefusal(&err)
 	if len(dump) == 0 || TypeID(table.Kind(dump[0])&^onHeap) >= typeCount {
 		return wire.ErrDamaged
 	}

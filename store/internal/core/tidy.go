@@ -40,6 +40,7 @@ func (db *DB) tidy() (more bool) {
 	const tolerated = 256 << 10
 	mem := db.memory.Load()
 	movers := owners{db, mem, &db.sweeper.patience}
+	more = mem.Unspill(movers)
 	if mem.Waste() == 0 {
 		db.purging.Store(false)
 	}
@@ -47,7 +48,7 @@ func (db *DB) tidy() (more bool) {
 	if wanted && mem.Compact(movers) {
 		return true
 	}
-	return mem.Promote()
+	return mem.Promote() || more
 }
 
 // closeHoles compacts for a write of size bytes, with no lock held.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
@@ -107,6 +108,9 @@ type Tx struct {
 	depth  int
 	items  []*Item
 	opened int // items in use
+
+	secured arena.Ref      // the block for the value that is about to be written
+	refusal protocol.Error // why the command is being abandoned
 }
 
 type buffers struct{ record, scratch []byte }
@@ -332,7 +336,7 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 		tx.frame.slot = ManySlots
 	}
 	tx.depth++
-	err := cmd.Run(tx, args)
+	err := tx.attempt(cmd, args)
 	tx.depth--
 	if err != nil {
 		out.Buf = out.Buf[:start]

@@ -2,6 +2,7 @@ package generic
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 
 	"github.com/zeebo/xxh3"
@@ -100,7 +101,9 @@ func restore(tx *core.Tx, args [][]byte) error {
 		it.Drop()
 		return nil
 	}
-	if it.Load(value, deadline) != nil {
+	if err := it.Load(value, deadline); errors.Is(err, core.ErrNoMemory) {
+		return err
+	} else if err != nil {
 		return protocol.Error("ERR Bad data format")
 	}
 	if frequency, _ := it.Usage(); o.idle >= 0 {

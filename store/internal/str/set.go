@@ -93,6 +93,7 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 			return false
 		}
 	}
+	tx.NeedRoom(pairs)
 	for i := 0; i < len(pairs); i += 2 {
 		if it := tx.Find(pairs[i]); deadline <= tx.Now() {
 			put(tx, it, pairs[i+1], deadline, flags)

@@ -91,7 +91,11 @@ func (l *Leaf) cells(m *Memory) cells {
 	if block == 0 {
 		return nil
 	}
-	return m.Glance(arena.Ref(block&refMask), leafHeader+8*int(block>>arena.RefBits))[leafHeader:]
+	ref := arena.Ref(block & refMask)
+	if !ref.InClass() {
+		return m.Bytes(ref)[leafHeader:]
+	}
+	return m.Glance(ref, leafHeader+8*int(block>>arena.RefBits))[leafHeader:]
 }
 
 // Note says that an entry of the leaf is due at the given time, if that is not 0.

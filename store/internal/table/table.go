@@ -130,10 +130,13 @@ func (t *Table) FindRef(m *Memory, hash uint64, ref arena.Ref) (Place, bool) {
 	return Place{}, false
 }
 
-// Insert adds a key that is not in the Table.
-func (t *Table) Insert(m *Memory, slot int, hash uint64, ref arena.Ref, due int64) Place {
+// Insert adds a key that is not in the Table, unless there are too many.
+func (t *Table) Insert(m *Memory, slot int, hash uint64, ref arena.Ref, due int64) (p Place, ok bool) {
 	leaf := t.leaf(prefixOf(hash))
 	for int(leaf.count) == room(maxCells) {
+		if leaf.depth == prefixBits {
+			return Place{}, false
+		}
 		t.split(m, slot, leaf)
 		leaf = t.leaf(prefixOf(hash))
 	}
@@ -147,7 +150,7 @@ func (t *Table) Insert(m *Memory, slot int, hash uint64, ref arena.Ref, due int6
 	if dir := t.dir.Load(); dir != nil {
 		dir.count++
 	}
-	return Place{leaf, (*[8]byte)(cs[at*8:]), at}
+	return Place{leaf, (*[8]byte)(cs[at*8:]), at}, true
 }
 
 // Remove takes a key out. Its entry is the caller's to free.
@@ -209,9 +212,6 @@ func (t *Table) Moved(m *Memory, owner uint16, from, to arena.Ref) {
 }
 
 func (t *Table) split(m *Memory, slot int, full *Leaf) {
-	if full.depth == prefixBits {
-		panic("table: out of memory: too many keys in one slot")
-	}
 	old := full.cells(m)
 	depth := full.depth + 1
 	var halves [2]*Leaf

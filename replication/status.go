@@ -149,6 +149,13 @@ func (s *Stream) Recording() bool { return s.member.Recording() }
 // number. Call it while the parts that were written are locked.
 func (s *Stream) Append(record []byte) uint64 { return s.member.Journal().Append(record) }
 
+// Draft is Append for a record that is too long to be built elsewhere first. add copies
+// its bytes, bit by bit, and end appends it and returns its sequence number.
+func (s *Stream) Draft() (add func([]byte), end func() uint64) {
+	d := s.member.Journal().Draft()
+	return d.Add, d.End
+}
+
 // Leased reports whether the shard can have no other master at now.
 func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
 

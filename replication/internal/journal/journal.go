@@ -8,6 +8,7 @@
 package journal
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -52,6 +53,8 @@ type Journal struct {
 		last    uint64
 		queue   []byte // from head on: records, each behind its length
 		head    int
+		long    []*Draft // records that fit no entry; an empty one keeps the place of each in queue
+		longSum int      // their bytes
 		waiters []waiting
 		spare   []waiting
 		room    chan struct{}
@@ -70,11 +73,31 @@ func New(seq uint64) *Journal {
 
 // Append queues a copy of record and returns its sequence number.
 func (j *Journal) Append(record []byte) uint64 {
+	if fitsEntry(len(record)) {
+		return j.enqueue(record, nil)
+	}
+	d := j.Draft()
+	d.Add(record)
+	return d.End()
+}
+
+// fitsEntry reports whether a record of that size, behind its length, fits one entry.
+func fitsEntry(size int) bool {
+	const lengthSize = 3 // as a varint, near the limit
+	return size+lengthSize <= entry.MaxBody
+}
+
+// enqueue takes either a record that fits an entry, or a long one.
+func (j *Journal) enqueue(record []byte, long *Draft) uint64 {
 	j.mu.Lock()
 	j.mu.queue = frame.AppendBytes(j.mu.queue, record)
 	j.mu.last++
 	seq := j.mu.last
-	if j.mu.room == nil && len(j.mu.queue)-j.mu.head > maxQueued {
+	if long != nil {
+		long.seq = seq
+		j.mu.long, j.mu.longSum = append(j.mu.long, long), j.mu.longSum+long.size
+	}
+	if j.mu.room == nil && j.overfull() {
 		j.mu.room = make(chan struct{})
 		j.full.Store(true)
 	}
@@ -85,6 +108,8 @@ func (j *Journal) Append(record []byte) uint64 {
 	}
 	return seq
 }
+
+func (j *Journal) overfull() bool { return len(j.mu.queue)-j.mu.head+j.mu.longSum > maxQueued }
 
 // Ready signals that a record was appended.
 func (j *Journal) Ready() <-chan struct{} { return j.ready }
@@ -121,6 +146,7 @@ type Cut struct {
 	Offset int
 }
 
+// headerRoom is enough for all that precedes the records or the fragment in an entry.
 const headerRoom = 48
 
 // Cut returns the next entry. The entry before it must have committed. offset is
@@ -128,15 +154,11 @@ const headerRoom = 48
 func (j *Journal) Cut(term uint64, offset int) Cut {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	queue, seq := j.mu.queue[j.mu.head:], j.committed.Load()+1
-	if cut := j.cutWhole(term, queue, seq); cut.Data != nil || len(queue) == 0 {
-		return cut
+	seq := j.committed.Load() + 1
+	if len(j.mu.long) > 0 && j.mu.long[0].seq == seq {
+		return j.mu.long[0].cut(term, offset)
 	}
-	record := (&frame.Fields{Rest: queue}).Bytes()
-	end := min(offset+entry.MaxBody, len(record))
-	data := entry.Header(make([]byte, 0, headerRoom+end-offset), entry.Fragment, term)
-	data = frame.AppendUints(data, seq, uint64(offset), uint64(len(record)))
-	return Cut{Data: append(data, record[offset:end]...), Offset: end % len(record)}
+	return j.cutWhole(term, j.mu.queue[j.mu.head:], seq)
 }
 
 // CutAfter returns an entry of the records after sent, which need not have committed.
@@ -153,19 +175,39 @@ func (j *Journal) CutAfter(term, sent uint64) Cut {
 
 // cutWhole cuts from the end of the queue that begins with record seq.
 func (j *Journal) cutWhole(term uint64, queue []byte, seq uint64) Cut {
-	size, last := len(queue), j.mu.last
-	if size > entry.MaxBody {
-		size, last = 0, seq-1
-		f := frame.Fields{Rest: queue}
-		for f.Bytes(); len(queue)-len(f.Rest) <= entry.MaxBody; f.Bytes() {
-			size, last = len(queue)-len(f.Rest), last+1
-		}
+	size, last := len(queue), j.lastBeforeLong(seq)
+	if size > entry.MaxBody || last < j.mu.last {
+		size, last = fit(queue, seq, last)
 	}
 	if size == 0 {
 		return Cut{}
 	}
 	data := entry.Header(make([]byte, 0, headerRoom+size), entry.Records, term)
 	return Cut{Data: append(frame.AppendUints(data, seq), queue[:size]...), Last: last}
+}
+
+// lastBeforeLong returns the end of the run of short records that begins with seq.
+func (j *Journal) lastBeforeLong(seq uint64) uint64 {
+	for _, long := range j.mu.long {
+		if long.seq >= seq {
+			return long.seq - 1
+		}
+	}
+	return j.mu.last
+}
+
+// fit finds how many of the records from first to most, with which queue begins, fill an entry.
+func fit(queue []byte, first, most uint64) (size int, last uint64) {
+	f := frame.Fields{Rest: queue}
+	for last = first - 1; last < most; last++ {
+		f.Bytes()
+		end := len(queue) - len(f.Rest)
+		if end > entry.MaxBody {
+			break
+		}
+		size = end
+	}
+	return size, last
 }
 
 // Commit records that everything up to seq is safe, whoever wrote it.
@@ -190,10 +232,19 @@ func (j *Journal) Commit(seq uint64) {
 	}
 	j.mu.last = max(j.mu.last, seq)
 	j.committed.Store(seq)
-	if len(f.Rest) <= maxQueued {
+	j.dropLong(seq)
+	if !j.overfull() {
 		j.makeRoom()
 	}
 	j.settleAndUnlock(seq)
+}
+
+// dropLong forgets the long records up to seq.
+func (j *Journal) dropLong(seq uint64) {
+	for len(j.mu.long) > 0 && j.mu.long[0].seq <= seq {
+		j.mu.longSum -= j.mu.long[0].size
+		j.mu.long = slices.Delete(j.mu.long, 0, 1)
+	}
 }
 
 // GiveUp ends the wait for every record appended so far: those that have not

@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -105,4 +106,39 @@ func TestFullQueueHoldsWritersUntilItDrainsOrTheMasterChanges(t *testing.T) {
 			t.Errorf("%s left the writers waiting", name)
 		}
 	}
+}
+
+func TestLongRecordIsCopiedOnce(t *testing.T) {
+	j, part := New(0), bytes.Repeat([]byte("long"), 25_000)
+	const parts = 80
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	d := j.Draft()
+	for range parts {
+		d.Add(part)
+	}
+	require.EqualValues(t, 1, j.Append([]byte("overtakes the draft")))
+	require.EqualValues(t, 2, d.End())
+	j.Commit(1)
+	require.NotNil(t, j.Room(), "a long record fills the queue")
+	cuts := []Cut{j.Cut(1, 0)}
+	for offset := cuts[0].Offset; offset != 0; offset = cuts[len(cuts)-1].Offset {
+		cuts = append(cuts, j.Cut(1, offset))
+	}
+	runtime.ReadMemStats(&after)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(parts*len(part)*11/10))
+
+	j.Cut(2, 0) // a later term must leave the entries of this one alone
+	reader, record := entry.NewReader(1), []byte(nil)
+	for _, cut := range cuts {
+		kind, body, err := entry.Open(&raft.Log{Term: 1, Data: cut.Data})
+		require.NoError(t, err)
+		require.NoError(t, reader.Read(kind, body, func(_ uint64, whole []byte) error {
+			record = bytes.Clone(whole)
+			return nil
+		}))
+	}
+	assert.True(t, bytes.Equal(bytes.Repeat(part, parts), record))
+	j.Commit(2)
+	assert.Nil(t, j.Room())
 }

@@ -34,6 +34,7 @@ type Machine interface {
 	// Parts returns how many parts there are.
 	Parts() int
 	// Apply applies a record to the parts whose stamp is below seq, and makes seq their stamp.
+	// It must copy what it keeps of the record.
 	Apply(seq uint64, record []byte) error
 	// Expect is a hint that these records will be applied next.
 	Expect(records [][]byte)

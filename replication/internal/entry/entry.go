@@ -100,7 +100,8 @@ type Reader struct {
 
 	ahead    [16][]byte
 	seq      uint64
-	partial  []byte
+	partial  *assembly // nil unless a record that is to be applied is half read
+	newest   int       // where the latest fragment begins in it
 	unclosed bool
 }
 
@@ -114,12 +115,12 @@ func (r *Reader) Seq() uint64 { return r.seq }
 func (r *Reader) Between() bool { return !r.unclosed }
 
 // Read calls apply for each record that the entry completes. With a nil apply
-// it only keeps count.
+// it only keeps count. A record is valid only until apply returns.
 func (r *Reader) Read(kind Kind, body []byte, apply func(seq uint64, record []byte) error) error {
 	f := frame.Fields{Rest: body}
 	switch kind {
 	case Begin:
-		r.partial, r.unclosed = nil, false // the last master never finished it
+		r.closeRecord() // the last master never finished it
 	case Hollow:
 		return ErrHollow
 	case Records:
@@ -157,22 +158,38 @@ func (r *Reader) readRecords(f *frame.Fields, apply func(seq uint64, record []by
 func (r *Reader) readFragment(f *frame.Fields, apply func(uint64, []byte) error) error {
 	seq, offset, total := f.Uint(), f.Uint(), f.Uint()
 	end := offset + uint64(len(f.Rest))
-	if f.Err() != nil || end > total || apply != nil && offset != uint64(len(r.partial)) {
+	if apply != nil && r.partial == nil {
+		r.partial = newAssembly(total)
+	}
+	inPlace := apply == nil || r.partial.continuesAt(offset, total)
+	if f.Err() != nil || end > total || !inPlace {
 		return fmt.Errorf("%w: a fragment of record %d is out of place", frame.ErrDamaged, seq)
 	}
+	var record []byte
 	if apply != nil {
-		if end > uint64(cap(r.partial)) {
-			// Quadrupling keeps the copying low, without trusting total outright.
-			r.partial = frame.Append(make([]byte, 0, min(total, 4*end)), r.partial)
-		}
-		r.partial = append(r.partial, f.Rest...)
+		r.partial.add(f.Rest)
+		record, r.newest = r.partial.bytes, int(offset)
 	}
 	if r.unclosed = end < total; r.unclosed {
 		return nil
 	}
-	record := r.partial
-	r.partial = nil
+	defer r.closeRecord()
 	return r.finish(seq, record, apply)
+}
+
+func (r *Reader) closeRecord() {
+	r.partial.release()
+	r.partial, r.unclosed = nil, false
+}
+
+// Share returns the bytes of the latest fragment of a record that is half read, or nil
+// if they are not worth sharing. The caller must release it.
+func (r *Reader) Share() *Share {
+	if r.partial == nil || !r.partial.mapped {
+		return nil
+	}
+	r.partial.users.Add(1)
+	return &Share{of: r.partial, bytes: r.partial.bytes[r.newest:]}
 }
 
 func (r *Reader) finish(seq uint64, record []byte, apply func(uint64, []byte) error) error {

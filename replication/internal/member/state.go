@@ -221,6 +221,8 @@ func (s *State) apply(l *raft.Log, resign func()) (entry.Kind, error) {
 	s.applied = l.Index
 	if s.reader.Between() {
 		s.Log.SetApplied(l.Index, s.reader.Seq())
+	} else if kind == entry.Fragment {
+		s.Log.SetAmid(l.Index, s.reader.Share())
 	}
 	s.journal.Commit(s.reader.Seq())
 	return kind, nil

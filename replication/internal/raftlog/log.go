@@ -36,7 +36,8 @@ type stored struct {
 	term uint64
 	kind raft.LogType
 	data []byte
-	end  uint64 // bytes in this and all earlier entries
+	rest *entry.Share // what follows data, if that is kept elsewhere
+	end  uint64       // bytes in this and all earlier entries
 }
 
 // Log implements raft.LogStore.
@@ -50,6 +51,7 @@ type Log struct {
 		entries []stored
 		history []roster.Facts // by rising Index; the first holds at applied or earlier
 		applied roster.Marker  // without Facts; never in the middle of a record
+		amid    uint64         // the latest fragment that has committed
 		pins    []*Pin
 	}
 }
@@ -102,7 +104,7 @@ func (l *Log) GetLog(index uint64, out *raft.Log) error {
 		return raft.ErrLogNotFound
 	}
 	e := &l.mu.entries[index-l.mu.base]
-	*out = raft.Log{Index: index, Term: e.term, Type: e.kind, Data: e.data}
+	*out = raft.Log{Index: index, Term: e.term, Type: e.kind, Data: e.rest.After(e.data)}
 	return nil
 }
 
@@ -187,7 +189,8 @@ func (l *Log) Prepend(entries []raft.Log) {
 		l.push(&e)
 	}
 	for _, e := range later {
-		l.push(&raft.Log{Term: e.term, Type: e.kind, Data: e.data})
+		l.push(&raft.Log{Term: e.term, Type: e.kind, Data: e.rest.After(e.data)})
+		e.rest.Release()
 	}
 }
 
@@ -218,6 +221,19 @@ func (l *Log) SetApplied(index, seq uint64) {
 	}
 }
 
+// SetAmid records that the entry at index has committed, and is a fragment of a record that
+// goes on. Such entries cannot be trimmed yet. So unless share is nil, the log takes it over
+// and lets go of its own copy of those bytes.
+func (l *Log) SetAmid(index uint64, share *entry.Share) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mu.amid = index
+	if share != nil {
+		e := &l.mu.entries[index-l.mu.base]
+		e.data, e.rest = slices.Clone(e.data[:len(e.data)-share.Len()]), share
+	}
+}
+
 // Applied returns the marker for all that was applied.
 func (l *Log) Applied() roster.Marker {
 	l.mu.Lock()
@@ -234,8 +250,17 @@ func (l *Log) Needed() uint64 {
 	return l.needed()
 }
 
-func (l *Log) needed() uint64 {
-	index := l.mu.applied.Index
+// Passed is Needed, but for the committed fragments of a record that goes on. A copy that
+// begins now ends after that record, so no member that it makes will ask for them.
+func (l *Log) Passed() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.beforePins(max(l.mu.applied.Index, l.mu.amid))
+}
+
+func (l *Log) needed() uint64 { return l.beforePins(l.mu.applied.Index) }
+
+func (l *Log) beforePins(index uint64) uint64 {
 	for _, p := range l.mu.pins {
 		index = min(index, p.index)
 	}
@@ -250,13 +275,16 @@ func (l *Log) Trim(floor uint64) {
 		return
 	}
 	n := int(floor - l.mu.base)
+	for i := 1; i <= n; i++ {
+		l.mu.entries[i].rest.Release()
+	}
 	if len(l.mu.entries) <= 64 {
 		l.mu.entries = slices.Delete(l.mu.entries, 0, n) // in steady state this reuses one array
 	} else {
 		clear(l.mu.entries[:n])
 		l.mu.entries = l.mu.entries[n:]
 	}
-	l.mu.entries[0].data = nil
+	l.mu.entries[0].data, l.mu.entries[0].rest = nil, nil
 	l.mu.base = floor
 }
 

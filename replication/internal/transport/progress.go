@@ -240,7 +240,7 @@ func (p *Progress) advice(id roster.ID) (floor uint64, inSync bool) {
 
 // dataFloor is the index up to which every data member, present or joining, has the records.
 func (p *Progress) dataFloor() uint64 {
-	floor := p.log.Needed()
+	floor := p.log.Passed()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, f := range p.mu.followers {

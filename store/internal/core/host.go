@@ -39,6 +39,9 @@ func (tx *Tx) Backlog() int {
 	if tx.buffers != nil {
 		n += len(tx.buffers.record)
 	}
+	if tx.draft != nil {
+		n += tx.draft.size
+	}
 	return n
 }
 

@@ -28,7 +28,9 @@ const (
 
 func (tx *Tx) startEffect(op byte, slot int) []byte {
 	record := tx.borrow().record
-	if len(record) == 0 {
+	if len(record) >= draftSize {
+		record = tx.spill(record)
+	} else if len(record) == 0 && tx.draft == nil {
 		record = append(record, FormatVersion)
 	}
 	tx.stamp(slot)
@@ -36,9 +38,15 @@ func (tx *Tx) startEffect(op byte, slot int) []byte {
 }
 
 func (tx *Tx) stamp(slot int) {
-	if n := len(tx.stamped); n == 0 || tx.stamped[n-1] != slot {
-		tx.stamped = append(tx.stamped, slot)
+	n := len(tx.stamped)
+	if n > 0 && tx.stamped[n-1] == slot {
+		return
 	}
+	if n >= 2*slots.Count { // most are repeats
+		slices.Sort(tx.stamped)
+		tx.stamped = slices.Compact(tx.stamped)
+	}
+	tx.stamped = append(tx.stamped, slot)
 }
 
 // Effect has replicas run args in place of the running command, which may name
@@ -89,7 +97,11 @@ func (tx *Tx) recordCommand(slot int, args [][]byte) {
 	record := wire.AppendInt(tx.startEffect(opCommand, slot), tx.env.Now)
 	record = wire.AppendInt(record, int64(len(args)))
 	for _, arg := range args {
-		record = wire.AppendBytes(record, arg)
+		if len(record)+len(arg) < draftSize {
+			record = wire.AppendBytes(record, arg)
+		} else {
+			record = tx.appendLong(wire.AppendInt(record, int64(len(arg))), arg, tx.isSpare(arg))
+		}
 	}
 	tx.buffers.record = record
 }
@@ -99,8 +111,13 @@ func (tx *Tx) recordValue(it *Item) {
 		tx.recordDelete(it, Written)
 		return
 	}
-	record := tx.db.stripe(it.slot).appendEntry(tx.startEffect(opPut, it.slot), it.entry)
-	tx.buffers.record = record
+	record, e := tx.startEffect(opPut, it.slot), it.entry
+	if len(e) < draftSize || e.Kind()&onHeap != 0 {
+		tx.buffers.record = tx.db.stripe(it.slot).appendEntry(record, e)
+		return
+	}
+	tx.spendArgs()
+	tx.buffers.record = tx.appendLong(appendPackedHead(record, e), e.Value(), false)
 }
 
 func (tx *Tx) recordDelete(it *Item, cause Cause) {
@@ -119,14 +136,20 @@ func (tx *Tx) recordExpiry(it *Item, now int64, limit int) {
 
 // appendEntry appends the fields of opPut, which are also those of a key in an image.
 func (st *stripe) appendEntry(dst []byte, e table.Entry) []byte {
-	dst = wire.AppendInt(wire.AppendBytes(dst, e.Key()), e.Times().Deadline)
-	if value := e.Value(); e.Kind()&onHeap == 0 {
-		return protocol.Append(append(wire.AppendInt(dst, int64(1+len(value))), byte(e.Kind())), value)
+	if e.Kind()&onHeap == 0 {
+		return protocol.Append(appendPackedHead(dst, e), e.Value())
 	}
+	dst = wire.AppendInt(wire.AppendBytes(dst, e.Key()), e.Times().Deadline)
 	start := len(dst)
 	dst = st.appendValue(dst, e)
 	var length [binary.MaxVarintLen64]byte
 	return slices.Insert(dst, start, wire.AppendInt(length[:0], int64(len(dst)-start))...)
+}
+
+// appendPackedHead appends all those fields of a packed value but its bytes.
+func appendPackedHead(dst []byte, e table.Entry) []byte {
+	dst = wire.AppendInt(wire.AppendBytes(dst, e.Key()), e.Times().Deadline)
+	return append(wire.AppendInt(dst, int64(1+len(e.Value()))), byte(e.Kind()))
 }
 
 func (st *stripe) appendValue(dst []byte, e table.Entry) []byte {

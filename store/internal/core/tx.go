@@ -100,7 +100,9 @@ type Tx struct {
 	seen       uint64
 	block      *Block
 	buffers    *buffers
-	stamped    []int // the slots that the record changes
+	draft      *draft   // the start of the record, if it is long; buffers.record is the rest
+	spare      [][]byte // the arguments of a command that has run, while its effects are recorded
+	stamped    []int    // the slots that the record changes
 	notices    []notice
 	noticeKeys []byte
 
@@ -265,7 +267,9 @@ func (tx *Tx) beginForReplication(locks lockSet, env Env) {
 
 func (tx *Tx) end() Result {
 	var seq uint64
-	if len(tx.stamped) > 0 {
+	if tx.draft != nil {
+		seq = tx.endDraft()
+	} else if len(tx.stamped) > 0 {
 		seq = tx.env.Journal.Append(tx.buffers.record)
 	}
 	return tx.endAt(seq)
@@ -365,17 +369,22 @@ func (tx *Tx) settle(items []*Item, args [][]byte, failed bool) {
 		return
 	}
 	tx.wrote = true
-	switch {
-	case !tx.recording || tx.frame.rewritten:
-	case tx.frame.flags&ByValue != 0 || scattered || failed:
+	if !tx.recording || tx.frame.rewritten {
+		return
+	}
+	if tx.depth == 0 && tx.block == nil { // it is the client's own command, and will not run again
+		tx.spare = args
+	}
+	if tx.frame.flags&ByValue != 0 || scattered || failed {
 		for _, it := range items {
 			if it.dirty {
 				tx.recordValue(it)
 			}
 		}
-	default:
+	} else {
 		tx.recordCommand(items[0].slot, args)
 	}
+	tx.spare = nil
 }
 
 // Done ends the use of the Item that was opened last, so that a command over many

@@ -199,6 +199,9 @@ func (t *transaction) add(r *request) {
 			t.chunk = make([]byte, 0, max(len(arg), chunkSize))
 		}
 		t.chunk = protocol.Append(t.chunk, arg)
+		if len(arg) >= minMapped {
+			giveBack(arg[pageSize:]) // the slow log may want its start
+		}
 		t.args = append(t.args, slices.Clip(t.chunk[len(t.chunk)-len(arg):]))
 		t.size += int64(len(arg)) + int64(reflect.TypeFor[[]byte]().Size())
 	}

@@ -197,9 +197,13 @@ func (c *Conn) received(n int) {
 
 // rest gives the workspace back if nothing in it is needed.
 func (c *Conn) rest() {
-	if c.wait == nil && c.ws.idle() {
-		c.ws.release()
+	switch ws := c.ws; {
+	case c.wait != nil:
+	case ws.idle():
+		ws.release()
 		c.ws, c.heldSince = nil, time.Time{}
+	case ws.mapped && ws.start > 0 && !c.quitting.Load():
+		ws.room(c.parser.Need()) // frees a large request without waiting for the end of the next
 	}
 }
 
@@ -211,6 +215,9 @@ func (c *Conn) close() {
 	c.discard()
 	c.server.broker.hub.Leave(&c.subs)
 	c.server.leases.VoidHolder(c.session)
+	if c.ws != nil {
+		c.ws.replaceInput(nil, false)
+	}
 	c.ws, c.backlog = nil, backlog{}
 
 	// Input is discarded meanwhile, or a client that writes before it reads would never read.

@@ -57,6 +57,9 @@ func (h host) ScriptMemory() int64 {
 	return maxScriptMemory
 }
 
+// Spent hears of a part of the running command's arguments that the store has finished with.
+func (host) Spent(part []byte) { giveBack(part) }
+
 func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 	h.server.opts.Logger.LogAttrs(context.Background(), level, message, attrs...)
 }

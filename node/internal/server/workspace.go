@@ -29,8 +29,9 @@ type request struct {
 
 // workspace holds a connection's buffers while it has input to work on.
 type workspace struct {
-	in    []byte // in[start:] is not yet parsed
-	start int
+	in     []byte // in[start:] is not yet parsed
+	start  int
+	mapped bool // in lies outside the Go heap, and must be unmapped
 
 	batch []request // batch[next:] has yet to run; it points into args and in
 	next  int
@@ -50,30 +51,9 @@ func (w *workspace) idle() bool { return w.start == len(w.in) && w.next == len(w
 // release returns w to the pool, unless a large request has made it heavy.
 func (w *workspace) release() {
 	if cap(w.in) > maxPooledBytes || cap(w.args) > maxPooledArgs || cap(w.keys) > maxPooledArgs {
+		w.replaceInput(nil, false)
 		return
 	}
 	w.in, w.start, w.batch, w.next = w.in[:0], 0, w.batch[:0], 0
 	workspaces.Put(w)
-}
-
-// room returns space for more input. The batch must have run, since its bytes may
-// move. need is the least length of the unfinished request.
-func (w *workspace) room(need int) []byte {
-	rest := w.in[w.start:]
-	switch {
-	case w.start > 0 && cap(w.in) > maxPooledBytes && len(rest) < readSize:
-		w.in = append(make([]byte, 0, readSize), rest...)
-	case w.start > 0:
-		w.in = append(w.in[:0], rest...)
-	case len(rest) == cap(w.in):
-		// Growth follows the bytes that came, not the length declared; but when
-		// the end of a large value is near, one step reaches it exactly.
-		size := 2 * len(rest)
-		if len(rest)*5/4 <= need && need <= 16*len(rest) {
-			size = need + readSize
-		}
-		w.in = protocol.Append(make([]byte, 0, size), rest)
-	}
-	w.start = 0
-	return w.in[len(w.in):cap(w.in)]
 }

@@ -1,0 +1,67 @@
+package server
+
+import (
+	"bytes"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+func encode(args ...string) []byte {
+	var words [][]byte
+	for _, arg := range args {
+		words = append(words, []byte(arg))
+	}
+	return protocol.AppendCommand(nil, words...)
+}
+
+func (p *peer) write(parts ...[]byte) {
+	p.t.Helper()
+	for _, part := range parts {
+		_, err := p.Write(part)
+		require.NoError(p.t, err)
+	}
+}
+
+// allocated returns how many bytes the process takes from the Go heap during work.
+func allocated(work func()) int {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
+
+func TestLargeRequestMakesNoGarbage(t *testing.T) {
+	p := start(t).dial()
+	for _, request := range [][]byte{
+		encode("EXISTS", "a", strings.Repeat("k", 24<<20)),
+		encode(append([]string{"NAP"}, strings.Fields(strings.Repeat(strings.Repeat("k", 10_000)+" ", 2400))...)...),
+	} {
+		assert.Less(t, allocated(func() { p.write(request); p.read() }), len(request)/4)
+	}
+}
+
+func TestLargeRequestsKeepTheirBytesInAPipeline(t *testing.T) {
+	p := start(t, "--slowlog-log-slower-than", "0").dial()
+	var pipeline [][]byte
+	values := []string{strings.Repeat("abc", 1<<20), "small", strings.Repeat("de", 3<<20), strings.Repeat("f", 100<<10)}
+	for i, value := range values {
+		pipeline = append(pipeline, encode("SET", strconv.Itoa(i), value))
+	}
+	pipeline = append(pipeline, encode("MULTI"), encode("APPEND", "1", values[0]), encode("EXEC"), []byte("*1\r\n$4\r\nPI"))
+	p.write(bytes.Join(pipeline, nil))
+	values[1] += values[0]
+	p.expect("OK", "OK", "OK", "OK", "OK", "QUEUED", "["+strconv.Itoa(len(values[1]))+"]")
+	p.check("NG", "PONG")
+	for i, value := range values {
+		assert.True(t, p.do("GET "+strconv.Itoa(i)) == value, "value %d", i)
+	}
+	assert.Contains(t, p.do("SLOWLOG GET 100"), values[2][:128]+"...")
+}

@@ -83,6 +83,41 @@ func (s *Store) ReplaceSlot(slot int, image []byte, env Env) (seq uint64, err er
 	return s.db.ReplaceSlot(slot, image, env)
 }
 
+// PieceBytes is the usual size of a piece.
+const PieceBytes = core.PieceBytes
+
+type (
+	// Copy sends a slot in pieces while it changes, however large the slot or its values are.
+	Copy = core.Copy
+	// CopyOptions configure a Copy.
+	CopyOptions = core.CopyOptions
+	// Piece describes a piece of a Copy.
+	Piece = core.Piece
+)
+
+// CopySlot starts a Copy, which must be closed. It may never come to a last piece unless writers heed Pace.
+func (s *Store) CopySlot(slot int, opts CopyOptions) *Copy { return s.db.CopySlot(slot, opts) }
+
+// Pace returns nil if a slot may be written now. Otherwise a Copy is behind, and the writer should
+// wait for the channel, holding no lock, and then write. A negative slot stands for any.
+func (s *Store) Pace(slot int) <-chan struct{} { return s.db.Pace(slot) }
+
+// LoadPiece is LoadSlot for the pieces of a Copy, in their order. Apply skips the slot until the last.
+func (s *Store) LoadPiece(slot int, data []byte, piece Piece) error {
+	return s.db.LoadPiece(slot, data, piece)
+}
+
+// PutPiece is ReplaceSlot for the pieces of a Copy, with one record for each, which the first
+// release cannot apply. No command may use the slot meanwhile.
+func (s *Store) PutPiece(slot int, data []byte, env Env) (seq uint64, err error) {
+	return s.db.PutPiece(slot, data, env)
+}
+
+// DropPiece is PutPiece for a piece that removes some of the slot's keys.
+func (s *Store) DropPiece(slot int, opts CopyOptions, env Env) (seq uint64, err error) {
+	return s.db.DropPiece(slot, opts, env)
+}
+
 // Reset empties the Store and sets every stamp to 0.
 func (s *Store) Reset() { s.db.Reset() }
 

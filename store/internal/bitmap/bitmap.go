@@ -95,6 +95,7 @@ func setBit(tx *core.Tx, args [][]byte) error {
 	old := bitAt(b, offset)
 	if grown || old != uint64(bit) {
 		putBit(b, offset, uint64(bit))
+		it.Edited(int(offset/8), int(offset/8)+1)
 		it.Changed(core.StringEvent, "setbit")
 	}
 	tx.Out.Int(int64(old))

@@ -163,8 +163,11 @@ func runSteps(tx *core.Tx, args [][]byte, mayWrite bool) error {
 				tx.Out.Null()
 				continue
 			}
-			s.write(b, n)
-			if changed = changed || grown || n != answer; s.verb == incrBy {
+			if s.write(b, n); grown || n != answer {
+				changed = true
+				it.Edited(int(s.offset/8), int((s.offset+s.width+7)/8))
+			}
+			if s.verb == incrBy {
 				answer = n
 			}
 		}

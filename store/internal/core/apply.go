@@ -60,7 +60,7 @@ func (a *applier) parse(record []byte) (locks lockSet, err error) {
 			e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
 		case opFlush:
 			locks = allLocks
-		case opSlot, opAnnex:
+		case opSlot, opAnnex, opPiece:
 			e.data = r.Bytes()
 		default:
 			r.Fail()
@@ -123,6 +123,8 @@ func (a *applier) apply(e *effect) error {
 	case opSlot:
 		tx.noteCleared(e.slot)
 		return tx.loadSlot(e.slot, e.data, false)
+	case opPiece:
+		return tx.loadPiece(e.slot, e.data, false)
 	case opAnnex:
 		return tx.db.loadAnnex(e.data)
 	}

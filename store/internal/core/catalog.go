@@ -35,6 +35,9 @@ type Object interface {
 	Size() int
 	// Dump appends what Type.Load reads.
 	Dump(dst []byte) []byte
+	// Follow begins to send it in patches. Until the Follower stops, it adds each change
+	// to what was sent to changes.
+	Follow(changes *Changes) Follower
 }
 
 // Type is what the keyspace must know of a data type. Check and Load get what
@@ -46,6 +49,9 @@ type Type struct {
 	// Load reads what Object.Dump wrote, and keeps no part of it. Nil means that
 	// the type has no Objects.
 	Load func(dump []byte) (Object, error)
+	// Patch applies what a Follower wrote to the Object that the patches before have built, or
+	// to nil. It returns that Object or else a new one, or nil for a collection that is empty.
+	Patch func(old Object, patch []byte) (Object, error)
 	// Encoding answers OBJECT ENCODING.
 	Encoding func(*Item) string
 	// Digest hashes a value. It may be nil if the same commands always lead to

@@ -73,6 +73,7 @@ func (it *Item) ExpireAt(deadline int64) {
 		return
 	}
 	it.SetDeadline(deadline)
+	it.Edited(0, 0)
 	it.Changed(GenericEvent, "expire")
 }
 
@@ -82,6 +83,7 @@ func (it *Item) Persist() bool {
 		return false
 	}
 	it.SetDeadline(0)
+	it.Edited(0, 0)
 	it.Changed(GenericEvent, "persist")
 	return true
 }
@@ -138,14 +140,25 @@ func (it *Item) MoveTo(dst *Item) {
 	}
 	dst.write(kind, value, it.times())
 	dst.entry.SetUsage(used)
+	if dst.slot == it.slot {
+		it.tx.db.slot(it.slot).copies.valueMoves(it.Key, dst.Key)
+	}
 	it.Delete()
 }
 
 func (it *Item) write(kind table.Kind, value []byte, times table.Times) {
 	if e := it.current(); e != nil {
-		it.tx.db.releaseObject(it.slot, e)
+		it.release(e)
 	}
 	it.reshape(kind, value, 0, nil, times)
+}
+
+// release lets go of the value in the key's entry.
+func (it *Item) release(e table.Entry) {
+	if copies := it.tx.db.slot(it.slot).copies; copies != nil {
+		copies.valueGoes(it.Key)
+	}
+	it.tx.db.releaseObject(it.slot, e)
 }
 
 // reshape makes the value head, then gap arbitrary bytes, then tail. Both may be
@@ -215,13 +228,16 @@ func (it *Item) firstUsage() usage.Usage {
 func (it *Item) remove() {
 	tx, e := it.tx, it.current()
 	st, ref := tx.db.stripe(it.slot), it.place.Ref()
-	tx.db.releaseObject(it.slot, e)
+	it.release(e)
 	tx.db.slot(it.slot).bytes -= int64(len(e))
 	if e.Timed() {
 		st.retime(e.Times(), table.Times{})
 	}
 	tx.db.slot(it.slot).Remove(tx.memory, it.slot, it.place)
 	tx.memory.Free(ref)
+	if s := tx.db.slot(it.slot); s.copies != nil && s.Len() == 0 {
+		s.copies.slotCleared() // the index has begun anew, in which their cursors mean nothing
+	}
 	st.keys.Add(-1)
 	tx.version++
 	it.entry, it.version = nil, tx.version

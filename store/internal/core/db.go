@@ -38,7 +38,7 @@ type slotState struct {
 	stamp   uint64
 	version uint64 // rises with every change
 	bytes   int64  // of its entries and Objects
-	_       int64  // fills the cache line
+	copies  *Copy  // the first of those under way
 }
 
 // stripe is a lock and all that it guards besides its slots. The counters are atomic only so that
@@ -79,6 +79,7 @@ type DB struct {
 	flushes, peak                  atomic.Int64
 
 	replicationWaits atomic.Int32
+	brakes           brakes
 
 	applier    applier
 	sweeper    sweeper
@@ -220,7 +221,7 @@ func entryAt(mem *table.Memory, refs []arena.Ref, i int) table.Entry {
 // clearSlot frees the keys of a locked slot.
 func (db *DB) clearSlot(slot int) {
 	mem, st, s := db.memory.Load(), db.stripe(slot), db.slot(slot)
-	if s.Len() == 0 {
+	if s.copies.slotCleared(); s.Len() == 0 {
 		return
 	}
 	s.version++
@@ -249,6 +250,7 @@ func (db *DB) clear() {
 func (db *DB) discard() {
 	for i := range db.slots {
 		s := &db.slots[i]
+		s.copies.slotCleared()
 		s.Forget()
 		s.version, s.bytes = s.version+1, 0
 	}

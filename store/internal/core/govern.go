@@ -31,15 +31,11 @@ type collector struct {
 	wake    chan struct{}
 	mark    atomic.Int64 // the most bytes in Objects since memory was last given back
 	braked  atomic.Int64 // bytes written while slowing down
-	copying atomic.Int32 // big slots that are being sent or received
+	copied  atomic.Bool  // a piece of a big slot has passed since the last step
 }
 
-// noteCopying is given 1 when a big slot begins to be sent or received, and -1 when
-// that ends. Meanwhile the process keeps little garbage.
-func (db *DB) noteCopying(change int32) {
-	db.collector.copying.Add(change)
-	db.collector.alert()
-}
+// noteCopying is called for each piece of a big slot. While they pass, the process keeps little garbage.
+func (db *DB) noteCopying() { db.collector.copied.Store(true) }
 
 // alert has Govern take its next step now.
 func (c *collector) alert() {
@@ -64,7 +60,7 @@ func (db *DB) Govern(ctx context.Context) {
 		case <-ticker.C:
 		case <-c.wake:
 		}
-		if c.copying.Load() > 0 {
+		if c.copied.Swap(false) {
 			lastCopy = time.Now()
 		}
 		copying := time.Since(lastCopy) < copyLinger

@@ -96,7 +96,10 @@ func (it *Item) Notify(class EventClass, event string) {
 
 func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 	if cause != Missing {
-		tx.db.slot(slot).version++
+		s := tx.db.slot(slot)
+		if s.version++; s.copies != nil {
+			s.copies.keyChanged(key)
+		}
 	}
 	if len(tx.db.observers) > 0 {
 		tx.note(notice{slot: slot, cause: cause}, key)

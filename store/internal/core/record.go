@@ -24,6 +24,7 @@ const (
 	opFlush              // nothing; the slot is 0
 	opSlot               // an image, which replaces the slot
 	opAnnex              // a dump; the slot is 0
+	opPiece              // a piece of a Copy; the first release cannot read it
 )
 
 func (tx *Tx) startEffect(op byte, slot int) []byte {

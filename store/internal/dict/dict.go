@@ -36,6 +36,8 @@ type Map[V any] struct {
 	count    int
 	room     int
 	keyBytes int
+
+	followers []*follower[V]
 }
 
 // Len returns the number of keys.
@@ -43,7 +45,7 @@ func (m *Map[V]) Len() int { return m.count }
 
 // Size returns the heap bytes that the Map holds, without what its values point to.
 func (m *Map[V]) Size() int {
-	const header, slice = 48, 24
+	const header, slice = 72, 24
 	return header + slice*cap(m.pages) + m.room*int(reflect.TypeFor[entry[V]]().Size()) + m.keyBytes
 }
 
@@ -166,6 +168,9 @@ func (m *Map[V]) Delete(key []byte) bool {
 
 // DeleteAt removes the entry at an index, and moves the last entry there.
 func (m *Map[V]) DeleteAt(index int) {
+	for _, f := range m.followers {
+		f.deleting(index)
+	}
 	gone, last := m.entry(index), m.entry(m.count-1)
 	m.keyBytes -= Footprint(len(gone.key))
 	*m.linkTo(index) = gone.next

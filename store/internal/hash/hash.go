@@ -19,7 +19,7 @@ var first = core.FirstArg
 var Family = core.Family{
 	Group: "hash",
 	Types: []core.Type{{
-		ID: core.Hash, Check: checkPacked, Load: loadTable, Encoding: encoding, Digest: digest,
+		ID: core.Hash, Check: checkPacked, Load: loadTable, Patch: patchTable, Encoding: encoding, Digest: digest,
 		Soonest: soonest, Expire: expireFields,
 	}},
 	Commands: []*core.Command{

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/dict"
 	"github.com/shoal-cache/shoal/store/internal/wire"
@@ -43,12 +44,30 @@ func (t *table) Size() int {
 
 // Dump writes the fields as a packed hash has them.
 func (t *table) Dump(dst []byte) []byte {
-	var name []byte
-	for key, c := range t.fields.All() {
-		name = append(name[:0], key...)
-		dst = field{name, c.value, c.deadline}.appendTo(dst)
+	for name, c := range t.fields.All() {
+		dst = appendCell(dst, name, c)
 	}
 	return dst
+}
+
+func appendCell(dst []byte, name string, c *cell) []byte {
+	return field{collection.View(name), c.value, c.deadline}.appendTo(dst)
+}
+
+func (t *table) Follow(changes *core.Changes) core.Follower {
+	return t.fields.Follow(changes, appendCell)
+}
+
+func patchTable(old core.Object, patch []byte) (core.Object, error) {
+	t, _ := old.(*table)
+	if t == nil {
+		t = new(table)
+	}
+	err := dict.Patch(patch, func(r *wire.Reader) { t.put(readField(r)) }, t.remove)
+	if err != nil || t.fields.Len() == 0 {
+		return nil, err
+	}
+	return t, nil
 }
 
 func loadTable(dump []byte) (core.Object, error) {
@@ -72,6 +91,7 @@ func (t *table) put(f field) (added bool) {
 		t.valueBytes += cap(c.value)
 	}
 	t.retime(name, c, f.deadline)
+	t.fields.Updated(index)
 	return added
 }
 

@@ -15,7 +15,7 @@ const (
 	bulkyBytes = chunkBytes / 8
 
 	chunkHeader = 64
-	chainHeader = 48
+	chainHeader = 64
 )
 
 // A chain is a large list: linked chunks, none of them empty.
@@ -24,6 +24,7 @@ type chain struct {
 	count      int
 	bytes      int // in all runs
 	room       int // on the heap
+	followers  []*follower
 }
 
 type chunk struct {
@@ -178,6 +179,9 @@ func (l *chain) locate(index int) (*chunk, int) {
 }
 
 func (l *chain) insert(index int, element []byte) {
+	for _, f := range l.followers {
+		f.inserting(index, element)
+	}
 	n := encodedSize(element)
 	if l.count == 0 {
 		encode(l.widen(l.addChunk(nil), 0, n, 1, false), element)
@@ -214,6 +218,9 @@ func (l *chain) insertBetween(left, right *chunk, element []byte) {
 
 // cut removes n elements, at least one, from an index on.
 func (l *chain) cut(index, n int) {
+	for _, f := range l.followers {
+		f.cutting(index, n)
+	}
 	c, i := l.locate(index)
 	for {
 		r, here := c.run(), min(n, c.count-i)
@@ -243,6 +250,9 @@ func (l *chain) walk(index int, backward bool, yield func([]byte) bool) {
 }
 
 func (l *chain) remove(target []byte, limit int, backward bool) (total int) {
+	for _, f := range l.followers {
+		f.removing(target, limit, backward)
+	}
 	c := l.head
 	if backward {
 		c = l.tail

@@ -17,7 +17,7 @@ var first, all = core.FirstArg, core.AllArgs
 // Family is the set type and its commands.
 var Family = core.Family{
 	Group: "set",
-	Types: []core.Type{{ID: core.Set, Check: checkPacked, Load: loadTable, Encoding: encoding}},
+	Types: []core.Type{{ID: core.Set, Check: checkPacked, Load: loadTable, Patch: patchTable, Encoding: encoding}},
 	Commands: []*core.Command{
 		{Name: "sadd", Arity: -3, Flags: grows | fast, Keys: first, Run: change(true, "sadd"), Summary: "Adds members."},
 		{Name: "scard", Arity: 2, Flags: reads | fast, Keys: first, Run: sCard, Summary: "Returns the number of members."},

@@ -33,6 +33,23 @@ func loadTable(dump []byte) (core.Object, error) {
 	return t, nil
 }
 
+// Follow implements core.Object.
+func (t *table) Follow(changes *core.Changes) core.Follower {
+	return t.Map.Follow(changes, func(dst []byte, member string, _ *struct{}) []byte { return wire.AppendBytes(dst, member) })
+}
+
+func patchTable(old core.Object, patch []byte) (core.Object, error) {
+	t, _ := old.(*table)
+	if t == nil {
+		t = new(table)
+	}
+	err := dict.Patch(patch, func(r *wire.Reader) { t.Add(r.Bytes()) }, t.Delete)
+	if err != nil || t.Len() == 0 {
+		return nil, err
+	}
+	return t, nil
+}
+
 // Set is an open key that holds a set or is missing.
 type Set struct {
 	it    *core.Item

@@ -144,6 +144,7 @@ func setRange(tx *core.Tx, args [][]byte) error {
 			return core.ErrOOM
 		}
 		copy(it.Grow(int(offset) + len(piece))[offset:], piece)
+		it.Edited(int(offset), int(offset)+len(piece))
 		it.Changed(core.StringEvent, "setrange")
 	}
 	tx.Out.Int(int64(len(it.Bytes())))
@@ -160,6 +161,7 @@ func appendTo(tx *core.Tx, args [][]byte) error {
 		return errTooLong
 	}
 	copy(it.Splice(core.String, length, length, len(piece)), piece)
+	it.Edited(length, length+len(piece))
 	it.Changed(core.StringEvent, "append")
 	tx.Out.Int(int64(length + len(piece)))
 	return nil

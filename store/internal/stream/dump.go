@@ -92,8 +92,7 @@ func (s *stream) loadGroup(r *wire.Reader) {
 			if g.pendingAt(at) != nil {
 				r.Fail()
 			}
-			p := s.assign(g, c, at)
-			p.time, p.deliveries = r.Int(), r.Int()
+			s.stamp(g, s.assign(g, c, at), r.Int(), r.Int())
 		}
 	}
 }

@@ -55,6 +55,7 @@ func (s *stream) addGroup(name []byte, last id, read int64) *group {
 }
 
 func (s *stream) dropGroup(g *group) {
+	s.followers.groupDropped(g)
 	s.groups.Delete(g)
 	s.size -= groupSize + len(g.name) + g.pending.Len()*pendingSize
 	g.consumers.Scan(func(c *consumer) bool {
@@ -75,7 +76,18 @@ func (s *stream) addConsumer(g *group, name []byte, now int64) *consumer {
 	return c
 }
 
+// meet returns a consumer that is seen now, and creates it if need be. Only one that was met may be changed.
+func (s *stream) meet(g *group, name []byte, now int64) (c *consumer, created bool) {
+	if c = g.consumer(name); c == nil {
+		c, created = s.addConsumer(g, name, now), true
+	}
+	c.seen = now
+	s.followers.consumerMet(g, c)
+	return c, created
+}
+
 func (s *stream) dropConsumer(g *group, c *consumer) {
+	s.followers.consumerDropped(g, c)
 	c.pending.Scan(func(p *pending) bool {
 		g.pending.Delete(p)
 		return true
@@ -98,7 +110,7 @@ func (g *group) pendingFrom(start id) (found id) {
 	return found
 }
 
-// assign makes an entry pending for c, whether or not it was for another.
+// assign makes an entry pending for c, whether or not it was for another. The caller must then stamp it.
 func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	p := &pending{id: at, owner: c, deliveries: 1}
 	if old, replaced := g.pending.Set(p); replaced {
@@ -111,7 +123,14 @@ func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	return p
 }
 
+// stamp says when a pending entry was last delivered, and how often.
+func (s *stream) stamp(g *group, p *pending, time, deliveries int64) {
+	p.time, p.deliveries = time, deliveries
+	s.followers.pendingChanged(g, p)
+}
+
 func (s *stream) acknowledge(g *group, p *pending) {
+	s.followers.acknowledged(g, p)
 	g.pending.Delete(p)
 	p.owner.pending.Delete(p)
 	s.size -= pendingSize

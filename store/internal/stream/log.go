@@ -9,7 +9,7 @@ import (
 
 // What the parts of a stream take on the heap, with their share of their trees.
 const (
-	streamSize   = 288
+	streamSize   = 312
 	blockSize    = 96
 	groupSize    = 288
 	consumerSize = 264
@@ -28,6 +28,7 @@ type stream struct {
 	last       id    // new entries come after it
 	maxDeleted id    // the greatest that XDEL removed
 	size       int
+	followers  followers
 }
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
@@ -48,11 +49,13 @@ func (s *stream) Size() int { return s.size }
 func (s *stream) addBlock(b *block) {
 	s.blocks.Load(b)
 	s.tail = b
+	s.followers.tailChanged(b)
 	s.length += int64(b.live)
 	s.size += blockSize + cap(b.data)
 }
 
 func (s *stream) dropBlock(b *block) {
+	s.followers.blockDropped(b)
 	s.blocks.Delete(b)
 	if b == s.tail {
 		s.tail, _ = s.blocks.Max()
@@ -73,6 +76,7 @@ func (s *stream) add(at id, pairs [][]byte) {
 	}
 	s.size -= cap(s.tail.data)
 	s.tail.add(at, pairs)
+	s.followers.tailChanged(s.tail)
 	s.size += cap(s.tail.data)
 	if s.length == 0 {
 		s.first = at
@@ -159,6 +163,7 @@ func (s *stream) findFirst() {
 }
 
 func (s *stream) removeFrom(b *block, e entry) {
+	s.followers.entryRemoved(b, e.id)
 	*e.flags |= removed
 	s.length--
 	if b.live--; b.live == 0 {
@@ -236,4 +241,5 @@ func (s *stream) setLast(last id) {
 		b.last, end = c.id, len(b.data)-len(c.rest.Rest)
 	}
 	b.data = b.data[:end]
+	s.followers.tailChanged(b)
 }

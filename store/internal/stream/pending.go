@@ -168,12 +168,14 @@ func (c *claim) try(tx *core.Tx, at id) {
 		return
 	}
 	p = c.stream.assign(c.group, c.by, at)
-	p.time, c.by.active = c.time, tx.Now()
+	deliveries := p.deliveries
 	if c.deliveries >= 0 {
-		p.deliveries = c.deliveries
+		deliveries = c.deliveries
 	} else if !c.justID {
-		p.deliveries = increment(p.deliveries)
+		deliveries = increment(deliveries)
 	}
+	c.stream.stamp(c.group, p, c.time, deliveries)
+	c.by.active = tx.Now()
 	if c.justID {
 		at.reply(tx.Out)
 	} else {

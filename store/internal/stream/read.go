@@ -256,12 +256,10 @@ func (r *reading) alone(key, idText []byte) [][]byte {
 
 // meet returns the consumer that is asking, and creates it if need be.
 func (src *source) meet(name []byte, now int64) (c *consumer, created bool) {
-	if c = src.group.consumer(name); c != nil {
-		c.seen = now
-		return c, false
+	if c, created = src.stream.meet(src.group, name, now); created {
+		src.it.Changed(core.StreamEvent, "xgroup-createconsumer")
 	}
-	src.it.Changed(core.StreamEvent, "xgroup-createconsumer")
-	return src.stream.addConsumer(src.group, name, now), true
+	return c, created
 }
 
 func (r *reading) deliver(tx *core.Tx, src *source, c *consumer) int {
@@ -269,8 +267,8 @@ func (r *reading) deliver(tx *core.Tx, src *source, c *consumer) int {
 	walk := func(start, end id, visit func(entry) bool) {
 		s.ascend(start, end, func(e entry) bool {
 			if s.advance(g, e.id); !r.noAck {
-				p := s.assign(g, c, e.id)
-				p.time, p.deliveries, c.active = tx.Now(), 1, tx.Now()
+				s.stamp(g, s.assign(g, c, e.id), tx.Now(), 1)
+				c.active = tx.Now()
 			}
 			return visit(e)
 		})
@@ -283,7 +281,7 @@ func (r *reading) redeliver(tx *core.Tx, src *source, c *consumer) int {
 		c.pending.Ascend(&pending{id: src.after.next()}, func(p *pending) bool {
 			if e, b := src.stream.find(p.id); b != nil {
 				e.reply(tx.Out)
-				p.time, p.deliveries = tx.Now(), increment(p.deliveries)
+				src.stream.stamp(src.group, p, tx.Now(), increment(p.deliveries))
 			} else {
 				tx.Out.Array(2)
 				p.id.reply(tx.Out)

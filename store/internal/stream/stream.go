@@ -25,7 +25,7 @@ var (
 // Family is the stream type and its commands.
 var Family = core.Family{
 	Group: "stream",
-	Types: []core.Type{{ID: core.Stream, Load: load, Digest: digest, Encoding: func(*core.Item) string { return "stream" }}},
+	Types: []core.Type{{ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" }}},
 	Commands: []*core.Command{
 		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Run: xAck, Summary: "Takes entries off a group's pending list."},
 		{Name: "xadd", Arity: -5, Flags: grows | fast, Keys: first, Run: xAdd, Summary: "Appends an entry to a stream."},

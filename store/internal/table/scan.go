@@ -33,6 +33,14 @@ func (t *Table) Scan(m *Memory, cursor uint64, want int, timedOnly bool, dst []a
 	return dst, leaf.after()
 }
 
+// Reach returns a bound on the keys that the step of a scan at cursor can return. See Reached.
+func (t *Table) Reach(cursor uint64) uint64 { return t.leaf(cursor >> stepBits).end() }
+
+// Reached reports whether a scan may have passed a key's place, given the highest Reach of its steps.
+// If not, the scan will return the key, provided that it exists from now on. Neither holds
+// once the Table has been empty.
+func Reached(reach, hash uint64) bool { return prefixOf(hash) < reach }
+
 func (l *Leaf) after() uint64 { return l.end() % (1 << prefixBits) << stepBits }
 
 // collect appends the cells whose marks are in [from, to).

@@ -25,22 +25,52 @@ func (z *large) Size() int {
 // Dump implements core.Object. It keeps the table's order, so a scan can go on in a copy.
 func (z *large) Dump(dst []byte) []byte {
 	for member, score := range z.scores.All() {
-		dst = binary.BigEndian.AppendUint64(wire.AppendBytes(dst, member), math.Float64bits(*score))
+		dst = appendScored(dst, member, score)
 	}
 	return dst
 }
 
+func appendScored(dst []byte, member string, score *float64) []byte {
+	return binary.BigEndian.AppendUint64(wire.AppendBytes(dst, member), math.Float64bits(*score))
+}
+
+// putScored reads what appendScored wrote, and reports whether it was a new member.
+func (z *large) putScored(r *wire.Reader) bool {
+	member, bits := r.Bytes(), r.Take(maxScoreBytes)
+	if r.Err != nil {
+		return false
+	}
+	score := math.Float64frombits(binary.BigEndian.Uint64(bits))
+	if math.IsNaN(score) {
+		r.Fail()
+		return false
+	}
+	return z.put(member, score)
+}
+
 func loadLarge(dump []byte) (core.Object, error) {
 	z := new(large)
-	for r := (wire.Reader{Rest: dump}); r.More() || z.scores.Len() == 0; {
-		member, bits := r.Bytes(), r.Take(maxScoreBytes)
-		if r.Err != nil {
-			return nil, r.Err
-		}
-		score := math.Float64frombits(binary.BigEndian.Uint64(bits))
-		if math.IsNaN(score) || !z.put(member, score) {
+	for r := (&wire.Reader{Rest: dump}); r.More() || z.scores.Len() == 0; {
+		if !z.putScored(r) {
 			return nil, wire.ErrDamaged
 		}
+	}
+	return z, nil
+}
+
+// Follow implements core.Object.
+func (z *large) Follow(changes *core.Changes) core.Follower {
+	return z.scores.Follow(changes, appendScored)
+}
+
+func patchLarge(old core.Object, patch []byte) (core.Object, error) {
+	z, _ := old.(*large)
+	if z == nil {
+		z = new(large)
+	}
+	err := dict.Patch(patch, func(r *wire.Reader) { z.putScored(r) }, z.remove)
+	if err != nil || z.scores.Len() == 0 {
+		return nil, err
 	}
 	return z, nil
 }
@@ -59,6 +89,7 @@ func (z *large) put(member []byte, score float64) bool {
 		z.order.cut(rank, rank+1)
 	}
 	*place = score
+	z.scores.Updated(i)
 	z.order.insert(Entry{kept, score})
 	return added
 }

@@ -1,0 +1,325 @@
+package store_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
+)
+
+var taggedSlot = slots.Of("{t}")
+
+// writesOf holds, for each type, a write that adds to a value and then all the others. In them % is
+// a key of that type, # a member, ? a small number, ~ one that may be negative, and @ a stream id.
+var writesOf = map[string]string{
+	"string": `APPEND % #-#-#;SETRANGE % ?? #;SETBIT % ??? 1;SETBIT % ?? 0;BITFIELD % INCRBY u13 ??? ? SET i5 ?? 3;GETEX % PX 90000?
+GETEX % PERSIST;SETRANGE % ??? #`,
+	"hll":  `PFADD % # # # #;PFCOUNT %;PFMERGE % %`,
+	"hash": `HSET % # # # #;HDEL % # # #;HINCRBY % # 1;HPEXPIRE % ?0 FIELDS 2 # #;HPERSIST % FIELDS 1 #;HGETDEL % FIELDS 1 #;HSETEX % PX ?00 FIELDS 1 # #`,
+	"set":  `SADD % # #;SREM % # # #;SPOP % ?;SMOVE % % #;SADD % # # #`,
+	"zset": `ZADD % ? # ? #;ZREM % # #;ZINCRBY % ~ #;ZPOPMIN % 3;ZPOPMAX %;ZREMRANGEBYRANK % ? ?;ZADD % ~ # ~ # ~ #`,
+	"list": `RPUSH % ?-------------------- #;LPUSH % # ?--------------------;LPOP % 3;RPOP % 2;LSET % ~ #;LINSERT % BEFORE # #;LTRIM % 1 -2
+LREM % ~ ?--------------------;LMOVE % % LEFT RIGHT;LMOVE % % RIGHT LEFT;RPUSH % # # # # # #`,
+	"stream": `XADD % 1-* f # g #;XADD % 1-* h #;XADD % MAXLEN ?? 1-* f #;XDEL % @ @ @;XTRIM % MAXLEN ~ ??;XSETID % @;XGROUP CREATE % a 0;XGROUP CREATE % b $
+XREADGROUP GROUP a c? COUNT ? STREAMS % >;XREADGROUP GROUP b c1 COUNT ? STREAMS % >;XREADGROUP GROUP a c? COUNT 3 STREAMS % 0;XACK % a @ @ @ @
+XCLAIM % a c? 0 @ @ @ FORCE;XAUTOCLAIM % a c? 0 @ COUNT 3;XGROUP DELCONSUMER % a c?;XGROUP DESTROY % b;XGROUP SETID % a @;XGROUP CREATECONSUMER % a c?`,
+}
+
+// rareWrites replace or remove whole values.
+var rareWrites = map[string]string{
+	"":       `RENAME % %;RENAME % %;RENAME % {t}aside;RENAME {t}aside %;COPY % % REPLACE;DEL %;PEXPIRE % ?00;PEXPIRE % 9999999;PERSIST %`,
+	"string": `SET % ?;BITOP NOT % %`,
+	"set":    `SUNIONSTORE % % %`,
+	"zset":   `ZUNIONSTORE % 2 % %;ZREMRANGEBYRANK % 0 ???`,
+	"list":   `LTRIM % ??? -1;SORT % ALPHA STORE %`,
+	"stream": `XTRIM % MAXLEN 0`,
+}
+
+// writer changes the values of one type, and some small keys beside them.
+type writer struct {
+	*client
+	random       *rand.Rand
+	kind         string
+	common, rare []string
+}
+
+func newWriter(c *client, kind string, seed uint64) *writer {
+	split := func(text string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return r == ';' || r == '\n' })
+	}
+	w := &writer{c, seeded(seed), kind, split(writesOf[kind]), split(rareWrites[""] + ";" + rareWrites[kind])}
+	for range 1200 {
+		w.run(w.common[0])
+	}
+	for range 100 {
+		w.run("SET {t}small?? #")
+	}
+	return w
+}
+
+func (w *writer) run(shape string) {
+	var line strings.Builder
+	for i, r := range shape {
+		switch {
+		case r == '%':
+			fmt.Fprint(&line, "{t}", w.kind, w.random.IntN(2))
+		case r == '#':
+			fmt.Fprint(&line, "member-", w.random.IntN(2000))
+		case r == '?':
+			fmt.Fprint(&line, 1+w.random.IntN(9))
+		case r == '~' && !strings.HasSuffix(shape[:i], "MAXLEN "):
+			fmt.Fprint(&line, w.random.IntN(400)-200)
+		case r == '@':
+			fmt.Fprint(&line, "1-", w.random.IntN(900))
+		default:
+			line.WriteRune(r)
+		}
+	}
+	w.do("%s", line.String())
+}
+
+// step makes a write, and lets time pass.
+func (w *writer) step() {
+	switch n := w.random.IntN(1000); {
+	case n == 0:
+		w.do("FLUSHALL")
+	case n < 12:
+		w.run(pick(w.random, w.rare))
+	case n < 150:
+		w.run(pick(w.random, []string{"SET {t}small?? #", "DEL {t}small??", "PEXPIRE {t}small?? ?"}))
+	default:
+		w.run(pick(w.random, w.common))
+	}
+	if w.env.Now++; w.env.Now%20 == 0 {
+		w.maintain()
+	}
+}
+
+// sending is a Copy of the tagged slot into another Store.
+type sending struct {
+	*store.Copy
+	to   *store.Store
+	done bool
+}
+
+func send(t *testing.T, from *store.Store, pieceBytes int) *sending {
+	s := &sending{Copy: from.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: pieceBytes}), to: newStore(t, store.Options{})}
+	t.Cleanup(s.Close)
+	s.to.BeginLoad()
+	return s
+}
+
+func (s *sending) piece(t *testing.T) (size int) {
+	data, piece := s.Next(nil)
+	require.NoError(t, s.to.LoadPiece(taggedSlot, data, piece))
+	s.done = piece.Last
+	return len(data)
+}
+
+// A slot moves to a second master, whose replica follows its log, and which sends the slot on to a joining
+// replica in the middle of it. Whenever the pieces come to an end, all four must be equal.
+func TestPiecesUnderWrites(t *testing.T) {
+	t.Parallel()
+	for kind := range writesOf {
+		t.Run(kind, func(t *testing.T) {
+			for seed := range uint64(6) {
+				checkPiecesUnderWrites(t, kind, seed)
+			}
+		})
+	}
+}
+
+func checkPiecesUnderWrites(t *testing.T, kind string, seed uint64) {
+	source := newWriter(connect(t, newStore(t, store.Options{}), nil), kind, seed)
+	log, applied := new(journal), 0
+	target, replica := newStore(t, store.Options{}), newStore(t, store.Options{})
+	moving := source.store.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
+	defer moving.Close()
+	joining := send(t, target, 500)
+	move := func() bool {
+		data, piece := moving.Next(nil)
+		_, err := target.PutPiece(taggedSlot, data, store.Env{Journal: log})
+		require.NoError(t, err, "seed %d", seed)
+		return piece.Last
+	}
+	for round := range 8 {
+		for range 40 {
+			for range source.random.IntN(8) {
+				source.step()
+			}
+			move()
+			joining.piece(t)
+		}
+		// What has arrived so far is sound, also for the first release.
+		image, _ := target.DumpSlot(taggedSlot, nil)
+		require.NoError(t, newStore(t, store.Options{}).LoadSlot(taggedSlot, image, 0), "seed %d", seed)
+		if round%2 == 0 {
+			continue
+		}
+		for last := false; !last; last = move() {
+			joining.piece(t)
+		}
+		for joining.done = false; !joining.done; {
+			joining.piece(t)
+		}
+		applied = log.feed(t, replica, applied)
+		for name, s := range map[string]*store.Store{"target": target, "replica": replica, "joining": joining.to} {
+			require.Equal(t, source.store.Digest(0), s.Digest(0), "the %s, seed %d, round %d", name, seed, round)
+			require.Equal(t, source.store.Stats().Expires, s.Stats().Expires)
+		}
+		// Begin again, so that the next writes meet values that are half sent.
+		moving.Close()
+		moving = source.store.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
+	}
+	moving.Close()
+}
+
+// The index of the slot splits, shrinks and empties behind the cursor and before it.
+func TestPiecesOfManyKeysUnderWrites(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(6) {
+		random, log := seeded(seed), new(journal)
+		c := connect(t, newStore(t, store.Options{}), log)
+		for i := range 6000 {
+			c.call("SET", "{t}"+strconv.Itoa(i), "1")
+		}
+		s := send(t, c.store, 16<<10)
+		for pieces := 0; !s.done; pieces++ {
+			for i := range 1500 / (1 + pieces) {
+				c.call(pick(random, []string{"INCR", "INCR", "INCR", "DEL"}), "{t}"+strconv.Itoa(random.IntN(6000+i*20)))
+			}
+			for i := 0; seed%3 == 0 && pieces == 4 && i < 40_000; i++ {
+				c.call("DEL", "{t}"+strconv.Itoa(i))
+			}
+			log.feed(t, s.to, 0)
+			s.piece(t)
+		}
+		c.call("INCR", "{t}1")
+		log.feed(t, s.to, 0)
+		require.Equal(t, c.store.Digest(0), s.to.Digest(0), "seed %d", seed)
+	}
+}
+
+func TestPiecesAreSmallAndNothingIsSentTwice(t *testing.T) {
+	t.Parallel()
+	const pieceBytes = 1000
+	for kind := range writesOf {
+		w := newWriter(connect(t, newStore(t, store.Options{}), nil), kind, 1)
+		w.run("XGROUP CREATE {t}stream0 a 0")
+		w.run("XREADGROUP GROUP a c STREAMS {t}stream0 >")
+		image, _ := w.store.DumpSlot(taggedSlot, nil)
+		s, total := send(t, w.store, pieceBytes), 0
+		for !s.done {
+			// Neither a new name nor a new deadline has a value sent again.
+			w.do("RENAME {t}%s0 {t}aside", kind)
+			w.do("RENAME {t}aside {t}%s0", kind)
+			w.do("EXPIRE {t}%s1 %d", kind, 1000+total)
+			size := s.piece(t)
+			total += size
+			require.Less(t, size, pieceBytes+4500, kind) // a stream's block is not split
+			require.Less(t, total, 2*len(image), kind)
+		}
+		assert.Equal(t, w.store.Digest(0), s.to.Digest(0), kind)
+	}
+}
+
+// Each piece takes a millisecond to send, and a writer that heeds Pace is as fast as it likes.
+func TestCopyOutrunsWritersThatHeedPace(t *testing.T) {
+	t.Parallel()
+	value := strings.Repeat("v", 300)
+	for _, write := range []string{
+		"RPUSH {t}list0 " + value + " #", "SET {t}new#? " + value, "HSET {t}hash0 # " + value, "APPEND {t}string0 " + value,
+		"COPY {t}list0 {t}list1 REPLACE", "SET {t}small?? #" + value,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := connect(t, newStore(t, store.Options{}), nil)
+			newWriter(c, "list", 1)
+			w, s := newWriter(c, "hash", 1), send(t, c.store, 2000)
+			for pieces := 0; !s.done; pieces++ {
+				require.Less(t, pieces, 3000, write)
+				for n := 0; c.store.Pace(taggedSlot) == nil && n < 200; n++ {
+					w.run(write)
+				}
+				assert.Nil(t, c.store.Pace(taggedSlot+1))
+				time.Sleep(time.Millisecond)
+				s.piece(t)
+			}
+			assert.Equal(t, c.store.Digest(0), s.to.Digest(0), write)
+		})
+	}
+}
+
+func TestWritersDoNotWaitForACopyThatHasStalled(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWriter(connect(t, newStore(t, store.Options{}), nil), "list", 1)
+		s := send(t, w.store, 100)
+		s.piece(t)
+		for w.store.Pace(taggedSlot) == nil {
+			w.run("LPUSH % #")
+		}
+		began := time.Now()
+		<-w.store.Pace(taggedSlot)
+		assert.Equal(t, 30*time.Millisecond, time.Since(began))
+
+		// More changes than a Copy may hold are dropped, and it still comes out right.
+		for range 3000 {
+			w.run("LPUSH % #")
+			w.run("SET {t}new#? v")
+			require.Nil(t, w.store.Pace(taggedSlot))
+		}
+		for !s.done {
+			require.Less(t, s.piece(t), 1000)
+		}
+		assert.Equal(t, w.store.Digest(0), s.to.Digest(0))
+	})
+}
+
+func TestSlotIsDroppedPieceByPiece(t *testing.T) {
+	t.Parallel()
+	log := new(journal)
+	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
+	for i := range 8000 {
+		c.call("SET", "{t}"+strconv.Itoa(i), "v")
+	}
+	for left, applied := 8000, 0; left > 0; left = c.store.Len() {
+		_, err := c.store.DropPiece(taggedSlot, store.CopyOptions{}, c.env)
+		require.NoError(t, err)
+		require.Less(t, c.store.Len(), left)
+		require.Less(t, left-c.store.Len(), 2000)
+		applied = log.feed(t, replica, applied)
+		require.Equal(t, c.store.Digest(0), replica.Digest(0))
+	}
+}
+
+func FuzzLoadPiece(f *testing.F) {
+	for kind := range writesOf {
+		w := newWriter(connect(f, newStore(f, store.Options{}), nil), kind, 1)
+		moving := w.store.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: 4000})
+		first, _ := moving.Next(nil)
+		for range 50 {
+			w.step()
+		}
+		second, _ := moving.Next(nil)
+		moving.Close()
+		f.Add(first, second)
+	}
+	s, other := newStore(f, store.Options{}), newStore(f, store.Options{})
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		s.Reset()
+		if s.LoadPiece(taggedSlot, first, store.Piece{}) != nil || s.LoadPiece(taggedSlot, second, store.Piece{}) != nil {
+			require.Zero(t, s.Len())
+		}
+		image, _ := s.DumpSlot(taggedSlot, nil)
+		require.NoError(t, other.LoadSlot(taggedSlot, image, 0))
+	})
+}

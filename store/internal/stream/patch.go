@@ -1,0 +1,94 @@
+package stream
+
+import (
+	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// patch reads what a follower wrote.
+func patch(old core.Object, data []byte) (core.Object, error) {
+	s, _ := old.(*stream)
+	if s == nil {
+		s = newStream()
+	}
+	r := &wire.Reader{Rest: data}
+	for r.More() {
+		if step := r.Byte(); step < stepGroup {
+			s.takeEntryStep(step, r)
+		} else {
+			s.takeGroupStep(step, r)
+		}
+	}
+	if r.Err != nil || s.added < s.length || s.tail != nil && s.last.less(s.tail.last) {
+		return nil, wire.ErrDamaged
+	}
+	s.findFirst()
+	return s, nil
+}
+
+func (s *stream) takeEntryStep(step byte, r *wire.Reader) {
+	switch step {
+	case stepBlock:
+		if ahead := *r; s.tail != nil && s.tail.base == loadID(&ahead) {
+			s.dropBlock(s.tail)
+		}
+		var after id
+		if s.tail != nil {
+			after = s.tail.last
+		}
+		if b := loadBlock(r, after); r.Err == nil {
+			s.addBlock(b)
+		}
+	case stepDropBlock:
+		if b, found := s.blocks.Get(&block{base: loadID(r)}); found {
+			s.dropBlock(b)
+		}
+	case stepRemove:
+		if e, b := s.find(loadID(r)); b != nil {
+			s.removeFrom(b, e)
+		} else {
+			r.Fail()
+		}
+	case stepCounters:
+		s.last, s.maxDeleted, s.added = loadID(r), loadID(r), r.Int()
+	default:
+		r.Fail()
+	}
+}
+
+func (s *stream) takeGroupStep(step byte, r *wire.Reader) {
+	name := r.Bytes()
+	g := s.group(name)
+	if g == nil {
+		g = s.addGroup(name, id{}, unknown)
+	}
+	switch step {
+	case stepGroup:
+		g.last, g.read = loadID(r), loadMaybe(r)
+	case stepDropGroup:
+		s.dropGroup(g)
+	case stepConsumer:
+		c, _ := s.meet(g, r.Bytes(), 0)
+		c.seen, c.active = r.Int(), loadMaybe(r)
+	case stepDropConsumer:
+		if c := g.consumer(r.Bytes()); c != nil {
+			s.dropConsumer(g, c)
+		}
+	case stepPending:
+		name := r.Bytes()
+		c := g.consumer(name)
+		if c == nil {
+			c, _ = s.meet(g, name, 0)
+		}
+		p := s.assign(g, c, loadID(r))
+		s.stamp(g, p, r.Int(), r.Int())
+	case stepAcknowledge:
+		if p := g.pendingAt(loadID(r)); p != nil {
+			s.acknowledge(g, p)
+		} else {
+			r.Fail()
+		}
+	default:
+		r.Fail()
+	}
+}

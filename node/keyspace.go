@@ -1,6 +1,8 @@
 package node
 
 import (
+	"github.com/shoal-cache/shoal/node/internal/platform"
+	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -11,7 +13,12 @@ func (n *Node) openStore() {
 }
 
 // keyspace has replication copy the store a slot at a time.
-type keyspace struct{ *store.Store }
+type keyspace struct {
+	*store.Store
+	platform *platform.Platform
+}
+
+var _ replication.Piecewise = keyspace{}
 
 func (keyspace) Parts() int    { return slots.Count }
 func (k keyspace) Empty() bool { return k.Len() == 0 }
@@ -20,4 +27,37 @@ func (k keyspace) Dump(slot int, dst []byte) ([]byte, uint64) { return k.DumpSlo
 
 func (k keyspace) Load(slot int, image []byte, stamp uint64) error {
 	return k.LoadSlot(slot, image, stamp)
+}
+
+// Apply heeds the pace as a client does, or a replica's snapshot might never end.
+func (k keyspace) Apply(seq uint64, record []byte) error {
+	if lifted := k.Pace(store.ManySlots); lifted != nil {
+		<-lifted
+	}
+	return k.Store.Apply(seq, record)
+}
+
+func (k keyspace) Size() int64 { return k.Memory().Dataset }
+
+func (k keyspace) Cut(slot int) replication.Cutter {
+	return &cutter{Copy: k.CopySlot(slot, store.CopyOptions{PieceBytes: k.platform.PieceBytes, Whole: true}), onPiece: k.platform.OnPiece}
+}
+
+func (k keyspace) LoadPiece(slot int, data []byte, piece replication.Piece) error {
+	return k.Store.LoadPiece(slot, data, store.Piece(piece))
+}
+
+type cutter struct {
+	*store.Copy
+	onPiece func()
+	begun   bool
+}
+
+func (c *cutter) Next(dst []byte) ([]byte, replication.Piece) {
+	if c.begun && c.onPiece != nil {
+		c.onPiece()
+	}
+	c.begun = true
+	data, piece := c.Copy.Next(dst)
+	return data, replication.Piece(piece)
 }

@@ -106,7 +106,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err != nil {
 		return err
 	}
-	opts.Keyspace, opts.Gate, opts.Logger, opts.OnFailure = keyspace{n.store}, &n.gate, n.logger, n.stop
+	opts.Keyspace, opts.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
 	opts.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		}
 	}
 	if show := n.platform.OnStart; show != nil {
-		show(platform.Probe{Gate: &n.gate, Replication: n.cluster.Replication})
+		show(platform.Probe{Gate: &n.gate, Store: n.store, Replication: n.cluster.Replication})
 	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
 	if err := n.serveHTTP(cfg, surveyor); err != nil {

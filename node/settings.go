@@ -28,7 +28,7 @@ func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, 
 	}
 	opts := cluster.Options{
 		Standalone: !cfg.ClusterEnabled, Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas,
-		PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect,
+		PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect, MinLogBytes: on.MinLogBytes,
 		Gossip: gossip.Options{
 			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
 			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,

@@ -43,6 +43,8 @@ type hello struct {
 	Durability roster.Durability `json:"durability,omitzero"`
 	// CanWait is for callLeave: the caller would rather stay than leave its shard unable to fail over.
 	CanWait bool `json:"can_wait,omitempty"`
+	// ReadsPieces is for callJoin: the caller reads version 2 of a copy.
+	ReadsPieces bool `json:"reads_pieces,omitempty"`
 }
 
 type answer struct {
@@ -191,18 +193,8 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 	case callLeave:
 		return stream.member.Dismiss(req.Node, req.CanWait)
 	case callJoin:
-		link := h.copyStream(conn)
-		if err := frame.WriteJSON(link, answer{}); err != nil {
-			return err
-		}
-		err := stream.member.Admit(req.From, link, func() error {
-			if _, err := readAnswer(link); err != nil {
-				return fmt.Errorf("the replica did not start on its copy: %w", err)
-			}
-			h.copiesSent.Add(1)
-			return nil
-		})
-		if err != nil && !errors.Is(err, ErrNotMaster) {
+		err := h.admit(conn, stream, req)
+		if err != nil {
 			h.opts.Logger.Warn("a node could not join the shard", "node", req.Node, "error", err)
 		}
 		return err
@@ -210,6 +202,32 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 		return fmt.Errorf("unknown call %q", req.Call)
 	}
 }
+
+func (h *Host) admit(conn net.Conn, stream *Stream, req *hello) error {
+	link := h.copyStream(conn)
+	if err := frame.WriteJSON(link, answer{}); err != nil {
+		return err
+	}
+	err := stream.member.Admit(req.From, req.ReadsPieces, link, func() error {
+		if _, err := readAnswer(link); err != nil {
+			return fmt.Errorf("the replica did not start on its copy: %w", err)
+		}
+		h.copiesSent.Add(1)
+		return nil
+	})
+	if _, linkBroke := errors.AsType[writeError](err); linkBroke {
+		// A replica that gives up says why before it hangs up.
+		if a, _ := readAnswer(idleLimited{conn, h.electionTimeout() / 5}); a.Error != "" {
+			return fmt.Errorf("the replica says: %s", a.Error)
+		}
+	}
+	return err
+}
+
+// writeError is a failure to write to a peer.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
 
 // idleLimited fails a read or write that makes no progress for a while.
 type idleLimited struct {
@@ -230,9 +248,13 @@ func (c idleLimited) Read(p []byte) (int, error) {
 
 func (c idleLimited) Write(p []byte) (int, error) {
 	if err := c.conn.SetWriteDeadline(time.Now().Add(c.limit)); err != nil {
-		return 0, err
+		return 0, writeError{err}
 	}
-	return c.conn.Write(p)
+	n, err := c.conn.Write(p)
+	if err != nil {
+		return n, writeError{err}
+	}
+	return n, nil
 }
 
 // poll puts one question to several nodes at once, each for up to a timeout.

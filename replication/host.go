@@ -27,6 +27,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/transfer"
 )
 
 // Machine is the state that a group replicates, in parts that are copied one at a time.
@@ -47,6 +48,15 @@ type Machine interface {
 	// Reset empties the machine and sets every stamp to 0.
 	Reset()
 }
+
+type (
+	// Piecewise is a Machine whose parts are copied in pieces, and so may have any size.
+	Piecewise = transfer.Piecewise
+	// Cutter makes the pieces of a part.
+	Cutter = transfer.Cutter
+	// Piece describes one of them.
+	Piece = transfer.Piece
+)
 
 // Place says where a node runs.
 type Place struct {
@@ -118,15 +128,12 @@ type Options struct {
 	Logger    *slog.Logger
 }
 
-// sabotage is a hook for the simulation, whose Peers may ask for a Host that is unsafe on purpose.
-type sabotage interface {
+// simulated is a hook for the simulation, whose Peers may ask for a Host that no setting gives.
+type simulated interface {
 	// UncheckedRemovals has voters removed without asking whether the rest can commit.
 	UncheckedRemovals() bool
-}
-
-func (h *Host) uncheckedRemovals() bool {
-	hook, ok := h.opts.Peers.(sabotage)
-	return ok && hook.UncheckedRemovals()
+	// MinLogBytes, unless 0, is how much the log must grow before a snapshot is taken.
+	MinLogBytes() int64
 }
 
 // ErrNotMaster is the answer to what only a serving master can do.
@@ -145,6 +152,7 @@ type Host struct {
 	serving    sync.WaitGroup // one for each peer connection; it grows only under mu, while ctx is live
 
 	copiesSent, copiesReceived atomic.Uint64
+	transfers                  transfer.Board
 
 	mu struct {
 		sync.Mutex

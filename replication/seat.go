@@ -91,8 +91,13 @@ func (s *seat) load() error {
 
 func (s *seat) options(restarted bool) member.Options {
 	h := s.host
+	unchecked, minLogBytes := false, int64(0)
+	if hook, ok := h.opts.Peers.(simulated); ok {
+		unchecked, minLogBytes = hook.UncheckedRemovals(), hook.MinLogBytes()
+	}
 	return member.Options{
-		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, UncheckedRemovals: h.uncheckedRemovals(),
+		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: s.logger, Transfers: &h.transfers,
+		UncheckedRemovals: unchecked, MinLogBytes: minLogBytes,
 		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)

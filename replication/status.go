@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/member"
+	"github.com/shoal-cache/shoal/replication/internal/transfer"
 )
 
 // Role is what a node may do with its machine.
@@ -136,6 +137,12 @@ func (h *Host) Stats() Stats {
 	}
 	return stats
 }
+
+// Transfer says how far a copy or a snapshot has come.
+type Transfer = transfer.Status
+
+// Transfers returns those under way, oldest first.
+func (h *Host) Transfers() []Transfer { return h.transfers.List() }
 
 // Stream carries a master's records to its group. Sequence number 0 stands for
 // no record, and is always committed.

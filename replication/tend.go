@@ -246,7 +246,8 @@ func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error
 	s.drop()
 	s.mu.Unlock()
 	id := roster.NewID(s.shard, master.Generation, h.opts.Node, false)
-	conn, _, err := h.call(ctx, master.Node, hello{Call: callJoin, Shard: s.shard, From: id})
+	_, readsPieces := h.opts.Machine.(Piecewise)
+	conn, _, err := h.call(ctx, master.Node, hello{Call: callJoin, Shard: s.shard, From: id, ReadsPieces: readsPieces})
 	if err != nil {
 		return err
 	}
@@ -257,8 +258,11 @@ func (s *seat) join(ctx context.Context, master roster.ID, isWitness bool) error
 	if _, err := in.Peek(1); err != nil {
 		return err
 	}
-	received, err := member.Receive(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), in)
+	progress := h.transfers.Begin(Transfer{Kind: "copy", Incoming: true, Node: master.Node})
+	defer progress.End()
+	received, err := member.Receive(s.record, id, h.opts.Machine, roster.Durability(h.opts.Durability), in, progress)
 	if err != nil {
+		_ = frame.WriteJSON(stream, answerTo(err)) // for the master's log
 		saved, _ := s.record.Get()
 		if errors.Is(err, syscall.ENOSPC) {
 			saved.ID = roster.ID{} // the old copy may be what fills the disk, and the shard has a better one

@@ -151,6 +151,17 @@ func (a commands) infoReplication(i *server.Info) {
 	i.Int("raft_log_bytes", int64(status.LogBytes+stats.WitnessLogBytes))
 	i.Int("copies_sent", int64(stats.CopiesSent))
 	i.Int("copies_received", int64(stats.CopiesReceived))
+
+	transfers := append(a.cluster.Transfers(), a.mover.Transfers()...)
+	i.Int("transfers", int64(len(transfers)))
+	for n, t := range transfers {
+		direction := "out"
+		if t.Incoming {
+			direction = "in"
+		}
+		i.Text("transfer"+strconv.Itoa(n), fmt.Sprintf("kind=%s,direction=%s,node=%s,slot=%d,bytes=%d,percent=%d,seconds=%d",
+			t.Kind, direction, t.Node, t.Part, t.Bytes, t.Percent, secondsSince(t.Began)))
+	}
 }
 
 func infoReplica(i *server.Info, p *cluster.Picture, status replication.Status) {

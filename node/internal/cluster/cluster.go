@@ -22,6 +22,9 @@ import (
 	"github.com/shoal-cache/shoal/replication"
 )
 
+// FeaturePieces is the record that holds a piece of a slot.
+const FeaturePieces = "pieces"
+
 // Keyspace is the data that a shard replicates.
 type Keyspace interface {
 	replication.Machine
@@ -45,7 +48,9 @@ type Options struct {
 	// OnFailure reports that the node cannot go on. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
-	Defect    platform.Defect
+	// These are the Platform's.
+	Defect      platform.Defect
+	MinLogBytes int64
 }
 
 // Cluster is one node's membership of a cluster.
@@ -78,7 +83,7 @@ func New(opts Options) (*Cluster, error) {
 	c.timeout.Store(int64(opts.Replication.Timeout))
 	bus := opts.Gossip
 	bus.OnChange, bus.OnFailure, bus.Logger = c.wake, opts.OnFailure, opts.Logger
-	bus.Features = replication.Features()
+	bus.Features = append(replication.Features(), FeaturePieces)
 	var err error
 	if c.gossip, err = gossip.Open(bus); err != nil {
 		return nil, err
@@ -106,7 +111,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	}
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.self, c.gossip.Topology().Self().Shard
-	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip, c.opts.Defect}
+	opts.Machine, opts.Peers = c.opts.Keyspace, peers{c.gossip, c.opts.Defect, c.opts.MinLogBytes}
 	opts.Understands = func(node, feature string) bool { return c.gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.opts.Logger
 	opts.OnFounding = c.founding
@@ -164,6 +169,9 @@ func (c *Cluster) Picture() *Picture { return c.picture.Load() }
 func (c *Cluster) Replication() (replication.Status, replication.Stats) {
 	return c.host.Status(), c.host.Stats()
 }
+
+// Transfers returns the copies and snapshots under way.
+func (c *Cluster) Transfers() []replication.Transfer { return c.host.Transfers() }
 
 // NodesSaveError says why the node cannot save what it knows of the cluster, or is nil if it can.
 func (c *Cluster) NodesSaveError() error { return c.gossip.SaveError() }

@@ -24,9 +24,13 @@ const (
 
 // peers shows replication the other nodes.
 type peers struct {
-	gossip *gossip.Gossip
-	defect platform.Defect
+	gossip      *gossip.Gossip
+	defect      platform.Defect
+	minLogBytes int64
 }
+
+// MinLogBytes is replication's hook for the setting of that name in a Platform.
+func (p peers) MinLogBytes() int64 { return p.minLogBytes }
 
 // UncheckedRemovals is replication's hook for that defect.
 func (p peers) UncheckedRemovals() bool { return p.defect == platform.UncheckedRemoval }

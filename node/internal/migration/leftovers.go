@@ -44,7 +44,7 @@ func (r *reign) sweep(ranges []slots.Range) {
 		if r.tryReserve(held) != nil {
 			continue
 		}
-		_, err := r.put(slot, nil, func(p *cluster.Picture) bool {
+		_, err := r.drop(slot, func(p *cluster.Picture) bool {
 			kept := p.Kept()
 			return !kept.Has(slot)
 		})

@@ -24,8 +24,8 @@ const (
 	silenceLimit = 10 * time.Second
 	slowestLink  = 4 << 20 // bytes a second
 
-	// maxPiece is the most of an image in one message. Heartbeats cannot interrupt gob's copies.
-	maxPiece = 1 << 20
+	// maxData is the most of an image or a piece in one message. Heartbeats cannot interrupt gob's copies.
+	maxData = 1 << 20
 )
 
 type kind uint8
@@ -43,6 +43,7 @@ const (
 	synced
 	commit
 	answer
+	piece // in place of the images of a big slot, if the offer and its answer both say Pieces
 )
 
 type message struct {
@@ -61,6 +62,9 @@ type message struct {
 	Slot     int
 	Image    []byte
 	More     bool // the Image goes on in the next message
+	Pieces   bool
+	Last     bool // the pieces so far add up to the slot
+	Percent  int
 	Claims   []slots.Claim
 	Accepted bool
 	Record   gossip.Shard // the target's, if it has accepted
@@ -74,11 +78,12 @@ type link struct {
 	dec         *gob.Decoder
 	allowance   time.Duration
 	close       context.CancelFunc
+	onData      func(message) // hears of each image or piece that has passed
 }
 
 // newLink takes over conn, and closes it when ctx ends.
 func newLink(ctx context.Context, conn net.Conn) *link {
-	l := &link{conn: conn, enc: gob.NewEncoder(conn), dec: gob.NewDecoder(conn), allowance: silenceLimit}
+	l := &link{conn: conn, enc: gob.NewEncoder(conn), dec: gob.NewDecoder(conn), allowance: silenceLimit, onData: func(message) {}}
 	ctx, l.close = context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { conn.Close() })
 	return l
@@ -130,27 +135,43 @@ func (l *link) receive() (msg message, err error) {
 	return msg, nil
 }
 
-func (l *link) sendImage(slot int, data []byte) error {
-	for ; len(data) > maxPiece; data = data[maxPiece:] {
-		if err := l.send(message{Kind: image, Slot: slot, Image: data[:maxPiece], More: true}); err != nil {
-			return err
+// sendData sends an image or a piece, in as many messages as that takes.
+func (l *link) sendData(msg message) error {
+	for rest, more := msg.Image, true; more; rest = rest[len(msg.Image):] {
+		more = len(rest) > maxData
+		msg.Image, msg.More = rest[:min(len(rest), maxData)], more
+		if err := l.send(msg); err != nil {
+			return l.explain(err)
 		}
+		l.onData(msg)
 	}
-	return l.send(message{Kind: image, Slot: slot, Image: data})
+	return nil
 }
 
-// receiveWhole is receive, with the pieces of an image joined.
+// explain returns the cause of a failure to send. A peer that gives up says why before it hangs up.
+func (l *link) explain(err error) error {
+	l.allowance = retryPause
+	if last, _ := l.receive(); last.Error != "" {
+		return errors.New(last.Error)
+	}
+	return fmt.Errorf("lost touch with node %s: %w", l.node, err)
+}
+
+// receiveWhole is receive, with the messages of an image or a piece joined.
 func (l *link) receiveWhole() (message, error) {
-	var pieces [][]byte
+	var parts [][]byte
 	for size := 0; ; {
 		msg, err := l.receive()
-		if err != nil || !msg.More && pieces == nil {
+		if err == nil && (msg.Kind == image || msg.Kind == piece) {
+			l.onData(msg)
+		}
+		if err != nil || !msg.More && parts == nil {
 			return msg, err
 		}
-		if pieces, size = append(pieces, msg.Image), size+len(msg.Image); !msg.More {
+		if parts, size = append(parts, msg.Image), size+len(msg.Image); !msg.More {
 			msg.Image = make([]byte, 0, size)
-			for _, piece := range pieces {
-				msg.Image = append(msg.Image, piece...)
+			for _, part := range parts {
+				msg.Image = append(msg.Image, part...)
 				runtime.Gosched()
 			}
 			return msg, nil
@@ -160,7 +181,7 @@ func (l *link) receiveWhole() (message, error) {
 
 func (l *link) ask(msg message) (message, error) {
 	if err := l.send(msg); err != nil {
-		return message{}, err
+		return message{}, l.explain(err)
 	}
 	return l.receive()
 }

@@ -57,6 +57,12 @@ type Mover struct {
 		reserved reservations
 		open     map[int]OpenSlot
 		history  []*Task // oldest first
+
+		transfers   []*replication.Transfer
+		lastFailure struct {
+			cause string
+			at    time.Time
+		}
 	}
 }
 
@@ -174,32 +180,34 @@ func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
 	return cluster.ErrDeposed
 }
 
-// put replaces a slot through the log, if allowed says so. A nil image empties it.
-func (r *reign) put(slot int, image []byte, allowed func(*cluster.Picture) bool) (seq uint64, err error) {
-	if room := r.stream.Room(); room != nil {
-		select {
-		case <-room:
-		case <-r.ctx.Done():
-		}
-	}
-	err = r.leased(func(p *cluster.Picture, env store.Env) (err error) {
+// write has do change a slot through the log, if allowed says so. It waits for room, and heeds the pace of copies.
+func (r *reign) write(slot int, allowed func(*cluster.Picture) bool, do func(*cluster.Picture, store.Env) error) error {
+	r.await(r.store.Pace(slot))
+	r.await(r.stream.Room())
+	return r.leased(func(p *cluster.Picture, env store.Env) error {
 		if !allowed(p) {
 			return nil
 		}
 		must(!p.View.Slots.Has(slot), "a move never writes to a slot that is served, as %d is", slot)
-		if image != nil || r.store.CountSlot(slot) > 0 {
-			seq, err = r.store.ReplaceSlot(slot, image, env)
-		}
-		return err
+		return do(p, env)
 	})
-	return seq, err
+}
+
+// await waits for a channel, unless it is nil.
+func (r *reign) await(ready <-chan struct{}) {
+	if ready != nil {
+		select {
+		case <-ready:
+		case <-r.ctx.Done():
+		}
+	}
 }
 
 // empty drops the keys of those slots for which allowed says so, and waits until that has committed.
 func (r *reign) empty(ranges []slots.Range, allowed func(p *cluster.Picture, slot int) bool) error {
 	var last uint64
 	for slot := range each(ranges) {
-		seq, err := r.put(slot, nil, func(p *cluster.Picture) bool { return allowed(p, slot) })
+		seq, err := r.drop(slot, func(p *cluster.Picture) bool { return allowed(p, slot) })
 		if err != nil {
 			return err
 		}

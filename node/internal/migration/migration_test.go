@@ -17,6 +17,7 @@ func span(first, last int) []slots.Range { return []slots.Range{{First: first, L
 func spanSet(first, last int) slots.Set { return cluster.SetOf(span(first, last)) }
 
 func TestABatchIsBoundedButNeverEmpty(t *testing.T) {
+	const batchBytes = 1 << 20
 	served := spanSet(10, 99)
 	sizeOf := func(slot int) int64 {
 		if slot == 20 {
@@ -31,7 +32,7 @@ func TestABatchIsBoundedButNeverEmpty(t *testing.T) {
 		{span(98, 200), span(98, 99)},
 		{span(0, 9), nil},
 	} {
-		batch, _ := nextBatch(c.wanted, &served, sizeOf)
+		batch, _ := nextBatch(c.wanted, &served, batchBytes, sizeOf)
 		assert.Equal(t, c.want, batch, c.wanted)
 	}
 }
@@ -87,8 +88,8 @@ func pipe(t *testing.T, talk func(*link) error) *link {
 }
 
 func TestALargeImageArrivesWhole(t *testing.T) {
-	large := bytes.Repeat([]byte("0123456"), maxPiece/3)
-	msg, err := pipe(t, func(l *link) error { return l.sendImage(7, large) }).receiveWhole()
+	large := bytes.Repeat([]byte("0123456"), maxData/3)
+	msg, err := pipe(t, func(l *link) error { return l.sendData(message{Kind: image, Slot: 7, Image: large}) }).receiveWhole()
 	require.NoError(t, err)
 	assert.Equal(t, 7, msg.Slot)
 	assert.True(t, bytes.Equal(large, msg.Image))

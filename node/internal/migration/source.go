@@ -11,9 +11,6 @@ import (
 	"github.com/shoal-cache/shoal/slots"
 )
 
-// batchBytes bounds a batch, and so how long its commands wait while all of it is sent again.
-const batchBytes = 1 << 20
-
 var errNotOwner = errors.New("the source does not serve these slots")
 
 func (r *reign) measure(ranges []slots.Range) (bytes int64) {
@@ -24,7 +21,7 @@ func (r *reign) measure(ranges []slots.Range) (bytes int64) {
 }
 
 // nextBatch picks the first of the wanted slots that are served. A slot that is too large makes a batch of its own.
-func nextBatch(wanted []slots.Range, served *slots.Set, sizeOf func(slot int) int64) (batch []slots.Range, bytes int64) {
+func nextBatch(wanted []slots.Range, served *slots.Set, limit int64, sizeOf func(slot int) int64) (batch []slots.Range, bytes int64) {
 	const overhead = 64 // of an empty slot
 	var set slots.Set
 	for slot := range each(wanted) {
@@ -32,7 +29,7 @@ func nextBatch(wanted []slots.Range, served *slots.Set, sizeOf func(slot int) in
 			continue
 		}
 		size := sizeOf(slot) + overhead
-		if bytes > 0 && bytes+size > batchBytes {
+		if bytes > 0 && bytes+size > limit {
 			break
 		}
 		set.Add(slots.Range{First: slot, Last: slot})
@@ -51,7 +48,8 @@ func (r *reign) lockGiving() (unlock func(), err error) {
 }
 
 // give hands one batch of the wanted slots to the other end. If it fails with slots frozen, keepSettled takes over.
-func (r *reign) give(l *link, task string, wanted []slots.Range) error {
+func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
+	defer func() { r.logFailure("could not give slots away", l, err) }()
 	unlock, err := r.lockGiving()
 	if err != nil {
 		return err
@@ -64,23 +62,22 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) error {
 	if p.Handoff() != nil {
 		return errors.New("the source is still waiting to hear how an earlier move ended")
 	}
-	batch, bytes := nextBatch(wanted, &p.View.Slots, func(slot int) int64 { return r.store.SlotStats(slot).Bytes })
+	batch, bytes := nextBatch(wanted, &p.View.Slots, r.batchBytes(), func(slot int) int64 { return r.store.SlotStats(slot).Bytes })
 	if len(batch) == 0 {
 		return errNotOwner
 	}
 	h := cluster.Handoff{ID: gossip.NewID(), Target: l.shard, Node: l.node, Slots: batch}
-	l.expect(bytes)
-	if _, err := l.ask(message{Kind: offer, ID: h.ID, Slots: batch, Bytes: bytes}); err != nil {
+	offered := message{Kind: offer, ID: h.ID, Slots: batch, Bytes: bytes, Pieces: bytes > r.batchBytes()}
+	admitted, err := l.ask(offered)
+	if err != nil {
 		return err
 	}
-	out := outgoing{reign: r, link: l, slots: batch, sent: map[int]uint64{}}
-	if err := out.sendChanged(); err != nil {
+	defer r.track(l, offered, false)()
+	out, rounds := r.open(l, offered, admitted)
+	defer out.close()
+	if err := r.catchUp(l, out, rounds); err != nil {
 		return err
 	}
-	if _, err := l.ask(message{Kind: synced}); err != nil { // so that the freeze does not wait for the target's log
-		return err
-	}
-
 	r.trace("copied")
 
 	began := time.Now()
@@ -89,10 +86,12 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) error {
 		return err
 	}
 	r.trace("frozen")
-	if err := out.sendChanged(); err != nil {
+	_, stamp, err := out.sendNews()
+	if err != nil {
 		return err
 	}
-	if err := r.awaitCommit(out.stamp); err != nil {
+	out.close()
+	if err := r.awaitCommit(stamp); err != nil {
 		return err
 	}
 	verdict, err := l.ask(message{Kind: commit, Claims: claims})
@@ -104,34 +103,6 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) error {
 		return err
 	}
 	r.noteGiven(task, l.node, batch, paused)
-	return nil
-}
-
-// outgoing is a batch that is being copied.
-type outgoing struct {
-	*reign
-	link  *link
-	slots []slots.Range
-	sent  map[int]uint64 // the version of each slot before it was dumped
-	stamp uint64         // the newest record in any image
-	buf   []byte
-}
-
-func (o *outgoing) sendChanged() error {
-	for slot := range each(o.slots) {
-		version := o.store.SlotStats(slot).Version
-		sent, resending := o.sent[slot]
-		if resending && sent == version {
-			continue
-		}
-		o.sent[slot] = version
-		var stamp uint64
-		o.buf, stamp = o.store.DumpSlot(slot, o.buf[:0])
-		o.stamp = max(o.stamp, stamp)
-		if err := o.link.sendImage(slot, o.buf); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 

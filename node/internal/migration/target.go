@@ -10,6 +10,8 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
+var errFlushed = errors.New("the target was flushed during the move")
+
 // checkRoom refuses bytes that would not fit, since they would push out other keys.
 func (m *Mover) checkRoom(bytes int64) error {
 	if free := m.store.Stats().Room; bytes > free {
@@ -41,7 +43,8 @@ func (r *reign) admit(l *link, offered message) (*reservation, error) {
 }
 
 // take receives one batch from the other end, and returns once the shard owns it.
-func (r *reign) take(l *link) error {
+func (r *reign) take(l *link) (err error) {
+	defer func() { r.logFailure("could not take slots in", l, err) }()
 	offered, err := l.receive()
 	if err != nil {
 		return err
@@ -52,6 +55,8 @@ func (r *reign) take(l *link) error {
 	}
 	err = r.takeAdmitted(l, offered)
 	if r.release(held); err != nil {
+		_ = l.report(err) // now, since a big slot takes long to sweep
+		l.close()
 		r.sweep(offered.Slots)
 		return err
 	}
@@ -68,8 +73,16 @@ func (r *reign) takeAdmitted(l *link, offered message) error {
 		return err
 	}
 	r.trace("offered")
-	l.expect(offered.Bytes)
-	claims, err := r.receiveImages(l, batch)
+	flushes := r.store.Stats().Flushes
+	defer r.track(l, offered, true)()
+	inPieces := offered.Pieces && r.awaitReadsPieces()
+	if !inPieces {
+		l.expect(offered.Bytes)
+	}
+	if err := l.send(message{Kind: answer, Pieces: inPieces}); err != nil {
+		return err
+	}
+	claims, err := r.receiveBatch(l, batch, flushes)
 	if err != nil {
 		return err
 	}
@@ -81,14 +94,10 @@ func (r *reign) verdict(accepted bool) message {
 	return message{Kind: answer, Accepted: accepted, Record: r.cluster.Record()}
 }
 
-// receiveImages puts images through the log until the source commits, and returns the claims to make.
-func (r *reign) receiveImages(l *link, batch slots.Set) ([]slots.Claim, error) {
-	flushes := r.store.Stats().Flushes
-	var received slots.Set
+// receiveBatch puts images or pieces through the log until the source commits, and returns the claims to make.
+func (r *reign) receiveBatch(l *link, batch slots.Set, flushes int64) ([]slots.Claim, error) {
+	var received slots.Set // the slots that are whole
 	var last uint64
-	if err := l.send(message{Kind: answer}); err != nil {
-		return nil, err
-	}
 	for {
 		msg, err := l.receiveWhole()
 		if err != nil {
@@ -97,12 +106,15 @@ func (r *reign) receiveImages(l *link, batch slots.Set) ([]slots.Claim, error) {
 		if err := checkStep(msg, batch, received); err != nil {
 			return nil, err
 		}
-		if msg.Kind == image {
-			seq, err := r.putImage(msg)
+		if msg.Kind == image || msg.Kind == piece {
+			seq, err := r.put(msg, flushes)
 			if err != nil {
 				return nil, err
 			}
-			received.Add(slots.Range{First: msg.Slot, Last: msg.Slot})
+			slot := cluster.SetOf(only(msg.Slot))
+			if received.Subtract(&slot); msg.Kind == image || msg.Last {
+				received.Add(only(msg.Slot)[0])
+			}
 			last = max(last, seq)
 			continue
 		}
@@ -110,7 +122,7 @@ func (r *reign) receiveImages(l *link, batch slots.Set) ([]slots.Claim, error) {
 			return nil, err
 		}
 		if r.store.Stats().Flushes != flushes {
-			return nil, errors.New("the target was flushed during the move")
+			return nil, errFlushed
 		}
 		if msg.Kind == commit {
 			return msg.Claims, nil
@@ -125,7 +137,7 @@ func (r *reign) receiveImages(l *link, batch slots.Set) ([]slots.Claim, error) {
 func checkStep(msg message, batch, received slots.Set) error {
 	switch msg.Kind {
 	case synced:
-	case image:
+	case image, piece:
 		if !batch.Has(msg.Slot) {
 			return fmt.Errorf("the source has sent slot %d, which it did not offer", msg.Slot)
 		}
@@ -143,14 +155,30 @@ func checkStep(msg message, batch, received slots.Set) error {
 	return nil
 }
 
-func (r *reign) putImage(msg message) (uint64, error) {
+// put writes an image or a piece through the log.
+func (r *reign) put(msg message, flushes int64) (seq uint64, err error) {
+	if msg.Kind == piece && !r.awaitReadsPieces() {
+		return 0, errOlderMember
+	}
 	var held bool
-	seq, err := r.put(msg.Slot, msg.Image, func(p *cluster.Picture) bool {
+	free := func(p *cluster.Picture) bool {
 		held = p.Holds(msg.Slot)
 		return !held
+	}
+	err = r.write(msg.Slot, free, func(_ *cluster.Picture, env store.Env) (err error) {
+		switch {
+		case msg.Kind == piece:
+			seq, err = r.store.PutPiece(msg.Slot, msg.Image, env)
+		case msg.Image != nil || r.store.CountSlot(msg.Slot) > 0:
+			seq, err = r.store.ReplaceSlot(msg.Slot, msg.Image, env)
+		}
+		return err
 	})
-	if held {
+	switch {
+	case held:
 		return 0, fmt.Errorf("the target has come to own slot %d meanwhile", msg.Slot)
+	case msg.Kind == piece && r.store.Stats().Flushes != flushes:
+		return 0, errFlushed // which also explains a piece that did not fit what came before
 	}
 	return seq, err
 }

@@ -162,27 +162,31 @@ func (m *Mover) finish(match func(id string) bool, state State) (int, error) {
 
 // keepImporting carries out the shard's orders, oldest first.
 func (r *reign) keepImporting() {
-	for progress := time.Now(); r.ctx.Err() == nil; {
+	var failingSince time.Time // zero unless the last try has failed
+	for r.ctx.Err() == nil {
 		p := r.cluster.Picture()
 		if len(p.Imports()) == 0 {
 			select {
 			case <-p.Changed():
 			case <-r.ctx.Done():
 			}
-			progress = time.Now()
+			failingSince = time.Time{}
 			continue
 		}
 		order := p.Imports()[0]
 		err := r.advance(p, order)
 		if err == nil {
-			progress = time.Now()
+			failingSince = time.Time{}
 			continue
 		}
+		if failingSince.IsZero() {
+			failingSince = time.Now() // not since the last batch: a big slot may have been on its way for long
+		}
 		r.noteImport(order, func(t *Task) { t.LastError, t.Retries = err.Error(), t.Retries+1 })
-		if pause(r.ctx, retryPause) && time.Since(progress) > giveUpAfter {
+		if pause(r.ctx, retryPause) && time.Since(failingSince) > giveUpAfter {
 			r.logger.Warn("gave up importing slots", "task", order.ID, "error", err)
 			_, _ = r.finish(func(id string) bool { return id == order.ID }, Failed) // or else the next master tries
-			progress = time.Now()
+			failingSince = time.Time{}
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Platform is the operating system when it is zero.
@@ -23,12 +24,19 @@ type Platform struct {
 	OnStart func(Probe)
 	// OnMoveStage is told of each stage that a move of slots reaches. The move waits for it.
 	OnMoveStage func(stage string)
+	// PieceBytes, if set, is the size of the pieces in which slots are copied and moved.
+	PieceBytes int
+	// OnPiece is called before each piece of a slot is made, but the first. The copy, move or snapshot waits for it.
+	OnPiece func()
+	// MinLogBytes, if set, is how much the log on disk must grow before a snapshot is taken.
+	MinLogBytes int64
 	Defect      Defect
 }
 
 // Probe tells at any instant, with no delay, what a node serves and what it thinks of its shard.
 type Probe struct {
 	Gate        *gate.Gate
+	Store       *store.Store
 	Replication func() (replication.Status, replication.Stats)
 }
 

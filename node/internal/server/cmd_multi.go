@@ -243,7 +243,7 @@ func (c *Conn) commit(r *request) (done bool) {
 	default:
 		var allowed bool
 		if refusal, allowed = c.permit(&t.needs); allowed && t.needs.cmd.mayWrite {
-			refusal, allowed = c.streamHasRoom()
+			refusal, allowed = c.streamHasRoom(t.needs.slot)
 		}
 		if refusal == "" && !allowed {
 			return false

@@ -44,6 +44,7 @@ type Conn struct {
 	inputErr   error  // why the socket will give no more
 	wait       func() // must be called before anything more runs
 	heldSince  time.Time
+	paced      bool // the next write has waited for a copy of its slot
 	replies    replyMode
 	lastStream gate.Stream
 	lastSeq    uint64

@@ -212,7 +212,7 @@ func (c *Conn) dispatch(r *request) (done bool) {
 	}
 	c.heldSince = time.Time{}
 	if r.cmd.mayWrite {
-		if refusal, hasRoom := c.streamHasRoom(); !hasRoom {
+		if refusal, hasRoom := c.streamHasRoom(r.slot); !hasRoom {
 			if refusal != "" {
 				c.reject(r, refusal)
 			}
@@ -283,7 +283,7 @@ func (c *Conn) reroute(r *request) (refusal string, admitted bool) {
 }
 
 // streamHasRoom reports whether a write may run now. If it is not refused either, the connection has been suspended.
-func (c *Conn) streamHasRoom() (refusal string, hasRoom bool) {
+func (c *Conn) streamHasRoom(slot int) (refusal string, hasRoom bool) {
 	if c.pass.leased && !c.pass.hasRoom {
 		if room := c.pass.view.Stream.Room(); room != nil {
 			if c.pass.view.Stream.SaveError() != nil {
@@ -294,7 +294,21 @@ func (c *Conn) streamHasRoom() (refusal string, hasRoom bool) {
 		}
 		c.pass.hasRoom = true
 	}
-	return "", true
+	return "", c.keepsPace(slot)
+}
+
+// keepsPace suspends a writer while a copy of its slot is behind. A command
+// waits only once, so that a busy client cannot keep another waiting.
+func (c *Conn) keepsPace(slot int) bool {
+	if c.paced {
+		c.paced = false
+		return true
+	}
+	if lifted := c.server.opts.Store.Pace(slot); lifted != nil {
+		c.paced = true
+		c.waitFor(lifted)
+	}
+	return !c.paced
 }
 
 // execute runs one of the store's commands, and returns false if it has blocked.

@@ -66,9 +66,9 @@ func (m *Member) dismiss(t *term, node string) error {
 	return nil
 }
 
-// Admit sends a joining replica its copy, waits in started until it runs, and
-// adds it as a non-voter.
-func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
+// Admit sends a joining replica its copy, in pieces if it reads those. It waits in
+// started until the replica runs, and adds it as a non-voter.
+func (m *Member) Admit(id roster.ID, readsPieces bool, w io.Writer, started func() error) error {
 	t := m.term.Load()
 	if t == nil || id.Generation != m.state.ID.Generation {
 		return ErrNotMaster
@@ -90,7 +90,10 @@ func (m *Member) Admit(id roster.ID, w io.Writer, started func() error) error {
 	defer m.setRecording(-1)
 	pin, from := m.state.Log.Pin()
 	defer pin.Release()
-	if _, err := transfer.Send(t.ctx, w, m.state.machine, m.state.Log, pin, from); errors.Is(err, context.Canceled) {
+	progress := m.opts.Transfers.Begin(transfer.Status{Kind: "copy", Node: id.Node})
+	defer progress.End()
+	source := transfer.Source{Machine: m.state.machine, Log: m.state.Log, Pin: pin, From: from, Whole: !readsPieces, Progress: progress}
+	if _, err := transfer.Send(t.ctx, w, source); errors.Is(err, context.Canceled) {
 		return ErrNotMaster
 	} else if err != nil {
 		return fmt.Errorf("sending the copy: %w", err)

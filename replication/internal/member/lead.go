@@ -201,7 +201,7 @@ func (m *Member) throttle(t *term) bool {
 	}
 	// Until the term is open nobody is removed, and nothing new is written.
 	for log := m.state.Log; m.term.Load() == t && log.BytesAfter(0) > throttleLag; {
-		log.BreakPins(plan.MaxLag)
+		log.BreakPins(plan.MaxLag, m.opts.Timeout)
 		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
 			break
 		}

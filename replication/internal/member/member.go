@@ -8,6 +8,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -26,6 +27,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/transfer"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
 )
 
@@ -45,9 +47,12 @@ type Options struct {
 	Changed func()
 	// ReadsCover reports whether a witness's node understands a report on the replica.
 	ReadsCover func(node string) bool
+	Transfers  *transfer.Board
 	Logger     *slog.Logger
 	// UncheckedRemovals is plan.Group.Unchecked.
 	UncheckedRemovals bool
+	// MinLogBytes is how much the log on disk must grow before a snapshot is taken, or 0 for the usual.
+	MinLogBytes int64
 }
 
 // Member is a running Raft instance.
@@ -258,7 +263,7 @@ func (m *Member) watchLeader() {
 // keepHouse does what no entry triggers.
 func (m *Member) keepHouse() {
 	for sleep(m.ctx, time.Second) {
-		m.state.Log.BreakPins(plan.MaxLag)
+		m.state.Log.BreakPins(plan.MaxLag, m.opts.Timeout)
 		m.state.Log.Trim(m.transport.Floor())
 		m.transport.Prune()
 		if m.state.Durability == roster.SyncEverySecond {
@@ -271,16 +276,18 @@ func (m *Member) keepHouse() {
 // disk has no room for that, the log grows on for as long as it can.
 func (m *Member) keepSnapshot() {
 	const (
-		minLogSize = 32 << 20
 		pause      = 250 * time.Millisecond
 		retryPause = 10 * time.Second
 	)
+	minLogSize := cmp.Or(m.opts.MinLogBytes, 32<<20)
 	folder, wal := m.state.record.Folder(m.state.ID), m.state.wal
 	var covered uint64 // by the newest snapshot
 	var kept int64     // of the log, at its last compaction, for members that lag
 	compact := func() error {
 		if size := wal.Size() - kept; size > minLogSize && size > folder.SnapshotSize() {
-			at, err := m.state.writeSnapshot(m.ctx)
+			progress := m.opts.Transfers.Begin(transfer.Status{Kind: "snapshot"})
+			defer progress.End()
+			at, err := m.state.writeSnapshot(m.ctx, progress)
 			if err != nil {
 				return err
 			}
@@ -294,7 +301,7 @@ func (m *Member) keepSnapshot() {
 		switch err := compact(); {
 		case errors.Is(err, disk.ErrBroken):
 			m.cancel(err)
-		case disk.Failed(err):
+		case err != nil && m.ctx.Err() == nil:
 			m.opts.Logger.Warn("cannot compact the log; trying again later", "error", err)
 			sleep(m.ctx, retryPause)
 		}

@@ -57,7 +57,7 @@ func newState(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d
 func Create(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) (*State, error) {
 	s := newState(record, id, machine, d, at)
 	if d != roster.MemoryOnly {
-		if _, err := s.writeSnapshot(context.Background()); err != nil {
+		if _, err := s.writeSnapshot(context.Background(), nil); err != nil {
 			record.Folder(id).Remove()
 			return nil, err
 		}
@@ -70,10 +70,10 @@ type Received struct{ state *State }
 
 // Receive loads a copy from r into the machine. A durable member's first
 // snapshot is those same bytes.
-func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, r io.Reader) (Received, error) {
+func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, r io.Reader, progress *transfer.Progress) (Received, error) {
 	var at roster.Marker
 	load := func(w io.Writer) (err error) {
-		at, err = transfer.Receive(io.TeeReader(r, w), machine)
+		at, err = transfer.Receive(io.TeeReader(r, w), machine, progress)
 		return err
 	}
 	var err error
@@ -115,7 +115,7 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	folder := record.Folder(saved.ID)
 	var at roster.Marker
 	err := folder.ReadSnapshot(func(r io.Reader) (err error) {
-		at, err = transfer.Receive(r, machine)
+		at, err = transfer.Receive(r, machine, nil)
 		return err
 	})
 	if err != nil {
@@ -270,11 +270,12 @@ func (s *State) Abandon() {
 	}
 }
 
-func (s *State) writeSnapshot(ctx context.Context) (at roster.Marker, err error) {
+func (s *State) writeSnapshot(ctx context.Context, progress *transfer.Progress) (at roster.Marker, err error) {
 	pin, from := s.Log.Pin()
 	defer pin.Release()
 	err = s.record.Folder(s.ID).WriteSnapshot(func(w io.Writer) error {
-		if at, err = transfer.Send(ctx, w, s.machine, s.Log, pin, from); err != nil || s.wal == nil {
+		source := transfer.Source{Machine: s.machine, Log: s.Log, Pin: pin, From: from, Progress: progress}
+		if at, err = transfer.Send(ctx, w, source); err != nil || s.wal == nil {
 			return err
 		}
 		return s.wal.Sync() // the log on disk must reach the snapshot

@@ -3,6 +3,7 @@ package raftlog
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
@@ -50,12 +51,13 @@ func TestTrimSparesWhatIsUnappliedOrPinned(t *testing.T) {
 	assert.EqualValues(t, 10, from)
 	l.SetApplied(90, 0)
 	pin.Advance(50)
-	l.BreakPins(40 * entrySize)
+	l.BreakPins(40*entrySize, 0)
+	l.BreakPins(39*entrySize, time.Hour) // it has moved lately
 	l.Trim(100)
 	requireHolds(t, l, 50, 100)
 	assert.Equal(t, 40*entrySize, l.PinLag().Bytes)
 
-	l.BreakPins(39 * entrySize)
+	l.BreakPins(39*entrySize, 0)
 	l.Trim(100)
 	requireHolds(t, l, 90, 100)
 

@@ -51,10 +51,11 @@ func (l *Log) PinLag() Lag {
 // pinned counts the bytes that are held only for the pin's sake.
 func (l *Log) pinned(p *Pin) uint64 { return l.bytesAfter(p.index) - l.bytesAfter(l.mu.applied.Index) }
 
-// BreakPins removes the pins that hold more than limit bytes. Their copies fail
-// when they find an entry missing.
-func (l *Log) BreakPins(limit uint64) {
+// BreakPins removes the pins that hold more than limit bytes and have stood still for patience.
+// Their copies fail when they find an entry missing. One that moves is spared, since a single
+// record can take it over the limit.
+func (l *Log) BreakPins(limit uint64, patience time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mu.pins = slices.DeleteFunc(l.mu.pins, func(p *Pin) bool { return l.pinned(p) > limit })
+	l.mu.pins = slices.DeleteFunc(l.mu.pins, func(p *Pin) bool { return l.pinned(p) > limit && time.Since(p.moved) >= patience })
 }

@@ -27,14 +27,14 @@ func FuzzSnapshot(f *testing.F) {
 	f.Add([]byte("\x01start\xff\x02\x00\x05image\xff\x03\x01\x01\x00\x00\xff\x02\x01\x00\xff\x04{\"index\":1}"))
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		var file bytes.Buffer
-		require.NoError(t, frame.WriteJSON(&file, format))
+		require.NoError(t, frame.WriteJSON(&file, piecewiseFormat))
 		for payload := range bytes.SplitSeq(frames, []byte{0xff}) {
 			sealed := append(frame.Begin(nil), payload...)
 			frame.Seal(sealed)
 			file.Write(sealed)
 		}
 		var machine twoParts
-		if _, err := Receive(&file, &machine); err == nil {
+		if _, err := Receive(&file, &machine, nil); err == nil {
 			require.Equal(t, []int{0, 1}, machine.loaded)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -56,6 +57,36 @@ func (m *texts) Load(part int, image []byte, stamp uint64) error {
 	return nil
 }
 
+// cutTexts sends each text in pieces, and calls onDump before each of them.
+type cutTexts struct{ *texts }
+
+const textPiece = chunkSize + 100
+
+func (m cutTexts) Size() int64 { return int64(len(strings.Join(m.text[:], ""))) }
+
+func (m cutTexts) Cut(part int) Cutter { return &textCutter{texts: m.texts, part: part} }
+
+func (m cutTexts) LoadPiece(part int, data []byte, piece Piece) error {
+	if m.text[part] += string(data); piece.Last {
+		m.stamps[part] = piece.Stamp
+	}
+	return nil
+}
+
+type textCutter struct {
+	*texts
+	part, sent int
+}
+
+func (c *textCutter) Next(dst []byte) ([]byte, Piece) {
+	c.onDump(c.part)
+	text, from := c.text[c.part], c.sent
+	c.sent = min(from+textPiece, len(text))
+	return append(dst, text[from:c.sent]...), Piece{Last: c.sent == len(text), Stamp: c.stamps[c.part], Covered: int64(c.sent)}
+}
+
+func (*textCutter) Close() {}
+
 // master executes writes at once and commits them later.
 type master struct {
 	texts
@@ -87,7 +118,7 @@ func (m *master) commit() {
 func (m *master) send(w io.Writer) (roster.Marker, error) {
 	pin, from := m.log.Pin()
 	defer pin.Release()
-	return Send(m.t.Context(), w, &m.texts, m.log, pin, from)
+	return Send(m.t.Context(), w, Source{Machine: &m.texts, Log: m.log, Pin: pin, From: from})
 }
 
 func TestCopyUnderWritesEqualsTheStateAtItsMarker(t *testing.T) {
@@ -111,7 +142,7 @@ func TestCopyUnderWritesEqualsTheStateAtItsMarker(t *testing.T) {
 		stream.WriteString("what follows")
 
 		replica := texts{text: [parts]string{"left over"}}
-		received, err := Receive(&stream, &replica)
+		received, err := Receive(&stream, &replica, nil)
 		require.NoError(t, err)
 		require.Equal(t, sent, received)
 		require.Equal(t, m.log.Last().Index, received.Seq, "seed %d", seed)
@@ -120,13 +151,64 @@ func TestCopyUnderWritesEqualsTheStateAtItsMarker(t *testing.T) {
 	}
 }
 
+// sendPieces copies a master whose parts take several pieces each, and are written between them.
+func sendPieces(t *testing.T, seed uint64, source Source) (*master, *bytes.Buffer) {
+	random, m := rand.New(rand.NewPCG(seed, 0)), newMaster(t)
+	for part := range parts {
+		m.write(part, random.IntN(3*textPiece))
+	}
+	m.commit()
+	m.onDump = func(int) {
+		m.write(random.IntN(parts), random.IntN(textPiece/4))
+		m.commit()
+	}
+	source.Machine, source.Log = cutTexts{&m.texts}, m.log
+	source.Pin, source.From = m.log.Pin()
+	defer source.Pin.Release()
+	var stream bytes.Buffer
+	_, err := Send(t.Context(), &stream, source)
+	require.NoError(t, err)
+	return m, &stream
+}
+
+func TestPiecesUnderWritesAddUpToTheStateAtTheMarker(t *testing.T) {
+	for seed := range uint64(10) {
+		var board Board
+		m, stream := sendPieces(t, seed, Source{Progress: board.Begin(Status{})})
+		size, replica := int64(stream.Len()), texts{text: [parts]string{"left over"}}
+		marker, err := Receive(stream, cutTexts{&replica}, board.Begin(Status{}))
+		require.NoError(t, err)
+		require.Equal(t, m.log.Last().Index, marker.Seq)
+		require.True(t, m.text == replica.text, "seed %d", seed)
+		for _, end := range board.List() {
+			assert.InDelta(t, size, end.Bytes, 100) // the receiver leaves out the header
+			assert.Equal(t, 99, end.Percent)
+			assert.Equal(t, parts-1, end.Part)
+		}
+	}
+}
+
+func TestVersionOneIsWrittenOnRequestAndStillRead(t *testing.T) {
+	m, stream := sendPieces(t, 1, Source{Whole: true})
+	var older, newer texts
+	_, err := Receive(bytes.NewReader(stream.Bytes()), &older, nil)
+	require.NoError(t, err)
+	_, err = Receive(stream, cutTexts{&newer}, nil)
+	require.NoError(t, err)
+	assert.True(t, m.text == older.text && m.text == newer.text)
+
+	_, stream = sendPieces(t, 1, Source{})
+	_, err = Receive(stream, &older, nil)
+	assert.ErrorIs(t, err, errOutOfPlace, "pieces, for a machine that takes none")
+}
+
 func TestCopyFailsOnceItsPinIsBroken(t *testing.T) {
 	m := newMaster(t)
 	m.onDump = func(part int) {
 		m.write(part, 1)
 		m.write(part, 1)
 		m.commit()
-		m.log.BreakPins(0)
+		m.log.BreakPins(0, 0)
 		m.commit()
 	}
 	_, err := m.send(io.Discard)
@@ -141,19 +223,19 @@ func TestCopyThatIsCutDamagedOrOfAnotherShapeIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	whole := stream.Bytes()
 	for at := range whole {
-		_, err := Receive(bytes.NewReader(whole[:at]), &texts{})
+		_, err := Receive(bytes.NewReader(whole[:at]), &texts{}, nil)
 		require.Error(t, err, "cut to %d bytes", at)
 		damaged := slices.Clone(whole)
 		damaged[at] ^= 1
-		_, err = Receive(bytes.NewReader(damaged), &texts{})
+		_, err = Receive(bytes.NewReader(damaged), &texts{}, nil)
 		require.ErrorIs(t, err, frame.ErrDamaged, "byte %d", at)
 	}
-	_, err = Receive(bytes.NewReader(whole), Nothing{})
+	_, err = Receive(bytes.NewReader(whole), Nothing{}, nil)
 	assert.ErrorIs(t, err, frame.ErrDamaged)
 
 	stream.Reset()
-	require.NoError(t, frame.WriteJSON(&stream, frame.Format{Name: format.Name, Version: format.Version + 1}))
-	_, err = Receive(&stream, &m.texts)
-	assert.ErrorContains(t, err, "version 2")
+	require.NoError(t, frame.WriteJSON(&stream, frame.Format{Name: piecewiseFormat.Name, Version: piecewiseFormat.Version + 1}))
+	_, err = Receive(&stream, &m.texts, nil)
+	assert.ErrorContains(t, err, "version 3")
 	assert.NotEmpty(t, m.text[0], "the machine was not emptied for it")
 }

@@ -56,6 +56,9 @@ func (w *world) startClients(histories []*history) (stop func()) {
 		l.running.Go(func() { l.followRedirects(patience) })
 	}
 	l.running.Go(l.useGoClient)
+	if w.layout.Piece > 0 {
+		l.running.Go(l.changeCargo)
+	}
 	for _, m := range w.machines() {
 		l.running.Go(func() { l.watch(m) })
 	}

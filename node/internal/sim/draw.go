@@ -25,6 +25,8 @@ type drawer struct {
 	*rand.Rand
 	// focus is the key whose shard gets most of a round's faults, so that they meet.
 	focus int
+	// cargo says that the cluster has some.
+	cargo bool
 }
 
 func pick[T any](d *drawer, from ...T) T { return from[d.IntN(len(from))] }
@@ -33,6 +35,9 @@ func pick[T any](d *drawer, from ...T) T { return from[d.IntN(len(from))] }
 func Draw(seed uint64, faults int) Schedule {
 	d := &drawer{Rand: rand.New(rand.NewPCG(seed, 0))}
 	s := Schedule{Layout: d.layout()}
+	if d.cargo = s.Layout.Ballast == 0 && d.IntN(3) == 0; d.cargo {
+		s.Layout.Piece = pick(d, 300, 1000)
+	}
 	for s.Faults() < faults {
 		s.Rounds = append(s.Rounds, d.round())
 	}
@@ -59,6 +64,8 @@ func (d *drawer) round() (r Round) {
 	case draw == 1:
 		// A shard that loses a second voter for good needs an operator.
 		r.Faults = []Fault{d.fault("wipe"), d.fault(pick(d, networkFaults...))}
+	case draw > 11 && d.cargo:
+		r.Faults = d.blowsBetweenPieces()
 	case draw < 7:
 		r.Faults = d.moves()
 	case draw < 10:
@@ -86,7 +93,7 @@ func (d *drawer) round() (r Round) {
 func (d *drawer) moves() (faults []Fault) {
 	keys := []int{d.focus, d.IntN(keyCount), d.IntN(keyCount)}
 	if d.IntN(3) == 0 {
-		keys[0] = 0 // it has the ballast
+		keys[0] = 0 // it has the ballast or the cargo
 	}
 	for range pick(d, 1, 1, 2, 3) {
 		to := fmt.Sprint("master:", pick(d, keys[1:]...))
@@ -100,6 +107,23 @@ func (d *drawer) moves() (faults []Fault) {
 		d.focus = pick(d, keys[:2]...)
 		f := d.anyFault()
 		f.At, f.Stage = 0, pick(d, stages...)
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+// blowsBetweenPieces draws a copy or a move of the cargo, and faults while a piece is on its way.
+func (d *drawer) blowsBetweenPieces() []Fault {
+	other := d.IntN(keyCount)
+	faults := []Fault{pick(d,
+		Fault{Kind: "move", Args: []string{"key:0", fmt.Sprint("master:", other)}},
+		Fault{Kind: "move", Args: []string{"key:0", fmt.Sprint("master:", d.focus)}},
+		Fault{Kind: "kill", Args: []string{"replica:0"}, For: time.Millisecond},
+		Fault{Kind: "add-replica", Args: []string{"master:0"}})}
+	for range pick(d, 1, 1, 2) {
+		d.focus = pick(d, 0, other)
+		f := pick(d, d.fault("kill"), d.anyFault())
+		f.At, f.Stage = 0, pieceStage
 		faults = append(faults, f)
 	}
 	return faults

@@ -147,6 +147,7 @@ func (m *machine) start() {
 		Platform: platform.Platform{
 			Network: p.endpoint, Disk: p.mount, Killed: p.killed, Defect: w.nodeDefect(),
 			OnStart: func(probe platform.Probe) { p.probe = probe }, OnMoveStage: w.moveReached,
+			PieceBytes: w.layout.Piece, OnPiece: w.pieceSent, MinLogBytes: int64(w.layout.Piece) * logPieces,
 		},
 	}
 	mayFail := m.diskFault > 0

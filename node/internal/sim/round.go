@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// stageLimit is how long a round waits for a move to reach a stage that a fault is aimed at.
-const stageLimit = time.Second
+const (
+	// stageLimit is how long a round waits for a move to reach a stage that a fault is aimed at.
+	stageLimit = time.Second
+	// pieceLimit is the same for pieceStage. It leaves time for a snapshot to become due.
+	pieceLimit = 12 * time.Second
+)
 
 // round is the state of the Round that is under way. world.mu guards it.
 type round struct {
@@ -48,11 +52,15 @@ func (w *world) play(plan Round, histories []*history) []*history {
 			time.AfterFunc(f.At, func() { w.inject(r, f) })
 		}
 	}
-	time.AfterFunc(stageLimit, func() {
-		for range w.takeStaged(r, func(aimed) bool { return true }) {
-			r.lasting.Done()
-		}
-	})
+	giveUp := func(limit time.Duration, on func(aimed) bool) {
+		time.AfterFunc(limit, func() {
+			for range w.takeStaged(r, on) {
+				r.lasting.Done()
+			}
+		})
+	}
+	giveUp(stageLimit, func(f aimed) bool { return f.Stage != pieceStage })
+	giveUp(pieceLimit, func(aimed) bool { return true })
 	r.lasting.Wait()
 	w.log.Info("THE FAULTS HAVE STOPPED")
 	w.mu.Lock()
@@ -162,6 +170,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 		next = append(next, newHistory(h.key, read.reply))
 	}
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)
+	w.checkCargo(len(r.mayForget) > 0 || r.mayGoBack)
 	return next
 }
 

@@ -13,6 +13,9 @@ const slowly = "on-slow-disks"
 
 const layoutFormat = "layout masters=%d replicas=%d spares=%d hosts=%d zones=%d disk=%s latency=%dus ballast=%dkb"
 
+// pieceFormat may follow layoutFormat.
+const pieceFormat = " piece=%db"
+
 // Layout is the cluster that a schedule begins with. Nodes go to the hosts in turn, and hosts to the zones.
 type Layout struct {
 	Masters, Replicas, Spares int
@@ -23,13 +26,15 @@ type Layout struct {
 	Latency int
 	// Ballast is how many KB lie in the slots after the first key's, so that their move takes several batches.
 	Ballast int
+	// Piece, unless 0, is how small the pieces of a slot are. Such a cluster carries cargo.
+	Piece int
 }
 
 func (l Layout) nodes() int { return l.Masters*(1+l.Replicas) + l.Spares }
 
 // Fault is one thing that happens in a round.
 type Fault struct {
-	// It begins At so long into the round, or else when any move reaches Stage.
+	// It begins At so long into the round, or else when any move reaches Stage, which may also be pieceStage.
 	At    time.Duration
 	Stage string
 	Kind  string
@@ -79,7 +84,11 @@ func (f Fault) String() string {
 func (s Schedule) String() string {
 	var text strings.Builder
 	l := s.Layout
-	fmt.Fprintf(&text, layoutFormat+"\n", l.Masters, l.Replicas, l.Spares, l.Hosts, l.Zones, l.Disk, l.Latency, l.Ballast)
+	fmt.Fprintf(&text, layoutFormat, l.Masters, l.Replicas, l.Spares, l.Hosts, l.Zones, l.Disk, l.Latency, l.Ballast)
+	if l.Piece > 0 {
+		fmt.Fprintf(&text, pieceFormat, l.Piece)
+	}
+	text.WriteString("\n")
 	for _, r := range s.Rounds {
 		text.WriteString("round\n")
 		for _, f := range r.Faults {
@@ -117,8 +126,11 @@ func (l Layout) check() error {
 func (s *Schedule) parseLine(words []string) error {
 	switch words[0] {
 	case "layout":
-		l := &s.Layout
-		_, err := fmt.Sscanf(strings.Join(words, " "), layoutFormat, &l.Masters, &l.Replicas, &l.Spares, &l.Hosts, &l.Zones, &l.Disk, &l.Latency, &l.Ballast)
+		l, line := &s.Layout, strings.NewReader(strings.Join(words, " "))
+		_, err := fmt.Fscanf(line, layoutFormat, &l.Masters, &l.Replicas, &l.Spares, &l.Hosts, &l.Zones, &l.Disk, &l.Latency, &l.Ballast)
+		if err == nil && line.Len() > 0 {
+			_, err = fmt.Fscanf(line, pieceFormat, &l.Piece)
+		}
 		return err
 	case "round":
 		s.Rounds = append(s.Rounds, Round{})
@@ -138,7 +150,7 @@ func (s *Schedule) parseLine(words []string) error {
 }
 
 func parseFault(words []string) (f Fault, err error) {
-	if slices.Contains(stages, words[0]) {
+	if slices.Contains(stages, words[0]) || words[0] == pieceStage {
 		f.Stage = words[0]
 	} else if f.At, err = time.ParseDuration(words[0]); err != nil {
 		return f, fmt.Errorf("%q is neither a time nor a stage of a move", words[0])

@@ -110,4 +110,5 @@ func (w *world) form() {
 	}
 	w.awaitAll(w.checkHealed, w.checkFormed, w.checkAgreed)
 	w.checkBallast(true)
+	w.checkCargo(true)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/platform"
@@ -46,6 +47,8 @@ type world struct {
 	// background holds whatever a fault has left running.
 	background sync.WaitGroup
 
+	pieces atomic.Int64 // sent so far
+
 	mu        sync.Mutex
 	hosts     []*host
 	nodes     []*machine
@@ -53,6 +56,8 @@ type world struct {
 	addresses int
 	round     *round
 	breach    error // the first
+	// cargoStep is the last step of the cargo that was acknowledged.
+	cargoStep int
 	// onStage, if a scenario has set it, is told of each stage of a move, which waits for it.
 	onStage func(stage string)
 }

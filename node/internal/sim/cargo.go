@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// The cargo is a slot of many pieces, with a value of each type, that moves with key 0. It changes in
+// numbered steps. A step is one script, which runs only after the step before it. So whatever became of
+// the commands that were sent, the last step says what the slot must hold.
+
+const (
+	// pieceStage is reached while some piece of a copy, move or snapshot is on its way.
+	pieceStage = "piece"
+	// logPieces is after how many pieces' worth of log a node takes a snapshot.
+	logPieces = 64
+
+	// cargoElements makes each collection too large to be packed, so that it goes in patches.
+	cargoElements = 200
+	cargoPause    = 15 * time.Millisecond
+)
+
+var cargoSlot = keySlot(0) + movedSlots/2
+
+// takeStep has the step's number as its first argument, and then its commands. It returns the last step that was taken.
+const takeStep = `
+local last = tonumber(redis.call('GET', KEYS[1]) or 0)
+if last + 1 ~= tonumber(ARGV[1]) then return last end
+for i = 2, #ARGV do
+	local words = {}
+	for word in string.gmatch(ARGV[i], '%S+') do words[#words + 1] = word end
+	redis.call(unpack(words))
+end
+return last + 1`
+
+func cargoKey(name string) string { return "{" + keyNames()[cargoSlot] + "}" + name }
+
+// In these commands % is the slot's tag, # a random number, and @ a number that rises.
+var (
+	cargoGrowth = []string{
+		"HSET %hash field# # a# # b# # c# #", "SADD %set member#", "ZADD %zset # member#", "RPUSH %list element# element# element# element#",
+		"XADD %stream 1-@ field #", "APPEND %string some-text-#", "SET %small# #",
+	}
+	cargoChanges = slices.Concat(cargoGrowth, []string{
+		"HDEL %hash field#", "SREM %set member#", "ZREM %zset member#", "LPOP %list", "XDEL %stream 1-#", "SETRANGE %string # x",
+		"DEL %small#", "LPUSH %list element#", "RPOP %list", "PEXPIREAT %hash 9999999999#", "ZUNIONSTORE %zset 1 %zset",
+	})
+)
+
+// cargoCommands returns what a step does. The first fills the slot.
+func cargoCommands(step int) (commands []string) {
+	random := rand.New(rand.NewPCG(uint64(step), 0))
+	shapes := slices.Repeat(cargoGrowth, cargoElements)
+	if step > 1 {
+		shapes = []string{cargoChanges[random.IntN(len(cargoChanges))]}
+	}
+	for i, shape := range shapes {
+		number := strconv.Itoa(1000 + random.IntN(2*cargoElements))
+		rising := strconv.Itoa(step*len(cargoGrowth)*cargoElements + i)
+		commands = append(commands, strings.NewReplacer("%", cargoKey(""), "#", number, "@", rising).Replace(shape))
+	}
+	return append(commands, fmt.Sprint("SET ", cargoKey("step"), " ", step))
+}
+
+func cargoScript(step int) []string {
+	return append([]string{"EVAL", takeStep, "1", cargoKey("step"), strconv.Itoa(step)}, cargoCommands(step)...)
+}
+
+// changeCargo is a client that takes step after step.
+func (l *workload) changeCargo() {
+	for last := l.acknowledgedStep(0); l.pause(cargoPause); {
+		master := l.masterOf(0)
+		if master == nil {
+			continue
+		}
+		reply, err := l.do(master.addr(), cargoScript(last+1)...)
+		if codeOf(err) == "ERR" {
+			l.fail(fmt.Errorf("step %d of the cargo: %w", last+1, err))
+		} else if err == nil {
+			last, _ = strconv.Atoi(reply)
+			l.acknowledgedStep(last)
+		}
+	}
+}
+
+// acknowledgedStep notes a step, and returns the highest so far.
+func (w *world) acknowledgedStep(step int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cargoStep = max(w.cargoStep, step)
+	return w.cargoStep
+}
+
+// checkCargo compares the digest of the cargo with that of a store which has taken the same steps in peace.
+func (w *world) checkCargo(mayBeMissing bool) {
+	if w.layout.Piece == 0 {
+		return
+	}
+	last, _ := strconv.Atoi(w.mustDo(cargoSlot, cargoScript(1)...))
+	master := w.masterOf(0)
+	if master == nil || w.failure() != nil {
+		return
+	}
+	image, _ := master.running().probe.Store.DumpSlot(cargoSlot, nil)
+	found := store.New(store.Options{})
+	defer found.Close()
+	w.fail(found.LoadSlot(cargoSlot, image, 0))
+	if acknowledged := w.acknowledgedStep(0); last < acknowledged && !mayBeMissing {
+		w.fail(fmt.Errorf("%w: the cargo is at step %d, after step %d was acknowledged", ErrNotLinearizable, last, acknowledged))
+	} else if found.Digest(0) != digestAfter(last) {
+		w.fail(fmt.Errorf("%w: the cargo is not as step %d left it", ErrNotLinearizable, last))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cargoStep = last
+}
+
+func digestAfter(last int) string {
+	s := store.New(store.Options{})
+	defer s.Close()
+	session, table := s.NewSession(), map[string]*store.Command{}
+	for _, cmd := range store.Commands() {
+		table[strings.ToUpper(cmd.Name)] = cmd
+	}
+	for step := 1; step <= last; step++ {
+		for _, command := range cargoCommands(step) {
+			args, _ := protocol.SplitLine(nil, []byte(command))
+			session.Exec(table[string(args[0])], args, cargoSlot, store.Env{Now: time.Now().UnixMilli()}, new(protocol.Writer))
+		}
+	}
+	return s.Digest(0)
+}
+
+// pieceSent runs on the goroutine that sends a slot. It gives writers time to come between
+// the pieces, and now and then lets the faults strike while the last one is on its way.
+func (w *world) pieceSent() {
+	const oneIn = 13
+	if w.pieces.Add(1)%oneIn == 0 {
+		time.Sleep(time.Duration(w.random.Int64N(2*int64(w.layout.Latency))) * time.Microsecond)
+		w.moveReached(pieceStage)
+	}
+	time.Sleep(2 * time.Millisecond)
+}

@@ -4,6 +4,8 @@
 // same operations give the same order in every process. There are as many buckets
 // as entries, and each insertion or deletion splits or joins one (linear hashing),
 // so no operation ever pays for a rehash and memory follows the size both ways.
+//
+// An entry has a key, a value of fixed size, and a payload of bytes, which may be empty.
 package dict
 
 import (
@@ -11,6 +13,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 )
@@ -24,18 +27,22 @@ type link = uint32
 
 type entry[V any] struct {
 	value V
-	key   string
+	at    place // of its key and payload
 	hash  uint32
 	next  link // in the key's bucket
 	head  link // of the bucket with this entry's index
 }
 
-// Map holds up to 2^32-1 keys. The zero Map is empty.
+// Map holds up to 2^32-1 keys. V should hold no pointer. The zero Map is empty.
 type Map[V any] struct {
-	pages    [][]entry[V]
-	count    int
-	room     int
-	keyBytes int
+	// Moved, if set, hears that a key's bytes have moved. Whoever keeps a key that At
+	// has returned should take the new one, or it holds on to memory that Size does not count.
+	Moved func(key string, value V)
+
+	pages [][]entry[V]
+	count int
+	room  int
+	text  text
 
 	followers []*follower[V]
 }
@@ -43,21 +50,25 @@ type Map[V any] struct {
 // Len returns the number of keys.
 func (m *Map[V]) Len() int { return m.count }
 
-// Size returns the heap bytes that the Map holds, without what its values point to.
+// Size returns the heap bytes that the Map holds.
 func (m *Map[V]) Size() int {
-	const header, slice = 72, 24
-	return header + slice*cap(m.pages) + m.room*int(reflect.TypeFor[entry[V]]().Size()) + m.keyBytes
+	const header, slice = 112, 24
+	return header + slice*cap(m.pages) + m.room*int(reflect.TypeFor[entry[V]]().Size()) + m.text.size()
 }
-
-// Footprint returns about what the heap gives to a string of n bytes.
-func Footprint(n int) int { return (n + n/16 + 7) &^ 7 }
 
 func (m *Map[V]) entry(i int) *entry[V] { return &m.pages[i/pageSize][i%pageSize] }
 
 // At returns the entry at an index below Len. The pointer is valid until the Map next gains or loses a key.
 func (m *Map[V]) At(i int) (key string, value *V) {
 	e := m.entry(i)
-	return e.key, &e.value
+	return m.text.read(e.at).key, &e.value
+}
+
+// Whole is At with the payload, which the next Put of that key may overwrite.
+func (m *Map[V]) Whole(i int) (key string, payload []byte, value *V) {
+	e := m.entry(i)
+	r := m.text.read(e.at)
+	return r.key, r.payload, &e.value
 }
 
 func (m *Map[V]) bucket(hash uint32) *link {
@@ -69,13 +80,13 @@ func (m *Map[V]) bucket(hash uint32) *link {
 	return &m.entry(i).head
 }
 
-func (m *Map[V]) find(key []byte, hash uint32) int {
+func (m *Map[V]) find(key string, hash uint32) int {
 	if m.count == 0 {
 		return -1
 	}
 	for at := *m.bucket(hash); at != 0; {
 		e := m.entry(int(at - 1))
-		if e.hash == hash && e.key == string(key) {
+		if e.hash == hash && m.text.read(e.at).key == key {
 			return int(at - 1)
 		}
 		at = e.next
@@ -83,10 +94,13 @@ func (m *Map[V]) find(key []byte, hash uint32) int {
 	return -1
 }
 
-func hashOf(key []byte) uint32 { return uint32(xxh3.HashSeed(key, seed)) }
+func hashOf(key string) uint32 { return uint32(xxh3.HashStringSeed(key, seed)) }
+
+// view returns a string that must not outlive the call that was given the bytes.
+func view(key []byte) string { return unsafe.String(unsafe.SliceData(key), len(key)) }
 
 // Index returns the index of a key, or -1.
-func (m *Map[V]) Index(key []byte) int { return m.find(key, hashOf(key)) }
+func (m *Map[V]) Index(key []byte) int { return m.find(view(key), hashOf(view(key))) }
 
 // Get returns a key's value, or nil.
 func (m *Map[V]) Get(key []byte) *V {
@@ -96,10 +110,14 @@ func (m *Map[V]) Get(key []byte) *V {
 	return nil
 }
 
-// Add returns the index of a key, which it adds at the end, with a zero value, if it is missing.
-func (m *Map[V]) Add(key []byte) (index int, added bool) {
-	hash := hashOf(key)
-	if i := m.find(key, hash); i >= 0 {
+// Add is Put with no payload.
+func (m *Map[V]) Add(key []byte) (index int, added bool) { return m.Put(key, nil) }
+
+// Put gives a key a copy of a payload, and returns its index. A missing key is added at the end, with a zero value.
+func (m *Map[V]) Put(key, payload []byte) (index int, added bool) {
+	hash := hashOf(view(key))
+	if i := m.find(view(key), hash); i >= 0 {
+		m.setPayload(m.entry(i), payload)
 		return i, false
 	}
 	if m.count == m.room {
@@ -107,13 +125,23 @@ func (m *Map[V]) Add(key []byte) (index int, added bool) {
 	}
 	index = m.count
 	m.count++
-	m.keyBytes += Footprint(len(key))
-	*m.entry(index) = entry[V]{key: string(key), hash: hash}
+	*m.entry(index) = entry[V]{at: m.text.add(view(key), payload), hash: hash}
 	if index > 0 {
 		m.relink(&m.entry(index - 1<<(bits.Len(uint(index))-1)).head)
 	}
 	m.link(index)
 	return index, true
+}
+
+func (m *Map[V]) setPayload(e *entry[V], payload []byte) {
+	was := e.at
+	old := m.text.read(was)
+	if len(old.payload) == len(payload) {
+		copy(old.payload, payload)
+		return
+	}
+	m.rewrite(e, old.key, payload)
+	m.release(was)
 }
 
 func (m *Map[V]) grow() {
@@ -172,11 +200,11 @@ func (m *Map[V]) DeleteAt(index int) {
 		f.deleting(index)
 	}
 	gone, last := m.entry(index), m.entry(m.count-1)
-	m.keyBytes -= Footprint(len(gone.key))
+	defer m.release(gone.at)
 	*m.linkTo(index) = gone.next
 	if gone != last {
 		*m.linkTo(m.count - 1) = link(index + 1)
-		gone.key, gone.value, gone.hash, gone.next = last.key, last.value, last.hash, last.next
+		gone.at, gone.value, gone.hash, gone.next = last.at, last.value, last.hash, last.next
 	}
 	m.count--
 	m.relink(&last.head)

@@ -3,37 +3,72 @@ package dict
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestAgainstPlainMap(t *testing.T) {
+	type item struct {
+		step    int
+		payload string
+	}
 	random := rand.New(rand.NewPCG(1, 1))
 	var m Map[int]
-	model := map[string]int{}
+	model := map[string]item{}
 	for _, addsInTen := range []int{9, 0, 5, 1, 10, 0} {
 		for step := range 20_000 {
-			key := strconv.Itoa(random.IntN(2000))
+			key := strings.TrimPrefix(strconv.Itoa(random.IntN(2000)), "0")
 			_, had := model[key]
 			if random.IntN(10) < addsInTen {
-				i, added := m.Add([]byte(key))
+				payload := strings.Repeat(string(rune('a'+step%26)), random.IntN(2<<random.IntN(10)))
+				i, added := m.Put([]byte(key), []byte(payload))
 				require.Equal(t, !had, added)
 				_, value := m.At(i)
-				*value, model[key] = step, step
+				*value, model[key] = step, item{step, payload}
 			} else {
 				require.Equal(t, had, m.Delete([]byte(key)))
 				delete(model, key)
 			}
 		}
 		require.Equal(t, len(model), m.Len())
-		for key, value := range m.All() {
-			require.Equal(t, model[key], *value)
+		live := 0
+		for i := range m.Len() {
+			key, payload, value := m.Whole(i)
+			require.Equal(t, model[key], item{*value, string(payload)})
 			require.Same(t, value, m.Get([]byte(key)))
+			live += len(key) + len(payload) + len("lens")
+		}
+		assert.LessOrEqual(t, m.text.held, 2*live+2*maxChunk, "dead records are dropped")
+	}
+	for m.Len() > 0 {
+		m.DeleteAt(0)
+	}
+	assert.Less(t, m.Size(), 1000+maxChunk, "an emptied Map shrinks")
+}
+
+func TestKeysThatMoveAreReported(t *testing.T) {
+	kept := map[int]string{}
+	m := Map[int]{Moved: func(key string, number int) { kept[number] = key }}
+	for number := range 5000 {
+		i, _ := m.Add([]byte(strconv.Itoa(number)))
+		key, value := m.At(i)
+		kept[number], *value = key, number
+	}
+	first := kept[0]
+	for number := range 5000 {
+		if number%5 != 0 {
+			m.Delete([]byte(strconv.Itoa(number)))
 		}
 	}
-	assert.Less(t, m.Size(), 1000, "an emptied Map shrinks")
+	for key, number := range m.All() {
+		require.Same(t, unsafe.StringData(key), unsafe.StringData(kept[*number]))
+	}
+	assert.NotSame(t, unsafe.StringData(first), unsafe.StringData(kept[0]))
+	assert.Equal(t, "0", first, "the old bytes stay true")
 }
 
 func TestScanMissesNoKeyThatStays(t *testing.T) {

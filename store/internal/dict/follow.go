@@ -14,18 +14,18 @@ const (
 	stepDelete            // a key
 )
 
-// Encoder appends an entry.
-type Encoder[V any] func(dst []byte, key string, value *V) []byte
+// Encoder appends the entry at an index.
+type Encoder func(dst []byte, index int) []byte
 
 type follower[V any] struct {
 	of      *Map[V]
-	encode  Encoder[V]
+	encode  Encoder
 	changes *core.Changes
 	sent    int // the entries below this index
 }
 
 // Follow does the work of core.Object.Follow. Whoever changes a value must then call Updated.
-func (m *Map[V]) Follow(changes *core.Changes, encode Encoder[V]) core.Follower {
+func (m *Map[V]) Follow(changes *core.Changes, encode Encoder) core.Follower {
 	f := &follower[V]{of: m, encode: encode, changes: changes}
 	m.followers = append(m.followers, f)
 	return f
@@ -43,8 +43,7 @@ func (f *follower[V]) Next(dst []byte, room int) ([]byte, float64) {
 }
 
 func (f *follower[V]) appendPut(dst []byte, index int) []byte {
-	key, value := f.of.At(index)
-	return f.encode(append(dst, stepPut), key, value)
+	return f.encode(append(dst, stepPut), index)
 }
 
 func (f *follower[V]) notePut(index int) {

@@ -140,16 +140,10 @@ func hScan(tx *core.Tx, args [][]byte) error {
 // indexed returns the number of fields, and a function that finds one by its index.
 func (h *hash) indexed() (int, func(int) field) {
 	if t := h.table; t != nil && h.hideBefore == 0 {
-		return t.fields.Len(), func(i int) field {
-			name, c := t.fields.At(i)
-			return field{name: []byte(name), value: c.value}
-		}
+		return t.fields.Len(), t.at
 	}
 	fields := make([]field, 0, h.stored())
 	for f := range h.all() {
-		if h.table != nil {
-			f.name = append([]byte{}, f.name...)
-		}
 		fields = append(fields, f)
 	}
 	return len(fields), func(i int) field { return fields[i] }

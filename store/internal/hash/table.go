@@ -1,7 +1,6 @@
 package hash
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/google/btree"
@@ -14,14 +13,8 @@ import (
 
 // table is a hash too large to be packed.
 type table struct {
-	fields     dict.Map[cell]
-	valueBytes int
-	queue      *btree.BTreeG[due] // the fields with a deadline; nil until there is one
-}
-
-type cell struct {
-	value    []byte
-	deadline int64
+	fields dict.Map[int64]    // each with its deadline, and its value as the payload
+	queue  *btree.BTreeG[due] // the fields with a deadline; nil until there is one
 }
 
 type due struct {
@@ -35,7 +28,7 @@ func (a due) before(b due) bool {
 
 func (t *table) Size() int {
 	const header, perDeadline = 16, 48
-	size := header + t.fields.Size() + t.valueBytes
+	size := header + t.fields.Size()
 	if t.queue != nil {
 		size += perDeadline * t.queue.Len()
 	}
@@ -44,18 +37,21 @@ func (t *table) Size() int {
 
 // Dump writes the fields as a packed hash has them.
 func (t *table) Dump(dst []byte) []byte {
-	for name, c := range t.fields.All() {
-		dst = appendCell(dst, name, c)
+	for i := range t.fields.Len() {
+		dst = t.appendField(dst, i)
 	}
 	return dst
 }
 
-func appendCell(dst []byte, name string, c *cell) []byte {
-	return field{collection.View(name), c.value, c.deadline}.appendTo(dst)
+func (t *table) at(index int) field {
+	name, value, deadline := t.fields.Whole(index)
+	return field{collection.View(name), value, *deadline}
 }
 
+func (t *table) appendField(dst []byte, index int) []byte { return t.at(index).appendTo(dst) }
+
 func (t *table) Follow(changes *core.Changes) core.Follower {
-	return t.fields.Follow(changes, appendCell)
+	return t.fields.Follow(changes, t.appendField)
 }
 
 func patchTable(old core.Object, patch []byte) (core.Object, error) {
@@ -81,32 +77,31 @@ func loadTable(dump []byte) (core.Object, error) {
 }
 
 func (t *table) put(f field) (added bool) {
-	index, added := t.fields.Add(f.name)
-	name, c := t.fields.At(index)
-	if len(f.value) == len(c.value) {
-		copy(c.value, f.value)
-	} else {
-		t.valueBytes -= cap(c.value)
-		c.value = bytes.Clone(f.value)
-		t.valueBytes += cap(c.value)
-	}
-	t.retime(name, c, f.deadline)
+	index, added := t.fields.Put(f.name, f.value)
+	t.retime(index, f.deadline)
 	t.fields.Updated(index)
 	return added
 }
 
-func (t *table) retime(name string, c *cell, deadline int64) {
+func (t *table) retime(index int, deadline int64) {
 	const degree = 16
-	if c.deadline == deadline {
+	name, kept := t.fields.At(index)
+	if *kept == deadline {
 		return
 	}
 	if t.queue == nil {
 		t.queue = btree.NewWithFreeListG(degree, due.before, btree.NewFreeListG[due](0))
+		t.fields.Moved = t.enqueue
 	}
-	if c.deadline != 0 {
-		t.queue.Delete(due{c.deadline, name})
+	if *kept != 0 {
+		t.queue.Delete(due{*kept, name})
 	}
-	if c.deadline = deadline; deadline != 0 {
+	*kept = deadline
+	t.enqueue(name, deadline)
+}
+
+func (t *table) enqueue(name string, deadline int64) {
+	if deadline != 0 {
 		t.queue.ReplaceOrInsert(due{deadline, name})
 	}
 }
@@ -116,9 +111,7 @@ func (t *table) remove(name []byte) bool {
 	if index < 0 {
 		return false
 	}
-	key, c := t.fields.At(index)
-	t.retime(key, c, 0)
-	t.valueBytes -= cap(c.value)
+	t.retime(index, 0)
 	t.fields.DeleteAt(index)
 	return true
 }

@@ -81,8 +81,8 @@ func (h *hash) len() (n int) {
 // get returns a field, whose slices are valid until the hash changes.
 func (h *hash) get(name []byte) (f field, found bool) {
 	if h.table != nil {
-		if c := h.table.fields.Get(name); c != nil {
-			f, found = field{name, c.value, c.deadline}, true
+		if i := h.table.fields.Index(name); i >= 0 {
+			f, found = h.table.at(i), true
 		}
 	} else if start, end := h.packed().find(name); start < end {
 		f, _ = h.packed().at(start)
@@ -96,8 +96,7 @@ func (h *hash) get(name []byte) (f field, found bool) {
 
 func (h *hash) all() iter.Seq[field] { return h.between(0, h.stored()) }
 
-// between yields a table's fields by index, or all of a packed hash. A name is
-// valid until the next is yielded.
+// between yields a table's fields by index, or all of a packed hash.
 func (h *hash) between(from, to int) iter.Seq[field] {
 	return func(yield func(field) bool) {
 		var f field
@@ -106,8 +105,7 @@ func (h *hash) between(from, to int) iter.Seq[field] {
 			if h.table == nil {
 				f, at = p.at(at)
 			} else {
-				name, c := h.table.fields.At(i)
-				f = field{append(f.name[:0], name...), c.value, c.deadline}
+				f = h.table.at(i)
 			}
 			if !h.hides(f) && !yield(f) {
 				return

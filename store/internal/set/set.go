@@ -35,7 +35,10 @@ func loadTable(dump []byte) (core.Object, error) {
 
 // Follow implements core.Object.
 func (t *table) Follow(changes *core.Changes) core.Follower {
-	return t.Map.Follow(changes, func(dst []byte, member string, _ *struct{}) []byte { return wire.AppendBytes(dst, member) })
+	return t.Map.Follow(changes, func(dst []byte, index int) []byte {
+		member, _ := t.At(index)
+		return wire.AppendBytes(dst, member)
+	})
 }
 
 func patchTable(old core.Object, patch []byte) (core.Object, error) {

@@ -16,6 +16,12 @@ type large struct {
 	order  tree
 }
 
+func newLarge() *large {
+	z := &large{}
+	z.scores.Moved = func(member string, score float64) { z.order.repoint(Entry{member, score}) }
+	return z
+}
+
 // Size implements core.Object.
 func (z *large) Size() int {
 	const treeHeader = 64
@@ -24,14 +30,15 @@ func (z *large) Size() int {
 
 // Dump implements core.Object. It keeps the table's order, so a scan can go on in a copy.
 func (z *large) Dump(dst []byte) []byte {
-	for member, score := range z.scores.All() {
-		dst = appendScored(dst, member, score)
+	for i := range z.scores.Len() {
+		dst = z.appendScored(dst, i)
 	}
 	return dst
 }
 
-func appendScored(dst []byte, member string, score *float64) []byte {
-	return binary.BigEndian.AppendUint64(wire.AppendBytes(dst, member), math.Float64bits(*score))
+func (z *large) appendScored(dst []byte, index int) []byte {
+	e := z.at(index)
+	return binary.BigEndian.AppendUint64(wire.AppendBytes(dst, e.Member), math.Float64bits(e.Score))
 }
 
 // putScored reads what appendScored wrote, and reports whether it was a new member.
@@ -49,7 +56,7 @@ func (z *large) putScored(r *wire.Reader) bool {
 }
 
 func loadLarge(dump []byte) (core.Object, error) {
-	z := new(large)
+	z := newLarge()
 	for r := (&wire.Reader{Rest: dump}); r.More() || z.scores.Len() == 0; {
 		if !z.putScored(r) {
 			return nil, wire.ErrDamaged
@@ -60,13 +67,13 @@ func loadLarge(dump []byte) (core.Object, error) {
 
 // Follow implements core.Object.
 func (z *large) Follow(changes *core.Changes) core.Follower {
-	return z.scores.Follow(changes, appendScored)
+	return z.scores.Follow(changes, z.appendScored)
 }
 
 func patchLarge(old core.Object, patch []byte) (core.Object, error) {
 	z, _ := old.(*large)
 	if z == nil {
-		z = new(large)
+		z = newLarge()
 	}
 	err := dict.Patch(patch, func(r *wire.Reader) { z.putScored(r) }, z.remove)
 	if err != nil || z.scores.Len() == 0 {

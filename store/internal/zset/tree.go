@@ -127,6 +127,19 @@ func (t *tree) rank(e Entry) (rank int) {
 	return rank + n.placeFor(e)
 }
 
+// repoint replaces an entry, wherever it is kept, by an equal one whose bytes lie elsewhere.
+func (t *tree) repoint(e Entry) {
+	n := &t.root
+	for n.children != nil {
+		c := &n.children[n.childFor(e)]
+		if c.first == e {
+			c.first.Member = e.Member
+		}
+		n = c.node
+	}
+	n.entries[n.placeFor(e)].Member = e.Member
+}
+
 // search returns the rank of the first entry that has reached a bound.
 func (t *tree) search(b bound) (rank int) {
 	n := &t.root

@@ -96,7 +96,7 @@ func (z *Set) at(index int) Entry {
 // put gives a member a score. isNew says that it is not in the set yet.
 func (z *Set) put(member []byte, score float64, isNew bool) {
 	if z.large == nil && isNew && (len(member) > maxPackedMember || z.Len() == maxPackedEntries) {
-		grown := new(large)
+		grown := newLarge()
 		for e := range z.Walk(0, z.Len(), false) {
 			grown.put(collection.View(e.Member), e.Score)
 		}
@@ -166,7 +166,7 @@ func Store(tx *core.Tx, key []byte, entries []Entry, event string) {
 	}
 	slices.SortFunc(entries, Compare)
 	if len(entries) > maxPackedEntries || slices.ContainsFunc(entries, func(e Entry) bool { return len(e.Member) > maxPackedMember }) {
-		z := new(large)
+		z := newLarge()
 		for _, e := range entries {
 			z.put(collection.View(e.Member), e.Score)
 		}

@@ -127,7 +127,7 @@ func (m *Map[V]) Put(key, payload []byte) (index int, added bool) {
 	m.count++
 	*m.entry(index) = entry[V]{at: m.text.add(view(key), payload), hash: hash}
 	if index > 0 {
-		m.relink(&m.entry(index - 1<<(bits.Len(uint(index))-1)).head)
+		m.relink(m.splitBy(index))
 	}
 	m.link(index)
 	return index, true

@@ -74,20 +74,45 @@ func (f *follower[V]) deleting(index int) {
 	f.changes.Add(func(dst []byte) []byte { return wire.AppendBytes(append(dst, stepDelete), key) })
 }
 
-// Patch reads a patch. put reads an entry and stores it, and remove reports whether a key was there.
-func Patch(patch []byte, put func(*wire.Reader), remove func(key []byte) bool) error {
-	r := &wire.Reader{Rest: patch}
-	for r.More() {
-		switch r.Byte() {
-		case stepPut:
-			put(r)
-		case stepDelete:
-			if !remove(r.Bytes()) {
+// Patcher is how a collection takes the steps of a patch. An E is an entry that has been read.
+type Patcher[E any] struct {
+	Read func(*wire.Reader) (key []byte, entry E)
+	Put  func(key []byte, entry E) (added bool)
+	// Remove reports whether the key was there.
+	Remove func(key []byte) bool
+}
+
+// Patch applies a patch to the collection that m belongs to. It reads a batch of
+// steps before it takes them, so that their cache misses overlap.
+func Patch[V, E any](m *Map[V], patch []byte, to Patcher[E]) error {
+	var (
+		keys    [prefetchBatch][]byte
+		entries [prefetchBatch]E
+		steps   [prefetchBatch]byte
+	)
+	for r := (&wire.Reader{Rest: patch}); r.More(); {
+		n := 0
+		for ; n < prefetchBatch && r.More(); n++ {
+			switch steps[n] = r.Byte(); steps[n] {
+			case stepPut:
+				keys[n], entries[n] = to.Read(r)
+			case stepDelete:
+				keys[n] = r.Bytes()
+			default:
 				r.Fail()
 			}
-		default:
-			r.Fail()
+		}
+		if r.Err != nil {
+			return r.Err
+		}
+		m.prefetch(keys[:n])
+		for i, key := range keys[:n] {
+			if steps[i] == stepPut {
+				to.Put(key, entries[i])
+			} else if !to.Remove(key) {
+				return wire.ErrDamaged
+			}
 		}
 	}
-	return r.Err
+	return nil
 }

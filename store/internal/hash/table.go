@@ -59,7 +59,14 @@ func patchTable(old core.Object, patch []byte) (core.Object, error) {
 	if t == nil {
 		t = new(table)
 	}
-	err := dict.Patch(patch, func(r *wire.Reader) { t.put(readField(r)) }, t.remove)
+	err := dict.Patch(&t.fields, patch, dict.Patcher[field]{
+		Read: func(r *wire.Reader) ([]byte, field) {
+			f := readField(r)
+			return f.name, f
+		},
+		Put:    func(_ []byte, f field) bool { return t.put(f) },
+		Remove: t.remove,
+	})
 	if err != nil || t.fields.Len() == 0 {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ const (
 	minHeadroom = 16 << 20
 	// copyHeadroom is the most garbage allowed during a copy. Go's own rule would let
 	// the copy's buffers pile up to the size of the whole heap.
-	copyHeadroom = 48 << 20
+	copyHeadroom = 24 << 20
 	// leastChange is the change in the limit that is always worth making.
 	leastChange = 8 << 20
 	// An idle process allocates under quietBytes in a period, and then gives back

@@ -19,9 +19,9 @@ func TestHeapLimit(t *testing.T) {
 
 func TestACopyLeavesLittleGarbage(t *testing.T) {
 	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
-	assert.EqualValues(t, 708*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")
+	assert.EqualValues(t, 684*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")
 	budget.MaxMemory = 4000 * mib
-	assert.EqualValues(t, 708*mib, heapLimit(budget, heap))
+	assert.EqualValues(t, 684*mib, heapLimit(budget, heap))
 	budget.MaxMemory = 640 * mib
 	assert.EqualValues(t, 680*mib, heapLimit(budget, heap), "the lower limit holds")
 }

@@ -46,7 +46,14 @@ func patchTable(old core.Object, patch []byte) (core.Object, error) {
 	if t == nil {
 		t = new(table)
 	}
-	err := dict.Patch(patch, func(r *wire.Reader) { t.Add(r.Bytes()) }, t.Delete)
+	err := dict.Patch(&t.Map, patch, dict.Patcher[struct{}]{
+		Read: func(r *wire.Reader) ([]byte, struct{}) { return r.Bytes(), struct{}{} },
+		Put: func(member []byte, _ struct{}) bool {
+			_, added := t.Add(member)
+			return added
+		},
+		Remove: t.Delete,
+	})
 	if err != nil || t.Len() == 0 {
 		return nil, err
 	}

@@ -41,24 +41,22 @@ func (z *large) appendScored(dst []byte, index int) []byte {
 	return binary.BigEndian.AppendUint64(wire.AppendBytes(dst, e.Member), math.Float64bits(e.Score))
 }
 
-// putScored reads what appendScored wrote, and reports whether it was a new member.
-func (z *large) putScored(r *wire.Reader) bool {
+// readScored reads what appendScored wrote.
+func readScored(r *wire.Reader) (member []byte, score float64) {
 	member, bits := r.Bytes(), r.Take(maxScoreBytes)
 	if r.Err != nil {
-		return false
+		return nil, 0
 	}
-	score := math.Float64frombits(binary.BigEndian.Uint64(bits))
-	if math.IsNaN(score) {
+	if score = math.Float64frombits(binary.BigEndian.Uint64(bits)); math.IsNaN(score) {
 		r.Fail()
-		return false
 	}
-	return z.put(member, score)
+	return member, score
 }
 
 func loadLarge(dump []byte) (core.Object, error) {
 	z := newLarge()
 	for r := (&wire.Reader{Rest: dump}); r.More() || z.scores.Len() == 0; {
-		if !z.putScored(r) {
+		if member, score := readScored(r); r.Err != nil || !z.put(member, score) {
 			return nil, wire.ErrDamaged
 		}
 	}
@@ -75,7 +73,7 @@ func patchLarge(old core.Object, patch []byte) (core.Object, error) {
 	if z == nil {
 		z = newLarge()
 	}
-	err := dict.Patch(patch, func(r *wire.Reader) { z.putScored(r) }, z.remove)
+	err := dict.Patch(&z.scores, patch, dict.Patcher[float64]{Read: readScored, Put: z.put, Remove: z.remove})
 	if err != nil || z.scores.Len() == 0 {
 		return nil, err
 	}

@@ -33,7 +33,8 @@ type counters struct {
 	mu            sync.Mutex
 	values, stamp [parts]uint64
 	unloaded      [parts]bool
-	unreadable    uint64 // a record that Apply refuses
+	unreadable    uint64       // a record that Apply refuses
+	slowness      atomic.Int64 // how long Apply takes
 }
 
 func (*counters) Parts() int { return parts }
@@ -41,6 +42,7 @@ func (*counters) Parts() int { return parts }
 func (*counters) Expect([][]byte) {}
 
 func (c *counters) Apply(seq uint64, record []byte) error {
+	time.Sleep(time.Duration(c.slowness.Load()))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if seq == c.unreadable {

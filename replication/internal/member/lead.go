@@ -19,6 +19,10 @@ const (
 	// throttleLag is how far a replica or a copy that is making progress may fall
 	// behind before writes wait for it.
 	throttleLag = plan.MaxLag / 2
+	// Writes wait sooner, at briskLag, for one that has moved within the last briskPause. It is
+	// about to move again, so this costs little and keeps the log small when writes never let up.
+	briskLag   = 2 << 20
+	briskPause = 30 * time.Millisecond
 )
 
 // ErrNotMaster is the answer to what only a serving master can do.
@@ -197,10 +201,17 @@ func (m *Member) commitAside(t *term, data []byte) bool {
 // and for the removal of one that is too far behind.
 func (m *Member) throttle(t *term) bool {
 	waits := func(lag raftlog.Lag) bool {
-		return lag.Bytes > plan.MaxLag || lag.Bytes > throttleLag && time.Since(lag.Moved) < m.opts.Timeout
+		switch still := time.Since(lag.Moved); {
+		case lag.Bytes > plan.MaxLag:
+			return true
+		case lag.Bytes > throttleLag:
+			return still < m.opts.Timeout
+		default:
+			return lag.Bytes > briskLag && still < briskPause
+		}
 	}
 	// Until the term is open nobody is removed, and nothing new is written.
-	for log := m.state.Log; m.term.Load() == t && log.BytesAfter(0) > throttleLag; {
+	for log := m.state.Log; m.term.Load() == t && log.BytesAfter(0) > briskLag; {
 		log.BreakPins(plan.MaxLag, m.opts.Timeout)
 		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
 			break

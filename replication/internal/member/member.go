@@ -224,7 +224,7 @@ func (m *Member) Status() Status {
 
 func (m *Member) awaitApplied(index uint64) {
 	const patience = 20 * time.Millisecond
-	for timeout := time.After(patience); m.state.Log.Applied().Index < index; {
+	for timeout := time.After(patience); m.state.Log.Consumed() < index; {
 		select {
 		case <-m.applied:
 		case <-timeout:

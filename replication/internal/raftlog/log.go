@@ -250,12 +250,21 @@ func (l *Log) Needed() uint64 {
 	return l.needed()
 }
 
+// Consumed returns the last index that was applied, be it in the middle of a record.
+func (l *Log) Consumed() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.consumed()
+}
+
+func (l *Log) consumed() uint64 { return max(l.mu.applied.Index, l.mu.amid) }
+
 // Passed is Needed, but for the committed fragments of a record that goes on. A copy that
 // begins now ends after that record, so no member that it makes will ask for them.
 func (l *Log) Passed() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.beforePins(max(l.mu.applied.Index, l.mu.amid))
+	return l.beforePins(l.consumed())
 }
 
 func (l *Log) needed() uint64 { return l.beforePins(l.mu.applied.Index) }

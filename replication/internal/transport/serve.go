@@ -209,12 +209,25 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 		}
 		if isWitness {
 			err = t.afterAppend(req)
+		} else if len(req.entries) > 0 {
+			t.keepUp(min(req.commit, req.last.Index))
 		}
 	}
 	return response{
 		term: resp.Term, ok: resp.Success, lastIndex: resp.LastLog, noBackoff: resp.NoRetryBackoff,
 		applied: t.opts.Log.Applied().Index, promise: t.opts.Timeout, durability: t.opts.Durability,
 	}, err
+}
+
+// keepUp holds back a replica's answer while much of its log waits to be applied. Otherwise a master that writes
+// faster than the replica applies would fill its memory. An apply that stands still is waited for only once.
+func (t *Transport) keepUp(committed uint64) {
+	const maxUnapplied = 2 << 20
+	log := t.opts.Log
+	consumed := log.Consumed()
+	if log.BytesAfter(consumed) > maxUnapplied && t.waitedAt.Swap(consumed) != consumed {
+		t.opts.AwaitApplied(committed)
+	}
 }
 
 // heard makes the promise for an append, and reports whether the append was news.

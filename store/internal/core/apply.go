@@ -10,6 +10,9 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
+// maxIdleArgs is how many arguments the applier keeps room for between records.
+const maxIdleArgs = 16 << 10
+
 // applier is the state with which records are applied and images loaded.
 type applier struct {
 	mu      sync.Mutex
@@ -76,6 +79,11 @@ func (a *applier) parse(record []byte) (locks lockSet, err error) {
 
 // Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
 func (db *DB) Apply(seq uint64, record []byte) error {
+	if l := db.limit.Load(); l.maxMemory != 0 {
+		// A replica evicts nothing, but has its master's holes and garbage.
+		db.awaitCollector(l, len(record))
+		db.closeHoles(l, len(record))
+	}
 	a := &db.applier
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -112,7 +120,7 @@ func (a *applier) begin(locks lockSet) {
 func (a *applier) rest() {
 	clear(a.effects)
 	clear(a.args)
-	a.effects, a.args = trimmed(a.effects, maxIdleItems), trimmed(a.args, maxIdleKeyBytes)
+	a.effects, a.args = trimmed(a.effects, maxIdleItems), trimmed(a.args, maxIdleArgs)
 }
 
 func (a *applier) apply(e *effect) error {

@@ -13,16 +13,16 @@ import (
 // the process one part in collectShare over its limit, and at one part in brakeShare
 // they slow down until it is done, by a millisecond for each brakeBytes written.
 const (
-	collectShare = 64
-	brakeShare   = 32
-	leastGarbage = 2 << 20
+	collectShare = 128
+	brakeShare   = 64
+	leastGarbage = 1 << 20
 	brakeBytes   = 4 << 10
 	maxBrake     = 8 * time.Millisecond
 
 	governPeriod = 200 * time.Millisecond
-	// A copy grows the heap so fast that its limit must follow more closely. Its
-	// rule lasts for copyLinger more, which bridges the gaps between slots.
-	copyPeriod = 20 * time.Millisecond
+	// A copy, or Objects that come and go under maxmemory, change the heap so fast that its limit must follow more closely.
+	closePeriod = 20 * time.Millisecond
+	// A copy's rule lasts for copyLinger more, which bridges the gaps between slots.
 	copyLinger = 2 * time.Second
 )
 
@@ -53,6 +53,7 @@ func (db *DB) Govern(ctx context.Context) {
 	governor, ticker := process.NewGovernor(), time.NewTicker(governPeriod)
 	defer ticker.Stop()
 	var lastCopy time.Time
+	var lastObjects int64
 	for {
 		select {
 		case <-ctx.Done():
@@ -64,14 +65,16 @@ func (db *DB) Govern(ctx context.Context) {
 			lastCopy = time.Now()
 		}
 		copying := time.Since(lastCopy) < copyLinger
-		if copying {
-			ticker.Reset(copyPeriod)
+		mem, l := db.memory.Load(), db.limit.Load()
+		objects := db.objectBytes.Load()
+		shifting := l.maxMemory != 0 && objects != lastObjects
+		if lastObjects = objects; copying || shifting {
+			ticker.Reset(closePeriod)
 		} else {
 			ticker.Reset(governPeriod)
 		}
-		mem, l := db.memory.Load(), db.limit.Load()
 		budget := process.Budget{
-			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: db.objectBytes.Load(),
+			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: objects,
 			Urgent:  l.maxMemory != 0 && db.garbageOver(l) > leastGarbage+l.maxMemory/collectShare,
 			Copying: copying,
 		}

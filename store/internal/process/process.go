@@ -14,6 +14,7 @@ type Heap struct {
 	Held      int64 // all that it has not given back to the system
 	Live      int64 // reachable at the last collection
 	Own       int64 // part of Held that is not the heap: stacks and bookkeeping
+	Scanned   int64 // what a collection has to read: stacks, and objects with pointers
 	Allocated int64 // since the start
 }
 
@@ -22,12 +23,12 @@ func ReadHeap() Heap {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/objects:bytes"},
-		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/scan/total:bytes"},
 	}
 	metrics.Read(samples)
 	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
 	held := at(0) - at(1)
-	return Heap{Held: held, Own: held - at(2) - at(3), Live: at(4), Allocated: at(5)}
+	return Heap{Held: held, Own: held - at(2) - at(3), Live: at(4), Allocated: at(5), Scanned: at(6)}
 }
 
 // Budget is what the store tells a Governor.
@@ -40,8 +41,8 @@ type Budget struct {
 }
 
 const (
-	// minHeadroom is the least garbage allowed, or collections would never end.
-	minHeadroom = 16 << 20
+	// Some garbage is always allowed, or collections would never end: about half of what one has to read, within these bounds.
+	minHeadroom, maxHeadroom = 4 << 20, 16 << 20
 	// copyHeadroom is the most garbage allowed during a copy. Go's own rule would let
 	// the copy's buffers pile up to the size of the whole heap.
 	copyHeadroom = 24 << 20
@@ -59,7 +60,8 @@ const (
 func heapLimit(b Budget, h Heap) int64 {
 	limit, live := int64(math.MaxInt64), max(h.Live, b.Objects)
 	if b.MaxMemory != 0 && b.MaxMemory <= math.MaxInt64/2 {
-		limit = max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+max(live/16, minHeadroom))
+		headroom := max(live/16, min(max(h.Scanned/2, minHeadroom), maxHeadroom))
+		limit = max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+headroom)
 	}
 	if b.Copying {
 		margin := live / 32 // the runtime aims 3% below its limit

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -15,9 +16,12 @@ import (
 
 var record = flag.String("record", "", "write this build's data directory to testdata/`NAME`, for a new version of a format")
 
-// keepsakes writes every type, both small and large, and says how to read each back. Lines may be
-// added for a later recording only with a way to tell which directories have them.
-func keepsakes(prefix string) (all []struct{ write, read, want string }) {
+// newestFormat is the number in the name of the latest recording.
+const newestFormat = 2
+
+// keepsakes writes every type, both small and large, and says how to read each back. Lines that are
+// added for a later recording must depend on its format.
+func keepsakes(prefix string, format int) (all []struct{ write, read, want string }) {
 	add := func(write, read, want string) {
 		all = append(all, struct{ write, read, want string }{strings.ReplaceAll(write, "KEY", prefix), strings.ReplaceAll(read, "KEY", prefix), want})
 	}
@@ -37,6 +41,17 @@ func keepsakes(prefix string) (all []struct{ write, read, want string }) {
 	add("XADD KEY:stream 1-1 f v", "XRANGE KEY:stream - +", "1-1 f v")
 	add("XGROUP CREATE KEY:stream group 0", "XLEN KEY:stream", "1")
 	add("XREADGROUP GROUP group reader STREAMS KEY:stream >", "XPENDING KEY:stream group", "1 1-1 1-1 reader 1")
+	if format >= 2 && prefix == "snapshot" {
+		huge := strings.Repeat("y", 29_000) // goes in patches
+		add("SET KEY:string:huge "+huge, "GET KEY:string:huge", huge)
+		add("HSET KEY:hash:huge f "+huge, "HGET KEY:hash:huge f", huge)
+		add("RPUSH KEY:list:huge "+huge, "LINDEX KEY:list:huge 0", huge)
+		add("SADD KEY:set:huge "+huge, "SMEMBERS KEY:set:huge", huge)
+		add("ZADD KEY:zset:huge 2 "+huge, "ZRANGE KEY:zset:huge 0 -1 WITHSCORES", huge+" 2")
+		add("XADD KEY:stream:huge 1-1 f "+huge, "XRANGE KEY:stream:huge - +", "1-1 f "+huge)
+		add("XGROUP CREATE KEY:stream:huge group 0", "XLEN KEY:stream:huge", "1")
+		add("XREADGROUP GROUP group reader STREAMS KEY:stream:huge >", "XPENDING KEY:stream:huge group", "1 1-1 1-1 reader 1")
+	}
 	return all
 }
 
@@ -55,7 +70,7 @@ func flatten(r harness.Reply) string {
 func recordDirectory(t *testing.T, to string) {
 	c := harness.StartCluster(t, 1, 1, harness.With("appendonly", "yes"))
 	master, replica := c.Nodes[0], c.Nodes[1]
-	for _, k := range keepsakes("snapshot") {
+	for _, k := range keepsakes("snapshot", newestFormat) {
 		master.Do(strings.Fields(k.write)...)
 	}
 	c.WaitEqualData()
@@ -63,7 +78,7 @@ func recordDirectory(t *testing.T, to string) {
 	master.Kill()
 	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER") // a new generation begins with a snapshot
 	replica.Do("CLUSTER", "FORGET", gone)
-	for _, k := range keepsakes("log") {
+	for _, k := range keepsakes("log", newestFormat) {
 		replica.Do(strings.Fields(k.write)...)
 	}
 	replica.Term()
@@ -87,7 +102,9 @@ func TestDirectoriesOfEveryReleaseOpen(t *testing.T) {
 			nodes, err := os.ReadFile(filepath.Join(dir, "shoal-nodes.json"))
 			require.NoError(t, err)
 			assert.Contains(t, string(nodes), n.ID())
-			for _, k := range append(keepsakes("snapshot"), keepsakes("log")...) {
+			format, err := strconv.Atoi(strings.TrimPrefix(filepath.Base(dir), "format-"))
+			require.NoError(t, err)
+			for _, k := range append(keepsakes("snapshot", format), keepsakes("log", format)...) {
 				assert.Equal(t, k.want, flatten(n.Do(strings.Fields(k.read)...)), k.read)
 			}
 		})

@@ -282,7 +282,7 @@ func TestAMovedSlotTakesEverythingAlong(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t, 2, 1)
 	source, target, tag := c.Nodes[0], c.Nodes[1], harness.TagIn(7)
-	for _, k := range keepsakes(tag) {
+	for _, k := range keepsakes(tag, newestFormat) {
 		source.Do(strings.Fields(k.write)...)
 	}
 	tracker, blocked, filler, waiter := source.Dial(), source.Dial(), source.Dial(), source.Dial()
@@ -306,7 +306,7 @@ func TestAMovedSlotTakesEverythingAlong(t *testing.T) {
 
 	importSlot(t, target, 7)
 	assert.Equal(t, frequency, target.Do("OBJECT", "FREQ", tag+":string").Int)
-	for _, k := range keepsakes(tag) {
+	for _, k := range keepsakes(tag, newestFormat) {
 		assert.Equal(t, k.want, flatten(target.Do(strings.Fields(k.read)...)), k.read)
 	}
 	for _, conn := range []*harness.Conn{blocked, waiter} {

@@ -3,7 +3,7 @@
 //
 // A master runs commands through a [Session], which hands their effects to a
 // [Journal] as records. A replica gives those to [Store.Apply]. Slots are copied
-// one at a time, each with a stamp that says which records it already holds.
+// one at a time, in pieces. The last has a stamp that says which records the slot already holds.
 //
 // Commands are added in packages under internal; see internal/core.
 package store

@@ -17,6 +17,9 @@
 // check, load and digest them. A collection that becomes empty must be deleted
 // by its command.
 //
+// A large value is copied in patches while it changes. So an Object tells its
+// [Follower] of every change, and a command that edits a string calls [Item.Edited].
+//
 // # Effects
 //
 // What a command changed reaches replicas in one of three ways:

@@ -195,7 +195,8 @@ func TestVersionOneIsWrittenOnRequestAndStillRead(t *testing.T) {
 	require.NoError(t, err)
 	_, err = Receive(stream, cutTexts{&newer}, nil)
 	require.NoError(t, err)
-	assert.True(t, m.text == older.text && m.text == newer.text)
+	assert.True(t, m.text == older.text, "from version 1")
+	assert.True(t, m.text == newer.text, "from version 2")
 
 	_, stream = sendPieces(t, 1, Source{})
 	_, err = Receive(stream, &older, nil)

@@ -53,9 +53,10 @@ type Config struct {
 	AppendOnly  bool
 	AppendFsync string // always, everysec or no
 
-	MaxMemory       int64
-	MaxMemoryGiven  bool // in the file or the directives
-	MaxMemoryPolicy string
+	MaxMemory        int64
+	MaxMemoryGiven   bool // in the file or the directives
+	MaxMemoryPolicy  string
+	MaxMemoryClients ClientMemory
 
 	MaxClients             int
 	Timeout                time.Duration

@@ -246,3 +246,16 @@ func TestShrunkenMaxClientsIsNotKept(t *testing.T) {
 	live.FitClients(9000)
 	assert.Equal(t, 7, live.Current().MaxClients)
 }
+
+func TestMaxMemoryClientsReadsBackAsInRedis(t *testing.T) {
+	live := NewLive(defaults())
+	assert.Equal(t, []Setting{{"maxmemory-clients", "auto"}}, live.Get("maxmemory-clients"))
+	for text, want := range map[string]string{"10%": "10%", "100%": "100%", "0%": "0", "": "0", "5MB": "5242880", "AUTO": "auto"} {
+		require.NoError(t, live.Set(Setting{"maxmemory-clients", text}))
+		assert.Equal(t, want, live.Get("maxmemory-clients")[0].Value)
+	}
+	assert.ErrorContains(t, live.Set(Setting{"maxmemory-clients", "101%"}), "percentage argument must be less or equal to 100")
+	for _, text := range []string{"-1", "-5%", "1.5%", "%", "abc", "10 %", "010%", "+5%"} {
+		assert.ErrorContains(t, live.Set(Setting{"maxmemory-clients", text}), "argument must be a memory or percent value", text)
+	}
+}

@@ -97,7 +97,7 @@ var meaningless = strings.Fields(`
 	io-threads io-threads-do-reads jemalloc-bg-thread latency-tracking latency-tracking-info-percentiles
 	lazyfree-lazy-eviction lazyfree-lazy-expire lazyfree-lazy-server-del lazyfree-lazy-user-del lazyfree-lazy-user-flush
 	lfu-decay-time lfu-log-factor locale-collate lookahead lua-time-limit max-new-connections-per-cycle
-	max-new-tls-connections-per-cycle maxmemory-clients maxmemory-eviction-tenacity maxmemory-samples
+	max-new-tls-connections-per-cycle maxmemory-eviction-tenacity maxmemory-samples
 	min-replicas-max-lag min-slaves-max-lag no-appendfsync-on-rewrite oom-score-adj oom-score-adj-values pidfile
 	proc-title-template propagation-error-behavior rdb-del-sync-files rdb-save-incremental-fsync rdbchecksum
 	rdbcompression repl-backlog-size repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load repl-diskless-sync

@@ -186,6 +186,10 @@ var directives = []Directive{
 			"allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-lrm", "noeviction"),
 	},
 	{
+		Name: "maxmemory-clients", Default: "auto", Live: true, Help: "Most memory that clients hold together: a size, a percentage of `maxmemory`, or [`auto`](#memory-of-all-clients). 0 means no limit.",
+		value: field(func(c *Config) *ClientMemory { return &c.MaxMemoryClients }, parseClientMemory, ClientMemory.String),
+	},
+	{
 		Name: "maxclients", Default: "10000", Live: true, Help: "Most clients connected at once. It shrinks to fit the limit on open files.",
 		value: integer(1, math.MaxInt32, func(c *Config) *int { return &c.MaxClients }),
 	},

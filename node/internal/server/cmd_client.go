@@ -30,7 +30,7 @@ func clientCommands() []Command {
 		row("client|unblock", -3, admin, "connection", "Ends another connection's blocking command.", clientUnblock),
 		row("client|pause", -3, admin, "connection", "Holds all commands, or all writes, for a time.", clientPause),
 		row("client|unpause", 2, admin, "connection", "Ends a pause.", clientUnpause),
-		row("client|no-evict", 3, admin, "connection", "Has no effect: clients are never evicted.",
+		row("client|no-evict", 3, admin, "connection", "Exempts this connection from maxmemory-clients.",
 			clientSwitch(func(p *profile, on bool) { p.noEvict = on })),
 		row("client|no-touch", 3, own, "connection", "Keeps this connection's reads from counting as uses of a key.",
 			clientSwitch(func(p *profile, on bool) { p.noTouch = on })),
@@ -211,10 +211,10 @@ func (c *Conn) describe(now time.Time) string {
 	}
 	idle := time.Duration(c.server.clock(now) - c.lastActive.Load())
 	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=0 sub=%d psub=%d ssub=%d "+
-		"multi=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
+		"multi=%d omem=%d tot-mem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
 		c.id, c.socket.RemoteAddr(), c.socket.LocalAddr(), c.outbox.fd, p.name, now.Sub(c.created)/time.Second,
 		idle/time.Second, cmp.Or(string(flags), "N"), subs[pubsub.Channel], subs[pubsub.Pattern], subs[pubsub.Shard],
-		c.queued.Load()-1, c.outbox.unsent(), last, c.userName(), t.redirectID(),
+		c.queued.Load()-1, c.outbox.unsent(), c.holding(now).total, last, c.userName(), t.redirectID(),
 		c.protocolVersion(), p.libName, p.libVersion)
 }
 

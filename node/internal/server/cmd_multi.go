@@ -157,7 +157,7 @@ func (c *Conn) enqueue(r *request) (done, handled bool) {
 		return true, true
 	}
 	if !c.txn.failed {
-		c.txn.add(r)
+		c.txn.add(r, c.ws)
 	}
 	c.queued.Add(1)
 	start := len(c.ws.out.Buf)
@@ -192,7 +192,7 @@ func (c *Conn) answer(r *request, reply func(*protocol.Writer)) {
 }
 
 // add queues a copy of a request, since the input's buffer will be used again.
-func (t *transaction) add(r *request) {
+func (t *transaction) add(r *request, from *workspace) {
 	first := len(t.args)
 	for _, arg := range r.args {
 		if len(arg) > cap(t.chunk)-len(t.chunk) {
@@ -200,10 +200,10 @@ func (t *transaction) add(r *request) {
 		}
 		t.chunk = protocol.Append(t.chunk, arg)
 		if len(arg) >= minMapped {
-			giveBack(arg[pageSize:]) // the slow log may want its start
+			from.spend(arg[pageSize:]) // the slow log may want its start
 		}
 		t.args = append(t.args, slices.Clip(t.chunk[len(t.chunk)-len(arg):]))
-		t.size += int64(len(arg)) + int64(reflect.TypeFor[[]byte]().Size())
+		t.size += int64(len(arg) + argSize)
 	}
 	t.queue = append(t.queue, request{args: slices.Clip(t.args[first:]), cmd: r.cmd, slot: r.slot})
 	t.size += int64(reflect.TypeFor[request]().Size())

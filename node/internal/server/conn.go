@@ -41,6 +41,7 @@ type Conn struct {
 	pass       pass
 	run        run
 	backlog    backlog
+	inputGauge gauge
 	inputErr   error  // why the socket will give no more
 	wait       func() // must be called before anything more runs
 	heldSince  time.Time
@@ -66,6 +67,7 @@ type Conn struct {
 	last       atomic.Pointer[command]
 	tracker    atomic.Pointer[tracker] // nil while tracking is off
 	queued     atomic.Int64            // MULTI and the commands since
+	inputHeld  atomic.Int64            // as meterInput last found
 	subs       pubsub.Subscriber
 
 	account    atomic.Pointer[acl.Account] // nil until the client has logged in
@@ -193,6 +195,9 @@ func (c *Conn) room() []byte {
 func (c *Conn) received(n int) {
 	c.ws.in = c.ws.in[:len(c.ws.in)+n]
 	c.stripe().bytesIn.Add(int64(n))
+	if len(c.ws.in) >= gaugeStep {
+		c.meterInput() // a request that is over the limit must not run
+	}
 	c.work()
 }
 
@@ -220,6 +225,7 @@ func (c *Conn) close() {
 		c.ws.replaceInput(nil, false)
 	}
 	c.ws, c.backlog = nil, backlog{}
+	c.inputHeld.Store(0)
 
 	// Input is discarded meanwhile, or a client that writes before it reads would never read.
 	hungUp := make(chan struct{})

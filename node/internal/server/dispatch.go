@@ -45,11 +45,16 @@ func (c *Conn) work() {
 	}
 	c.flush()
 	c.rest()
+	c.meterInput()
 }
 
 func (c *Conn) flush() {
-	if relief := c.outbox.send(c.ws); relief != nil && c.wait == nil {
-		c.waitFor(relief)
+	relief := c.outbox.send(c.ws)
+	if relief == nil {
+		return
+	}
+	if c.server.evictIfDue(); c.wait == nil {
+		c.waitFor(forOutput, relief)
 	}
 }
 
@@ -289,7 +294,7 @@ func (c *Conn) streamHasRoom(slot int) (refusal string, hasRoom bool) {
 			if c.pass.view.Stream.SaveError() != nil {
 				return errCannotSave, false
 			}
-			c.waitFor(room)
+			c.waitFor(forRoom, room)
 			return "", false
 		}
 		c.pass.hasRoom = true
@@ -306,7 +311,7 @@ func (c *Conn) keepsPace(slot int) bool {
 	}
 	if lifted := c.server.opts.Store.Pace(slot); lifted != nil {
 		c.paced = true
-		c.waitFor(lifted)
+		c.waitFor(forRoom, lifted)
 	}
 	return !c.paced
 }

@@ -58,7 +58,13 @@ func (h host) ScriptMemory() int64 {
 }
 
 // Spent hears of a part of the running command's arguments that the store has finished with.
-func (host) Spent(part []byte) { giveBack(part) }
+func (h host) Spent(part []byte) {
+	if h.txn != nil {
+		giveBack(part) // it is the transaction's copy
+	} else {
+		h.ws.spend(part)
+	}
+}
 
 func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 	h.server.opts.Logger.LogAttrs(context.Background(), level, message, attrs...)

@@ -60,7 +60,7 @@ func (s *Server) addInfoSections() {
 	rand.Read(runID[:])
 	s.AddInfo("Server", func(i *Info) { s.infoServer(i, hex.EncodeToString(runID[:])) })
 	s.AddInfo("Clients", s.infoClients)
-	s.info = append(s.info, infoSection{title: "Memory"})
+	s.AddInfo("Memory", s.infoClientMemory)
 	s.AddInfo("Persistence", func(i *Info) {
 		// Clients wait while this is 1, though a node that is loading still redirects.
 		i.Bool("loading", false)
@@ -145,6 +145,15 @@ func (s *Server) infoClients(i *Info) {
 	i.Int("total_blocking_keys", int64(s.lot.Keys()))
 }
 
+func (s *Server) infoClientMemory(i *Info) {
+	var total int64
+	now := time.Now()
+	for _, c := range s.allConns() {
+		total += c.holding(now).total
+	}
+	i.Int("mem_clients_normal", total)
+}
+
 func count(conns []*Conn, match func(*Conn) bool) (n int64) {
 	for _, c := range conns {
 		if match(c) {
@@ -169,6 +178,7 @@ func (s *Server) infoStats(i *Info) {
 	i.Int("expired_keys", data.Expired)
 	i.Int("expired_subkeys", data.ExpiredFields)
 	i.Int("evicted_keys", data.Evicted)
+	i.Int("evicted_clients", s.stats.evictedClients.Load())
 	i.Int("keyspace_hits", data.Hits)
 	i.Int("keyspace_misses", data.Misses)
 	i.Int("total_error_replies", errorReplies)

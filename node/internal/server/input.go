@@ -37,7 +37,7 @@ func (w *workspace) room(need int) []byte {
 	case len(rest) == cap(w.in):
 		w.grow(rest, need)
 	}
-	w.start = 0
+	w.start, w.freed = 0, 0
 	return w.in[len(w.in):cap(w.in)]
 }
 
@@ -89,6 +89,12 @@ func (w *workspace) replaceInput(in []byte, mapped bool) {
 		_ = unix.Munmap(w.in[:cap(w.in)]) // nothing can be done about a failure
 	}
 	w.in, w.mapped = in, mapped
+}
+
+// spend gives back a part of a request in the input.
+func (w *workspace) spend(part []byte) {
+	giveBack(part)
+	w.freed += len(part)
 }
 
 // giveBack frees the whole pages within p, whose bytes are lost. p may lie on the Go heap.

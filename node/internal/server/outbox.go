@@ -20,6 +20,8 @@ const (
 	maxUnsent = 1 << 20
 	// stallLimit is how long a closing connection waits for a client that reads nothing.
 	stallLimit = 10 * time.Second
+	// drainStep is how much a client must read to show that it is reading.
+	drainStep = 256 << 10
 )
 
 const (
@@ -94,8 +96,10 @@ type outbox struct {
 	fd   uintptr // valid until closed, if conn.raw is set
 
 	mu         sync.Mutex
-	queue      *parcel       // not yet sent; nil when empty
-	draining   int           // bytes that the drain goroutine is writing; they precede queue
+	queue      *parcel   // not yet sent; nil when empty
+	draining   int       // bytes that the drain goroutine is writing; they precede queue
+	drainedAt  time.Time // when that goroutine began, or last finished a step
+	gauge      gauge
 	notified   bool          // a stream will call Settled
 	running    bool          // the connection has replies that it has not handed over
 	deferred   *parcel       // pushes that must follow those replies
@@ -214,6 +218,7 @@ func (o *outbox) push(message []byte, stream gate.Stream, seq uint64) {
 			go o.flush()
 		}
 	}
+	o.meter()
 }
 
 func (o *outbox) flush() {
@@ -245,6 +250,7 @@ func (o *outbox) advance() {
 			o.transmit()
 		}
 	}
+	o.meter()
 	if o.progress != nil && (o.closed || o.weight() <= o.wanted) {
 		close(o.progress)
 		o.progress = nil
@@ -318,7 +324,7 @@ func (o *outbox) transmit() {
 		if len(q.buf) == 0 {
 			o.queue = nil
 		}
-		o.draining = len(unsent)
+		o.draining, o.drainedAt = len(unsent), time.Now()
 		go o.drain(unsent)
 	case ready < len(q.buf):
 		q.cut(ready)
@@ -343,16 +349,20 @@ func (o *outbox) write(buf []byte) int {
 func (o *outbox) drain(buf []byte) {
 	socket := o.conn.socket
 	for {
-		n, err := socket.Write(buf)
+		n, err := socket.Write(buf[:min(len(buf), drainStep)])
 		o.conn.stripe().bytesOut.Add(int64(n))
 		buf = buf[n:]
 		o.mu.Lock()
+		o.drainedAt = time.Now()
 		if n > 0 && !o.closed && o.closing {
-			socket.SetWriteDeadline(time.Now().Add(stallLimit))
+			socket.SetWriteDeadline(o.drainedAt.Add(stallLimit))
 			if errors.Is(err, os.ErrDeadlineExceeded) {
-				o.mu.Unlock()
-				continue
+				err = nil
 			}
+		}
+		if err == nil && len(buf) > 0 {
+			o.mu.Unlock()
+			continue
 		}
 		if o.draining = 0; err != nil {
 			o.abandon()

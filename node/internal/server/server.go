@@ -5,9 +5,11 @@
 // Invariants:
 //   - A reply leaves only once every record it depends on is committed. If that
 //     cannot be, it is replaced by an error that tells the truth.
-//   - A connection is not closed while its client can still be given a reply it is owed.
+//   - A connection is not closed while its client can still be given a reply it is owed,
+//     unless it holds more memory than it may.
 //   - A connection that waits is outside the gate, has flushed its earlier replies
-//     and goes on reading, so it sees its client leave.
+//     and goes on reading, so it sees its client leave. Only a writer that is far
+//     ahead of the stream is left unread.
 //   - An idle connection holds no buffer, unless it speaks TLS.
 package server
 
@@ -84,6 +86,7 @@ type Server struct {
 	meters   meters
 	watches  watch.Table
 	broker   broker
+	evictor  evictor
 
 	maintainers sync.WaitGroup // housekeeping goroutines
 	acceptors   sync.WaitGroup
@@ -109,6 +112,7 @@ type Server struct {
 // may use the store meanwhile.
 func New(opts Options) *Server {
 	s := &Server{opts: opts, started: time.Now(), stop: make(chan struct{}), conns: map[int64]*Conn{}}
+	s.evictor.wake = make(chan struct{}, 1)
 	s.clustered = opts.Config.Current().ClusterEnabled
 	s.leases = lease.NewTable(s.lot.Changed)
 	s.meters.sampler = hotkeys.NewSampler(s.started)
@@ -117,6 +121,7 @@ func New(opts Options) *Server {
 	opts.Config.OnChange(func(cfg *config.Config) {
 		s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys)
 		s.slowLog.SetLimit(cfg.SlowLogMaxLen)
+		s.evictor.room.Store(0) // the room under the old limit says nothing of the new
 	})
 	for _, spec := range append(store.Commands(), s.leases.Commands()...) {
 		s.commands.addStored(spec)
@@ -144,6 +149,8 @@ func (s *Server) Serve(listeners []net.Listener) error {
 	for _, l := range listeners {
 		s.acceptors.Go(func() { s.accept(l) })
 	}
+	s.maintainers.Go(s.watchClientMemory)
+	s.everyTick(s.evictClients)
 	s.everyTick(s.sweep)
 	s.everyTick(s.maintainStore)
 	s.everyTick(s.meters.watcher.Check)

@@ -94,6 +94,7 @@ func (c *Conn) join(r *request) {
 func (c *Conn) endRun() {
 	r := &c.run
 	if r.calls == 0 {
+		r.last = nil // it would keep its input from being collected
 		return
 	}
 	ended := time.Since(r.epoch)
@@ -120,6 +121,7 @@ type stats struct {
 
 	acceptedConns, rejectedConns        atomic.Int64
 	queryLimitCloses, outputLimitCloses atomic.Int64
+	evictedClients                      atomic.Int64
 
 	mu          sync.Mutex
 	errorCodes  map[string]int64
@@ -201,7 +203,7 @@ func (s *stats) reset(rows []*command) {
 			counter.Store(0)
 		}
 	}
-	zero(&s.acceptedConns, &s.rejectedConns, &s.queryLimitCloses, &s.outputLimitCloses)
+	zero(&s.acceptedConns, &s.rejectedConns, &s.queryLimitCloses, &s.outputLimitCloses, &s.evictedClients)
 	for i := range stripes {
 		zero(&s.traffic[i].bytesIn, &s.traffic[i].bytesOut)
 		for _, cmd := range rows {

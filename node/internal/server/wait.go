@@ -11,8 +11,12 @@ import (
 	"github.com/shoal-cache/shoal/protocol"
 )
 
-// watchSize is how much a waiting connection reads at a time.
-const watchSize = 4 << 10
+const (
+	// watchSize is how much a waiting connection reads at a time.
+	watchSize = 4 << 10
+	// maxAhead is how much input is read from a client whose writes have to wait.
+	maxAhead = 1 << 20
+)
 
 // The causes for which a wait ends early.
 var (
@@ -29,14 +33,19 @@ const (
 type waitKind uint8
 
 const (
-	// forOutput is a wait for the client to read, or for the stream to take more.
+	// forOutput is a wait for the client to read, or for its replies to be settled.
 	// It outlasts the end of input: a client may shut its side and then read.
 	forOutput waitKind = iota
+	// forRoom is a wait for the stream to take more. It outlasts the end of input too.
+	forRoom
 	// forPermission is a wait for the router, or for a pause to end.
 	forPermission
 	// forCommand is the wait of a blocking command, which CLIENT UNBLOCK may end.
 	forCommand
 )
+
+// holdsCommand reports whether the client counts as blocked during such a wait.
+func (k waitKind) holdsCommand() bool { return k == forPermission || k == forCommand }
 
 type waiter struct {
 	kind   waitKind
@@ -86,8 +95,8 @@ func (c *Conn) await(kind waitKind, wait func(ctx context.Context)) {
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		c.watch(&over)
-		if c.inputErr != nil && (kind != forOutput || !errors.Is(c.inputErr, io.EOF)) {
+		c.watch(kind, &over)
+		if c.inputErr != nil && (kind.holdsCommand() || !errors.Is(c.inputErr, io.EOF)) {
 			cancel(errGone)
 		}
 	}()
@@ -104,13 +113,17 @@ func (c *Conn) await(kind waitKind, wait func(ctx context.Context)) {
 }
 
 // watch moves input to the backlog until the wait is over or the input ends.
-func (c *Conn) watch(over *atomic.Bool) {
+func (c *Conn) watch(kind waitKind, over *atomic.Bool) {
 	buf := make([]byte, watchSize)
 	for c.inputErr == nil && !over.Load() {
+		if kind == forRoom && c.backlog.size >= maxAhead {
+			return // TCP slows a bulk load down, which would otherwise pile up here
+		}
 		n, err := c.socket.Read(buf)
 		c.noteReadError(err)
 		if n > 0 {
 			c.backlog.add(buf[:n])
+			c.publishInput(c.inputHeld.Load() + int64(n))
 		}
 		if int64(c.backlog.size) > c.server.opts.Config.Current().ClientQueryBufferLimit || c.backlog.size > guestBuffer && c.user() == nil {
 			c.inputErr = errQueryLimit
@@ -142,7 +155,7 @@ func (c *Conn) interrupt(cause error) bool {
 func (c *Conn) blocked() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.waiter != nil && c.waiter.kind != forOutput
+	return c.waiter != nil && c.waiter.kind.holdsCommand()
 }
 
 // Block finishes the running command with wait, which may take its time. The
@@ -191,8 +204,8 @@ func (c *Conn) hold(r *request, changed <-chan struct{}) (refusal string) {
 }
 
 // waitFor suspends the connection until ready is closed.
-func (c *Conn) waitFor(ready <-chan struct{}) {
-	c.suspend(forOutput, func(ctx context.Context) {
+func (c *Conn) waitFor(kind waitKind, ready <-chan struct{}) {
+	c.suspend(kind, func(ctx context.Context) {
 		select {
 		case <-ready:
 		case <-ctx.Done():

@@ -32,6 +32,7 @@ type workspace struct {
 	in     []byte // in[start:] is not yet parsed
 	start  int
 	mapped bool // in lies outside the Go heap, and must be unmapped
+	freed  int  // bytes of in[:start] that have been given back
 
 	batch []request // batch[next:] has yet to run; it points into args and in
 	next  int
@@ -54,6 +55,6 @@ func (w *workspace) release() {
 		w.replaceInput(nil, false)
 		return
 	}
-	w.in, w.start, w.batch, w.next = w.in[:0], 0, w.batch[:0], 0
+	w.in, w.start, w.freed, w.batch, w.next = w.in[:0], 0, 0, w.batch[:0], 0
 	workspaces.Put(w)
 }

@@ -65,3 +65,43 @@ func TestLargeRequestsKeepTheirBytesInAPipeline(t *testing.T) {
 	}
 	assert.Contains(t, p.do("SLOWLOG GET 100"), values[2][:128]+"...")
 }
+
+// The store gives large arguments back while it records them. Whatever reads a request must come first, or copy.
+func TestSpentArgumentsAreNotReadAgain(t *testing.T) {
+	for _, size := range []int{300 << 10, 3 << 20} { // on the heap, and in a mapping
+		r := start(t, "--notify-keyspace-events", "El")
+		key, value := strings.Repeat("k", size), strings.Repeat("v", size)
+		p, monitor, tracker, watcher, blocked, listener := r.dial(), r.dial3("MONITOR"), r.dial3("CLIENT TRACKING ON"), r.dial(), r.dial(), r.dial()
+		do := func(p *peer, args ...string) string { p.write(encode(args...)); return p.read() }
+		same := func(want, got, what string) {
+			t.Helper()
+			assert.True(t, want == got, "%s, at %d bytes: %.100q", what, size, got)
+		}
+
+		do(p, "SET", "string", value)
+		assert.NotContains(t, monitor.read(), `\x00`)
+		monitor.Close()
+
+		do(tracker, "LLEN", key)
+		do(watcher, "WATCH", key)
+		listener.do("SUBSCRIBE __keyevent@0__:rpush")
+		blocked.write(encode("BLMOVE", key, "moved", "LEFT", "LEFT", "0"))
+		r.untilBlocked(1)
+		do(p, "RPUSH", key, value)
+		same(value, blocked.read(), "a blocked command")
+		same(">[invalidate ["+key+"]]", tracker.read(), "an invalidation")
+		same("[message __keyevent@0__:rpush "+key+"]", listener.read(), "an event")
+		watcher.send("MULTI", "EXEC")
+		watcher.expect("OK", "nil")
+
+		token := strings.Fields(do(p, "LEASE.GET", key))[2]
+		same("1", do(p, "LEASE.SET", key, token, value), "a lease")
+		same(value, do(p, "GET", key), "a fill")
+
+		script := "redis.call('set', KEYS[1], ARGV[1]) --" + value[:300<<10] + "\nreturn ARGV[1]"
+		p.write(encode("MULTI"), encode("SET", key, value), encode("EVAL", script, "1", key, value), encode("GET", key), encode("EXEC"))
+		p.expect("OK", "QUEUED", "QUEUED", "QUEUED")
+		same("[OK "+value+" "+value+"]", p.read(), "a transaction")
+		same(value, do(p, "EVAL", script, "1", key, value), "a script")
+	}
+}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,42 +40,61 @@ func checkVersion(r *wire.Reader) error {
 	return r.Err
 }
 
-// parse reads a record into a.effects, and returns the locks that it needs.
-func (a *applier) parse(record []byte) (locks lockSet, err error) {
+// parse checks a whole record, and returns the locks that it needs. It keeps the first effects
+// in a.effects, and returns the rest to be read again: parsed, they take many times their length.
+func (a *applier) parse(record []byte) (locks lockSet, rest wire.Reader, err error) {
 	r := wire.Reader{Rest: record}
 	if err := checkVersion(&r); err != nil {
-		return 0, err
+		return 0, rest, err
 	}
 	for r.More() {
-		e := effect{op: r.Byte(), slot: int(r.Byte()) | int(r.Byte())<<8}
-		switch e.op {
-		case opPut:
-			e.key, e.time, e.data = r.Bytes(), r.Int(), r.Bytes()
-		case opDelete:
-			e.key, e.number = r.Bytes(), r.Int()
-		case opCommand:
-			e.time = r.Int()
-			first := len(a.args)
-			for n := r.Int(); n > 0 && r.Err == nil; n-- {
-				a.args = append(a.args, r.Bytes())
-			}
-			e.args = a.args[first:]
-		case opExpire:
-			e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
-		case opFlush:
+		e := a.read(&r)
+		if locks |= lockOf(e.slot); e.op == opFlush {
 			locks = allLocks
-		case opSlot, opAnnex, opPiece:
-			e.data = r.Bytes()
-		default:
-			r.Fail()
 		}
-		if e.slot >= slots.Count {
-			r.Fail()
+		if len(a.effects) < maxIdleItems {
+			a.effects, rest = append(a.effects, e), r
+		} else {
+			a.dropArgs(&e)
 		}
-		locks |= lockOf(e.slot)
-		a.effects = append(a.effects, e)
 	}
-	return locks, r.Err
+	return locks, rest, r.Err
+}
+
+// read parses the next effect. A command's arguments are added to a.args.
+func (a *applier) read(r *wire.Reader) effect {
+	e := effect{op: r.Byte(), slot: int(r.Byte()) | int(r.Byte())<<8}
+	switch e.op {
+	case opPut:
+		e.key, e.time, e.data = r.Bytes(), r.Int(), r.Bytes()
+	case opDelete:
+		e.key, e.number = r.Bytes(), r.Int()
+	case opCommand:
+		e.time = r.Int()
+		first, n := len(a.args), r.Int()
+		a.args = slices.Grow(a.args, int(min(n, int64(len(r.Rest))))) // each takes a byte at least
+		for ; n > 0 && r.Err == nil; n-- {
+			a.args = append(a.args, r.Bytes())
+		}
+		e.args = a.args[first:]
+	case opExpire:
+		e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
+	case opFlush:
+	case opSlot, opAnnex, opPiece:
+		e.data = r.Bytes()
+	default:
+		r.Fail()
+	}
+	if e.slot >= slots.Count {
+		r.Fail()
+	}
+	return e
+}
+
+// dropArgs takes back the arguments of the effect that was read last.
+func (a *applier) dropArgs(e *effect) {
+	clear(e.args)
+	a.args = a.args[:len(a.args)-len(e.args)]
 }
 
 // Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
@@ -88,25 +108,36 @@ func (db *DB) Apply(seq uint64, record []byte) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer a.rest()
-	locks, err := a.parse(record)
+	locks, rest, err := a.parse(record)
 	if err != nil {
 		return fmt.Errorf("record %d: %w", seq, err)
 	}
 	a.begin(locks)
 	for i := 0; i < len(a.effects) && err == nil; i++ {
-		if e := &a.effects[i]; e.op == opFlush {
-			a.flush(seq)
-		} else if db.slot(e.slot).stamp < seq {
-			a.tx.stamp(e.slot)
-			err = a.apply(e)
-			a.tx.closeItems(0)
-		}
+		err = a.applyOnce(&a.effects[i], seq)
+	}
+	for rest.More() && err == nil {
+		e := a.read(&rest)
+		err = a.applyOnce(&e, seq)
+		a.dropArgs(&e)
 	}
 	a.tx.endAt(seq)
 	if err != nil {
 		return fmt.Errorf("record %d: %w", seq, err)
 	}
 	return nil
+}
+
+// applyOnce skips an effect that its slot already has.
+func (a *applier) applyOnce(e *effect, seq uint64) (err error) {
+	if e.op == opFlush {
+		a.flush(seq)
+	} else if a.tx.db.slot(e.slot).stamp < seq {
+		a.tx.stamp(e.slot)
+		err = a.apply(e)
+		a.tx.closeItems(0)
+	}
+	return err
 }
 
 func (a *applier) begin(locks lockSet) {

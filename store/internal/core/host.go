@@ -2,7 +2,6 @@ package core
 
 import (
 	"log/slog"
-	"reflect"
 
 	"github.com/shoal-cache/shoal/protocol"
 )
@@ -24,7 +23,7 @@ type Host interface {
 
 // Defer has then called when the unit ends, in turn with its keyspace events, and
 // with the last record that the unit wrote or may have seen.
-func (tx *Tx) Defer(then func(in Journal, seq uint64)) { tx.note(notice{then: then}, nil) }
+func (tx *Tx) Defer(then func(in Journal, seq uint64)) { tx.notices.addCall(then) }
 
 // IgnoreFull lets DenyOOM commands run until restore is called.
 func (tx *Tx) IgnoreFull() (restore func()) {
@@ -35,7 +34,7 @@ func (tx *Tx) IgnoreFull() (restore func()) {
 
 // Backlog returns the memory that the unit holds until it ends.
 func (tx *Tx) Backlog() int {
-	n := cap(tx.notices)*int(reflect.TypeFor[notice]().Size()) + cap(tx.noticeKeys)
+	n := tx.notices.size()
 	if tx.buffers != nil {
 		n += len(tx.buffers.record)
 	}

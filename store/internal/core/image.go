@@ -72,7 +72,7 @@ func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
 		err = checkVersion(&r)
 		annex = r.Bytes()
 	}
-	notices, noticeKeys := len(tx.notices), len(tx.noticeKeys)
+	tx.notices.muted = true // a loaded key is no news
 	for err == nil && r.More() {
 		key, deadline, value, frequency := r.Bytes(), r.Int(), r.Bytes(), r.Byte()
 		if err = wire.ErrDamaged; r.Err == nil && slots.Of(key) == slot {
@@ -83,7 +83,7 @@ func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
 			tx.closeItems(0)
 		}
 	}
-	tx.notices, tx.noticeKeys = tx.notices[:notices], tx.noticeKeys[:noticeKeys] // a loaded key is no news
+	tx.notices.muted = false
 	if err == nil {
 		err = r.Err
 	}

@@ -77,20 +77,10 @@ func (db *DB) Subscribe(letters string, send func(event string, key []byte, in J
 	return nil
 }
 
-// notice is a change or an event that waits for its unit's sequence number.
-type notice struct {
-	event   string // "" for a change
-	keyEnd  int    // in Tx.noticeKeys, where the key follows that of the notice before
-	slot    int
-	cause   Cause
-	cleared bool
-	then    func(in Journal, seq uint64) // if set, all that there is to do
-}
-
 // Notify sends a keyspace event about the key, if anybody wants its class.
 func (it *Item) Notify(class EventClass, event string) {
 	if sub := it.tx.db.events.Load(); sub != nil && sub.classes&class != 0 {
-		it.tx.note(notice{event: event}, it.Key)
+		it.tx.notices.addEvent(event, it.Key)
 	}
 }
 
@@ -102,46 +92,8 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 		}
 	}
 	if len(tx.db.observers) > 0 {
-		tx.note(notice{slot: slot, cause: cause}, key)
+		tx.notices.add(noticeChange, byte(cause), slot, key)
 	}
 }
 
-func (tx *Tx) noteCleared(slot int) { tx.note(notice{slot: slot, cleared: true}, nil) }
-
-func (tx *Tx) note(n notice, key []byte) {
-	tx.noticeKeys = append(tx.noticeKeys, key...)
-	n.keyEnd = len(tx.noticeKeys)
-	tx.notices = append(tx.notices, n)
-}
-
-func (tx *Tx) announce(seq uint64) {
-	start := 0
-	for i := range tx.notices {
-		n := &tx.notices[i]
-		key := tx.noticeKeys[start:n.keyEnd:n.keyEnd]
-		start = n.keyEnd
-		if n.then != nil {
-			n.then(tx.env.Journal, max(seq, tx.seen))
-			n.then = nil
-			continue
-		}
-		if n.event != "" {
-			if sub := tx.db.events.Load(); sub != nil {
-				sub.send(n.event, key, tx.env.Journal, seq)
-			}
-			continue
-		}
-		by := tx
-		if tx.own || n.cause == Expired {
-			by = nil
-		}
-		for _, o := range tx.db.observers {
-			if n.cleared {
-				o.Cleared(n.slot, tx.env.Journal, seq)
-			} else {
-				o.Changed(n.slot, key, n.cause, tx.env.Journal, seq, by)
-			}
-		}
-	}
-	tx.notices, tx.noticeKeys = trimmed(tx.notices, maxIdleItems), trimmed(tx.noticeKeys, maxIdleKeyBytes)
-}
+func (tx *Tx) noteCleared(slot int) { tx.notices.add(noticeCleared, 0, slot, nil) }

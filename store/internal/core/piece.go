@@ -80,7 +80,7 @@ func (tx *Tx) loadPiece(slot int, data []byte, withAnnex bool) (err error) {
 	if s.version++; s.Len() > 0 {
 		tx.db.noteCopying()
 	}
-	notices, noticeKeys := len(tx.notices), len(tx.noticeKeys)
+	tx.notices.muted = true // nobody is served from the slot
 	r := &wire.Reader{Rest: data}
 	if version := r.Byte(); r.Err == nil && version != pieceVersion {
 		err = fmt.Errorf("the piece has format version %d, and this build reads version %d", version, pieceVersion)
@@ -96,7 +96,7 @@ func (tx *Tx) loadPiece(slot int, data []byte, withAnnex bool) (err error) {
 			tx.closeItems(0)
 		}
 	}
-	tx.notices, tx.noticeKeys = tx.notices[:notices], tx.noticeKeys[:noticeKeys] // nobody is served from the slot
+	tx.notices.muted = false
 	if err == nil {
 		err = r.Err
 	}

@@ -88,23 +88,22 @@ type Tx struct {
 	indexes   []int
 
 	// The unit.
-	env        Env
-	wanted     lockSet
-	held       lockSet
-	memory     *table.Memory
-	home       int // in a cluster, the one slot that it may use, or NoSlot
-	grouped    bool
-	recording  bool
-	full       bool // memory was over the limit when it began
-	wrote      bool
-	seen       uint64
-	block      *Block
-	buffers    *buffers
-	draft      *draft   // the start of the record, if it is long; buffers.record is the rest
-	spare      [][]byte // the arguments of a command that has run, while its effects are recorded
-	stamped    []int    // the slots that the record changes
-	notices    []notice
-	noticeKeys []byte
+	env       Env
+	wanted    lockSet
+	held      lockSet
+	memory    *table.Memory
+	home      int // in a cluster, the one slot that it may use, or NoSlot
+	grouped   bool
+	recording bool
+	full      bool // memory was over the limit when it began
+	wrote     bool
+	seen      uint64
+	block     *Block
+	buffers   *buffers
+	draft     *draft   // the start of the record, if it is long; buffers.record is the rest
+	spare     [][]byte // the arguments of a command that has run, while its effects are recorded
+	stamped   []int    // the slots that the record changes
+	notices   notices
 
 	frame  frame
 	depth  int
@@ -215,11 +214,21 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 }
 
 func (tx *Tx) locksFor(cmd *Command, args [][]byte, env Env) (locks lockSet) {
-	tx.indexes = cmd.KeyIndexes(trimmed(tx.indexes, maxIdleItems), args)
-	if cmd.Flags&AllKeys != 0 || cmd.Flags&AnyKeys != 0 && (env.Slots == nil || len(tx.indexes) == 0) {
+	if cmd.Flags&AllKeys != 0 || cmd.Flags&AnyKeys != 0 && env.Slots == nil {
 		return allLocks
 	}
-	for _, i := range tx.indexes {
+	if cmd.Keys == AllArgs && cmd.FindKeys == nil { // there may be millions, which need no list
+		for _, key := range args[1:] {
+			locks |= lockOf(slots.Of(key))
+		}
+		return locks
+	}
+	indexes := cmd.KeyIndexes(tx.indexes[:0], args)
+	tx.indexes = trimmed(indexes, maxIdleItems)
+	if cmd.Flags&AnyKeys != 0 && len(indexes) == 0 {
+		return allLocks
+	}
+	for _, i := range indexes {
 		locks |= lockOf(slots.Of(args[i]))
 	}
 	return locks
@@ -283,7 +292,7 @@ func (tx *Tx) endAt(seq uint64) Result {
 		}
 		tx.stamped = trimmed(tx.stamped, maxIdleItems)
 	}
-	if len(tx.notices) > 0 {
+	if len(tx.notices.last) > 0 {
 		tx.announce(seq)
 	}
 	tx.db.unlock(tx.held)

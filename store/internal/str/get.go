@@ -39,11 +39,35 @@ func get(tx *core.Tx, args [][]byte) error {
 
 func mGet(tx *core.Tx, args [][]byte) error {
 	tx.Out.Array(len(args) - 1)
-	for _, key := range args[1:] {
+	start, keys := len(tx.Out.Buf), args[1:]
+	for i, key := range keys {
+		if i%keysPerEstimate == 0 && i > 0 {
+			reserveReply(tx.Out, (len(tx.Out.Buf)-start)/i+1, len(keys)-i)
+		}
 		replyValue(tx, tx.Find(key))
 		tx.Done()
 	}
 	return nil
+}
+
+// keysPerEstimate is how often a long MGET checks the room for its reply.
+const keysPerEstimate = 256
+
+// reserveReply makes room for more values of the mean size so far, if out is about to fill.
+// Left to append, a long reply would leave four times its size in garbage.
+func reserveReply(out *protocol.Writer, mean, left int) {
+	if cap(out.Buf)-len(out.Buf) >= mean*min(left, 2*keysPerEstimate) {
+		return
+	}
+	// The first values may mislead, so the estimate is reached in steps.
+	const mostGrowth = 8
+	size := len(out.Buf) + mean*left + mean*left/16
+	for size > 2*mostGrowth*len(out.Buf) {
+		size /= mostGrowth
+	}
+	if size > cap(out.Buf) {
+		out.Buf = protocol.Append(make([]byte, 0, size), out.Buf)
+	}
 }
 
 func getDel(tx *core.Tx, args [][]byte) error {

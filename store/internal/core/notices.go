@@ -1,0 +1,105 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/shoal-cache/shoal/store/internal/wire"
+)
+
+// Changes and events wait for their unit's sequence number. One command may make
+// millions, so they are packed, in chunks that are never copied to grow.
+const noticeChunk = 64 << 10
+
+// A notice is its kind, a detail, a slot (2 bytes), and a key behind its length.
+type noticeKind byte
+
+const (
+	noticeChange  noticeKind = iota // the detail is the Cause
+	noticeEvent                     // the detail is a place in notices.events
+	noticeCleared                   // the slot may be ManySlots
+	noticeCall                      // of the next in notices.calls
+
+	maxNoticeHead = 16
+)
+
+type notices struct {
+	full     [][]byte // the chunks before last
+	fullSize int
+	last     []byte
+	events   []string // each name once; all commands together have fewer than 256
+	calls    []func(in Journal, seq uint64)
+	muted    bool
+}
+
+func (n *notices) add(kind noticeKind, detail byte, slot int, key []byte) {
+	if n.muted {
+		return
+	}
+	if need := maxNoticeHead + len(key); len(n.last) >= noticeChunk/2 && need > cap(n.last)-len(n.last) {
+		n.full, n.fullSize = append(n.full, n.last), n.fullSize+cap(n.last)
+		n.last = make([]byte, 0, max(need, noticeChunk))
+	}
+	n.last = wire.AppendBytes(append(n.last, byte(kind), detail, byte(slot), byte(slot>>8)), key)
+}
+
+func (n *notices) addEvent(event string, key []byte) {
+	i := slices.Index(n.events, event)
+	if i < 0 {
+		i, n.events = len(n.events), append(n.events, event)
+	}
+	n.add(noticeEvent, byte(i), 0, key)
+}
+
+func (n *notices) addCall(call func(in Journal, seq uint64)) {
+	n.calls = append(n.calls, call)
+	n.add(noticeCall, 0, 0, nil)
+}
+
+func (n *notices) size() int {
+	const callSize = 8
+	return n.fullSize + cap(n.last) + callSize*cap(n.calls)
+}
+
+// announce delivers the unit's notices in order, and forgets them.
+func (tx *Tx) announce(seq uint64) {
+	n := &tx.notices
+	calls := n.calls
+	for _, chunk := range n.full {
+		calls = tx.announceChunk(chunk, calls, seq)
+	}
+	tx.announceChunk(n.last, calls, seq)
+	clear(n.calls)
+	n.full, n.fullSize, n.events = nil, 0, n.events[:0]
+	n.last, n.calls = trimmed(n.last, maxIdleKeyBytes), trimmed(n.calls, maxIdleItems)
+}
+
+// announceChunk returns the calls that are left for later chunks.
+func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uint64) []func(Journal, uint64) {
+	in := tx.env.Journal
+	for r := (wire.Reader{Rest: chunk}); r.More(); {
+		head, key := r.Take(4), r.Bytes()
+		detail, slot := head[1], int(int16(head[2])|int16(head[3])<<8)
+		switch noticeKind(head[0]) {
+		case noticeChange:
+			by := tx
+			if tx.own || Cause(detail) == Expired {
+				by = nil
+			}
+			for _, o := range tx.db.observers {
+				o.Changed(slot, key, Cause(detail), in, seq, by)
+			}
+		case noticeEvent:
+			if sub := tx.db.events.Load(); sub != nil {
+				sub.send(tx.notices.events[detail], key, in, seq)
+			}
+		case noticeCleared:
+			for _, o := range tx.db.observers {
+				o.Cleared(slot, in, seq)
+			}
+		case noticeCall:
+			calls[0](in, max(seq, tx.seen))
+			calls = calls[1:]
+		}
+	}
+	return calls
+}

@@ -147,9 +147,12 @@ func TestEveryKindOfClientMemoryCounts(t *testing.T) {
 }
 
 func TestRequestOverTheLimitDoesNotRun(t *testing.T) {
-	r := start(t, "--maxmemory-clients", "1mb")
-	p, c := r.dialNarrow()
-	_, _ = p.Write(encode("SET", "k", filler(2*mb))) // it may be cut off
+	r := start(t, "--maxmemory-clients", "200kb")
+	p, request := r.dial(), encode("SET", "k", filler(300<<10))
+	p.write(request[:190<<10])
+	r.until("most of it arrives", func() bool { return len(r.clients()) == 1 && r.clients()[0].inputHeld.Load() == 190<<10 })
+	c := r.clients()[0]
+	_, _ = p.Write(request[190<<10:]) // it may be cut off
 	r.until("the client is evicted", c.quitting.Load)
 	r.dial().check("EXISTS k", "0")
 }
@@ -225,10 +228,9 @@ func TestDefaultLimitEvictsOnlyClientsThatStall(t *testing.T) {
 	p, reader := r.dialNarrow()
 	p.do("SETRANGE k " + strconv.Itoa(size) + " x")
 	p.send("GET k")
-	_, err := p.in.Peek(1)
-	require.NoError(t, err)
+	r.until("the socket is full", func() bool { return reader.holding(r.started).leaving > 0 })
 	reading := time.Now()
-	_, err = p.in.Discard(4 * mb)
+	_, err := p.in.Discard(4 * mb)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, r.evicted(reading.Add(stalledAfter)), "each step of reading counts")
 	assert.EqualValues(t, 2, r.evicted(later()))

@@ -71,15 +71,16 @@ func TestSpentArgumentsAreNotReadAgain(t *testing.T) {
 	for _, size := range []int{300 << 10, 3 << 20} { // on the heap, and in a mapping
 		r := start(t, "--notify-keyspace-events", "El")
 		key, value := strings.Repeat("k", size), strings.Repeat("v", size)
-		p, monitor, tracker, watcher, blocked, listener := r.dial(), r.dial3("MONITOR"), r.dial3("CLIENT TRACKING ON"), r.dial(), r.dial(), r.dial()
+		p, tracker, watcher, blocked, listener := r.dial(), r.dial3("CLIENT TRACKING ON"), r.dial(), r.dial(), r.dial()
 		do := func(p *peer, args ...string) string { p.write(encode(args...)); return p.read() }
 		same := func(want, got, what string) {
 			t.Helper()
 			assert.True(t, want == got, "%s, at %d bytes: %.100q", what, size, got)
 		}
 
+		monitor := r.dial3("MONITOR")
 		do(p, "SET", "string", value)
-		assert.NotContains(t, monitor.read(), `\x00`)
+		assert.True(t, strings.Contains(monitor.read(), value[:min(size, maxMonitorLine/2)]), "MONITOR, at %d bytes", size)
 		monitor.Close()
 
 		do(tracker, "LLEN", key)

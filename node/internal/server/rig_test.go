@@ -61,6 +61,11 @@ func (s *stream) Append([]byte) uint64 {
 	})
 }
 
+// Draft takes a long record as the real log does, which lets the store give arguments back.
+func (s *stream) Draft() (add func([]byte), end func() uint64) {
+	return func([]byte) {}, func() uint64 { return s.Append(nil) }
+}
+
 func (s *stream) Fate(seq uint64) replication.Fate {
 	return locked(s, func() replication.Fate { return s.fates[seq-1] })
 }

@@ -56,6 +56,9 @@ func TestALargeValueWithoutMemoryChangesNothing(t *testing.T) {
 	c.call("ZADD", "object", "1", value200)
 	_, dump, _ := strings.Cut(strings.TrimSuffix(c.call("DUMP", "large"), "\r\n"), "\r\n")
 	image, _ := c.store.DumpSlot(slots.Of([]byte("large")), nil)
+	sent := c.store.CopySlot(slots.Of([]byte("large")), store.CopyOptions{})
+	piece, _ := sent.Next(nil)
+	sent.Close()
 	c.env.Journal = nil
 	allow := refuseMappings(t)
 	for i := 0; c.do("SETRANGE filler%d 1100000 v", i) != noMemory; i++ {
@@ -77,6 +80,10 @@ func TestALargeValueWithoutMemoryChangesNothing(t *testing.T) {
 
 	assert.ErrorContains(t, replica.Apply(1, log.records[0]), "OOM")
 	assert.ErrorContains(t, replica.LoadSlot(slots.Of([]byte("large")), image, 1), "OOM")
+	assert.ErrorContains(t, replica.LoadPiece(slots.Of([]byte("large")), piece, store.Piece{}), "OOM")
+	_, err := replica.PutPiece(slots.Of([]byte("large")), piece, store.Env{})
+	assert.ErrorContains(t, err, "OOM")
+	assert.Zero(t, replica.Len())
 
 	c.do("DEL filler0")
 	assert.Equal(t, ":1100001", c.do("SETRANGE new 1100000 v"))
@@ -90,6 +97,9 @@ func TestSmallWritesWithoutMemoryAreWholeOrRefused(t *testing.T) {
 	}
 	log, replica := new(journal), newStore(t, store.Options{})
 	c := connect(t, newStore(t, store.Options{}), log)
+	patched := connect(t, newStore(t, store.Options{}), nil)
+	patched.call("SET", "{t}string", strings.Repeat("v", 100_000))
+	piece, _ := send(t, patched.store, 0).Next(nil)
 	allow := refuseMappings(t)
 	count := 0
 	for ; c.do("RPUSH {a}%d a b %s", count, value200) == ":3"; count++ {
@@ -112,6 +122,7 @@ func TestSmallWritesWithoutMemoryAreWholeOrRefused(t *testing.T) {
 		err = replica.Apply(uint64(i+1), log.records[i])
 	}
 	assert.ErrorContains(t, err, "OOM")
+	assert.ErrorContains(t, replica.LoadPiece(taggedSlot, piece, store.Piece{}), "OOM")
 
 	for i := 0; c.do("SET more%d %s", i, value200) == "+OK"; i++ {
 		continue

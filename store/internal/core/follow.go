@@ -104,6 +104,9 @@ func (it *Item) patch(id TypeID, patch []byte) error {
 	if id >= typeCount || it.Exists() && it.Type() != id {
 		return wire.ErrDamaged
 	}
+	if it.tx.memory.Exhausted() {
+		return ErrNoMemory
+	}
 	if id == String {
 		return it.patchString(patch)
 	}

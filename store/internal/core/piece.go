@@ -108,7 +108,8 @@ func (tx *Tx) loadPiece(slot int, data []byte, withAnnex bool) (err error) {
 }
 
 // takeStep carries out a step that concerns a key.
-func (tx *Tx) takeStep(slot int, step byte, r *wire.Reader) error {
+func (tx *Tx) takeStep(slot int, step byte, r *wire.Reader) (err error) {
+	defer tx.catchRefusal(&err)
 	it := tx.openRead(slot, r)
 	if it == nil {
 		return wire.ErrDamaged

@@ -57,6 +57,24 @@ func TestAReplicaCatchesUpPastAnEndlessScript(t *testing.T) {
 	require.Contains(t, reader.do(endless), "-TRYAGAIN", "it is refused at once, since nothing waits for it")
 }
 
+func TestAReplicaThatMustCloseHolesGetsPastAnEndlessScript(t *testing.T) {
+	t.Parallel()
+	log, replica := new(journal), newStore(t, store.Options{})
+	master := connect(t, newStore(t, store.Options{}), log)
+	master.fill("{gone}", 30_000)
+	master.fill("kept", 5000)
+	_, err := master.store.ReplaceSlot(slots.Of([]byte("gone")), nil, master.env)
+	require.NoError(t, err)
+	applied := log.feed(t, replica, 0)
+	require.NoError(t, replica.Configure(store.Options{MaxMemory: smallLimit}))
+	holes := replica.Memory().Holes
+
+	master.do("INCR a")
+	hog(t, replica)
+	finishes(t, func() { log.feed(t, replica, applied) })
+	assert.Less(t, replica.Memory().Holes, holes)
+}
+
 func TestCopiesGetPastAnEndlessScript(t *testing.T) {
 	t.Parallel()
 	slot := slots.Of([]byte("a"))

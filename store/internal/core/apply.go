@@ -16,6 +16,8 @@ const maxIdleArgs = 16 << 10
 
 // applier is the state with which records are applied and images loaded.
 type applier struct {
+	patience patience // for closing holes
+
 	mu      sync.Mutex
 	tx      *Tx
 	effects []effect
@@ -102,7 +104,7 @@ func (db *DB) Apply(seq uint64, record []byte) error {
 	if l := db.limit.Load(); l.maxMemory != 0 {
 		// A replica evicts nothing, but has its master's holes and garbage.
 		db.awaitCollector(l, len(record))
-		db.closeHoles(l, len(record))
+		db.closeHoles(l, len(record), &db.applier.patience)
 	}
 	a := &db.applier
 	a.mu.Lock()

@@ -97,7 +97,7 @@ func New(catalog *Catalog) *DB {
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()
 	}
-	db.applier.tx = db.ownTx()
+	db.applier.tx, db.applier.patience.replicating = db.ownTx(), true
 	db.sweeper.tx, db.sweeper.patience.limit = db.ownTx(), upkeepPatience
 	db.eviction.hasty.tx, db.eviction.hasty.patience.limit = db.ownTx(), writePatience
 	db.eviction.patient.tx = db.ownTx()

@@ -122,7 +122,7 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	if result == keysLocked {
 		result = db.eviction.patient.evict(l, env, 1)
 	}
-	db.closeHoles(l, size)
+	db.closeHoles(l, size, &db.eviction.patient.patience)
 	return result == madeRoom
 }
 

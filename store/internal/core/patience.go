@@ -20,6 +20,8 @@ const (
 // patience takes locks with a time limit. The zero patience waits for ever.
 type patience struct {
 	limit time.Duration
+	// replicating has it wait as a record does: without a limit, but a replica's scripts give way.
+	replicating bool
 	// overdue counts, for each stripe, the waits that were given up and are still in
 	// its queue. While there is one, waiting again would be in vain.
 	overdue [stripeCount]atomic.Int32
@@ -28,6 +30,10 @@ type patience struct {
 // lock reports whether it got a stripe's lock.
 func (p *patience) lock(db *DB, stripe int) bool {
 	mu, overdue := &db.stripes[stripe].mu, &p.overdue[stripe]
+	if p.replicating {
+		db.lockForReplication(lockOf(stripe))
+		return true
+	}
 	if p.limit == 0 {
 		mu.Lock()
 		return true

@@ -51,8 +51,8 @@ func (db *DB) tidy() (more bool) {
 	return mem.Promote() || more
 }
 
-// closeHoles compacts for a write of size bytes, with no lock held.
-func (db *DB) closeHoles(l *limit, size int) {
+// closeHoles compacts for a write of size bytes, with no lock held. If it must wait for one, it does so with patient.
+func (db *DB) closeHoles(l *limit, size int, patient *patience) {
 	mem := db.memory.Load()
 	// A step moves far more than most writes add, and large writes take several.
 	for range 1 + size>>15 {
@@ -63,11 +63,11 @@ func (db *DB) closeHoles(l *limit, size int) {
 		if over <= 0 {
 			return
 		}
-		evictor := &db.eviction.hasty
+		waiting := &db.eviction.hasty.patience
 		if over > l.maxMemory/maxHoleShare {
-			evictor = &db.eviction.patient
+			waiting = patient
 		}
-		if !mem.Compact(owners{db, mem, &evictor.patience}) {
+		if !mem.Compact(owners{db, mem, waiting}) {
 			return
 		}
 	}

@@ -301,6 +301,38 @@ func TestSlotIsDroppedPieceByPiece(t *testing.T) {
 	}
 }
 
+// A rename takes a followed value to a key that the walk has yet to reach.
+func TestKeyDeletedAheadOfTheWalkDoesNotArrive(t *testing.T) {
+	t.Parallel()
+	c := connect(t, newStore(t, store.Options{}), nil)
+	for i := range 20_000 {
+		c.call("SET", "{t}"+strconv.Itoa(i), "1")
+	}
+	large := strings.Repeat("v", 600)
+	for i := range 200 {
+		c.call("SET", "{t}large"+strconv.Itoa(i), large)
+	}
+	s := send(t, c.store, 4<<10)
+	for range 20 {
+		s.piece(t)
+	}
+	for i := range 200 {
+		c.do("RENAME {t}large%d {t}renamed%[1]d", i)
+		c.do("SET {t}renamed%d small", i)
+	}
+	for range 5 {
+		s.piece(t)
+	}
+	for i := range 200 {
+		c.do("DEL {t}renamed%d", i)
+	}
+	for !s.done {
+		s.piece(t)
+	}
+	assert.Equal(t, 20_000, s.to.Len())
+	assert.Equal(t, c.store.Digest(0), s.to.Digest(0))
+}
+
 func FuzzLoadPiece(f *testing.F) {
 	for kind := range writesOf {
 		w := newWriter(connect(f, newStore(f, store.Options{}), nil), kind, 1)

@@ -168,7 +168,10 @@ func (c *Copy) appendQueued(dst []byte) []byte {
 	c.queue[0], c.queue = "", c.queue[1:]
 	delete(c.queued, key)
 	c.backlog -= len(key) + queuedSize
-	if e := c.find(key); e != nil {
+	// A rename can bring a key here that lies ahead of the walk. It is left to the walk,
+	// since its later changes are not queued, and the walk would miss its deletion.
+	watched := c.followed[key] != nil || table.Reached(c.reached, table.Hash(arena.BytesOf(key)))
+	if e := c.find(key); e != nil && watched {
 		return c.appendKey(dst, e)
 	}
 	return wire.AppendBytes(append(dst, stepDelete), key)

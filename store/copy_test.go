@@ -333,6 +333,32 @@ func TestKeyDeletedAheadOfTheWalkDoesNotArrive(t *testing.T) {
 	assert.Equal(t, c.store.Digest(0), s.to.Digest(0))
 }
 
+func TestCopyGetsOnThoughAKeyOrItsGroupsFillAPiece(t *testing.T) {
+	t.Parallel()
+	const pieceBytes = 1000
+	for name, write := range map[string]func(*client){
+		"long key": func(c *client) { c.call("SET", "{t}"+strings.Repeat("k", pieceBytes), strings.Repeat("v", 20_000)) },
+		"many groups": func(c *client) {
+			c.do("XADD {t}stream 1-1 f v")
+			for i := range 500 {
+				c.do("XGROUP CREATE {t}stream group%d 0", i)
+				c.do("XREADGROUP GROUP group%d c STREAMS {t}stream >", i)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := connect(t, newStore(t, store.Options{}), nil)
+			write(c)
+			image, _ := c.store.DumpSlot(taggedSlot, nil)
+			s := send(t, c.store, pieceBytes)
+			for total := 0; !s.done; total += s.piece(t) {
+				require.Less(t, total, 4*len(image))
+			}
+			assert.Equal(t, c.store.Digest(0), s.to.Digest(0))
+		})
+	}
+}
+
 func FuzzLoadPiece(f *testing.F) {
 	for kind := range writesOf {
 		w := newWriter(connect(f, newStore(f, store.Options{}), nil), kind, 1)

@@ -253,7 +253,7 @@ func (c *Copy) appendPatch(dst []byte, f *followed, end int) []byte {
 	dst = append(dst, f.changes.steps...)
 	c.backlog -= f.counted
 	f.changes.steps, f.counted = nil, 0
-	dst, f.share = f.follower.Next(dst, end-len(dst))
+	dst, f.share = f.follower.Next(dst, max(end-len(dst), len(f.key))) // or a long key would leave no room
 	c.covered += (f.share - before) * float64(c.sizeOf(e))
 	var length [binary.MaxVarintLen64]byte
 	return slices.Insert(dst, start, wire.AppendInt(length[:0], int64(len(dst)-start))...)

@@ -8,7 +8,7 @@ import (
 )
 
 // A stream is copied by rising id: its blocks, and then each group's pending entries. Every patch
-// ends with the counters of the stream and its groups, and the consumers that were met since the last.
+// ends with the groups that have moved on and the consumers that were met since the last, and the stream's counters.
 // A step that names a group or a consumer creates it if need be.
 const (
 	stepBlock        = iota + 1 // base, data; it replaces the last block if that has the same base
@@ -31,7 +31,14 @@ type follower struct {
 	sent, begun id
 	entries     int64         // that were sent, for the share
 	pendingSent map[*group]id // the last of each group that has had any sent
+	placeSent   map[*group]groupPlace
 	met         map[*consumer]*group
+}
+
+// groupPlace is how far a group has read.
+type groupPlace struct {
+	last id
+	read int64
 }
 
 // followers are those of one stream. Their methods are called as it changes.
@@ -39,7 +46,7 @@ type followers []*follower
 
 // Follow implements core.Object.
 func (s *stream) Follow(changes *core.Changes) core.Follower {
-	f := &follower{of: s, changes: changes, pendingSent: map[*group]id{}, met: map[*consumer]*group{}}
+	f := &follower{of: s, changes: changes, pendingSent: map[*group]id{}, placeSent: map[*group]groupPlace{}, met: map[*consumer]*group{}}
 	for g := range s.groups.Scan {
 		for c := range g.consumers.Scan {
 			f.met[c] = g
@@ -61,8 +68,8 @@ func (f *follower) Next(dst []byte, room int) ([]byte, float64) {
 		if total += int64(g.pending.Len()); all {
 			dst, all = f.appendPending(dst, end, g)
 		}
-		dst = appendMaybe(g.last.dump(appendStep(dst, stepGroup, g.name)), g.read)
 	}
+	dst = f.appendGroups(dst) // after the pending entries, whose room they might fill
 	for c, g := range f.met {
 		dst = appendMaybe(wire.AppendInt(appendStep(dst, stepConsumer, g.name, c.name), c.seen), c.active)
 	}
@@ -107,6 +114,17 @@ func (f *follower) appendPending(dst []byte, end int, g *group) (patch []byte, a
 		return all
 	})
 	return dst, all
+}
+
+func (f *follower) appendGroups(dst []byte) []byte {
+	for g := range f.of.groups.Scan {
+		place := groupPlace{g.last, g.read}
+		if sent, known := f.placeSent[g]; !known || sent != place {
+			dst = appendMaybe(g.last.dump(appendStep(dst, stepGroup, g.name)), g.read)
+			f.placeSent[g] = place
+		}
+	}
+	return dst
 }
 
 func (f *follower) hasSent(g *group, p *pending) bool {
@@ -156,6 +174,7 @@ func (all followers) groupDropped(g *group) {
 	for _, f := range all {
 		f.changes.Add(func(dst []byte) []byte { return appendStep(dst, stepDropGroup, g.name) })
 		delete(f.pendingSent, g)
+		delete(f.placeSent, g)
 		for c := range g.consumers.Scan {
 			delete(f.met, c)
 		}

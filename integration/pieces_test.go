@@ -60,6 +60,29 @@ func TestBigSlotsPassBetweenThisBuildAndEachRelease(t *testing.T) {
 	}
 }
 
+// The target waits for its replica to list the feature, but not for so long that the source gives up.
+func TestABigSlotMovesToAShardWithAReleasedReplica(t *testing.T) {
+	long(t)
+	t.Parallel()
+	c := harness.NewCluster(t, 2, 1, harness.With("cluster-node-timeout", "6000"))
+	c.Nodes[3].Configure(harness.UseBinary(harness.ReleaseBinary(t, harness.Releases[0])))
+	c.Start()
+	c.Form()
+	tags := c.Tags()
+	if c.ReplicaOf(tags[0]) == c.Nodes[3] {
+		tags[0], tags[1] = tags[1], tags[0]
+	}
+	require.Same(t, c.Nodes[3], c.ReplicaOf(tags[1]))
+	source, target, slot := c.MasterOf(tags[0]), c.MasterOf(tags[1]), strconv.Itoa(harness.Slot(tags[0]))
+	fillBigSlot(source, tags[0], 1<<20)
+	digest := source.Do("DEBUG", "DIGEST").Str
+
+	target.Do("CLUSTER", "MIGRATION", "IMPORT", slot, slot)
+	harness.Wait(t, "the slot to leave", func() error { return harness.Unless(source.Do("DBSIZE").Int == 0, "%s", source.Log()) })
+	assert.Equal(t, digest, target.Do("DEBUG", "DIGEST").Str)
+	c.WaitEqualData()
+}
+
 // waitTransfer waits until a node shows a transfer of a slot that is partly done.
 func waitTransfer(t *testing.T, n *harness.Node, kind, direction string, peer *harness.Node, slot int) {
 	t.Helper()

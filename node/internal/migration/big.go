@@ -38,7 +38,8 @@ func readsPieces(p *cluster.Picture) bool {
 
 // awaitReadsPieces is readsPieces with some patience, since a node that has just started has yet to name its features.
 func (r *reign) awaitReadsPieces() bool {
-	for deadline := time.Now().Add(r.cluster.HoldLimit() / 2); !readsPieces(r.cluster.Picture()); {
+	patience := min(r.cluster.HoldLimit()/2, silenceLimit/4) // the source is waiting for an answer
+	for deadline := time.Now().Add(patience); !readsPieces(r.cluster.Picture()); {
 		if time.Now().After(deadline) || !pause(r.ctx, retryPause) {
 			return false
 		}

@@ -70,8 +70,8 @@ type Transport struct {
 	// Progress is what this member, as leader, knows of the others.
 	Progress *Progress
 	// waived is the term whose leader has sent this member a TimeoutNow.
-	waitedAt atomic.Uint64 // how far the log was applied when keepUp last waited
 	waived   atomic.Uint64
+	waitedAt atomic.Uint64 // how far the log was applied when keepUp last waited
 
 	following following
 	witness   witness

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/config"
-	"github.com/shoal-cache/shoal/node/internal/server"
 )
 
 // ParseArgs reads a command line of redis-server's form: [file] [--directive value ...].
@@ -28,4 +28,4 @@ func Usage() string {
 }
 
 // Version names this build of Shoal, such as "v1.2.0", or "devel".
-func Version() string { return server.Version() }
+func Version() string { return settings.Version() }

@@ -14,10 +14,10 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/web"
 )
 
-func (n *Node) info() overview.Info { return overview.ParseInfo(n.server.InfoText("all")) }
+func (n *Node) info() overview.Info { return overview.ParseInfo(n.server.Commands.InfoText("all")) }
 
 func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
-	opts := overview.Options{Cluster: n.cluster, Info: n.info, HotKeys: n.server.HotKeys}
+	opts := overview.Options{Cluster: n.cluster, Info: n.info, HotKeys: n.server.Meters.Watcher.Survey}
 	if len(cfg.Join) > 0 {
 		opts.Replicas = cfg.ClusterReplicas
 	}
@@ -36,7 +36,7 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	const patience = 10 * time.Second
 	s := &http.Server{
 		Handler: web.Handler(web.Options{
-			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Authenticate,
+			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Auth.Authenticate,
 			Protected: func() bool { return n.config.Current().ProtectedMode },
 		}),
 		ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,

@@ -7,8 +7,8 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -29,7 +29,7 @@ func (n *Node) governMemory(ownsProcess bool) {
 			n.logger.Error("maxmemory is not in force", "error", err)
 		}
 	})
-	n.server.AddInfo("Memory", n.infoMemory)
+	n.server.Commands.Add(command.Family{Info: []command.Section{{Title: "Memory", Write: n.infoMemory}}})
 	if ownsProcess {
 		ctx, stop := context.WithCancel(context.Background())
 		go n.store.GovernRuntime(ctx)
@@ -37,7 +37,7 @@ func (n *Node) governMemory(ownsProcess bool) {
 	}
 }
 
-func (n *Node) infoMemory(i *server.Info) {
+func (n *Node) infoMemory(i *command.Info) {
 	m, cfg := n.store.Memory(), n.config.Current()
 	size := func(name string, bytes int64) {
 		i.Int(name, bytes)

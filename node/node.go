@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/admin"
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
@@ -116,10 +117,10 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
 	})
 	n.governMemory(ownsProcess)
-	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.HotKeysAnswer() })
+	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
 	mover := migration.New(n.cluster, n.store, &n.gate, n.logger, n.platform)
 	surveyor := n.newSurveyor(cfg)
-	admin.Register(admin.Parts{Server: n.server, Cluster: n.cluster, Store: n.store, Mover: mover, Surveyor: surveyor})
+	n.server.Commands.Add(admin.Family(admin.Parts{Meters: n.server.Meters, Cluster: n.cluster, Store: n.store, Mover: mover, Surveyor: surveyor}))
 	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
 	if err := n.guardPeers(ports.peers); err != nil {
 		return err
@@ -142,7 +143,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.server.Serve(ports.forClients(n.certs)); err != nil {
 		return err
 	}
-	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", server.Version())
+	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", settings.Version())
 	return nil
 }
 
@@ -196,7 +197,7 @@ func (n *Node) run() {
 func (n *Node) linger() {
 	const quiet, limit = 200 * time.Millisecond, 2 * time.Second
 	began := time.Now()
-	for time.Sleep(quiet); time.Since(n.server.LastCommand()) < quiet && time.Since(began) < limit; {
+	for time.Sleep(quiet); time.Since(n.server.Conns.LastCommand()) < quiet && time.Since(began) < limit; {
 		time.Sleep(quiet / 4)
 	}
 }

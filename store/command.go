@@ -47,9 +47,11 @@ type Command struct {
 	Flags Flags
 	Keys  KeyRange
 	// FindKeys, if set, replaces Keys in finding them.
-	FindKeys    func(dst []int, args [][]byte) []int
-	Group       string
-	Summary     string
+	FindKeys func(dst []int, args [][]byte) []int
+	Group    string
+	Summary  string
+	// Tips tell a cluster client where to send a command that has no one slot, and how to merge the replies.
+	Tips        []string
 	Subcommands []*Command
 
 	row *core.Command
@@ -62,7 +64,7 @@ func describe(rows []*core.Command) (commands []*Command) {
 	for _, row := range rows {
 		commands = append(commands, &Command{
 			Name: row.Name, Arity: row.Arity, Flags: row.Flags, Keys: row.Keys, FindKeys: row.FindKeys,
-			Group: row.Group, Summary: row.Summary, Subcommands: describe(row.Subcommands), row: row,
+			Group: row.Group, Summary: row.Summary, Tips: row.Tips, Subcommands: describe(row.Subcommands), row: row,
 		})
 	}
 	return commands

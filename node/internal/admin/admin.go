@@ -7,9 +7,10 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/node/internal/overview"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -20,45 +21,46 @@ type commands struct {
 	cluster  *cluster.Cluster
 	store    *store.Store
 	mover    *migration.Mover
-	server   *server.Server
+	meters   *meter.Meters
 	surveyor *overview.Surveyor
 }
 
-type handler = func(c *server.Conn, args [][]byte) error
-
 // Parts are the parts of the node that the commands use.
 type Parts struct {
-	Server   *server.Server
+	Meters   *meter.Meters
 	Cluster  *cluster.Cluster
 	Store    *store.Store
 	Mover    *migration.Mover
 	Surveyor *overview.Surveyor
 }
 
-// Register teaches the server the commands.
-func Register(p Parts) {
-	a := commands{p.Cluster, p.Store, p.Mover, p.Server, p.Surveyor}
-	a.server.Add(slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands())...)
-	a.server.AddInfo("Replication", a.infoReplication)
-	a.server.AddInfo("Cluster", func(i *server.Info) {
-		now := a.cluster.Picture()
-		served, _, _ := coverage(now)
-		i.Int("cluster_slots_ok", int64(served))
-		i.Int("cluster_known_nodes", int64(len(now.Topology.Nodes())))
-	})
+// Family returns the commands.
+func Family(p Parts) command.Family {
+	a := commands{p.Cluster, p.Store, p.Mover, p.Meters, p.Surveyor}
+	return command.Family{
+		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
+		Info: []command.Section{{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster}},
+	}
+}
+
+func (a commands) infoCluster(i *command.Info) {
+	now := a.cluster.Picture()
+	served, _, _ := coverage(now)
+	i.Int("cluster_slots_ok", int64(served))
+	i.Int("cluster_known_nodes", int64(len(now.Topology.Nodes())))
 }
 
 // show declares a CLUSTER subcommand that changes nothing.
-func show(name string, arity int, summary string, run handler) server.Command {
-	return server.Command{
+func show(name string, arity int, summary string, run command.Handler) command.Row {
+	return command.Row{
 		Spec: store.Command{Name: "cluster|" + name, Arity: arity, Flags: store.Loading | store.Stale, Group: "cluster", Summary: summary},
 		Run:  run,
 	}
 }
 
 // change declares a CLUSTER subcommand for operators.
-func (a commands) change(name string, arity int, summary string, run handler) server.Command {
-	cmd := show(name, arity, summary, func(c *server.Conn, args [][]byte) error {
+func (a commands) change(name string, arity int, summary string, run command.Handler) command.Row {
+	cmd := show(name, arity, summary, func(c command.Call, args [][]byte) error {
 		if a.cluster.Standalone() {
 			return errStandalone
 		}
@@ -70,7 +72,7 @@ func (a commands) change(name string, arity int, summary string, run handler) se
 
 // okAfter answers OK once do has succeeded, which may take a while. do runs to its
 // end even if the client leaves, since a script may send a command and hang up.
-func okAfter(c *server.Conn, do func(ctx context.Context) error) error {
+func okAfter(c command.Call, do func(ctx context.Context) error) error {
 	c.Block(func(ctx context.Context) error {
 		err := do(context.WithoutCancel(ctx))
 		if err == nil {

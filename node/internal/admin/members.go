@@ -8,29 +8,29 @@ import (
 	"strings"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 )
 
-func (a commands) memberCommands() []server.Command {
-	return []server.Command{
+func (a commands) memberCommands() []command.Row {
+	return []command.Row{
 		a.change("meet", -4, "Joins this node's cluster with that of another node.", a.meet),
-		a.change("replicate", 3, "Makes this node a replica of a master.", func(c *server.Conn, args [][]byte) error {
+		a.change("replicate", 3, "Makes this node a replica of a master.", func(c command.Call, args [][]byte) error {
 			return okAfter(c, func(ctx context.Context) error { return a.cluster.Replicate(ctx, string(args[2])) })
 		}),
-		a.change("forget", 3, "Removes a node from the cluster.", func(c *server.Conn, args [][]byte) error {
+		a.change("forget", 3, "Removes a node from the cluster.", func(c command.Call, args [][]byte) error {
 			return okAfter(c, func(context.Context) error { return a.cluster.Forget(string(args[2])) })
 		}),
 		a.change("failover", -2, "Makes this replica the master.", a.failover),
 		a.change("reset", -2, "Makes this node blank again.", a.reset),
-		a.change("saveconfig", 2, "Writes what this node knows of the cluster to its directory.", func(c *server.Conn, _ [][]byte) error {
+		a.change("saveconfig", 2, "Writes what this node knows of the cluster to its directory.", func(c command.Call, _ [][]byte) error {
 			return okAfter(c, func(context.Context) error { return a.cluster.Save() })
 		}),
 	}
 }
 
-func (a commands) meet(c *server.Conn, args [][]byte) error {
+func (a commands) meet(c command.Call, args [][]byte) error {
 	if len(args) > 5 {
 		return protocol.WrongArity("cluster|meet")
 	}
@@ -65,7 +65,7 @@ func option(args [][]byte) (string, error) {
 	return "", protocol.ErrSyntax
 }
 
-func (a commands) failover(c *server.Conn, args [][]byte) error {
+func (a commands) failover(c command.Call, args [][]byte) error {
 	word, err := option(args)
 	urgency, ok := map[string]cluster.Urgency{"": cluster.Planned, "force": cluster.Force, "takeover": cluster.Takeover}[word]
 	if err != nil || !ok {
@@ -74,7 +74,7 @@ func (a commands) failover(c *server.Conn, args [][]byte) error {
 	return okAfter(c, func(ctx context.Context) error { return a.cluster.Failover(ctx, urgency) })
 }
 
-func (a commands) reset(c *server.Conn, args [][]byte) error {
+func (a commands) reset(c command.Call, args [][]byte) error {
 	switch word, err := option(args); {
 	case word == "hard":
 		return protocol.Error("ERR a running node keeps its id: use CLUSTER RESET SOFT, or stop the node and empty its directory")

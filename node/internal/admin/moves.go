@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/migration"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -21,18 +21,18 @@ const (
 		"and without COPY. Use CLUSTER MIGRATION IMPORT, or DUMP and RESTORE for one key"
 )
 
-func (a commands) moveCommands() []server.Command {
-	return []server.Command{
+func (a commands) moveCommands() []command.Row {
+	return []command.Row{
 		a.change("setslot", -4, "Opens or closes the move of one slot.", a.setSlot),
 		a.change("migration", -4, "Starts, shows or cancels imports of slots into this master.", a.migration),
-		{Run: a.migrate, Spec: store.Command{
+		{Run: a.migrate, Secret: command.AfterAuth, Spec: store.Command{
 			Name: "migrate", Arity: -6, Flags: store.NoScript | store.Dangerous, Group: "generic",
 			Summary: "Moves the open slot that the keys are in.",
 		}},
 	}
 }
 
-func (a commands) setSlot(c *server.Conn, args [][]byte) error {
+func (a commands) setSlot(c command.Call, args [][]byte) error {
 	l := a.listing(c)
 	if !l.IsMaster() {
 		return protocol.Error("ERR Please use SETSLOT only with masters.")
@@ -92,7 +92,7 @@ func migratedKeys(args [][]byte) ([][]byte, error) {
 	return args[3:4], nil
 }
 
-func (a commands) migrate(c *server.Conn, args [][]byte) error {
+func (a commands) migrate(c command.Call, args [][]byte) error {
 	keys, err := migratedKeys(args)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (a commands) migrate(c *server.Conn, args [][]byte) error {
 	return okAfter(c, func(context.Context) error { return a.mover.Move(slot, target.Shard) })
 }
 
-func (a commands) migration(c *server.Conn, args [][]byte) error {
+func (a commands) migration(c command.Call, args [][]byte) error {
 	action := strings.ToLower(string(args[2]))
 	if action == "import" {
 		return a.importSlots(c, args)
@@ -148,7 +148,7 @@ func (a commands) migration(c *server.Conn, args [][]byte) error {
 	return nil
 }
 
-func (a commands) importSlots(c *server.Conn, args [][]byte) error {
+func (a commands) importSlots(c command.Call, args [][]byte) error {
 	if len(args[3:])%2 != 0 {
 		return protocol.WrongArity("cluster|migration")
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/gate"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/store"
@@ -19,14 +19,14 @@ import (
 
 const errWaitOnReplica protocol.Error = "ERR WAIT cannot be used with replica instances."
 
-func (a commands) replicationCommands() []server.Command {
-	return []server.Command{
+func (a commands) replicationCommands() []command.Row {
+	return []command.Row{
 		{Run: a.role, Spec: store.Command{
 			Name: "role", Arity: 1, Flags: store.NoScript | store.Loading | store.Stale | store.Fast, Group: "server",
 			Summary: "Says whether this node is a master or a replica.",
 		}},
 		{Run: a.wait, Spec: store.Command{
-			Name: "wait", Arity: 3, Group: "generic",
+			Name: "wait", Arity: 3, Group: "generic", Tips: []string{"request_policy:all_shards", "response_policy:agg_min"},
 			Summary: "Waits until replicas have applied this connection's writes.",
 		}},
 	}
@@ -47,7 +47,7 @@ func replicas(p *cluster.Picture, status replication.Status) (connected []replic
 	return connected
 }
 
-func (a commands) role(c *server.Conn, _ [][]byte) error {
+func (a commands) role(c command.Call, _ [][]byte) error {
 	p, out := a.cluster.Picture(), c.Out()
 	status, _ := a.cluster.Replication()
 	if status.Role == replication.Master {
@@ -80,7 +80,7 @@ func (a commands) role(c *server.Conn, _ [][]byte) error {
 	return nil
 }
 
-func (a commands) wait(c *server.Conn, args [][]byte) error {
+func (a commands) wait(c command.Call, args [][]byte) error {
 	want, ok := protocol.ParseInt(args[1])
 	if !ok {
 		return protocol.ErrNotInteger
@@ -92,7 +92,7 @@ func (a commands) wait(c *server.Conn, args [][]byte) error {
 	case ms < 0:
 		return protocol.Error("ERR timeout is negative")
 	}
-	stream, seq := c.LastWrite()
+	stream, seq := c.Caller().LastWrite.Stream, c.Caller().LastWrite.Seq
 	if view := a.cluster.Picture().View; view.Role != gate.Master {
 		return errWaitOnReplica
 	} else if view.Stream != stream {
@@ -114,7 +114,7 @@ func (a commands) wait(c *server.Conn, args [][]byte) error {
 	return nil
 }
 
-func (a commands) infoReplication(i *server.Info) {
+func (a commands) infoReplication(i *command.Info) {
 	p := a.cluster.Picture()
 	status, stats := a.cluster.Replication()
 	if status.Role == replication.Master {
@@ -164,7 +164,7 @@ func (a commands) infoReplication(i *server.Info) {
 	}
 }
 
-func infoReplica(i *server.Info, p *cluster.Picture, status replication.Status) {
+func infoReplica(i *command.Info, p *cluster.Picture, status replication.Status) {
 	master, _ := p.Master(status.Shard)
 	link, silence := "down", int64(-1)
 	if status.InSync {

@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 )
 
 const errBadSlot protocol.Error = "ERR Invalid or out of range slot"
 
-func (a commands) slotCommands() []server.Command {
-	return []server.Command{
-		show("keyslot", 3, "Returns the slot of a key.", func(c *server.Conn, args [][]byte) error {
+func (a commands) slotCommands() []command.Row {
+	return []command.Row{
+		show("keyslot", 3, "Returns the slot of a key.", func(c command.Call, args [][]byte) error {
 			c.Out().Int(int64(slots.Of(args[2])))
 			return nil
-		}),
+		}).With(command.LockFree),
 		show("countkeysinslot", 3, "Counts this node's keys in a slot.", a.countKeysInSlot),
 		show("getkeysinslot", 4, "Lists some of this node's keys in a slot.", a.getKeysInSlot),
 		show("slot-stats", -4, "Reports the keys, memory and load of this node's slots.", a.slotStats),
@@ -25,7 +25,7 @@ func (a commands) slotCommands() []server.Command {
 		a.change("addslotsrange", -4, "Gives ranges of slots that have no owner to this master.", withSlots(2, a.mover.AddSlots)),
 		a.change("delslots", -3, "Leaves slots of this master without an owner.", withSlots(1, a.cluster.DelSlots)),
 		a.change("delslotsrange", -4, "Leaves ranges of this master's slots without an owner.", withSlots(2, a.cluster.DelSlots)),
-		a.change("flushslots", 2, "Leaves all slots of this empty master without an owner.", func(c *server.Conn, _ [][]byte) error {
+		a.change("flushslots", 2, "Leaves all slots of this empty master without an owner.", func(c command.Call, _ [][]byte) error {
 			return okAfter(c, a.cluster.FlushSlots)
 		}),
 		a.change("set-config-epoch", 3, "Gives a new node its first epoch.", a.setConfigEpoch),
@@ -39,8 +39,8 @@ func parseSlot(arg []byte) (int, bool) {
 }
 
 // withSlots makes the handler of a command that names slots by width arguments each: one slot, or a range.
-func withSlots(width int, apply func(context.Context, *slots.Set) error) handler {
-	return func(c *server.Conn, args [][]byte) error {
+func withSlots(width int, apply func(context.Context, *slots.Set) error) command.Handler {
+	return func(c command.Call, args [][]byte) error {
 		if len(args[2:])%width != 0 {
 			return protocol.WrongArity("cluster|" + strings.ToLower(string(args[1])))
 		}
@@ -73,7 +73,7 @@ func parseSlots(args [][]byte, width int) (*slots.Set, error) {
 	return &set, nil
 }
 
-func (a commands) countKeysInSlot(c *server.Conn, args [][]byte) error {
+func (a commands) countKeysInSlot(c command.Call, args [][]byte) error {
 	if _, ok := protocol.ParseInt(args[2]); !ok {
 		return protocol.ErrNotInteger
 	}
@@ -85,7 +85,7 @@ func (a commands) countKeysInSlot(c *server.Conn, args [][]byte) error {
 	return nil
 }
 
-func (a commands) getKeysInSlot(c *server.Conn, args [][]byte) error {
+func (a commands) getKeysInSlot(c command.Call, args [][]byte) error {
 	_, slotIsNumber := protocol.ParseInt(args[2])
 	limit, limitIsNumber := protocol.ParseInt(args[3])
 	if !slotIsNumber || !limitIsNumber {
@@ -103,7 +103,7 @@ func (a commands) getKeysInSlot(c *server.Conn, args [][]byte) error {
 	return nil
 }
 
-func (a commands) setConfigEpoch(c *server.Conn, args [][]byte) error {
+func (a commands) setConfigEpoch(c command.Call, args [][]byte) error {
 	epoch, ok := protocol.ParseInt(args[2])
 	if !ok {
 		return protocol.ErrNotInteger
@@ -114,7 +114,7 @@ func (a commands) setConfigEpoch(c *server.Conn, args [][]byte) error {
 	return okAfter(c, func(ctx context.Context) error { return a.cluster.SetEpoch(ctx, uint64(epoch)) })
 }
 
-func (a commands) bumpEpoch(c *server.Conn, _ [][]byte) error {
+func (a commands) bumpEpoch(c command.Call, _ [][]byte) error {
 	c.Block(func(ctx context.Context) error {
 		epoch, bumped, err := a.cluster.BumpEpoch(context.WithoutCancel(ctx))
 		switch {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shoal-cache/shoal/node/internal/server"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -62,7 +62,7 @@ func parseSlotQuery(args [][]byte) (slotQuery, error) {
 	return q, nil
 }
 
-func (a commands) slotStats(c *server.Conn, args [][]byte) error {
+func (a commands) slotStats(c command.Call, args [][]byte) error {
 	q, err := parseSlotQuery(args)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (a commands) slotStats(c *server.Conn, args [][]byte) error {
 	view := a.cluster.Picture().View
 	for slot := q.within.First; slot <= q.within.Last; slot++ {
 		if view.Slots.Has(slot) {
-			cpu, in, out := a.server.SlotLoad(slot)
+			cpu, in, out := a.meters.SlotLoad(slot)
 			rows = append(rows, slotStats{slot, [...]int64{int64(a.store.CountSlot(slot)), a.store.SlotStats(slot).Bytes, cpu.Microseconds(), in, out}})
 		}
 	}

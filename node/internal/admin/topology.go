@@ -11,17 +11,17 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/migration"
-	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
 
-func (a commands) topologyCommands() []server.Command {
+func (a commands) topologyCommands() []command.Row {
 	overview := show("overview", 2, "Describes the whole cluster in JSON, as shoal status does.", a.overview)
 	overview.Spec.Flags |= store.Dangerous | store.NoScript // it names keys
-	return []server.Command{
+	return []command.Row{
 		show("nodes", 2, "Lists the nodes, a line each.", a.nodes),
 		show("slots", 2, "Lists the ranges of slots with the nodes that serve them.", a.slots),
 		show("shards", 2, "Lists the shards with their slots and nodes.", a.shards),
@@ -29,11 +29,11 @@ func (a commands) topologyCommands() []server.Command {
 		overview,
 		show("replicas", 3, "Lists the replicas of a master.", a.replicas),
 		show("slaves", 3, "Lists the replicas of a master.", a.replicas),
-		show("myid", 2, "Returns this node's id.", func(c *server.Conn, _ [][]byte) error {
+		show("myid", 2, "Returns this node's id.", func(c command.Call, _ [][]byte) error {
 			c.Out().BulkString(a.cluster.ID())
 			return nil
 		}),
-		show("myshardid", 2, "Returns the id of this node's shard.", func(c *server.Conn, _ [][]byte) error {
+		show("myshardid", 2, "Returns the id of this node's shard.", func(c command.Call, _ [][]byte) error {
 			c.Out().BulkString(a.cluster.ShardID())
 			return nil
 		}),
@@ -47,9 +47,9 @@ type listing struct {
 	open    func() []migration.OpenSlot
 }
 
-func (a commands) listing(c *server.Conn) listing {
+func (a commands) listing(c command.Call) listing {
 	l := listing{Picture: a.cluster.Picture(), open: a.mover.OpenSlots}
-	if addr, ok := c.LocalAddr().(*net.TCPAddr); ok {
+	if addr, ok := c.Caller().LocalAddr().(*net.TCPAddr); ok {
 		l.localIP = addr.IP.String()
 	}
 	return l
@@ -121,7 +121,7 @@ func (l listing) line(n gossip.Node) string {
 	return line.String()
 }
 
-func (a commands) nodes(c *server.Conn, _ [][]byte) error {
+func (a commands) nodes(c command.Call, _ [][]byte) error {
 	l := a.listing(c)
 	var text strings.Builder
 	for _, n := range l.Topology.Nodes() {
@@ -131,7 +131,7 @@ func (a commands) nodes(c *server.Conn, _ [][]byte) error {
 	return nil
 }
 
-func (a commands) replicas(c *server.Conn, args [][]byte) error {
+func (a commands) replicas(c command.Call, args [][]byte) error {
 	l := a.listing(c)
 	master, known := l.Topology.Node(string(args[2]))
 	switch {
@@ -148,7 +148,7 @@ func (a commands) replicas(c *server.Conn, args [][]byte) error {
 	return nil
 }
 
-func (a commands) slots(c *server.Conn, _ [][]byte) error {
+func (a commands) slots(c command.Call, _ [][]byte) error {
 	type served struct {
 		slots.Range
 		nodes []gossip.Node
@@ -187,7 +187,7 @@ func (a commands) slots(c *server.Conn, _ [][]byte) error {
 	return nil
 }
 
-func (a commands) shards(c *server.Conn, _ [][]byte) error {
+func (a commands) shards(c command.Call, _ [][]byte) error {
 	l, out := a.listing(c), c.Out()
 	status, _ := a.cluster.Replication()
 	offsets := map[string]uint64{a.cluster.ID(): status.Offset} // those of other shards are not known here
@@ -230,7 +230,7 @@ func (a commands) shards(c *server.Conn, _ [][]byte) error {
 	return nil
 }
 
-func (a commands) overview(c *server.Conn, _ [][]byte) error {
+func (a commands) overview(c command.Call, _ [][]byte) error {
 	c.Block(func(context.Context) error {
 		text, err := json.Marshal(a.surveyor.Overview())
 		c.Out().Bulk(text)
@@ -252,7 +252,7 @@ func coverage(p *cluster.Picture) (ok, failed, size int) {
 	return ok, failed, size
 }
 
-func (a commands) info(c *server.Conn, _ [][]byte) error {
+func (a commands) info(c command.Call, _ [][]byte) error {
 	p := a.cluster.Picture()
 	ok, failed, size := coverage(p)
 	// Scripts wait for "ok" while a cluster forms; later, one shard's trouble must not turn clients away.

@@ -72,7 +72,7 @@ const (
 func (s *Server) admit(socket net.Conn) {
 	cfg := s.opts.Config.Current()
 	refusal := errProtected
-	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) || !s.users.Load().Standard().User().Open() {
+	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) || s.Auth.NeedsPassword() {
 		plain := socket
 		if secure, ok := socket.(*tls.Conn); ok {
 			plain = secure.NetConn()
@@ -81,9 +81,9 @@ func (s *Server) admit(socket net.Conn) {
 			// Without probes the client is served all the same.
 			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
 		}
-		if c := s.register(socket, cfg.MaxClients); c != nil {
+		if c := s.Conns.Add(socket); c != nil {
 			s.serving.Go(func() {
-				c.serve()
+				c.Serve()
 				s.opts.Descriptors.Return()
 			})
 			return
@@ -100,12 +100,12 @@ func (s *Server) turnAway(socket net.Conn) {
 		s.refuseClient(socket, errMaxClients)
 		return
 	}
-	s.stats.rejectedConns.Add(1)
+	s.stats.RejectedConns.Add(1)
 	socket.Close()
 }
 
 func (s *Server) refuseClient(socket net.Conn, refusal string) {
-	s.stats.rejectedConns.Add(1)
+	s.stats.RejectedConns.Add(1)
 	socket.SetWriteDeadline(time.Now().Add(acceptBackoff))
 	_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // the client is turned away whether it hears or not
 	socket.Close()

@@ -10,23 +10,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shoal-cache/shoal/node/internal/dispatch"
 	"github.com/shoal-cache/shoal/store"
 )
 
-const wrongPass = "-" + string(errWrongPass)
+const wrongPass = "-WRONGPASS invalid username-password pair or user is disabled."
 
 func TestAGuestCanOnlyLogIn(t *testing.T) {
 	r := start(t, "--requirepass", "secret")
 	c := r.dial()
-	for _, cmd := range r.commands.rows {
-		if cmd.spec.Flags&store.NoAuth == 0 && cmd.subs == nil {
-			words := strings.Split(cmd.spec.Name, "|")
-			line := strings.Join(words, " ") + strings.Repeat(" 1", max(cmd.spec.Arity, -cmd.spec.Arity)-len(words))
+	for _, cmd := range r.Commands.All() {
+		if cmd.Spec.Flags&store.NoAuth == 0 && cmd.Subs == nil {
+			words := strings.Split(cmd.Spec.Name, "|")
+			line := strings.Join(words, " ") + strings.Repeat(" 1", max(cmd.Spec.Arity, -cmd.Spec.Arity)-len(words))
 			if line == "exec" {
-				c.check(line, "-EXECABORT Transaction discarded because of: "+string(errNoAuth))
+				c.check(line, "-EXECABORT Transaction discarded because of: "+errNoAuth)
 				continue
 			}
-			c.check(line, "-"+string(errNoAuth))
+			c.check(line, "-"+errNoAuth)
 		}
 	}
 	c.send("AUTH Secret", `AUTH ""`, "AUTH nobody secret", "HELLO 3 AUTH default x")
@@ -43,15 +44,15 @@ func TestAGuestCanOnlyLogIn(t *testing.T) {
 		guest.expect("-ERR Protocol error: unauthenticated " + what + " length")
 		guest.closed()
 	}
-	assert.True(t, r.Authenticate("", "secret"))
-	assert.False(t, r.Authenticate("", ""))
+	assert.True(t, r.Auth.Authenticate("", "secret"))
+	assert.False(t, r.Auth.Authenticate("", ""))
 }
 
 func TestHTTPRunsNothing(t *testing.T) {
 	r := start(t)
 	c := r.dial()
 	c.send("POST / HTTP/1.1", "Host: localhost", "", "SET k v")
-	c.expect("-" + string(errHTTP))
+	c.expect("-" + string(dispatch.ErrHTTP))
 	c.closed()
 	r.dial().check("GET k", "nil")
 }
@@ -90,7 +91,7 @@ func TestRulesReachClientsThatAreLoggedIn(t *testing.T) {
 	app.send("AUTH app pw", "SET app:1 v", "MGET app:1 other", "LEASE.GET other", "FLUSHALL", "CLIENT TRACKING ON BCAST")
 	app.expect("OK", "OK", "-NOPERM No permissions to access a key", "-NOPERM No permissions to access a key",
 		"-NOPERM User app has no permissions to run the 'flushall' command", "-NOPERM No permissions to access a key")
-	assert.False(t, r.Authenticate("app", "pw"), "INFO is dangerous")
+	assert.False(t, r.Auth.Authenticate("app", "pw"), "INFO is dangerous")
 
 	admin.check("ACL SETUSER app -get nonsense", "-ERR Error in ACL SETUSER modifier 'nonsense': Syntax error")
 	app.check("GET app:1", "v")
@@ -146,7 +147,7 @@ func TestACLFile(t *testing.T) {
 	r := start(t, "--aclfile", file, "--requirepass", "secret")
 	admin, bob := r.dial(), r.dial()
 	admin.send("PING", "AUTH secret", "ACL SETUSER ann >second", "ACL SAVE", "ACL LOAD", "ACL USERS")
-	admin.expect("-"+string(errNoAuth), "OK", "OK", "OK", "OK", "[ann bob default]")
+	admin.expect("-"+errNoAuth, "OK", "OK", "OK", "OK", "[ann bob default]")
 	r.dial().check("AUTH ann second", "OK")
 	bob.check("AUTH bob b", "OK")
 
@@ -157,7 +158,7 @@ func TestACLFile(t *testing.T) {
 	put("user default on nopass ~* +@all")
 	admin.check("ACL LOAD", "OK")
 	bob.closed()
-	r.dial().check("PING", "-"+string(errNoAuth))
+	r.dial().check("PING", "-"+errNoAuth)
 }
 
 func TestSecretsStayOutOfSlowLogAndMonitor(t *testing.T) {
@@ -181,5 +182,5 @@ func TestSecretsStayOutOfSlowLogAndMonitor(t *testing.T) {
 	assert.Contains(t, slow, "[CONFIG SET timeout 0 REQUIREPASS (redacted)]")
 	assert.NotContains(t, slow, "hunter2")
 	watcher.check("RESET", "RESET")
-	assert.False(t, r.monitors.any())
+	assert.NotContains(t, r.dial().do("CLIENT LIST"), "flags=O")
 }

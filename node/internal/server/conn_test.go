@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,9 +80,9 @@ func TestAClientThatDoesNotReadIsMadeToWait(t *testing.T) {
 	slow.expect("OK")
 	const n = 400
 	slow.send(append(slices.Repeat([]string{"GET k"}, n), "SET done 1")...)
-	conn := r.client(1)
-	r.until("it waits", func() bool { return conn.waiting.Load() && conn.outbox.unsent() > maxUnsent/2 })
-	assert.Less(t, conn.outbox.unsent(), 2*maxUnsent)
+	c := r.Conns.Caller(1)
+	r.until("it waits", func() bool { return stateOf(c).Unsent > mb/2 && stateOf(c).Idle > 10*time.Millisecond })
+	assert.Less(t, stateOf(c).Unsent, int64(2*mb))
 	other.check("GET done", "nil")
 	for range n {
 		slow.expect(value)
@@ -154,8 +155,8 @@ func TestInfoCountsWhatHappened(t *testing.T) {
 func TestEveryCommandIsDescribed(t *testing.T) {
 	r := start(t)
 	c := r.dial()
-	for _, cmd := range r.commands.rows {
-		spec := cmd.spec
+	for _, cmd := range r.Commands.All() {
+		spec := cmd.Spec
 		assert.Contains(t, c.do("COMMAND INFO "+spec.Name), fmt.Sprintf("[[%s %d [", spec.Name, spec.Arity))
 		assert.Regexp(t, `summary \S.*\. group \w`, c.do("COMMAND DOCS "+spec.Name))
 	}
@@ -180,7 +181,7 @@ func TestOutputLimits(t *testing.T) {
 		victim, other := r.dial(), r.dial()
 		other.check("SET k "+value, "OK")
 		flood(victim, other)
-		r.until(limit, func() bool { return len(r.allConns()) == 1 })
+		r.until(limit, func() bool { return r.Conns.Len() == 1 })
 		assert.Equal(t, "1", other.info("client_output_buffer_limit_disconnections"))
 	}
 }

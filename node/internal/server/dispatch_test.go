@@ -49,7 +49,7 @@ func TestCloseAnswersWhatIsOwed(t *testing.T) {
 	c.send("SET k 1")
 	r.untilRecords(1)
 	go r.Close()
-	r.until("it closes", func() bool { return len(r.clients()) == 0 })
+	r.until("it closes", func() bool { return len(r.Conns.Callers()) == 0 })
 	c.silent()
 	r.stream.settle(replication.Committed)
 	c.expect("OK")

@@ -3,9 +3,6 @@ package server
 import (
 	"runtime"
 	"time"
-
-	"github.com/shoal-cache/shoal/node/internal/gate"
-	"github.com/shoal-cache/shoal/store"
 )
 
 // trimEffort is how many keys a tick invalidates after tracking-table-max-keys was lowered.
@@ -35,36 +32,29 @@ func (s *Server) maintainStore(began time.Time) {
 }
 
 func (s *Server) maintainOnce() (more bool) {
-	view := s.opts.Gate.Enter()
-	defer s.opts.Gate.Leave()
-	now := time.Now()
-	mayDelete := view.Role == gate.Master && view.Stream.Leased(now) && view.Stream.Room() == nil &&
-		s.pause.at(now) == nil
-	defer func() { s.noteSpike("expire-cycle", time.Since(now)) }()
-	return s.opts.Store.Maintain(store.Env{Now: now.UnixMilli(), Journal: view.Stream, Slots: s.reach(view), Replica: !mayDelete})
+	began := time.Now()
+	more = s.dispatcher.Maintain()
+	s.slow.NoteSpike("expire-cycle", time.Since(began))
+	return more
 }
 
 // sweep looks after idle connections, and samples the rates that INFO shows.
 func (s *Server) sweep(now time.Time) {
-	timeout, clock := s.opts.Config.Current().Timeout, s.clock(now)
-	s.mu.Lock()
-	for _, c := range s.conns {
-		c.outbox.police(now)
-		active := c.lastActive.Load()
-		switch idle := time.Duration(clock - active); {
-		case idle < tick:
-		case c.probed != active:
-			// A FIN that arrives with the last request makes no event of its own.
-			c.probed = active
-			c.poke()
-		case timeout > 0 && idle > timeout && !c.waiting.Load():
-			if !c.monitoring.Load() && !c.subs.Active() {
-				c.quit()
-			}
-		}
-	}
-	s.mu.Unlock()
-	s.stats.sample(now, s.commands.rows)
-	s.meters.advance(now)
+	s.Conns.Sweep(now, tick)
+	s.stats.Sample(now)
+	s.Meters.Advance(now)
 	s.tracking.Trim(trimEffort)
+}
+
+// fitClients keeps maxclients within the limit on descriptors, which may change at any time.
+func (s *Server) fitClients(time.Time) {
+	room := s.opts.Descriptors.Fit()
+	before := s.opts.Config.Current().MaxClients
+	if wanted, now := s.opts.Config.FitClients(room.Clients); now != before {
+		s.opts.Logger.Warn("maxclients follows the limit on open files, less a reserve for peers and files; raise 'ulimit -n' for more",
+			"maxclients", now, "wanted", wanted, "limit", room.Limit)
+	}
+	if room.Overdrawn {
+		s.Conns.Shed(room.Keep)
+	}
 }

@@ -80,7 +80,7 @@ func TestSpentArgumentsAreNotReadAgain(t *testing.T) {
 
 		monitor := r.dial3("MONITOR")
 		do(p, "SET", "string", value)
-		assert.True(t, strings.Contains(monitor.read(), value[:min(size, maxMonitorLine/2)]), "MONITOR, at %d bytes", size)
+		assert.True(t, strings.Contains(monitor.read(), value[:min(size, mb/2)]), "MONITOR, at %d bytes", size)
 		monitor.Close()
 
 		do(tracker, "LLEN", key)

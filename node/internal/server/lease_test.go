@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
@@ -127,7 +128,7 @@ func TestWaitersFollowTheirSlot(t *testing.T) {
 		}
 		r.publish(gate.Master, allSlots())
 		c.check("LEASE.SET k "+token+" v", "0")
-		assert.Zero(t, r.lot.Keys())
+		assert.Zero(t, r.dispatcher.Parked.Keys())
 	}
 }
 
@@ -140,9 +141,9 @@ func TestAWaitEndsEarly(t *testing.T) {
 	c.check("CLIENT UNBLOCK 2", "1")
 	waiters[0].expect(busy, "PONG")
 	r.until("it can be unblocked", func() bool { return c.do("CLIENT UNBLOCK 3 ERROR") == "1" })
-	waiters[1].expect("-" + string(errUnblocked))
+	waiters[1].expect("-" + string(caller.ErrUnblocked))
 	waiters[2].Close()
-	r.until("it leaves", func() bool { return len(r.allConns()) == 4 })
+	r.until("it leaves", func() bool { return r.Conns.Len() == 4 })
 	c.check("CLIENT UNBLOCK 2", "0")
 	c.check("LEASE.RELEASE k "+token, "1")
 	waiters[3].token("fill nil")

@@ -53,7 +53,7 @@ func TestTransactionRefusals(t *testing.T) {
 	for p.do(large) == "QUEUED" {
 		continue
 	}
-	p.check(large, "-"+errTxnLimit)
+	p.check(large, "-ERR The transaction exceeds client-query-buffer-limit")
 	p.check("EXEC", "-"+errAborted)
 	p.check("EXISTS a", "0")
 }
@@ -120,7 +120,7 @@ func TestWatch(t *testing.T) {
 
 	p.check("WATCH a", "OK")
 	p.Close()
-	r.until("the watch ends", func() bool { return r.watches.Len() == 0 })
+	r.until("the watch ends", func() bool { return r.dispatcher.Watches.Len() == 0 })
 }
 
 func TestWatchOfKeyThatExpires(t *testing.T) {

@@ -19,12 +19,12 @@ func (o observer) Changed(change store.Change) {
 	if change.Cause == store.Missing {
 		return
 	}
-	o.lot.Changed(change.Slot, change.Key)
+	o.dispatcher.Parked.Changed(change.Slot, change.Key)
 	if change.Cause != store.Expired { // a watch knows its key's deadline
-		o.watches.Changed(change.Slot, change.Key)
+		o.dispatcher.Watches.Changed(change.Slot, change.Key)
 	}
 	if o.tracking.Watching(change.Slot) {
-		cause := causeOf(change.In, change.Seq)
+		cause := tracking.CauseOf(change.In, change.Seq)
 		if change.Cause == store.Written {
 			cause.By = change.By
 		}
@@ -35,17 +35,11 @@ func (o observer) Changed(change store.Change) {
 func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
 	if slot == store.ManySlots {
 		o.leases.VoidSlots(everySlot)
-		o.lot.AllChanged()
-		o.watches.Break(func(key watch.Key) bool { return key.Exists })
-		o.tracking.Flushed(causeOf(in, seq))
+		o.dispatcher.Parked.AllChanged()
+		o.dispatcher.Watches.Break(func(key watch.Key) bool { return key.Exists })
+		o.tracking.Flushed(tracking.CauseOf(in, seq))
 	}
 	// One slot is replaced only while it is not served, when ViewChanged has let go of it.
-}
-
-// causeOf names a record. One that a replica applies is in no stream, and is committed already.
-func causeOf(in store.Journal, seq uint64) tracking.Cause {
-	stream, _ := in.(gate.Stream)
-	return tracking.Cause{Stream: stream, Seq: seq}
 }
 
 func everySlot(int) bool { return true }
@@ -53,14 +47,14 @@ func everySlot(int) bool { return true }
 // release voids the leases and watches, and wakes the waiters in the slots that match.
 func (s *Server) release(match func(slot int) bool) {
 	s.leases.VoidSlots(match)
-	s.lot.WakeAll(match)
-	s.watches.Break(func(key watch.Key) bool { return match(key.Slot) })
+	s.dispatcher.Parked.WakeAll(match)
+	s.dispatcher.Watches.Break(func(key watch.Key) bool { return match(key.Slot) })
 }
 
 // ViewChanged lets go of what the node has promised about keys that it no longer
 // serves. It must be called after each View is published, and before the next.
 func (s *Server) ViewChanged(before, after *gate.View) {
-	s.moveSubscribers(before, after)
+	s.broker.ViewChanged(before, after)
 	if before == nil || before.Role == gate.Closed {
 		return
 	}

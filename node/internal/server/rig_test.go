@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -9,11 +10,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
@@ -24,6 +27,12 @@ import (
 
 const patience = 20 * time.Second
 
+const (
+	errNoAuth      = "NOAUTH Authentication required."
+	errAborted     = "EXECABORT Transaction discarded because of previous errors."
+	errUnknownFate = "TIMEOUT The write was not confirmed, and may or may not have been applied"
+)
+
 // stream is a shard's log whose records a test settles by hand.
 type stream struct {
 	mu       sync.Mutex
@@ -32,6 +41,7 @@ type stream struct {
 	waiters  []replication.Waiter
 	unleased bool
 	room     chan struct{}
+	asked    atomic.Bool // a write has found no room
 }
 
 func locked[T any](s *stream, read func() T) T {
@@ -44,11 +54,16 @@ func (s *stream) edit(change func()) { locked(s, func() bool { change(); return 
 
 func (s *stream) Recording() bool       { return true }
 func (s *stream) Leased(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
+
 func (s *stream) Room() <-chan struct{} { return locked(s, func() chan struct{} { return s.room }) }
 
-func (*stream) SaveError() error { return nil }
-func (s *stream) records() int   { return locked(s, func() int { return len(s.fates) }) }
-func (s *stream) stall()         { s.edit(func() { s.stalled = true }) }
+func (s *stream) SaveError() error {
+	s.asked.Store(true)
+	return nil
+}
+
+func (s *stream) records() int { return locked(s, func() int { return len(s.fates) }) }
+func (s *stream) stall()       { s.edit(func() { s.stalled = true }) }
 
 func (s *stream) Append([]byte) uint64 {
 	return locked(s, func() uint64 {
@@ -95,12 +110,27 @@ func (s *stream) settle(fates ...replication.Fate) {
 // rig is a Server on a real socket and a real store, with the cluster played by the test.
 type rig struct {
 	*Server
-	t      *testing.T
-	addr   string
-	stream *stream
+	t        *testing.T
+	addr     string
+	stream   *stream
+	log      strings.Builder // may be read after Close
+	accepted sync.Map        // the server's sockets, by their clients' addresses
 
 	routing sync.Mutex
 	changed chan struct{}
+}
+
+type recording struct {
+	net.Listener
+	accepted *sync.Map
+}
+
+func (l recording) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	if err == nil {
+		l.accepted.Store(socket.RemoteAddr().String(), socket)
+	}
+	return socket, err
 }
 
 func allSlots() (all slots.Set) {
@@ -118,11 +148,13 @@ func start(t *testing.T, args ...string) *rig {
 
 	r := &rig{t: t, addr: listeners[0].Addr().String(), stream: new(stream), changed: make(chan struct{})}
 	data := store.New(store.Options{})
-	r.Server = New(Options{Config: config.NewLive(cfg), Store: data, Gate: new(gate.Gate), Router: r, Logger: slog.New(slog.DiscardHandler)})
-	r.Add(row("nap", -1, 0, "server", "Takes two milliseconds.", func(c *Conn, args [][]byte) error {
+	r.Server = New(Options{Config: config.NewLive(cfg), Store: data, Gate: new(gate.Gate), Router: r, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
+	nap := func(c command.Call, args [][]byte) error {
 		time.Sleep(2 * time.Millisecond)
-		return replyOK(c, args)
-	}))
+		return command.OK(c, args)
+	}
+	r.Commands.Add(command.Family{Rows: []command.Row{command.New("nap", -1, 0, "server", "Takes two milliseconds.", nap)}})
+	listeners[0] = recording{listeners[0], &r.accepted}
 	r.publish(gate.Master, allSlots())
 	require.NoError(t, r.Serve(listeners))
 	t.Cleanup(data.Close)
@@ -165,7 +197,9 @@ func (r *rig) until(what string, condition func() bool) {
 
 func (r *rig) untilBlocked(n int64) {
 	r.t.Helper()
-	r.until("clients block", func() bool { return count(r.clients(), (*Conn).blocked) == n })
+	r.until("clients block", func() bool {
+		return strings.Contains(r.Commands.InfoText("clients"), fmt.Sprintf("\nblocked_clients:%d\r", n))
+	})
 }
 
 func (r *rig) untilRecords(n int) {

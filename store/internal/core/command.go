@@ -76,6 +76,7 @@ type Command struct {
 	FindKeys    func(dst []int, args [][]byte) []int
 	Group       string // that of its Family, unless set
 	Summary     string
+	Tips        []string // for cluster clients, as COMMAND shows them
 	Run         Handler
 	Subcommands []*Command
 }

@@ -29,9 +29,9 @@ var Family = core.Family{
 		running("evalsha", 0, "Runs a cached script by its SHA-1.", eval(byDigest, false)),
 		running("evalsha_ro", core.ReadOnly, "Runs a cached script that only reads.", eval(byDigest, true)),
 		{Name: "script", Arity: -2, Summary: "Holds the SCRIPT subcommands.", Subcommands: []*core.Command{
-			managing("script|load", 3, "Caches a script on this node.", scriptLoad),
-			managing("script|exists", -3, "Says which scripts are cached.", scriptExists),
-			managing("script|flush", -2, "Empties this node's cache of scripts.", scriptFlush),
+			managing("script|load", 3, "Caches a script on this node.", scriptLoad, core.EveryNode...),
+			managing("script|exists", -3, "Says which scripts are cached.", scriptExists, core.AllOfShards...),
+			managing("script|flush", -2, "Empties this node's cache of scripts.", scriptFlush, core.EveryNode...),
 			managing("script|kill", -2, "Stops the scripts that are running long.", scriptKill),
 			managing("script|debug", 3, "Accepts only NO: there is no debugger.", scriptDebug),
 		}},
@@ -59,8 +59,8 @@ func running(name string, flags core.Flags, summary string, run core.Handler) *c
 	}
 }
 
-func managing(name string, arity int, summary string, run core.Handler) *core.Command {
-	return &core.Command{Name: name, Arity: arity, Flags: core.NoScript, Summary: summary, Run: run}
+func managing(name string, arity int, summary string, run core.Handler, tips ...string) *core.Command {
+	return &core.Command{Name: name, Arity: arity, Flags: core.NoScript, Summary: summary, Tips: tips, Run: run}
 }
 
 func engineOf(tx *core.Tx) *engine { return tx.DB().Annex().(*engine) }

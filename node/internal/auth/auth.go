@@ -1,0 +1,189 @@
+// Package auth knows who each caller is and what it may run. It holds AUTH and the ACL commands.
+package auth
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/acl"
+	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const (
+	errNoAuth    protocol.Error = "NOAUTH Authentication required."
+	errWrongPass protocol.Error = "WRONGPASS invalid username-password pair or user is disabled."
+)
+
+// Context is where a command stands, as ACL LOG names it.
+type Context string
+
+// The contexts.
+const (
+	TopLevel Context = "toplevel"
+	InMulti  Context = "multi"
+	InScript Context = "lua"
+)
+
+// Service holds a node's users. Its exported fields must be set before Open.
+type Service struct {
+	Config   *config.Live
+	Commands *command.Table
+	Callers  caller.Directory
+	Logger   *slog.Logger
+
+	users   atomic.Pointer[acl.Registry] // nil until Open
+	denials acl.Log
+}
+
+// Open reads the users, once all commands are known.
+func (s *Service) Open() error {
+	var specs []*store.Command
+	for _, cmd := range s.Commands.All() {
+		specs = append(specs, cmd.Spec)
+	}
+	live := s.Config
+	users := acl.NewRegistry(specs, func() string { return live.Current().ACLPubSubDefault })
+	if err := s.loadUsers(users); err != nil {
+		return err
+	}
+	required := live.Current().RequirePass
+	if required != "" && users.Login(acl.Default, required) == nil {
+		s.Logger.Warn("requirepass does not let clients in: the default user's own rules override it")
+	}
+	live.OnChange(func(cfg *config.Config) {
+		if cfg.RequirePass != required {
+			required = cfg.RequirePass
+			users.Require(required)
+		}
+	})
+	s.users.Store(users)
+	return nil
+}
+
+func (s *Service) loadUsers(users *acl.Registry) error {
+	cfg := s.Config.Current()
+	source, lines := "among the user lines", []string(nil)
+	for _, user := range cfg.Users {
+		lines = append(lines, "user "+user)
+	}
+	if cfg.ACLFile != "" {
+		content, err := os.ReadFile(cfg.ACLFile)
+		if err != nil {
+			return fmt.Errorf("aclfile: %w", err)
+		}
+		source, lines = cfg.ACLFile, config.SplitLines(content)
+	}
+	if err := users.Load(lines, cfg.RequirePass); err != nil {
+		return fmt.Errorf("%s, %w", source, err)
+	}
+	return nil
+}
+
+// Authenticate reports whether a login may run INFO. An empty user is the default one.
+func (s *Service) Authenticate(user, password string) bool {
+	users := s.users.Load()
+	if users == nil {
+		return false
+	}
+	account := users.Login(cmp.Or(user, acl.Default), password)
+	return account != nil && account.User().Check(s.Commands.Named("info").Spec, nil) == nil
+}
+
+// User returns the rules under which the client acts, or nil if it must log in.
+func (s *Service) User(c *caller.Caller) *acl.User {
+	if account := c.Account.Load(); account != nil {
+		return account.User()
+	}
+	standard := s.users.Load().Standard()
+	if user := standard.User(); user.Open() {
+		c.Account.CompareAndSwap(nil, standard)
+		return user
+	}
+	return nil
+}
+
+// Forbidden returns why a caller may not run a command, or "".
+func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byte, context Context) protocol.Error {
+	user := s.User(c)
+	if user == nil {
+		if cmd.Spec.Flags&store.NoAuth == 0 {
+			return errNoAuth
+		}
+		return ""
+	}
+	if user.Unrestricted {
+		return ""
+	}
+	denial := user.Check(cmd.Spec, args)
+	if denial == nil {
+		return ""
+	}
+	s.logDenial(c, *denial, context)
+	if context == InScript {
+		return protocol.Error("ERR ACL failure in script: " + denial.Brief())
+	}
+	return protocol.Error("NOPERM " + denial.Brief())
+}
+
+func (s *Service) logDenial(c *caller.Caller, denial acl.Denial, context Context) {
+	now := time.Now()
+	s.denials.Add(denial, string(context), c.Describe(now), now, s.Config.Current().ACLLogMaxLen)
+}
+
+// Login makes a caller act as a user.
+func (s *Service) Login(c *caller.Caller, name, password []byte) error {
+	account := s.users.Load().Login(string(name), string(password))
+	if account == nil {
+		s.logDenial(c, acl.WrongPassword(name), TopLevel)
+		return errWrongPass
+	}
+	c.Account.Store(account)
+	return nil
+}
+
+// changeUsers runs change, and then disconnects the clients of deleted users, and
+// the subscribers of users that have lost a channel.
+func (s *Service) changeUsers(change func(*acl.Registry) error) error {
+	users, before := s.users.Load(), map[string]*acl.User{}
+	for _, user := range users.Users() {
+		before[user.Name] = user
+	}
+	if err := change(users); err != nil {
+		return err
+	}
+	caller.Kill(s.Callers, func(c *caller.Caller) bool {
+		account := c.Account.Load()
+		if account == nil {
+			return false
+		}
+		old := before[account.User().Name]
+		return account.Deleted() || c.Subscriptions.Active() && old != nil && !account.User().KeepsChannels(old)
+	})
+	return nil
+}
+
+// NeedsPassword reports whether the default user has one.
+func (s *Service) NeedsPassword() bool { return !s.users.Load().Standard().User().Open() }
+
+// Knows reports whether a user exists.
+func (s *Service) Knows(name string) bool { return s.users.Load().Find(name) != nil }
+
+// ConfigLines returns the user lines for CONFIG REWRITE, which are none if an aclfile has the users.
+func (s *Service) ConfigLines() []string {
+	cfg := s.Config.Current()
+	if cfg.ACLFile != "" {
+		return nil
+	}
+	// A default user that requirepass describes is left to follow it.
+	plain := s.users.Load().Plain(cfg.RequirePass).Line()
+	return slices.DeleteFunc(s.listUsers((*acl.User).Line), func(line string) bool { return line == plain })
+}

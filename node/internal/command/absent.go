@@ -1,0 +1,52 @@
+package command
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+// absent holds Redis's commands that Shoal leaves out, each with what to tell whoever sends it.
+var absent = func() map[string]string {
+	reasons := map[string]string{}
+	for names, reason := range map[string]string{
+		"sync psync replconf":               "it writes no RDB and has its own replication; copy keys with SCAN, DUMP and RESTORE",
+		"save bgsave lastsave bgrewriteaof": "it writes no RDB; with appendonly yes it keeps and compacts its files by itself",
+		"replicaof slaveof failover":        "use CLUSTER REPLICATE and CLUSTER FAILOVER",
+		"waitaof":                           "use WAIT, with appendfsync always",
+		"lolwut":                            "INFO server gives its version",
+		"vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim": "vector sets are a module, and it has none",
+		"swapdb":    "there is only database 0",
+		"module":    "it has no modules",
+		"trimslots": "a slot's keys leave along with it",
+		"xackdel xdelex xnack xcfgset xidmprecord": "its streams are those of Redis 8.0",
+		`arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen
+		armget armset arnext arop arring arscan arseek arset`: "it has no array type",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			reasons[name] = reason
+		}
+	}
+	return reasons
+}()
+
+// unknownCommand begins as Redis's error does, since clients look for that.
+func unknownCommand(args [][]byte) protocol.Error {
+	const shown = 128
+	text := fmt.Sprintf("ERR unknown command '%.*s'", shown, args[0])
+	if reason := absent[strings.ToLower(string(args[0][:min(len(args[0]), MaxName)]))]; reason != "" {
+		return protocol.Error(text + ", which is not supported by Shoal: " + reason)
+	}
+	if len(args) == 1 {
+		return protocol.Error(text)
+	}
+	var list []byte
+	for _, arg := range args[1:] {
+		if len(list) >= shown {
+			break
+		}
+		list = fmt.Appendf(list, "'%.*s' ", shown-len(list), arg)
+	}
+	return protocol.Error(text + ", with args beginning with: " + string(list))
+}

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package conn
+
+import "syscall"
+
+func readNow(fd uintptr, p []byte) (int, error) {
+	n, err := syscall.Read(int(fd), p)
+	return max(n, 0), err
+}
+
+func writeNow(fd uintptr, p []byte) (int, error) {
+	n, err := syscall.Write(int(fd), p)
+	return max(n, 0), err
+}

@@ -1,0 +1,145 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/tracking"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// This file decides whether this node may run a request now.
+
+// pass is what a Session knows while it is inside the gate.
+type pass struct {
+	view    *gate.View // nil while outside
+	env     store.Env
+	leased  bool // the node is a master, and sure of it
+	hasRoom bool // the stream has been asked whether it takes more
+}
+
+// admission is allowed, or a refusal. If it is neither, the Session has a Wait, and must ask again after it.
+type admission struct {
+	allowed bool
+	refusal string
+}
+
+func (s *Session) enter() {
+	view := s.d.opts.Gate.Enter()
+	now := s.series.now()
+	s.pass = pass{view: view, env: store.Env{Now: now.UnixMilli(), Slots: s.d.reach(view), Replica: true}}
+	if view.Role == gate.Master && view.Stream.Leased(now) {
+		s.pass.leased, s.pass.env.Replica, s.pass.env.Journal = true, false, view.Stream
+	}
+}
+
+func (s *Session) leave() {
+	if s.pass.view != nil {
+		s.pass.view = nil
+		s.d.opts.Gate.Leave()
+	}
+}
+
+// allows enters the gate, and reports whether its View allows the request.
+func (s *Session) allows(r *request) bool {
+	if s.pass.view == nil {
+		s.enter()
+	}
+	view := s.pass.view
+	switch {
+	case r.slot >= 0 && !view.Slots.Has(r.slot):
+		return false
+	case s.pass.leased:
+		return true
+	case r.slot == store.NoSlot && !r.cmd.UsesData:
+		return true
+	case view.Role != gate.Replica || r.cmd.MayWrite:
+		return false
+	}
+	// A replica serves a read that names no key, or that may be stale.
+	return r.slot == store.NoSlot || s.caller.ReadOnly.Load() || r.cmd.Spec.Flags&store.PubSub != 0
+}
+
+// admit enters the gate under a View that allows the request.
+func (s *Session) admit(r *request) admission {
+	if !s.allows(r) {
+		if verdict := s.reroute(r); !verdict.allowed {
+			return verdict
+		}
+	}
+	s.heldSince = time.Time{}
+	return admission{allowed: true}
+}
+
+// admitToRun is admit, and for a write also asks whether there is room for it.
+func (s *Session) admitToRun(r *request) admission {
+	verdict := s.admit(r)
+	if !verdict.allowed || !r.cmd.MayWrite {
+		return verdict
+	}
+	if s.pass.leased && !s.pass.hasRoom {
+		stream := s.pass.view.Stream
+		if room := stream.Room(); room != nil {
+			if stream.SaveError() != nil {
+				return admission{refusal: errCannotSave}
+			}
+			s.wait = Until(ForRoom, room)
+			return admission{}
+		}
+		s.pass.hasRoom = true
+	}
+	return admission{allowed: s.keepsPace(r.slot)}
+}
+
+// keepsPace has a writer wait while a copy of its slot is behind. A command
+// waits only once, so that a busy client cannot keep another waiting.
+func (s *Session) keepsPace(slot int) bool {
+	if s.paced {
+		s.paced = false
+		return true
+	}
+	if lifted := s.d.opts.Store.Pace(slot); lifted != nil {
+		s.paced, s.wait = true, Until(ForRoom, lifted)
+	}
+	return !s.paced
+}
+
+// reroute redirects a request that the View did not allow, or holds it until that may have changed.
+func (s *Session) reroute(r *request) admission {
+	s.leave()
+	router := s.d.opts.Router
+	if router == nil {
+		return admission{refusal: errNotApplied}
+	}
+	// A change just before this would be missed, so look once more.
+	changed := router.Changed()
+	if s.allows(r) {
+		return admission{allowed: true}
+	}
+	s.leave()
+	if s.heldSince.IsZero() {
+		s.heldSince = time.Now()
+	}
+	left := router.HoldLimit() - time.Since(s.heldSince)
+	if refusal := router.Refuse(max(r.slot, -1), left > 0 && !s.caller.HungUp()); refusal != "" {
+		s.redirected(r)
+		return admission{refusal: refusal}
+	}
+	s.wait = &Wait{Kind: ForPermission, Sleep: func(ctx context.Context) {
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+		}
+	}}
+	return admission{}
+}
+
+// redirected tells a tracking client that the key of a script which this node refuses is
+// stale. rueidislock gives up on a script after 20 ms, and tries again only on such a notice.
+func (s *Session) redirected(r *request) {
+	if mode := s.caller.Tracking.Load(); mode != nil && r.key != nil && r.cmd.Spec.Group == "scripting" {
+		mode.Notify(r.key, tracking.Cause{})
+	}
+}

@@ -1,0 +1,118 @@
+// Package dispatch takes a request from its arguments to its reply. It checks the ACL, enters
+// the gate, redirects or holds what the node may not serve, runs the command, and notes which
+// record the reply depends on. It knows no socket: any caller.Link may have a Session.
+//
+// Invariants:
+//   - A Session that has returned from Run is outside the gate.
+//   - A reply that depends on a record which has not committed has a reply.Hold.
+package dispatch
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/auth"
+	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/meter"
+	"github.com/shoal-cache/shoal/node/internal/monitor"
+	"github.com/shoal-cache/shoal/node/internal/parking"
+	"github.com/shoal-cache/shoal/node/internal/pubsub"
+	"github.com/shoal-cache/shoal/node/internal/reply"
+	"github.com/shoal-cache/shoal/node/internal/stats"
+	"github.com/shoal-cache/shoal/node/internal/watch"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
+)
+
+const (
+	errUnknownFate = "TIMEOUT The write was not confirmed, and may or may not have been applied"
+	errCannotSave  = "MISCONF Errors writing to the disk, so writes are refused; the log says why"
+	errNotApplied  = "TRYAGAIN The command was not applied"
+)
+
+// Router decides what becomes of a command that the gate's View does not allow.
+type Router interface {
+	// Changed returns a channel that is closed at the next change of view, lease or topology.
+	Changed() <-chan struct{}
+	// Refuse returns the error reply to a command for slot, which is -1 if it has no
+	// key. If patient, it may return "" to have the command held and tried again.
+	// It must not block or enter the gate.
+	Refuse(slot int, patient bool) string
+	// HoldLimit is how long a command may be held before patience ends.
+	HoldLimit() time.Duration
+}
+
+// Options are the parts of the node that requests pass through.
+type Options struct {
+	Config   *config.Live
+	Store    *store.Store
+	Gate     *gate.Gate
+	Router   Router // may be nil if the View always allows everything
+	Logger   *slog.Logger
+	Commands *command.Table
+	Auth     *auth.Service
+	Hub      *pubsub.Hub
+	Stats    *stats.Counters
+	Monitors *monitor.Feed
+	Meters   *meter.Meters
+	// Slow hears of each command that took long enough for SLOWLOG or LATENCY to care.
+	Slow func(by *caller.Caller, cmd *command.Command, args [][]byte, took time.Duration)
+	// Closing is closed when scripts must stop.
+	Closing <-chan struct{}
+}
+
+// Dispatcher holds what all Sessions share.
+type Dispatcher struct {
+	opts      Options
+	clustered bool
+	pause     pauser
+	// Parked holds the commands that block, and Watches the keys of WATCH. Both must hear of every change.
+	Parked  parking.Lot
+	Watches watch.Table
+
+	multi, exec, discard, watch *command.Command
+}
+
+// New returns a Dispatcher, and adds the commands that steer a Session to opts.Commands.
+func New(opts Options) *Dispatcher {
+	d := &Dispatcher{opts: opts, clustered: opts.Config.Current().ClusterEnabled}
+	table := opts.Commands
+	table.Add(d.transactionFamily(), d.sessionFamily())
+	d.multi, d.exec, d.discard, d.watch = table.Named("multi"), table.Named("exec"), table.Named("discard"), table.Named("watch")
+	return d
+}
+
+// Verdict implements reply.Judge, and counts the error.
+func (d *Dispatcher) Verdict(h reply.Hold, fate replication.Fate) string {
+	text := errNotApplied
+	if h.Kind == reply.Write && fate == replication.Unknown {
+		text = errUnknownFate
+	} else if d.opts.Router != nil {
+		text = cmp.Or(d.opts.Router.Refuse(max(int(h.Slot), -1), false), text)
+	}
+	d.opts.Stats.CountError([]byte(text))
+	return text
+}
+
+// Maintain has the store do a step of expiry, eviction and tidying, and reports whether more is urgent.
+func (d *Dispatcher) Maintain() (more bool) {
+	view := d.opts.Gate.Enter()
+	defer d.opts.Gate.Leave()
+	now := time.Now()
+	isMaster := view.Role == gate.Master && view.Stream.Leased(now)
+	mayDelete := isMaster && view.Stream.Room() == nil && d.pause.at(now) == nil
+	return d.opts.Store.Maintain(store.Env{Now: now.UnixMilli(), Journal: view.Stream, Slots: d.reach(view), Replica: !mayDelete})
+}
+
+// reach returns the slots to which the store must keep, or nil outside a cluster.
+func (d *Dispatcher) reach(view *gate.View) *slots.Set {
+	if d.clustered {
+		return &view.Slots
+	}
+	return nil
+}

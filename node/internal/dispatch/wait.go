@@ -1,0 +1,150 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/lease"
+	"github.com/shoal-cache/shoal/node/internal/parking"
+	"github.com/shoal-cache/shoal/store"
+)
+
+// WaitKind says what a caller waits for.
+type WaitKind uint8
+
+const (
+	// ForOutput is a wait for the client to read, or for its replies to be released.
+	// It outlasts the end of input: a client may shut its side and then read.
+	ForOutput WaitKind = iota
+	// ForRoom is a wait for the stream to take more. It outlasts the end of input too.
+	ForRoom
+	// ForPermission is a wait for the router, or for a pause to end.
+	ForPermission
+	// ForCommand is the wait of a blocking command, which CLIENT UNBLOCK may end.
+	ForCommand
+)
+
+// HoldsCommand reports whether the client counts as blocked during such a wait.
+func (k WaitKind) HoldsCommand() bool { return k == ForPermission || k == ForCommand }
+
+// Wait must be carried out before a Session runs again, once the replies so far have been taken.
+type Wait struct {
+	Kind WaitKind
+	// Sleep returns early if ctx ends.
+	Sleep func(ctx context.Context)
+	// Then, if set, is called after Sleep with the same ctx, when nobody can unblock the caller any more.
+	Then func(ctx context.Context)
+}
+
+// Until returns a Wait that ends when ready is closed.
+func Until(kind WaitKind, ready <-chan struct{}) *Wait {
+	return &Wait{Kind: kind, Sleep: func(ctx context.Context) {
+		select {
+		case <-ready:
+		case <-ctx.Done():
+		}
+	}}
+}
+
+// Block implements command.Call.
+func (s *Session) Block(wait func(ctx context.Context) error) {
+	if s.nested > 0 {
+		s.postponed = wait
+		return
+	}
+	cmd := s.series.cmd
+	s.wait = &Wait{Kind: ForCommand, Sleep: func(ctx context.Context) {
+		start, err := len(s.out.Buf), wait(ctx)
+		if errors.Is(context.Cause(ctx), caller.ErrUnblocked) {
+			err = caller.ErrUnblocked
+		}
+		if err != nil {
+			s.out.Buf = s.out.Buf[:start]
+			s.out.Error(command.ErrorText(err))
+		}
+		s.replied(cmd, start)
+	}}
+}
+
+// parked is a command of the store's that found nothing, and waits for a key to
+// change. It stays the next request, so each time it is woken it goes
+// through the gate again, and is redirected if its slot has left.
+type parked struct {
+	waiter   *parking.Waiter
+	deadline time.Time // zero for never
+}
+
+// lineOf says what a blocking command competes for. Readers of a stream each want
+// their own entries; all other waiters of a group want the same.
+func lineOf(spec *store.Command) parking.Line {
+	if spec.Group == "stream" {
+		return parking.NoLine
+	}
+	return parking.Line(spec.Group)
+}
+
+// park has a request that wrote no reply run again.
+func (s *Session) park(r *request, block *store.Block) {
+	r.args = block.Args
+	if s.parked == nil {
+		// Before it sleeps it tries once more, for a change that came just now.
+		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), block.Keys)}
+		if block.Timeout > 0 {
+			s.parked.deadline = time.Now().Add(block.Timeout)
+		}
+		return
+	}
+	var woken bool
+	s.wait = &Wait{
+		Kind:  ForCommand,
+		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx) },
+		Then: func(ctx context.Context) {
+			if !woken || ctx.Err() != nil { // a client that has left must take nothing
+				s.giveUp(r, context.Cause(ctx))
+			}
+		},
+	}
+}
+
+// giveUp answers a parked request that has timed out or was unblocked.
+func (s *Session) giveUp(r *request, cause error) {
+	start := len(s.out.Buf)
+	switch {
+	case errors.Is(cause, caller.ErrUnblocked):
+		s.out.Error(string(caller.ErrUnblocked))
+	case r.cmd.Spec.Group == lease.Group:
+		lease.WriteBusy(s.Out())
+	default:
+		s.out.NullArray()
+	}
+	s.counters(r.cmd).Calls.Add(1)
+	s.replied(r.cmd, start)
+	if s.finish(r); !s.Pending() {
+		s.batch.empty()
+	}
+}
+
+// sleep reports whether the command was woken.
+func (p *parked) sleep(ctx context.Context) bool {
+	var timeout <-chan time.Time
+	if !p.deadline.IsZero() {
+		timeout = time.After(time.Until(p.deadline))
+	}
+	select {
+	case <-p.waiter.Woken():
+		return true
+	case <-timeout:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (s *Session) unpark() {
+	if s.parked != nil {
+		s.d.Parked.Leave(s.parked.waiter)
+		s.parked = nil
+	}
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package pages
+
+// PreferHuge does nothing outside Linux.
+func PreferHuge([]byte) {}

@@ -70,10 +70,20 @@ func heapLimit(b Budget, h Heap) int64 {
 	return limit
 }
 
+// gcPercent returns how much garbage is worth a collection, as GOGC says it. Go's own rule is as much as
+// all that is live. But large values hold few pointers, and cost a collection next to nothing.
+func gcPercent(h Heap) int {
+	const leastPercent, leastGarbage = 5, 32 << 20
+	return max(int(100*max(h.Scanned, leastGarbage)/max(h.Live, leastGarbage)), leastPercent)
+}
+
 // Governor steers the garbage collector of a process that is all the store's.
 type Governor struct {
 	ceiling int64 // GOMEMLIMIT
 	limit   int64
+
+	mostPercent int // GOGC, which is negative if it is off
+	percent     int
 
 	checked   time.Time
 	allocated int64 // then
@@ -81,10 +91,12 @@ type Governor struct {
 	settled, objects int64
 }
 
-// NewGovernor returns a Governor that stays under the runtime's present limit.
+// NewGovernor returns a Governor that stays under the runtime's present limit and percentage.
 func NewGovernor() *Governor {
 	ceiling := debug.SetMemoryLimit(-1)
-	return &Governor{ceiling: ceiling, limit: ceiling}
+	percent := debug.SetGCPercent(-1)
+	debug.SetGCPercent(percent)
+	return &Governor{ceiling: ceiling, limit: ceiling, mostPercent: percent, percent: percent}
 }
 
 // Step is called several times a second, and may take as long as a collection.
@@ -95,6 +107,10 @@ func (g *Governor) Step(b Budget, now time.Time) (released bool) {
 	if limit := min(heapLimit(b, h), g.ceiling); max(limit-g.limit, g.limit-limit) > min(limit/32, leastChange) {
 		g.limit = limit
 		debug.SetMemoryLimit(limit)
+	}
+	if percent := min(gcPercent(h), g.mostPercent); max(percent-g.percent, g.percent-percent) > max(percent/4, 0) {
+		g.percent = percent
+		debug.SetGCPercent(percent)
 	}
 	if released = g.wantsRelease(b, h, now) || b.Urgent; released {
 		debug.FreeOSMemory()

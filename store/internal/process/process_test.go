@@ -17,6 +17,13 @@ func TestHeapLimit(t *testing.T) {
 	assert.EqualValues(t, 860*mib, heapLimit(budget, Heap{Live: 800 * mib, Own: 10 * mib}), "live buffers leave room for garbage")
 }
 
+func TestGarbageFollowsTheCostOfACollection(t *testing.T) {
+	assert.Equal(t, 100, gcPercent(Heap{Live: 4 * mib, Scanned: mib}))
+	assert.Equal(t, 16, gcPercent(Heap{Live: 200 * mib, Scanned: mib}))
+	assert.Equal(t, 40, gcPercent(Heap{Live: 1000 * mib, Scanned: 400 * mib}))
+	assert.Equal(t, 5, gcPercent(Heap{Live: 50_000 * mib, Scanned: 200 * mib}))
+}
+
 func TestACopyLeavesLittleGarbage(t *testing.T) {
 	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")

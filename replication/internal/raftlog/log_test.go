@@ -67,6 +67,21 @@ func TestTrimSparesWhatIsUnappliedOrPinned(t *testing.T) {
 	requireHolds(t, l, 88, 100)
 }
 
+func TestAPinThatMovesIsBrokenIfItFallsEverFurtherBehind(t *testing.T) {
+	l := filled(t, 100)
+	l.SetApplied(10, 0)
+	pin, _ := l.Pin()
+	step := func(pinned, applied uint64) uint64 {
+		l.SetApplied(applied, 0)
+		pin.Advance(pinned)
+		l.BreakPins(10*entrySize, time.Hour)
+		return l.Needed()
+	}
+	assert.EqualValues(t, 11, step(11, 60), "one long record may do this")
+	assert.EqualValues(t, 12, step(12, 71))
+	assert.EqualValues(t, 73, step(13, 73))
+}
+
 type backing struct {
 	err   error
 	facts roster.Facts

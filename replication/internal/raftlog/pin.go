@@ -1,15 +1,19 @@
 package raftlog
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
 
 // Pin keeps the entries after an index for a copy that is under way.
 type Pin struct {
-	log   *Log
-	index uint64    // guarded by log.mu
-	moved time.Time // guarded by log.mu
+	log *Log
+
+	// log.mu guards these.
+	index  uint64
+	moved  time.Time
+	overAt uint64 // what it held when it was first found over the limit; 0 while it is within it
 }
 
 // Pin keeps all entries that were not yet applied, and returns the last one that was.
@@ -52,10 +56,18 @@ func (l *Log) PinLag() Lag {
 func (l *Log) pinned(p *Pin) uint64 { return l.bytesAfter(p.index) - l.bytesAfter(l.mu.applied.Index) }
 
 // BreakPins removes the pins that hold more than limit bytes and have stood still for patience.
-// Their copies fail when they find an entry missing. One that moves is spared, since a single
-// record can take it over the limit.
+// Their copies fail when they find an entry missing. One that moves is spared, since a single record can
+// take it over the limit, unless it falls behind by as much again. That happens where no writer waits for it, on a replica.
 func (l *Log) BreakPins(limit uint64, patience time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mu.pins = slices.DeleteFunc(l.mu.pins, func(p *Pin) bool { return l.pinned(p) > limit && time.Since(p.moved) >= patience })
+	l.mu.pins = slices.DeleteFunc(l.mu.pins, func(p *Pin) bool {
+		held := l.pinned(p)
+		if held <= limit {
+			p.overAt = 0
+			return false
+		}
+		p.overAt = cmp.Or(p.overAt, held)
+		return time.Since(p.moved) >= patience || held > p.overAt+limit
+	})
 }

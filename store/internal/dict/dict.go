@@ -13,9 +13,10 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
-	"unsafe"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
 )
 
 const pageSize = 256
@@ -96,11 +97,10 @@ func (m *Map[V]) find(key string, hash uint32) int {
 
 func hashOf(key string) uint32 { return uint32(xxh3.HashStringSeed(key, seed)) }
 
-// view returns a string that must not outlive the call that was given the bytes.
-func view(key []byte) string { return unsafe.String(unsafe.SliceData(key), len(key)) }
-
 // Index returns the index of a key, or -1.
-func (m *Map[V]) Index(key []byte) int { return m.find(view(key), hashOf(view(key))) }
+func (m *Map[V]) Index(key []byte) int {
+	return m.find(arena.StringOf(key), hashOf(arena.StringOf(key)))
+}
 
 // Get returns a key's value, or nil.
 func (m *Map[V]) Get(key []byte) *V {
@@ -115,8 +115,8 @@ func (m *Map[V]) Add(key []byte) (index int, added bool) { return m.Put(key, nil
 
 // Put gives a key a copy of a payload, and returns its index. A missing key is added at the end, with a zero value.
 func (m *Map[V]) Put(key, payload []byte) (index int, added bool) {
-	hash := hashOf(view(key))
-	if i := m.find(view(key), hash); i >= 0 {
+	hash := hashOf(arena.StringOf(key))
+	if i := m.find(arena.StringOf(key), hash); i >= 0 {
 		m.setPayload(m.entry(i), payload)
 		return i, false
 	}
@@ -125,7 +125,7 @@ func (m *Map[V]) Put(key, payload []byte) (index int, added bool) {
 	}
 	index = m.count
 	m.count++
-	*m.entry(index) = entry[V]{at: m.text.add(view(key), payload), hash: hash}
+	*m.entry(index) = entry[V]{at: m.text.add(arena.StringOf(key), payload), hash: hash}
 	if index > 0 {
 		m.relink(m.splitBy(index))
 	}

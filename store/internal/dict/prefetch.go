@@ -20,7 +20,7 @@ func (m *Map[V]) prefetch(keys [][]byte) {
 	var room [2 * prefetchBatch]*link
 	links := room[:0]
 	for i, key := range keys {
-		links = append(links, m.bucket(hashOf(view(key))), m.splitBy(m.count+i))
+		links = append(links, m.bucket(hashOf(arena.StringOf(key))), m.splitBy(m.count+i))
 	}
 	for _, l := range links {
 		arena.PrefetchValue(l)

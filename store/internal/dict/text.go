@@ -4,7 +4,8 @@ import (
 	"encoding/binary"
 	"reflect"
 	"slices"
-	"unsafe"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
 )
 
 // The bytes of keys and payloads lie in chunks, so that a Map of millions gives the garbage
@@ -57,7 +58,7 @@ func readRecord(b []byte) record {
 	payloadLen, second := binary.Uvarint(b[first:])
 	keyEnd := first + second + int(marked>>1)
 	key, end := b[first+second:keyEnd], keyEnd+int(payloadLen)
-	return record{unsafe.String(unsafe.SliceData(key), len(key)), b[keyEnd:end:end], end, marked&deadMark != 0}
+	return record{arena.StringOf(key), b[keyEnd:end:end], end, marked&deadMark != 0}
 }
 
 // add stores a record.

@@ -11,7 +11,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "of the random faults and the generated commands")
-	faultCount = flag.Int("faults", 0, "random faults in each mode; 0 means one of each kind")
+	faultCount = flag.Int("faults", 0, "random faults in each mode; 0 means 6, or with -full one of each kind")
 	faultKind  = flag.String("kind", "", "inject just the faults whose name holds this text")
 )
 
@@ -20,7 +20,7 @@ func TestRandomFaults(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			plan := faults.Plan{Seed: *seed, Faults: *faultCount, Durable: mode == "disk", Only: *faultKind}
 			plan.Distant = plan.Durable == (plan.Seed%2 == 0) // the modes take turns
-			if testing.Short() && plan.Faults == 0 {
+			if !*full && plan.Faults == 0 {
 				plan.Faults = 6
 			}
 			result := faults.Run(t, plan)

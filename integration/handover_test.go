@@ -100,7 +100,7 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, appendOnly := range []string{"no", "yes"} {
 		t.Run("appendonly "+appendOnly, func(t *testing.T) {
-			long(t)
+			simulated(t)
 			c, _, nothingLost := busyCluster(t, harness.With("appendonly", appendOnly))
 			load := startStockLoad(t, c)
 			for _, n := range c.Nodes {

@@ -41,6 +41,14 @@ func long(t *testing.T) {
 	}
 }
 
+// simulated marks a slow scenario that the simulation plays too. On real processes it runs only under -full.
+func simulated(t *testing.T) {
+	t.Helper()
+	if !*full {
+		t.Skip("the simulation plays this; -full runs it here too")
+	}
+}
+
 // busyCluster starts 3+3 with the sample written and a counter running on every shard.
 // The function it returns waits for health and fails unless nothing was lost.
 func busyCluster(t *testing.T, options ...harness.Option) (*harness.Cluster, counters, func()) {

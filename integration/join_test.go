@@ -134,7 +134,7 @@ func TestTwiceEnoughNodesFormOneCluster(t *testing.T) {
 
 func TestPartitionedHalvesNeverFormTwoClusters(t *testing.T) {
 	t.Parallel()
-	long(t)
+	simulated(t)
 	c := twiceEnough(t, harness.Cuttable())
 	for _, n := range c.Nodes[:6] {
 		c.Net.Cut(n, c.Nodes[6:]...)

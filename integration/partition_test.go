@@ -108,7 +108,7 @@ func TestPausedMasterWakesAfterItWasReplaced(t *testing.T) {
 
 func TestFlappingLinks(t *testing.T) {
 	t.Parallel()
-	long(t)
+	simulated(t)
 	c, load, nothingLost := busyCluster(t, harness.Cuttable())
 	key := load[0].Key
 	master, replica := c.MasterOf(key), c.ReplicaOf(key)

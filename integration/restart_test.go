@@ -43,7 +43,7 @@ func TestDurableClusterReturnsWithEveryWrite(t *testing.T) {
 	for _, policy := range []string{"always", "everysec", "no"} {
 		t.Run("appendfsync "+policy, func(t *testing.T) {
 			if policy != "everysec" {
-				long(t)
+				simulated(t)
 			}
 			c, load, nothingLost := busyCluster(t, harness.With("appendonly", "yes"), harness.With("appendfsync", policy))
 			before, deadlines := layout(t, c.Nodes[0]), map[string]int64{}

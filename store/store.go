@@ -1,5 +1,5 @@
 // Package store is Shoal's keyspace: the data types and their commands, expiry
-// and eviction. It does no I/O.
+// and eviction. It uses no socket and writes no file.
 //
 // A master runs commands through a [Session], which hands their effects to a
 // [Journal] as records. A replica gives those to [Store.Apply]. Slots are copied

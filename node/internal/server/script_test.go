@@ -112,7 +112,7 @@ func TestScriptMemoryIsBounded(t *testing.T) {
 		"local s='x' while true do s=s..s end",
 		"return string.rep('x',1e12)",
 		"local t={} for i=1,1e9 do t[i]=i end",
-		"local t={} for i=1,1e9 do t[-i]=1 t[-i]=nil end",
+		"local t={} for i=1,1e9 do t[-i]=1 end",
 		"local t while true do t={t} end",
 		"local f while true do local g=f f=function() return g end end",
 		"local t={} while true do t[#t+1]=coroutine.create(function() end) end",

@@ -10,14 +10,14 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 const (
 	// maxCached bounds the memory of cached scripts. Clients send one again when told NOSCRIPT.
 	maxCached    = 16 << 20
 	digestLength = 2 * sha1.Size
-	chunkName    = "user_script"
+	chunkName    = "@user_script"
 )
 
 // script is a compiled script with what its first line declares.

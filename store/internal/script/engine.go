@@ -3,6 +3,7 @@ package script
 import (
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/codec"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/stdlib"
 )
 
 const (
@@ -33,9 +36,20 @@ type engine struct {
 	cache   cache
 	coolOff coolOff
 
+	// What the libraries keep from one script to the next.
+	generator stdlib.Generator
+	json      atomic.Pointer[codec.JSONSettings]
+
 	mu      sync.Mutex
 	granted int64 // the memory allowed to running scripts
 	slow    map[*meter]struct{}
+}
+
+func newEngine() core.Annex {
+	e := new(engine)
+	e.generator.Seed(rand.Uint32()) // or every shard would draw the same numbers
+	e.json.Store(&codec.DefaultJSON)
+	return e
 }
 
 // Dump and Load make an engine a core.Annex. As in Redis, each node has its own cache.

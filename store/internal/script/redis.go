@@ -5,11 +5,10 @@ import (
 	"log/slog"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/number"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 const (
@@ -38,8 +37,8 @@ func (r *runner) openRedis() {
 		"call": r.call, "pcall": r.pcall, "setresp": r.setResp, "log": r.log, "acl_check_cmd": r.checkCommand,
 		"sha1hex": sha1Hex, "error_reply": errorReply, "status_reply": statusReply, "set_repl": setRepl,
 		// Effects are always what is replicated, and there is no debugger.
-		"replicate_commands": func(c vm.Call) int { return c.Return(lua.LTrue) },
-		"breakpoint":         func(c vm.Call) int { return c.Return(lua.LFalse) },
+		"replicate_commands": func(c vm.Call) int { return c.Return(vm.True) },
+		"breakpoint":         func(c vm.Call) int { return c.Return(vm.False) },
 		"debug":              func(vm.Call) int { return 0 },
 	})
 	for name, value := range map[string]int{
@@ -47,17 +46,17 @@ func (r *runner) openRedis() {
 		"REPL_NONE": 0, "REPL_AOF": 1, "REPL_SLAVE": 2, "REPL_REPLICA": 2, "REPL_ALL": replicateAll,
 		"REDIS_VERSION_NUM": 0x080800,
 	} {
-		library.RawSetString(name, vm.Number(value))
+		r.vm.Define(library, name, vm.Number(value))
 	}
-	library.RawSetString("REDIS_VERSION", lua.LString("8.8.0"))
-	r.vm.SetGlobal("redis", r.vm.Freeze(library))
+	r.vm.Define(library, "REDIS_VERSION", vm.Constant("8.8.0"))
+	r.vm.Define(r.vm.Globals(), "redis", library.Freeze().Value())
 }
 
-func errorTable(c vm.Call, err error) *vm.Table {
+func errorTable(c vm.Call, err error) vm.Value {
 	if _, coded := errors.AsType[protocol.Error](err); !coded {
-		return c.Pair("err", c.String("ERR "+err.Error()))
+		return c.Pair(keyErr, c.String("ERR "+err.Error())).Value()
 	}
-	return c.Pair("err", c.String(err.Error()))
+	return c.Pair(keyErr, c.String(err.Error())).Value()
 }
 
 func refuse(c vm.Call, text string) int { return c.Raise(errorTable(c, errors.New(text))) }
@@ -117,33 +116,33 @@ func (r *runner) trim() {
 
 // collect turns the arguments into r.args.
 func (r *runner) collect(c vm.Call) error {
-	const longestNumber = 32
-	count, size := c.L.GetTop(), 0
+	count, size := c.Top(), 0
 	if count == 0 {
 		return errNoCommand
 	}
 	for i := range count {
-		switch arg := c.L.Get(i + 1).(type) {
-		case lua.LString:
-			size += len(arg)
-		case lua.LNumber:
-			size += longestNumber
-		default:
+		arg := c.Arg(i + 1)
+		if !arg.IsText() {
 			return errArgument
 		}
+		text, _ := arg.AsString()
+		size += max(len(text), number.MaxLength)
 	}
-	if c.Work(callWork + count); size > cap(r.text) {
+	c.Work(callWork)
+	c.Scan(size)
+	if size > cap(r.text) {
 		c.Charge(size)
 		r.text = make([]byte, 0, max(size, 256))
 	}
 	r.text, r.args = r.text[:0], r.args[:0]
 	for i := range count {
 		start := len(r.text)
-		switch arg := c.L.Get(i + 1).(type) {
-		case lua.LString:
-			r.text = append(r.text, arg...)
-		case lua.LNumber:
-			r.text = protocol.AppendFloat(r.text, float64(arg)) // every digit counts here, unlike in tostring
+		arg := c.Arg(i + 1)
+		if text, ok := arg.AsString(); ok {
+			r.text = append(r.text, text...)
+		} else {
+			f, _ := arg.AsNumber()
+			r.text = protocol.AppendFloat(r.text, f) // every digit counts here, unlike in tostring
 		}
 		r.args = append(r.args, r.text[start:len(r.text):len(r.text)])
 	}
@@ -214,9 +213,9 @@ func (r *runner) account(c vm.Call) {
 }
 
 func (r *runner) setResp(c vm.Call) int {
-	version, _ := c.ToNumber(c.L.Get(1))
+	version, _ := c.ToNumber(c.Arg(1))
 	switch {
-	case c.L.GetTop() != 1:
+	case c.Top() != 1:
 		return refuse(c, "redis.setresp() requires one argument.")
 	case version != 2 && version != 3:
 		return refuse(c, "RESP version must be 2 or 3.")
@@ -226,9 +225,9 @@ func (r *runner) setResp(c vm.Call) int {
 }
 
 func (r *runner) log(c vm.Call) int {
-	level, isNumber := c.ToNumber(c.L.Get(1))
+	level, isNumber := c.ToNumber(c.Arg(1))
 	switch {
-	case c.L.GetTop() < 2:
+	case c.Top() < 2:
 		return refuse(c, "redis.log() requires two arguments or more.")
 	case !isNumber:
 		return refuse(c, "First argument must be a number (log level).")
@@ -239,8 +238,8 @@ func (r *runner) log(c vm.Call) int {
 		return 0
 	}
 	var line []byte
-	for i := 2; i <= c.L.GetTop() && len(line) < maxLogLine; i++ {
-		if word, ok := vm.Text(c.L.Get(i)); ok {
+	for i := 2; i <= c.Top() && len(line) < maxLogLine; i++ {
+		if word, ok := c.Arg(i).Text(); ok {
 			line = append(append(line, word[:min(len(word), maxLogLine-len(line))]...), ' ')
 		}
 	}
@@ -262,21 +261,21 @@ func (r *runner) checkCommand(c vm.Call) int {
 	case err != nil:
 		return c.Raise(errorTable(c, err))
 	}
-	return c.Return(lua.LBool(r.tx.Host == nil || r.tx.Host.Permits(r.args)))
+	return c.Return(vm.Bool(r.tx.Host == nil || r.tx.Host.Permits(r.args)))
 }
 
 func sha1Hex(c vm.Call) int {
-	if c.L.GetTop() != 1 {
+	if c.Top() != 1 {
 		return refuse(c, "wrong number of arguments")
 	}
-	text, _ := vm.Text(c.L.Get(1))
+	text, _ := c.Arg(1).Text()
 	c.Charge(len(text))
 	digest := digestOf([]byte(text))
-	return c.Return(vm.Copy(c, digest[:]))
+	return c.Return(c.CopyBytes(digest[:]))
 }
 
 func wrongReplyArguments(c vm.Call) bool {
-	return c.L.GetTop() != 1 || c.L.Get(1).Type() != lua.LTString
+	return c.Top() != 1 || c.Arg(1).Type() != vm.TypeString
 }
 
 const errReplyArguments protocol.Error = "ERR wrong number or type of arguments"
@@ -297,16 +296,16 @@ func statusReply(c vm.Call) int {
 	if wrongReplyArguments(c) {
 		return c.Return(errorTable(c, errReplyArguments))
 	}
-	return c.Return(c.Pair("ok", c.L.Get(1)))
+	return c.Return(c.Pair(keyOK, c.Arg(1)).Value())
 }
 
 // setRepl accepts any choice and replicates everything: a replica that lacked some
 // writes would differ from its master.
 func setRepl(c vm.Call) int {
-	switch flags, _ := c.ToNumber(c.L.Get(1)); {
-	case c.L.GetTop() != 1:
+	switch flags, _ := c.ToNumber(c.Arg(1)); {
+	case c.Top() != 1:
 		return refuse(c, "redis.set_repl() requires one argument.")
-	case vm.Truncate(flags)&^replicateAll != 0:
+	case number.Truncate(flags)&^replicateAll != 0:
 		return refuse(c, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
 	}
 	return 0

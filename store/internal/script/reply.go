@@ -6,14 +6,26 @@ import (
 	"strconv"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/number"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 // maxReplyDepth bounds the nesting of a script's reply, which may hold itself.
 const maxReplyDepth = 1000
+
+// The fields by which a table stands for a type of reply.
+var (
+	keyOK        = vm.Constant("ok")
+	keyErr       = vm.Constant("err")
+	keyDouble    = vm.Constant("double")
+	keyBigNumber = vm.Constant("big_number")
+	keyVerbatim  = vm.Constant("verbatim_string")
+	keyString    = vm.Constant("string")
+	keyFormat    = vm.Constant("format")
+	keyMap       = vm.Constant("map")
+	keySet       = vm.Constant("set")
+)
 
 // replyReader turns a command's reply, which is well formed, into Lua values. It
 // leaves each on the stack, where it is counted while it grows.
@@ -28,58 +40,56 @@ func (r *replyReader) push() {
 	r.rest = r.rest[end+2:]
 	switch n, _ := protocol.ParseInt(line); {
 	case kind == ':':
-		r.L.Push(vm.Number(n))
+		r.Push(vm.Number(n))
 	case kind == '+':
-		r.wrap("ok", vm.Copy(r.Call, line))
+		r.wrap(keyOK, r.CopyBytes(line))
 	case kind == '-':
-		r.wrap("err", vm.Copy(r.Call, line))
+		r.wrap(keyErr, r.CopyBytes(line))
 	case kind == ',':
-		f, _ := vm.ParseNumber(string(line))
-		r.wrap("double", vm.Number(f))
+		f, _ := number.Parse(string(line))
+		r.wrap(keyDouble, vm.Number(f))
 	case kind == '#':
-		r.L.Push(lua.LBool(line[0] == 't'))
+		r.Push(vm.Bool(line[0] == 't'))
 	case kind == '_':
-		r.L.Push(lua.LNil)
+		r.Push(vm.Nil)
 	case n < 0:
-		r.L.Push(lua.LFalse)
+		r.Push(vm.False)
 	case kind == '$':
-		r.L.Push(vm.Copy(r.Call, r.body(n)))
+		r.Push(r.CopyBytes(r.body(n)))
 	case kind == '=':
 		format, text, _ := bytes.Cut(r.body(n), []byte(":"))
-		fields := r.Pair("string", vm.Copy(r.Call, text))
-		r.wrap("verbatim_string", fields)
-		r.Set(fields, lua.LString("format"), vm.Copy(r.Call, format))
-	case kind == '%', kind == '~':
-		r.pushKeyed(kind, int(n))
+		fields := r.Pair(keyString, r.CopyBytes(text))
+		r.wrap(keyVerbatim, fields.Value())
+		r.Set(fields, keyFormat, r.CopyBytes(format))
+	case kind == '%':
+		r.pushKeyed(keyMap, int(n), r.push)
+	case kind == '~':
+		r.pushKeyed(keySet, int(n), func() { r.Push(vm.True) })
 	default:
-		list := r.NewList(int(n))
-		r.L.Push(list)
+		list := r.NewTable(int(n), 0)
+		r.Push(list.Value())
 		for i := range int(n) {
 			r.push()
-			r.SetAt(list, i+1, r.L.Get(-1))
-			r.L.Pop(1)
+			r.SetAt(list, i+1, r.Pop())
 		}
 	}
 }
 
-func (r *replyReader) wrap(name string, value vm.Value) { r.L.Push(r.Pair(name, value)) }
+func (r *replyReader) wrap(key, value vm.Value) { r.Push(r.Pair(key, value).Value()) }
 
 func (r *replyReader) body(n int64) (body []byte) {
 	body, r.rest = r.rest[:n], r.rest[n+2:]
 	return body
 }
 
-func (r *replyReader) pushKeyed(kind byte, n int) {
-	t := r.NewList(0)
-	r.wrap(map[byte]string{'%': "map", '~': "set"}[kind], t)
+func (r *replyReader) pushKeyed(wrapper vm.Value, n int, pushValue func()) {
+	t := r.NewTable(0, n)
+	r.wrap(wrapper, t.Value())
 	for range n {
-		if r.push(); kind == '%' {
-			r.push()
-		} else {
-			r.L.Push(lua.LTrue)
-		}
-		r.Set(t, r.L.Get(-2), r.L.Get(-1))
-		r.L.Pop(2)
+		r.push()
+		pushValue()
+		value, key := r.Pop(), r.Pop()
+		r.Set(t, key, value)
 	}
 }
 
@@ -100,27 +110,28 @@ func (w *replyWriter) reserve(n int) {
 }
 
 func (w *replyWriter) write(v vm.Value, depth int) {
-	text, _ := v.(lua.LString)
+	text, _ := v.AsString()
 	w.reserve(len(text))
 	w.Work(1)
-	switch v := v.(type) {
-	case lua.LString:
-		w.out.BulkString(string(v))
-	case lua.LNumber:
-		w.out.Int(vm.Truncate(float64(v)))
-	case lua.LBool:
+	switch v.Type() {
+	case vm.TypeString:
+		w.out.BulkString(text)
+	case vm.TypeNumber:
+		f, _ := v.AsNumber()
+		w.out.Int(number.Truncate(f))
+	case vm.TypeBoolean:
 		if w.booleans {
-			w.out.Bool(bool(v))
-		} else if v {
+			w.out.Bool(v.IsTrue())
+		} else if v.IsTrue() {
 			w.out.Int(1)
 		} else {
 			w.out.Null()
 		}
-	case *vm.Table:
-		if depth == maxReplyDepth {
+	case vm.TypeTable:
+		if t := v.AsTable(); depth == maxReplyDepth {
 			w.out.Error("ERR reached lua stack limit")
-		} else if vm.Extent(v) == vm.Len(v) || !w.writeTyped(v, depth) {
-			w.writeList(v, depth)
+		} else if !t.HasEntries() || !w.writeTyped(t, depth) {
+			w.writeList(t, depth)
 		}
 	default:
 		w.out.Null()
@@ -128,40 +139,28 @@ func (w *replyWriter) write(v vm.Value, depth int) {
 }
 
 func (w *replyWriter) writeList(t *vm.Table, depth int) {
-	n := 0
-	for vm.At(t, n+1) != lua.LNil {
-		n++
-	}
+	n := w.Prefix(t)
 	w.out.Array(n)
 	for i := range n {
-		w.write(vm.At(t, i+1), depth+1)
+		w.write(t.At(i+1), depth+1)
 	}
-}
-
-func fieldOf[T vm.Value](t *vm.Table, name string) (value T, found bool) {
-	if t != nil {
-		value, found = t.RawGetString(name).(T)
-	}
-	return value, found
 }
 
 // writeTyped writes a table whose field names a type of reply, and reports whether it is one.
 func (w *replyWriter) writeTyped(t *vm.Table, depth int) bool {
-	verbatim, _ := fieldOf[*vm.Table](t, "verbatim_string")
-	format, hasFormat := fieldOf[lua.LString](verbatim, "format")
-	if text, ok := fieldOf[lua.LString](t, "err"); ok {
+	if text, ok := t.Get(keyErr).AsString(); ok {
 		w.out.Error(strings.TrimRight(strings.TrimPrefix(upToZero(text), "-"), "\r\n"))
-	} else if text, ok := fieldOf[lua.LString](t, "ok"); ok {
+	} else if text, ok := t.Get(keyOK).AsString(); ok {
 		w.out.Simple(upToZero(text))
-	} else if f, ok := fieldOf[lua.LNumber](t, "double"); ok {
-		w.out.Double(float64(f))
-	} else if digits, ok := fieldOf[lua.LString](t, "big_number"); ok {
-		w.writeBigNumber(strings.NewReplacer("\r", " ", "\n", " ").Replace(string(digits)))
-	} else if text, ok := fieldOf[lua.LString](verbatim, "string"); ok && hasFormat {
-		w.writeVerbatim(upToZero(format), string(text))
-	} else if pairs, ok := fieldOf[*vm.Table](t, "map"); ok {
+	} else if f, ok := t.Get(keyDouble).AsNumber(); ok {
+		w.out.Double(f)
+	} else if digits, ok := t.Get(keyBigNumber).AsString(); ok {
+		w.writeBigNumber(strings.NewReplacer("\r", " ", "\n", " ").Replace(digits))
+	} else if format, text, ok := verbatimOf(t); ok {
+		w.writeVerbatim(upToZero(format), text)
+	} else if pairs := t.Get(keyMap).AsTable(); pairs != nil {
 		w.writeKeyed(pairs, true, depth)
-	} else if members, ok := fieldOf[*vm.Table](t, "set"); ok {
+	} else if members := t.Get(keySet).AsTable(); members != nil {
 		w.writeKeyed(members, false, depth)
 	} else {
 		return false
@@ -169,10 +168,20 @@ func (w *replyWriter) writeTyped(t *vm.Table, depth int) bool {
 	return true
 }
 
+func verbatimOf(t *vm.Table) (format, text string, ok bool) {
+	fields := t.Get(keyVerbatim).AsTable()
+	if fields == nil {
+		return "", "", false
+	}
+	format, hasFormat := fields.Get(keyFormat).AsString()
+	text, hasText := fields.Get(keyString).AsString()
+	return format, text, hasFormat && hasText
+}
+
 // upToZero cuts a string where C would.
-func upToZero(s lua.LString) string {
-	text, _, _ := strings.Cut(string(s), "\x00")
-	return text
+func upToZero(s string) string {
+	s, _, _ = strings.Cut(s, "\x00")
+	return s
 }
 
 func (w *replyWriter) writeBigNumber(digits string) {
@@ -193,9 +202,9 @@ func (w *replyWriter) writeVerbatim(format, text string) {
 }
 
 func (w *replyWriter) writeKeyed(t *vm.Table, withValues bool, depth int) {
-	w.Work(vm.Extent(t))
+	w.Work(t.Extent())
 	n := 0
-	for range vm.All(t) {
+	for range t.All() {
 		n++
 	}
 	if withValues {
@@ -203,7 +212,7 @@ func (w *replyWriter) writeKeyed(t *vm.Table, withValues bool, depth int) {
 	} else {
 		w.out.Set(n)
 	}
-	for key, value := range vm.All(t) {
+	for key, value := range t.All() {
 		if w.write(key, depth+1); withValues {
 			w.write(value, depth+1)
 		}

@@ -1,16 +1,14 @@
 package script
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
-	"github.com/shoal-cache/shoal/store/internal/script/codec"
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/codec"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/stdlib"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 const (
@@ -20,10 +18,17 @@ const (
 	maxErrorText = 64 << 10
 )
 
+var (
+	globalKeys = vm.Constant("KEYS")
+	globalArgv = vm.Constant("ARGV")
+)
+
 // runner is a VM with the redis table. All stores share the idle ones.
 type runner struct {
-	vm   *vm.VM
-	main *lua.LFunction
+	vm     *vm.VM
+	main   vm.Value
+	random *stdlib.Random
+	json   *codec.JSONSettings
 
 	args   [][]byte
 	text   []byte          // holds args
@@ -46,9 +51,9 @@ type job struct {
 
 var runners = sync.Pool{New: func() any {
 	r := &runner{vm: vm.New()}
-	codec.Open(r.vm)
+	r.random, r.json = stdlib.Open(r.vm), codec.Open(r.vm)
 	r.openRedis()
-	r.main = r.vm.Function("main", r.execute)
+	r.main = r.vm.NewFunction(r.execute)
 	return r
 }}
 
@@ -61,52 +66,68 @@ func (e *engine) run(tx *core.Tx, s *script, readOnly bool, keys, argv [][]byte)
 	r := runners.Get().(*runner)
 	r.job = job{tx: tx, script: s, meter: m, readOnly: readOnly, keys: keys, argv: argv, backlog: tx.Backlog(), excess: tx.DB().Excess()}
 	r.answer.Resp3 = false
-	err := r.vm.Run(m, r.main)
+	failure := r.runWithLibraryState(e, m)
 
 	r.job = job{}
-	r.vm.SetGlobal("KEYS", lua.LNil)
-	r.vm.SetGlobal("ARGV", lua.LNil)
-	if r.vm.Reusable() {
+	if failure == nil || failure.Halt == nil {
+		r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
+		r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
 		runners.Put(r)
 	}
-	if failure, failed := errors.AsType[*vm.Error](err); failed {
+	if failure != nil {
 		return describe(failure, s)
 	}
 	return nil
 }
 
+// runWithLibraryState lends the run what Redis keeps from one script to the next. The script
+// changes a copy, so that those which run beside it are not disturbed.
+func (r *runner) runWithLibraryState(e *engine, m *meter) *vm.Failure {
+	settings := e.json.Load()
+	*r.json = *settings
+	r.random.Attach(&e.generator)
+	failure := r.vm.Run(m, r.main)
+	r.random.Detach()
+	if *r.json != *settings {
+		e.json.Store(new(*r.json))
+	}
+	return failure
+}
+
 // execute runs the script, and writes its reply while it is still metered.
 func (r *runner) execute(c vm.Call) int {
-	setList(c, "KEYS", r.keys)
-	setList(c, "ARGV", r.argv)
-	result := c.Apply(c.Load(r.script.program))
-	c.L.Push(result)
+	setList(c, globalKeys, r.keys)
+	setList(c, globalArgv, r.argv)
+	c.Push(c.Load(r.script.program))
+	c.Call(0, 1)
 	w := replyWriter{Call: c, out: r.tx.Out, counted: len(r.tx.Out.Buf), booleans: r.answer.Resp3}
-	w.write(result, 0)
+	w.write(c.Arg(1), 0)
 	return 0
 }
 
-func setList(c vm.Call, name string, items [][]byte) {
-	list := c.NewList(len(items))
-	c.SetGlobal(name, list)
+func setList(c vm.Call, name vm.Value, items [][]byte) {
+	list := c.NewTable(len(items), 0)
+	c.Set(c.Globals(), name, list.Value())
 	for i, item := range items {
-		c.SetAt(list, i+1, vm.Copy(c, item))
+		list.Array()[i] = c.CopyBytes(item)
 	}
 }
 
-func describe(failure *vm.Error, s *script) error {
-	text := "ERR " + failure.Error()
-	if t, isTable := failure.Value.(*vm.Table); isTable {
-		var found bool
-		if text, found = vm.Text(t.RawGetString("err")); !found {
-			text = "ERR unknown error"
-		}
-	} else if failure.Halt != nil {
-		text = failure.Error()
+func describe(failure *vm.Failure, s *script) error {
+	var text string
+	if failure.Halt != nil {
+		text = failure.Halt.Error()
+	} else if t := failure.Value.AsTable(); t == nil {
+		text = "ERR " + clip(failure.Value.String())
+	} else if message, found := t.Get(keyErr).Text(); found {
+		text = clip(message)
+	} else {
+		text = "ERR unknown error"
 	}
-	text = text[:min(len(text), maxErrorText)]
 	if at := failure.At; at != (vm.Position{}) {
-		text += fmt.Sprintf(" script: %s, on @%s:%d.", s.digest, at.Chunk, at.Line)
+		text += fmt.Sprintf(" script: %s, on %s:%d.", s.digest, clip(at.Chunk), at.Line)
 	}
 	return protocol.Error(text)
 }
+
+func clip(text string) string { return upToZero(text[:min(len(text), maxErrorText)]) }

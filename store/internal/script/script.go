@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/codec"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // Family is the scripting commands.
 var Family = core.Family{
 	Group:    "scripting",
-	NewAnnex: func() core.Annex { return new(engine) },
+	NewAnnex: newEngine,
 	Commands: []*core.Command{
 		running("eval", 0, "Runs a Lua script.", eval(byText, false)),
 		running("eval_ro", core.ReadOnly, "Runs a Lua script that only reads.", eval(byText, true)),
@@ -136,7 +137,9 @@ func scriptFlush(tx *core.Tx, args [][]byte) error {
 	if !isFlushMode(args[2:]) {
 		return core.Errorf("SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
-	engineOf(tx).cache.flush()
+	e := engineOf(tx)
+	e.cache.flush()
+	e.json.Store(&codec.DefaultJSON) // Redis starts its interpreter afresh
 	tx.Out.OK()
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 var bitFuncs = map[string]vm.Func{
@@ -34,7 +34,7 @@ func unary(op func(uint32) uint32) vm.Func {
 func folded(op func(a, b uint32) uint32) vm.Func {
 	return func(c vm.Call) int {
 		word := wordArg(c, 1)
-		for i := 2; i <= c.L.GetTop(); i++ {
+		for i := 2; i <= c.Top(); i++ {
 			word = op(word, wordArg(c, i))
 		}
 		return c.Return(vm.Number(int32(word)))
@@ -48,7 +48,7 @@ func shift(op func(uint32, int) uint32) vm.Func {
 func toHex(c vm.Call) int {
 	const most = 8
 	word, digits, format := wordArg(c, 1), most, "%08x"
-	if c.L.GetTop() > 1 {
+	if c.Top() > 1 {
 		digits = int(int32(wordArg(c, 2)))
 	}
 	if digits < 0 {

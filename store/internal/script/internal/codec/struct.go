@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/number"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 const (
@@ -99,9 +98,9 @@ func (l *layout) sizeOf(letter byte) int {
 }
 
 func packStruct(c vm.Call) int {
-	l, out, arg := newLayout(c), vm.Buffer{Call: c}, 1
+	l, out, arg := newLayout(c), c.NewBuffer(), 1
 	defer out.Release()
-	c.L.Push(lua.LNil) // Redis calls a missing argument nil
+	c.Push(vm.Nil) // Redis calls a missing argument nil
 	for it, more := l.next(0); more; it, more = l.next(len(out.Bytes)) {
 		out.Add(strings.Repeat("\x00", it.padding))
 		if it.letter == 'x' {
@@ -109,7 +108,7 @@ func packStruct(c vm.Call) int {
 			continue
 		}
 		if arg++; it.letter == 'c' || it.letter == 's' {
-			packString(&out, it, arg)
+			packString(c, &out, it, arg)
 			continue
 		}
 		n, field := encodeNumber(it.letter, c.NumberArg(arg)), make([]byte, it.size)
@@ -124,10 +123,10 @@ func packStruct(c vm.Call) int {
 	return c.Return(out.Value())
 }
 
-func packString(out *vm.Buffer, it item, arg int) {
-	text := out.Call.StringArg(arg)
+func packString(c vm.Call, out *vm.Buffer, it item, arg int) {
+	text := c.StringArg(arg)
 	if len(text) < it.size {
-		out.Call.BadArgument(arg+1, "string too short")
+		c.BadArgument(arg+1, "string too short")
 	} else if it.size > 0 {
 		text = text[:it.size]
 	}
@@ -143,7 +142,7 @@ func encodeNumber(letter byte, f float64) uint64 {
 	case 'd':
 		return math.Float64bits(f)
 	}
-	return vm.Unsigned(f)
+	return number.Unsigned(f)
 }
 
 func (l *layout) decodeNumber(letter byte, field []byte) vm.Value {
@@ -166,7 +165,7 @@ func (l *layout) decodeNumber(letter byte, field []byte) vm.Value {
 }
 
 func unpackStruct(c vm.Call) int {
-	l, data, at, base := newLayout(c), c.StringArg(2), c.IntArgOr(3, 1)-1, c.L.GetTop()
+	l, data, at, base := newLayout(c), c.StringArg(2), c.IntArgOr(3, 1)-1, c.Top()
 	if at < 0 {
 		return c.BadArgument(3, "offset must be 1 or greater")
 	}
@@ -178,7 +177,7 @@ func unpackStruct(c vm.Call) int {
 		return data[at-size : at]
 	}
 	for it, more := l.next(at); more; it, more = l.next(at) {
-		c.CheckResults(c.L.GetTop()-base, "stack overflow (too many results)")
+		c.CheckResults(2, "stack overflow (too many results)")
 		at += it.padding
 		switch field := take(it.size); {
 		case it.letter == 'x':
@@ -187,21 +186,21 @@ func unpackStruct(c vm.Call) int {
 			if size < 0 {
 				return c.Fail("unfinished string in data")
 			}
-			c.L.Push(vm.Copy(c, take(size + 1)[:size]))
+			c.Push(c.Copy(take(size + 1)[:size]))
 		case it.letter != 'c':
-			c.L.Push(l.decodeNumber(it.letter, []byte(field)))
+			c.Push(l.decodeNumber(it.letter, []byte(field)))
 		case it.size > 0:
-			c.L.Push(vm.Copy(c, field))
+			c.Push(c.Copy(field))
 		default:
-			size, isNumber := c.ToNumber(c.L.Get(-1))
-			if !isNumber || c.L.GetTop() == base {
+			size, isNumber := c.ToNumber(c.Arg(c.Top()))
+			if !isNumber || c.Top() == base {
 				return c.Fail("format 'c0' needs a previous size")
 			}
-			c.L.Replace(-1, vm.Copy(c, take(int(vm.Truncate(size)))))
+			c.Replace(c.Top(), c.Copy(take(int(number.Truncate(size)))))
 		}
 	}
-	c.L.Push(vm.Number(at + 1))
-	return c.L.GetTop() - base
+	c.Push(vm.Number(at + 1))
+	return c.Top() - base
 }
 
 func structSize(c vm.Call) int {

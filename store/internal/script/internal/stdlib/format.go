@@ -1,10 +1,13 @@
-package vm
+package stdlib
 
 import (
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/shoal-cache/shoal/store/internal/script/internal/number"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 // directive is one conversion of C's printf.
@@ -17,8 +20,8 @@ type directive struct {
 
 func (d directive) has(flag byte) bool { return strings.IndexByte(d.flags, flag) >= 0 }
 
-func stringFormat(c Call) int {
-	format, out := c.StringArg(1), Buffer{Call: c}
+func stringFormat(c vm.Call) int {
+	format, out := c.StringArg(1), c.NewBuffer()
 	defer out.Release()
 	c.Scan(len(format))
 	for arg := 2; ; {
@@ -30,23 +33,23 @@ func stringFormat(c Call) int {
 			out.AddByte('%')
 			continue
 		}
-		if arg > c.L.GetTop() {
+		if arg > c.Top() {
 			return c.BadArgument(arg, "no value")
 		}
 		var d directive
 		d, format = parseDirective(c, rest)
-		d.write(&out, arg)
+		d.write(c, &out, arg)
 		arg++
 	}
 }
 
-func parseDirective(c Call, text string) (d directive, rest string) {
+func parseDirective(c vm.Call, text string) (d directive, rest string) {
 	const flags, maxDigits = "-+ #0", 2
 	rest = strings.TrimLeft(text, flags)
 	if d.flags = text[:len(text)-len(rest)]; len(d.flags) > len(flags) {
 		c.Fail("invalid format (repeated flags)")
 	}
-	number := func() int {
+	count := func() int {
 		digits := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
 		if rest = rest[len(digits):]; len(digits) > maxDigits {
 			c.Fail("invalid format (width or precision too long)")
@@ -54,10 +57,10 @@ func parseDirective(c Call, text string) (d directive, rest string) {
 		n, _ := strconv.Atoi(digits) // none are 0
 		return n
 	}
-	d.width, d.precision = number(), -1
+	d.width, d.precision = count(), -1
 	if strings.HasPrefix(rest, ".") {
 		rest = rest[1:]
-		d.precision = number()
+		d.precision = count()
 	}
 	if rest != "" {
 		d.verb, rest = rest[0], rest[1:]
@@ -65,12 +68,18 @@ func parseDirective(c Call, text string) (d directive, rest string) {
 	return d, rest
 }
 
-func (d directive) write(out *Buffer, arg int) {
-	switch c := out.Call; d.verb {
+func (d directive) write(c vm.Call, out *vm.Buffer, arg int) {
+	switch d.verb {
 	case 'c':
+		start := len(out.Bytes)
 		d.pad(out, "", string([]byte{byte(c.IntArg(arg))}), false)
+		out.Bytes = out.Bytes[:start+len(upToZero(string(out.Bytes[start:])))]
 	case 's':
+		const keptWhole = 100 // from this length on, Lua does not pass a string through C
 		text := c.StringArg(arg)
+		if d.precision >= 0 || len(text) < keptWhole {
+			text = upToZero(text[:min(len(text), keptWhole)])
+		}
 		if d.precision >= 0 {
 			text = text[:min(d.precision, len(text))]
 		}
@@ -78,10 +87,10 @@ func (d directive) write(out *Buffer, arg int) {
 	case 'q':
 		quote(out, c.StringArg(arg))
 	case 'd', 'i':
-		n := Truncate(c.NumberArg(arg))
+		n := number.Truncate(c.NumberArg(arg))
 		d.writeWhole(out, d.sign(n < 0), strings.TrimPrefix(strconv.FormatInt(n, 10), "-"))
 	case 'u', 'o', 'x', 'X':
-		n, prefix := Unsigned(c.NumberArg(arg)), ""
+		n, prefix := number.Unsigned(c.NumberArg(arg)), ""
 		if d.has('#') && n != 0 {
 			prefix = map[byte]string{'o': "0", 'x': "0x", 'X': "0X"}[d.verb]
 		}
@@ -105,25 +114,25 @@ func (d directive) sign(negative bool) string {
 	return ""
 }
 
-func (d directive) writeWhole(out *Buffer, prefix, digits string) {
+func (d directive) writeWhole(out *vm.Buffer, prefix, digits string) {
 	if d.precision == 0 && digits == "0" {
 		digits = ""
 	}
 	d.pad(out, prefix, strings.Repeat("0", max(d.precision-len(digits), 0))+digits, d.precision < 0)
 }
 
-func (d directive) writeFloat(out *Buffer, f float64) {
+func (d directive) writeFloat(out *vm.Buffer, f float64) {
 	const usualPrecision = 6
 	if d.precision < 0 {
 		d.precision = usualPrecision
 	}
-	text, special := nonFinite(math.Abs(f))
+	text, special := number.NonFinite(math.Abs(f))
 	switch verb := d.verb | ' '; {
 	case special:
 	case d.has('#'):
 		text = fmt.Sprintf("%#.*"+string(verb), d.precision, math.Abs(f))
 	case verb == 'g':
-		text = string(AppendNumber(nil, math.Abs(f), max(d.precision, 1)))
+		text = string(number.Append(nil, math.Abs(f), max(d.precision, 1)))
 	default:
 		text = strconv.FormatFloat(math.Abs(f), verb, d.precision, 64)
 	}
@@ -133,7 +142,7 @@ func (d directive) writeFloat(out *Buffer, f float64) {
 	d.pad(out, d.sign(math.Signbit(f)), text, !special)
 }
 
-func (d directive) pad(out *Buffer, prefix, body string, takesZeros bool) {
+func (d directive) pad(out *vm.Buffer, prefix, body string, takesZeros bool) {
 	missing := max(d.width-len(prefix)-len(body), 0)
 	var before, between, after int
 	switch {
@@ -149,7 +158,7 @@ func (d directive) pad(out *Buffer, prefix, body string, takesZeros bool) {
 	out.Add(strings.Repeat(" ", after))
 }
 
-func quote(out *Buffer, s string) {
+func quote(out *vm.Buffer, s string) {
 	out.AddByte('"')
 	for i := range len(s) {
 		switch s[i] {

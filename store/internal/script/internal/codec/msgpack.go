@@ -4,9 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/number"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 const (
@@ -35,21 +34,24 @@ const (
 )
 
 func wholeNumber(v vm.Value) (int64, bool) {
-	f, ok := v.(lua.LNumber)
-	n := vm.Truncate(float64(f))
-	return n, ok && lua.LNumber(n) == f
+	f, ok := v.AsNumber()
+	n := number.Truncate(f)
+	return n, ok && float64(n) == f
 }
 
-type packer struct{ vm.Buffer }
+type packer struct {
+	vm.Buffer
+	call vm.Call
+}
 
 func packMessage(c vm.Call) int {
-	if c.L.GetTop() == 0 {
+	if c.Top() == 0 {
 		return c.BadArgument(0, "MessagePack pack needs input.")
 	}
-	p := packer{vm.Buffer{Call: c}}
+	p := packer{c.NewBuffer(), c}
 	defer p.Release()
-	for i := range c.L.GetTop() {
-		p.value(c.L.Get(i+1), 0)
+	for i := range c.Top() {
+		p.value(c.Arg(i+1), 0)
 	}
 	return c.Return(p.Value())
 }
@@ -79,38 +81,40 @@ func (p *packer) header(n int, fixed byte, fixedLimit int, tag byte, size int) {
 }
 
 func (p *packer) value(v vm.Value, depth int) {
-	p.Call.Work(1)
-	switch v := v.(type) {
-	case lua.LBool:
-		if v {
+	p.call.Work(1)
+	switch v.Type() {
+	case vm.TypeBoolean:
+		if v.IsTrue() {
 			p.AddByte(tagTrue)
 		} else {
 			p.AddByte(tagFalse)
 		}
-	case lua.LNumber:
+	case vm.TypeNumber:
 		p.number(v)
-	case lua.LString:
-		p.header(len(v), tagFixStr, 32, tagStr8, 1)
-		p.Add(string(v))
-	case *vm.Table:
-		p.table(v, depth)
+	case vm.TypeString:
+		text, _ := v.AsString()
+		p.header(len(text), tagFixStr, 32, tagStr8, 1)
+		p.Add(text)
+	case vm.TypeTable:
+		p.table(v.AsTable(), depth)
 	default:
 		p.AddByte(tagNil)
 	}
 }
 
-func (p *packer) number(f lua.LNumber) {
-	switch n, whole := wholeNumber(f); {
+func (p *packer) number(v vm.Value) {
+	f, _ := v.AsNumber()
+	switch n, whole := wholeNumber(v); {
 	case whole && -32 <= n && n <= math.MaxInt8:
 		p.AddByte(byte(n))
 	case whole && n > 0:
 		p.fitted(tagUint8, 1, uint64(n), uint64(n))
 	case whole:
 		p.fitted(tagInt8, 1, uint64(n), uint64(^n)<<1)
-	case lua.LNumber(float32(f)) == f:
+	case float64(float32(f)) == f:
 		p.tagged(tagFloat32, uint64(math.Float32bits(float32(f))), 4)
 	default:
-		p.tagged(tagFloat64, math.Float64bits(float64(f)), 8)
+		p.tagged(tagFloat64, math.Float64bits(f), 8)
 	}
 }
 
@@ -119,16 +123,16 @@ func (p *packer) table(t *vm.Table, depth int) {
 		p.AddByte(tagNil)
 		return
 	}
-	count, greatest, isList := listShape(p.Call, t)
+	count, greatest, isList := listShape(p.call, t)
 	if isList && count == greatest {
 		p.header(count, tagFixArray, 16, tagArray16, 2)
 		for i := range count {
-			p.value(vm.At(t, i+1), depth+1)
+			p.value(t.At(i+1), depth+1)
 		}
 		return
 	}
 	p.header(count, tagFixMap, 16, tagMap16, 2)
-	for key, value := range vm.All(t) {
+	for key, value := range t.All() {
 		p.value(key, depth+1)
 		p.value(value, depth+1)
 	}
@@ -159,17 +163,17 @@ func unpackPart(c vm.Call, input string, limit, offset int) int {
 		return unpackAll(c)
 	}
 	u := unpacker{c, input[offset:]}
-	c.L.Push(vm.Number(-1))
+	c.Push(vm.Number(-1))
 	count := u.values(limit)
 	if u.rest != "" {
-		c.L.Replace(-count-1, vm.Number(len(input)-len(u.rest)))
+		c.Replace(c.Top()-count, vm.Number(len(input)-len(u.rest)))
 	}
 	return count + 1
 }
 
 func (u *unpacker) values(limit int) (count int) {
 	for ; u.rest != "" && count < limit; count++ {
-		u.CheckResults(count, "stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)")
+		u.CheckResults(1, "stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)")
 		u.value(0)
 	}
 	return count
@@ -196,30 +200,30 @@ func (u *unpacker) value(depth int) {
 	}
 	switch tag := u.uint(1); {
 	case tag < tagFixMap || tag >= tagFixNeg:
-		u.L.Push(vm.Number(int(int8(tag))))
+		u.Push(vm.Number(int(int8(tag))))
 	case tag < tagFixArray:
 		u.table(tag-tagFixMap, true, depth)
 	case tag < tagFixStr:
 		u.table(tag-tagFixArray, false, depth)
 	case tag < tagNil:
-		u.L.Push(vm.Copy(u.Call, u.take(tag-tagFixStr)))
+		u.Push(u.Copy(u.take(tag - tagFixStr)))
 	case tag >= tagMap16:
 		u.table(u.uint(2<<(tag-tagMap16)), true, depth)
 	case tag >= tagArray16:
 		u.table(u.uint(2<<(tag-tagArray16)), false, depth)
 	case tag >= tagStr8:
-		u.L.Push(vm.Copy(u.Call, u.take(u.uint(1<<(tag-tagStr8)))))
+		u.Push(u.Copy(u.take(u.uint(1 << (tag - tagStr8)))))
 	default:
-		u.L.Push(u.scalar(tag))
+		u.Push(u.scalar(tag))
 	}
 }
 
 func (u *unpacker) scalar(tag uint64) vm.Value {
 	switch {
 	case tag == tagNil:
-		return lua.LNil
+		return vm.Nil
 	case tag == tagFalse, tag == tagTrue:
-		return lua.LBool(tag == tagTrue)
+		return vm.Bool(tag == tagTrue)
 	case tag == tagFloat32:
 		return vm.Number(float64(math.Float32frombits(uint32(u.uint(4)))))
 	case tag == tagFloat64:
@@ -231,7 +235,7 @@ func (u *unpacker) scalar(tag uint64) vm.Value {
 		return vm.Number(signExtend(u.uint(size), int(size)))
 	}
 	u.Fail("Bad data format in input.")
-	return nil
+	return vm.Nil
 }
 
 func signExtend(n uint64, size int) int64 {
@@ -240,16 +244,16 @@ func signExtend(n uint64, size int) int64 {
 }
 
 func (u *unpacker) table(count uint64, isMap bool, depth int) {
-	t := u.NewList(0)
-	u.L.Push(t)
+	t := u.NewTable(0, 0)
+	u.Push(t.Value())
 	for i := range count {
 		if isMap {
 			u.value(depth + 1)
 		} else {
-			u.L.Push(vm.Number(i + 1))
+			u.Push(vm.Number(i + 1))
 		}
 		u.value(depth + 1)
-		u.Set(t, u.L.Get(-2), u.L.Get(-1))
-		u.L.Pop(2)
+		u.Set(t, u.Arg(u.Top()-1), u.Arg(u.Top()))
+		u.SetTop(u.Top() - 2)
 	}
 }

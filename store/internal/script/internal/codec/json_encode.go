@@ -3,68 +3,72 @@ package codec
 import (
 	"fmt"
 	"math"
+	"strconv"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 type jsonEncoder struct {
-	*jsonSettings
+	*JSONSettings
 	vm.Buffer
+	call vm.Call
 }
 
-func (s *jsonSettings) encode(c vm.Call) int {
-	if c.L.GetTop() != 1 {
+func (s *JSONSettings) encode(c vm.Call) int {
+	if c.Top() != 1 {
 		return c.BadArgument(1, "expected 1 argument")
 	}
-	e := jsonEncoder{s, vm.Buffer{Call: c}}
+	e := jsonEncoder{s, c.NewBuffer(), c}
 	defer e.Release()
-	e.value(c.L.Get(1), 1)
+	e.value(c.Arg(1), 1)
 	return c.Return(e.Value())
 }
 
 func (e *jsonEncoder) refuse(v vm.Value, why string) {
-	e.Call.Fail("Cannot serialise %s: %s", v.Type(), why)
+	e.call.Fail("Cannot serialise %s: %s", v.Type(), why)
 }
 
 func (e *jsonEncoder) value(v vm.Value, depth int) {
-	e.Call.Work(1)
-	switch v := v.(type) {
-	case *lua.LNilType, *lua.LUserData:
+	e.call.Work(1)
+	switch v.Type() {
+	case vm.TypeNil, vm.TypeUserdata:
 		e.Add("null")
-	case lua.LBool:
-		e.Add(v.String())
-	case lua.LNumber:
-		e.number(v)
-	case lua.LString:
-		e.string(string(v))
-	case *vm.Table:
-		if depth > min(e.encodeDepth, maxDepth) {
-			e.Call.Fail("Cannot serialise, excessive nesting (%d)", depth)
-		}
-		if length, isArray := e.arrayLength(v); isArray {
-			e.array(v, length, depth)
-		} else {
-			e.object(v, depth)
-		}
+	case vm.TypeBoolean:
+		e.Add(strconv.FormatBool(v.IsTrue()))
+	case vm.TypeNumber:
+		f, _ := v.AsNumber()
+		e.number(f)
+	case vm.TypeString:
+		text, _ := v.AsString()
+		e.string(text)
+	case vm.TypeTable:
+		e.table(v.AsTable(), depth)
 	default:
 		e.refuse(v, "type not supported")
 	}
 }
 
-func (e *jsonEncoder) number(n lua.LNumber) {
-	const longest = 32
-	switch f := float64(n); {
+func (e *jsonEncoder) table(t *vm.Table, depth int) {
+	if depth > min(e.encodeDepth, maxDepth) {
+		e.call.Fail("Cannot serialise, excessive nesting (%d)", depth)
+	}
+	if length, isArray := e.arrayLength(t); isArray {
+		e.array(t, length, depth)
+	} else {
+		e.object(t, depth)
+	}
+}
+
+func (e *jsonEncoder) number(f float64) {
+	switch {
 	case !math.IsNaN(f) && !math.IsInf(f, 0), e.encodeInvalid == on && !math.IsNaN(f):
-		e.Grow(longest)
-		e.Bytes = vm.AppendNumber(e.Bytes, f, e.precision)
+		e.AddNumber(f, e.precision)
 	case e.encodeInvalid == on:
 		e.Add("nan")
 	case e.encodeInvalid == asNull:
 		e.Add("null")
 	default:
-		e.refuse(n, "must not be NaN or Inf")
+		e.refuse(vm.Number(f), "must not be NaN or Inf")
 	}
 }
 
@@ -83,7 +87,7 @@ var escapes = func() (table [256]string) {
 const escaped, escapeLetters = "\"\\/\b\f\n\r\t", `"\/bfnrt`
 
 func (e *jsonEncoder) string(s string) {
-	e.Call.Scan(len(s))
+	e.call.Scan(len(s))
 	e.AddByte('"')
 	copied := 0
 	for i := range len(s) {
@@ -98,16 +102,16 @@ func (e *jsonEncoder) string(s string) {
 }
 
 func (e *jsonEncoder) arrayLength(t *vm.Table) (length int, isArray bool) {
-	if lua.LVAsBool(e.Call.L.GetMetaField(t, arrayMark)) {
-		return vm.Len(t), true
+	if e.call.Metamethod(t.Value(), arrayMark).IsTrue() {
+		return e.call.Len(t), true
 	}
-	count, length, isList := listShape(e.Call, t)
+	count, length, isList := listShape(e.call, t)
 	if !isList || count == 0 {
 		return 0, false
 	}
 	tooSparse := e.sparseRatio > 0 && length > count*e.sparseRatio && length > e.sparseSafe
 	if tooSparse && e.sparseAsObject == off {
-		e.refuse(t, "excessively sparse array")
+		e.refuse(t.Value(), "excessively sparse array")
 	}
 	return length, !tooSparse
 }
@@ -118,7 +122,7 @@ func (e *jsonEncoder) array(t *vm.Table, length, depth int) {
 		if i > 0 {
 			e.AddByte(',')
 		}
-		e.value(vm.At(t, i+1), depth+1)
+		e.value(t.At(i+1), depth+1)
 	}
 	e.AddByte(']')
 }
@@ -126,17 +130,16 @@ func (e *jsonEncoder) array(t *vm.Table, length, depth int) {
 func (e *jsonEncoder) object(t *vm.Table, depth int) {
 	e.AddByte('{')
 	separator := ""
-	for key, value := range vm.All(t) {
+	for key, value := range t.All() {
 		e.Add(separator)
 		separator = ","
-		switch key := key.(type) {
-		case lua.LString:
-			e.string(string(key))
-		case lua.LNumber:
+		if name, ok := key.AsString(); ok {
+			e.string(name)
+		} else if f, ok := key.AsNumber(); ok {
 			e.AddByte('"')
-			e.number(key)
+			e.number(f)
 			e.AddByte('"')
-		default:
+		} else {
 			e.refuse(key, "table key must be a number or string")
 		}
 		e.AddByte(':')

@@ -3,19 +3,14 @@ package codec
 import (
 	"math"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/shoal-cache/shoal/store/internal/script/vm"
+	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
 
 // arrayMark is the field of a metatable that makes an empty table an array.
-const arrayMark = "__is_cjson_array"
+var arrayMark = vm.Constant("__is_cjson_array")
 
-// null stands for JSON's null. Lua can only compare it, so all VMs share it.
-var null = &lua.LUserData{Metatable: lua.LNil}
-
-// jsonSettings are what cjson's functions of the same names change.
-type jsonSettings struct {
+// JSONSettings are what cjson's functions of the same names change.
+type JSONSettings struct {
 	encodeDepth, decodeDepth int
 	precision                int
 	// A list is too sparse if it is longer than sparseSafe, and than sparseRatio times its elements.
@@ -25,32 +20,28 @@ type jsonSettings struct {
 	encodeInvalid, decodeInvalid           choice // numbers that are not JSON's
 }
 
-type choice string
+type choice uint8
 
 const (
-	off    choice = "off"
-	on     choice = "on"
-	asNull choice = "null"
+	off choice = iota
+	on
+	asNull
 )
 
-var defaultJSON = jsonSettings{
+var choiceNames = [...]string{off: "off", on: "on", asNull: "null"}
+
+// DefaultJSON is how cjson begins.
+var DefaultJSON = JSONSettings{
 	encodeDepth: 1000, decodeDepth: 1000, precision: 14, sparseRatio: 2, sparseSafe: 10,
 	sparseAsObject: off, keepBuffer: on, markArrays: off, encodeInvalid: off, decodeInvalid: on,
 }
 
-func openJSON(m *vm.VM) *vm.Table {
-	settings := defaultJSON
-	m.OnReset(func() { settings = defaultJSON })
-	return settings.library(m)
-}
-
-func (s *jsonSettings) library(m *vm.VM) *vm.Table {
-	const librarySize = 8 << 10
+func (s *JSONSettings) library(m *vm.VM) *vm.Table {
 	library := m.Library(map[string]vm.Func{
 		"encode": s.encode, "decode": s.decode,
 		"encode_max_depth":           setter(numeric(&s.encodeDepth, 1, math.MaxInt32)),
 		"decode_max_depth":           setter(numeric(&s.decodeDepth, 1, math.MaxInt32)),
-		"encode_number_precision":    setter(numeric(&s.precision, 1, defaultJSON.precision)),
+		"encode_number_precision":    setter(numeric(&s.precision, 1, DefaultJSON.precision)),
 		"encode_keep_buffer":         setter(chosen(&s.keepBuffer, on)),
 		"encode_invalid_numbers":     setter(chosen(&s.encodeInvalid, asNull)),
 		"decode_invalid_numbers":     setter(chosen(&s.decodeInvalid, on)),
@@ -58,14 +49,13 @@ func (s *jsonSettings) library(m *vm.VM) *vm.Table {
 		"encode_sparse_array": setter(chosen(&s.sparseAsObject, on),
 			numeric(&s.sparseRatio, 0, math.MaxInt32), numeric(&s.sparseSafe, 0, math.MaxInt32)),
 		"new": func(c vm.Call) int {
-			c.Charge(librarySize)
-			own := defaultJSON
-			return c.Return(own.library(m))
+			own := DefaultJSON
+			return c.Return(own.library(m).Value())
 		},
 	})
-	library.RawSetString("null", null)
-	library.RawSetString("_NAME", lua.LString("cjson"))
-	library.RawSetString("_VERSION", lua.LString("2.1.0"))
+	m.Define(library, "null", vm.Null)
+	m.Define(library, "_NAME", vm.Constant("cjson"))
+	m.Define(library, "_VERSION", vm.Constant("2.1.0"))
 	return library
 }
 
@@ -74,12 +64,12 @@ type setting func(c vm.Call, n int) vm.Value
 
 func setter(settings ...setting) vm.Func {
 	return func(c vm.Call) int {
-		if c.L.GetTop() > len(settings) {
+		if c.Top() > len(settings) {
 			return c.BadArgument(len(settings)+1, "found too many arguments")
 		}
-		c.L.SetTop(len(settings))
+		c.SetTop(len(settings))
 		for i, set := range settings {
-			c.L.Push(set(c, i+1))
+			c.Push(set(c, i+1))
 		}
 		return len(settings)
 	}
@@ -99,20 +89,28 @@ func numeric(field *int, least, most int) setting {
 // chosen is a setting that is on, off or also.
 func chosen(field *choice, also choice) setting {
 	return func(c vm.Call, n int) vm.Value {
-		switch arg := c.L.Get(n); arg {
-		case lua.LNil:
-		case lua.LTrue, lua.LString(on):
+		switch arg := c.Arg(n); {
+		case arg.IsNil():
+		case arg.Type() == vm.TypeBoolean && arg.IsTrue():
 			*field = on
-		case lua.LFalse, lua.LString(off):
+		case arg.Type() == vm.TypeBoolean:
 			*field = off
-		case lua.LString(also):
-			*field = also
 		default:
-			c.BadArgument(n, "invalid option '%.80s'", c.StringArg(n))
+			*field = namedChoice(c, n, also)
 		}
 		if *field == asNull {
-			return lua.LString(asNull)
+			return c.String(choiceNames[asNull])
 		}
-		return lua.LBool(*field == on)
+		return vm.Bool(*field == on)
 	}
+}
+
+func namedChoice(c vm.Call, n int, also choice) choice {
+	name := c.StringArg(n)
+	for _, option := range []choice{off, on, also} {
+		if name == choiceNames[option] {
+			return option
+		}
+	}
+	return choice(c.BadArgument(n, "invalid option '%.80s'", name))
 }

@@ -69,7 +69,7 @@ func TestScriptCanBeKilled(t *testing.T) {
 		"local function f() return f() end f()",
 		"while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
 		"string.find(string.rep('a',100),string.rep('a*',20)..'b')",
-		"table.insert({},-1e15,1)",
+		"table.insert({},-2e9,1)",
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
@@ -110,7 +110,7 @@ func TestScriptMemoryIsBounded(t *testing.T) {
 	const large = "local s=string.rep('x',1e5) "
 	for _, script := range []string{
 		"local s='x' while true do s=s..s end",
-		"return string.rep('x',1e12)",
+		"return string.rep('x',2e9)",
 		"local t={} for i=1,1e9 do t[i]=i end",
 		"local t={} for i=1,1e9 do t[-i]=1 end",
 		"local t while true do t={t} end",

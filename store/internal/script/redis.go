@@ -59,18 +59,29 @@ func errorTable(c vm.Call, err error) vm.Value {
 	return c.Pair(keyErr, c.String(err.Error())).Value()
 }
 
+// keyCounted is a note that Redis leaves for itself in a command's error. Scripts can see it.
+var keyCounted = vm.Constant("ignore_error_stats_update")
+
+func commandError(c vm.Call, err error) vm.Value {
+	failure := errorTable(c, err)
+	if !errors.Is(err, errNoCommand) && !errors.Is(err, errArgument) {
+		c.Set(failure.AsTable(), keyCounted, vm.True)
+	}
+	return failure
+}
+
 func refuse(c vm.Call, text string) int { return c.Raise(errorTable(c, errors.New(text))) }
 
 func (r *runner) call(c vm.Call) int {
 	if err := r.command(c); err != nil {
-		return c.Raise(errorTable(c, err))
+		return c.Raise(commandError(c, err))
 	}
 	return 1
 }
 
 func (r *runner) pcall(c vm.Call) int {
 	if err := r.command(c); err != nil {
-		return c.Return(errorTable(c, err))
+		return c.Return(commandError(c, err))
 	}
 	return 1
 }

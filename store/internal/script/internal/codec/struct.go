@@ -165,7 +165,7 @@ func (l *layout) decodeNumber(letter byte, field []byte) vm.Value {
 }
 
 func unpackStruct(c vm.Call) int {
-	l, data, at, base := newLayout(c), c.StringArg(2), c.IntArgOr(3, 1)-1, c.Top()
+	l, data, at, base := newLayout(c), c.StringArg(2), c.OffsetArgOr(3, 1)-1, c.Top()
 	if at < 0 {
 		return c.BadArgument(3, "offset must be 1 or greater")
 	}

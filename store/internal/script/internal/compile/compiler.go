@@ -131,25 +131,3 @@ func (c *compiler) land(jumps ...int) {
 		c.Code[at].C = int32(len(c.Code) - at - 1)
 	}
 }
-
-// describe notes, for error messages, that the next instruction finds the value of e in r.
-func (c *compiler) describe(r Register, e syntax.Expr) {
-	switch e := syntax.Bare(e).(type) {
-	case syntax.Local:
-		c.name(r, KindLocal, e.Name)
-	case syntax.Upvalue:
-		c.name(r, KindUpvalue, e.Name)
-	case *syntax.Global:
-		c.name(r, KindGlobal, e.Name)
-	case *syntax.Index:
-		key, isName := syntax.Bare(e.Key).(syntax.String)
-		if !isName {
-			key = "?"
-		}
-		c.name(r, KindField, string(key))
-	}
-}
-
-func (c *compiler) name(r Register, kind Kind, name string) {
-	c.Operands = append(c.Operands, Operand{At: int32(len(c.Code)), Register: r, Kind: kind, Name: name})
-}

@@ -66,20 +66,24 @@ func baseError(c vm.Call) int {
 }
 
 func basePCall(c vm.Call) int {
-	c.SetTop(max(c.Top(), 1))
+	if c.Top() == 0 {
+		c.Push(vm.True) // what Redis then tries to call
+	}
 	raised, failed := c.Protect(c.Top() - 1)
 	if !failed {
 		c.Insert(1, vm.True)
 		return c.Top()
 	}
-	c.Return(vm.False, raised)
-	// Redis's pcall gives the text of an error reply, as it did before those were tables.
-	if raised.AsTable() != nil {
-		if text := c.Index(raised, keyErr); text.IsText() {
-			c.Replace(c.Top(), text)
-		}
+	if raised.AsTable() == nil {
+		return c.Return(vm.False, raised)
 	}
-	return 2
+	// Redis's pcall gives the text of an error reply, as it did before those were tables. For
+	// any other table it gives the field that it looked at, as a third result.
+	text := c.Index(raised, keyErr)
+	if text.IsText() {
+		return c.Return(vm.False, text)
+	}
+	return c.Return(vm.False, raised, text)
 }
 
 func baseXPCall(c vm.Call) int {

@@ -67,7 +67,7 @@ func (s *search) pushCaptures(atLeast, start, end int) int {
 }
 
 func startArg(c vm.Call, subject string) int {
-	return min(max(place(subject, c.IntArgOr(3, 1))-1, 0), len(subject))
+	return min(max(place(subject, c.OffsetArgOr(3, 1))-1, 0), len(subject))
 }
 
 func stringFind(c vm.Call) int {

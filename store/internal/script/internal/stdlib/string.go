@@ -56,13 +56,13 @@ func span(s string, from, to int) string {
 }
 
 func stringSub(c vm.Call) int {
-	return c.Return(c.Copy(span(c.StringArg(1), c.IntArg(2), c.IntArgOr(3, -1))))
+	return c.Return(c.Copy(span(c.StringArg(1), c.OffsetArg(2), c.OffsetArgOr(3, -1))))
 }
 
 func stringByte(c vm.Call) int {
 	s := c.StringArg(1)
-	from := place(s, c.IntArgOr(2, 1))
-	s = span(s, from, c.IntArgOr(3, from))
+	from := place(s, c.OffsetArgOr(2, 1))
+	s = span(s, from, c.OffsetArgOr(3, from))
 	c.CheckResults(len(s), "stack overflow (string slice too long)")
 	for i := range len(s) {
 		c.Push(vm.Number(s[i]))
@@ -83,9 +83,8 @@ func stringChar(c vm.Call) int {
 }
 
 func stringRep(c vm.Call) int {
-	const beyondAnyLimit = 1 << 50
 	s, count := c.StringArg(1), max(c.IntArg(2), 0)
-	repeated, contents := c.NewString(int(min(float64(len(s))*float64(count), beyondAnyLimit)))
+	repeated, contents := c.NewString(len(s) * count)
 	for filled := copy(contents, s); filled < len(contents); {
 		filled += copy(contents[filled:], contents[:filled])
 	}

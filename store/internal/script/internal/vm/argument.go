@@ -125,16 +125,27 @@ func (c Call) NumberArg(n int) float64 {
 	return f
 }
 
-// IntArg returns argument n as a whole number, cut to a size that sums cannot overflow.
-func (c Call) IntArg(n int) int {
-	const most = 1 << 60
-	return int(min(max(number.Truncate(c.NumberArg(n)), -most), most))
-}
+// IntArg returns argument n as an int of C, which wraps around at 32 bits.
+func (c Call) IntArg(n int) int { return int(int32(number.Truncate(c.NumberArg(n)))) }
 
 // IntArgOr is IntArg for an argument that may be left out.
 func (c Call) IntArgOr(n, otherwise int) int {
 	if c.Given(n) {
 		return c.IntArg(n)
+	}
+	return otherwise
+}
+
+// OffsetArg returns argument n as a place in a string, cut to a size that sums cannot overflow.
+func (c Call) OffsetArg(n int) int {
+	const most = 1 << 60
+	return int(min(max(number.Truncate(c.NumberArg(n)), -most), most))
+}
+
+// OffsetArgOr is OffsetArg for an argument that may be left out.
+func (c Call) OffsetArgOr(n, otherwise int) int {
+	if c.Given(n) {
+		return c.OffsetArg(n)
 	}
 	return otherwise
 }

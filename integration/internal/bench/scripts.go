@@ -26,7 +26,7 @@ return {allowed and 1 or 0, math.floor(tokens)}`
 
 // editJSON changes a stored document, as a job queue does.
 const editJSON = `
-local job = cjson.decode(redis.call('GET', KEYS[1]) or ARGV[1])
+local job = cjson.decode(redis.call('GET', KEYS[1]))
 job.attempts = job.attempts + 1
 job.state = job.attempts % 2 == 0 and 'waiting' or 'active'
 local total = 0
@@ -39,6 +39,9 @@ const jobDocument = `{"id":"7f3c9a52-1d4e-4b8a-9c60-5e2f8d7b1a03","queue":"order
 	`"customer":{"name":"Ada Lovelace","email":"ada@example.com","premium":true},"tags":["gift","express","eu"],` +
 	`"items":[{"sku":"A-1001","count":2,"price":19.99},{"sku":"B-2002","count":1,"price":5.5},{"sku":"C-3003","count":12,"price":0.75}],` +
 	`"note":"Leave it at the \"side\" door.\nThanks!"}`
+
+// storeDocuments fills the keys that redis-benchmark makes of cjson:__rand_int__.
+const storeDocuments = `for i = 0, ARGV[1] - 1 do redis.call('SET', ('cjson:%012d'):format(i), ARGV[2]) end`
 
 const numericLoop = `
 local sum = 0
@@ -53,7 +56,7 @@ var scriptLoads = []struct {
 	requests     int
 }{
 	{"token bucket", tokenBucket, []string{"100", "10", "1"}, 200_000},
-	{"cjson", editJSON, []string{jobDocument}, 100_000},
+	{"cjson", editJSON, nil, 100_000},
 	{"numeric loop", numericLoop, []string{"10000"}, 10_000},
 }
 
@@ -65,6 +68,7 @@ func scripts(b *bench) {
 	round := func(server harness.Option) func(harness.T, recorder) {
 		return func(t harness.T, record recorder) {
 			n := harness.StartNode(t, server, harness.Pinned(0))
+			n.Do("EVAL", storeDocuments, "0", strconv.Itoa(keys), jobDocument)
 			for _, load := range scriptLoads {
 				digest := n.Do("SCRIPT", "LOAD", load.source).Str
 				command := append([]string{"EVALSHA", digest, "1", load.name + ":__rand_int__"}, load.args...)

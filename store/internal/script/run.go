@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -41,7 +42,7 @@ type runner struct {
 type job struct {
 	tx         *core.Tx
 	script     *script
-	meter      *meter
+	meter      meter
 	readOnly   bool
 	keys, argv [][]byte
 	backlog    int   // what has been pinned for the unit's effects
@@ -54,6 +55,7 @@ var runners = sync.Pool{New: func() any {
 	r.random, r.json = stdlib.Open(r.vm), codec.Open(r.vm)
 	r.openRedis()
 	r.main = r.vm.NewFunction(r.execute)
+	r.vm.ReuseMemory()
 	return r
 }}
 
@@ -61,32 +63,40 @@ func (e *engine) run(tx *core.Tx, s *script, readOnly bool, keys, argv [][]byte)
 	if s.coolOff.active() && tx.Env().Replica {
 		return errInTheWay
 	}
-	m := &meter{engine: e, tx: tx, script: s}
-	defer m.close()
 	r := runners.Get().(*runner)
-	r.job = job{tx: tx, script: s, meter: m, readOnly: readOnly, keys: keys, argv: argv, backlog: tx.Backlog(), excess: tx.DB().Excess()}
+	r.job = job{
+		tx: tx, script: s, meter: meter{engine: e, tx: tx, script: s}, readOnly: readOnly,
+		keys: keys, argv: argv, backlog: tx.Backlog(), excess: tx.DB().Excess(),
+	}
 	r.answer.Resp3 = false
-	failure := r.runWithLibraryState(e, m)
-
-	r.job = job{}
-	if failure == nil || failure.Halt == nil {
-		r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
-		r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
-		runners.Put(r)
+	failure := r.runJob(e)
+	if failure == nil {
+		r.release()
+		return nil
 	}
-	if failure != nil {
-		return describe(failure, s)
+	err := describe(failure, s)
+	if failure.Halt == nil {
+		r.release()
 	}
-	return nil
+	return err
 }
 
-// runWithLibraryState lends the run what Redis keeps from one script to the next. The script
+// release makes the runner idle. The next script overwrites this one's values.
+func (r *runner) release() {
+	r.job = job{}
+	r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
+	r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
+	runners.Put(r)
+}
+
+// runJob lends the run what Redis keeps from one script to the next. The script
 // changes a copy, so that those which run beside it are not disturbed.
-func (r *runner) runWithLibraryState(e *engine, m *meter) *vm.Failure {
+func (r *runner) runJob(e *engine) *vm.Failure {
+	defer r.meter.close()
 	settings := e.json.Load()
 	*r.json = *settings
 	r.random.Attach(&e.generator)
-	failure := r.vm.Run(m, r.main)
+	failure := r.vm.Run(&r.meter, r.main)
 	r.random.Detach()
 	if *r.json != *settings {
 		e.json.Store(new(*r.json))
@@ -130,4 +140,5 @@ func describe(failure *vm.Failure, s *script) error {
 	return protocol.Error(text)
 }
 
-func clip(text string) string { return upToZero(text[:min(len(text), maxErrorText)]) }
+// clip returns a copy of a script's text that is fit for an error reply.
+func clip(text string) string { return strings.Clone(upToZero(text[:min(len(text), maxErrorText)])) }

@@ -21,6 +21,7 @@ type census struct {
 
 func (vm *VM) census() int64 {
 	vm.epoch = vm.epoch%(shared-1) + 1 // neither shared nor 0, which new objects have
+	vm.reuse.letGo()
 	c := census{epoch: vm.epoch}
 	c.add(vm.globals.Value())
 	c.add(vm.main.Value())

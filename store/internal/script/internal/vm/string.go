@@ -72,9 +72,10 @@ type withBytes[Array any] struct {
 // NewString returns a string of n bytes, and those bytes, which must be filled in before it is used.
 func (vm *VM) NewString(n int) (Value, []byte) {
 	vm.Charge(stringSize + n)
-	var s *stringObject
-	var contents []byte
+	s, contents := vm.reuse.string(n)
 	switch { // each size fills a class of Go's allocator
+	case s != nil:
+		return Value{object: s}, contents
 	case n <= 8:
 		both := new(withBytes[[8]byte])
 		s, contents = &both.stringObject, both.bytes[:n]

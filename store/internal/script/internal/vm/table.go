@@ -30,10 +30,8 @@ type entry struct{ key, value Value }
 func (vm *VM) NewTable(listed, keyed int) *Table {
 	room := roomFor(keyed)
 	vm.Charge(tableSize + listed*valueSize + hashSize(room))
-	t := &Table{}
-	if listed > 0 {
-		t.array = make([]Value, listed)
-	}
+	t := vm.reuse.table()
+	t.array = sized(t.array, listed)
 	if room > 0 {
 		t.allocateEntries(room, room)
 	}
@@ -82,7 +80,7 @@ func (t *Table) find(key Value) int {
 	if s, ok := key.object.(*stringObject); ok {
 		return t.findString(s)
 	}
-	if t.index == nil {
+	if len(t.index) == 0 {
 		for i := range t.entries {
 			if RawEqual(key, t.entries[i].key) {
 				return i
@@ -101,7 +99,7 @@ func (t *Table) find(key Value) int {
 
 // findString is find for the most common kind of key.
 func (t *Table) findString(key *stringObject) int {
-	if t.index == nil {
+	if len(t.index) == 0 {
 		for i := range t.entries {
 			if s, ok := t.entries[i].key.object.(*stringObject); ok && (s == key || s.text == key.text) {
 				return i
@@ -122,7 +120,7 @@ func (t *Table) findString(key *stringObject) int {
 // add appends a new key to the entries, which have room for it.
 func (t *Table) add(key, value Value) {
 	t.entries = append(t.entries, entry{key, value})
-	if t.index == nil {
+	if len(t.index) == 0 {
 		return
 	}
 	mask := uint32(len(t.index) - 1)

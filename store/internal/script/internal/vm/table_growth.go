@@ -115,7 +115,7 @@ func (k *keyCount) bestArray() (length, inArray int) {
 // resize gives the array part a length, and the hash part room for so many keys.
 func (vm *VM) resize(t *Table, length, keyed int) {
 	room := roomFor(keyed)
-	if length == len(t.array) && t.index == nil && t.onlyGrows(room) {
+	if length == len(t.array) && t.onlyGrows(room) {
 		t.room = int32(room)
 		return
 	}
@@ -149,14 +149,27 @@ func (vm *VM) resize(t *Table, length, keyed int) {
 }
 
 // onlyGrows reports whether the entries can have the given room as they are.
-func (t *Table) onlyGrows(room int) bool { return int(t.room) < room && room <= cap(t.entries) }
+func (t *Table) onlyGrows(room int) bool {
+	return int(t.room) < room && room <= min(cap(t.entries), maxScanned)
+}
 
 // allocateEntries gives the table a new, empty hash part, which has been charged for.
 func (t *Table) allocateEntries(room, capacity int) {
-	t.room, t.entries, t.index = int32(room), make([]entry, 0, capacity), nil
-	if capacity > maxScanned {
-		t.index = make([]uint32, 2*capacity)
+	if len(t.entries) > 0 { // the caller has yet to move them
+		t.entries, t.index = nil, nil
 	}
+	t.room, t.entries, t.index = int32(room), sized(t.entries, capacity)[:0], t.index[:0]
+	if room > maxScanned {
+		t.index = sized(t.index, 2*room)
+	}
+}
+
+// sized returns n zero values, in the unused capacity of a part if they fit.
+func sized[T any](part []T, n int) []T {
+	if n <= cap(part) {
+		return part[:n]
+	}
+	return make([]T, n)
 }
 
 func (vm *VM) resizeArray(t *Table, length int) {

@@ -34,6 +34,7 @@ type VM struct {
 
 	budget
 	epoch mark   // of the latest census
+	reuse *reuse // nil unless ReuseMemory was called
 	spare []byte // for the next Buffer
 }
 
@@ -72,6 +73,7 @@ type Failure struct {
 // Run calls main under a Meter, and returns nil if that succeeds.
 func (vm *VM) Run(meter Meter, main Value) (failure *Failure) {
 	vm.budget = budget{meter: meter, fuel: checkEvery, allowed: firstAllowance}
+	vm.reuse.begin()
 	defer func() {
 		if !vm.outside {
 			failure = vm.explain(recover())

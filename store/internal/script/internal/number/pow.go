@@ -6,6 +6,9 @@ import "math"
 // often some units off in the last place. A script would see that in 1.1^10, or in a 10^23
 // that is not 1e23. So Pow computes exp(y * log x) with twice the precision, and rounds once.
 func Pow(x, y float64) float64 {
+	if power, ok := wholePower(x, y); ok {
+		return power
+	}
 	rough := math.Pow(x, y)
 	switch size := math.Abs(rough); {
 	case math.IsNaN(rough) && math.IsNaN(x):
@@ -19,13 +22,28 @@ func Pow(x, y float64) float64 {
 		return Invalid()
 	case size < 0x1p-1000 || math.IsInf(size, 0) || math.Abs(x) == 1:
 		return rough
-	case y == 0 || y == 1 || y == 2 || y == 0.5:
+	case y == 0 || y == 0.5:
 		return rough // one rounding at most
-	case isWhole(x) && isWhole(y) && y > 0 && size <= 1<<53:
-		return rough // exact
 	}
 	power, scale := exp(log(math.Abs(x)).times(wide{y, 0}))
 	return math.Copysign(math.Ldexp(power.high, scale), rough)
+}
+
+// wholePower computes the common powers by repeated squaring, which is much quicker.
+func wholePower(x, y float64) (power float64, ok bool) {
+	n := int(y)
+	if float64(n) != y || n < 0 || n > 1024 {
+		return 0, false
+	}
+	result := wide{1, 0}
+	for square := (wide{x, 0}); n > 0; n >>= 1 {
+		if n&1 == 1 {
+			result = result.times(square)
+		}
+		square = square.times(square)
+	}
+	// Near zero the low halves underflow, and beyond the range they are NaN.
+	return result.high, math.Abs(result.high) > 0x1p-900
 }
 
 // Exp is math.Exp, rounded as in C.
@@ -44,8 +62,6 @@ func Log(x float64) float64 {
 	}
 	return math.Log(x)
 }
-
-func isWhole(f float64) bool { return f == math.Trunc(f) }
 
 // wide is a double-double: a number of about 106 bits, as a float64 and its rounding error.
 type wide struct{ high, low float64 }

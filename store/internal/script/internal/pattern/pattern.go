@@ -10,7 +10,8 @@ import (
 const (
 	maxCaptures = 32
 	// maxDepth bounds how many choices may be open at once.
-	maxDepth = 5000
+	maxDepth    = 5000
+	reportEvery = 64
 
 	open     = -1 // the End of a capture that is not closed yet
 	position = -2 // the End of the capture ()
@@ -40,12 +41,13 @@ func (c Capture) IsPosition() bool { return c.End == position }
 // Matcher matches one pattern, in which ^ is no anchor, against one subject.
 type Matcher struct {
 	Subject, Pattern string
-	// Work hears of about how many bytes were looked at. It may panic to end the match.
-	Work func(bytes int)
+	// Meter hears of about how many bytes were looked at. It may panic to end the match.
+	Meter interface{ Scan(bytes int) }
 	// Captures are those of the last match.
 	Captures []Capture
 
-	err error
+	err   error
+	spent int // what the Meter has yet to hear of
 }
 
 // At returns where a match that begins at start ends, or -1 if there is none.
@@ -63,6 +65,20 @@ func (m *Matcher) At(start int) (end int, err error) {
 	return end, nil
 }
 
+// spend counts bytes that are looked at. A call of the Meter for each would take most of the time.
+func (m *Matcher) spend(bytes int) {
+	m.spent += bytes
+	if m.spent > reportEvery {
+		m.report()
+	}
+}
+
+func (m *Matcher) report() {
+	const cost = 16 // of matching a byte, against that of copying one
+	m.Meter.Scan(m.spent * cost)
+	m.spent = 0
+}
+
 // fail counts as a match, so that nothing else is tried.
 func (m *Matcher) fail(err error) int {
 	m.err = err
@@ -73,7 +89,7 @@ func (m *Matcher) match(at int, rest string, depth int) int {
 	if depth > maxDepth {
 		return m.fail(errTooComplex)
 	}
-	for m.Work(1); rest != "" && at >= 0 && m.err == nil; {
+	for m.spend(1); rest != "" && at >= 0 && m.err == nil; {
 		switch {
 		case rest[0] == '(':
 			return m.openCapture(at, rest[1:], depth)
@@ -88,7 +104,7 @@ func (m *Matcher) match(at int, rest string, depth int) int {
 			continue
 		}
 		var class string
-		if class, rest = m.cutClass(rest); rest != "" && strings.IndexByte("?*+-", rest[0]) >= 0 {
+		if class, rest = m.cutClass(rest); rest != "" && isRepetition(rest[0]) {
 			return m.repeat(at, class, rest[0], rest[1:], depth)
 		}
 		if m.err != nil || !m.fits(at, class) {
@@ -152,7 +168,7 @@ func (m *Matcher) escape(at int, letter byte, rest string) (int, string) {
 		return m.fail(ErrIndex), ""
 	}
 	if c := m.Captures[i]; !c.IsPosition() {
-		if m.Work(c.End - c.Start); strings.HasPrefix(m.Subject[at:], m.Subject[c.Start:c.End]) {
+		if m.spend(c.End - c.Start); strings.HasPrefix(m.Subject[at:], m.Subject[c.Start:c.End]) {
 			return at + c.End - c.Start, rest
 		}
 	}
@@ -171,7 +187,7 @@ func (m *Matcher) balanced(at int, opener, closer byte) int {
 		return -1
 	}
 	for i, level := at+1, 1; i < len(m.Subject); i++ {
-		switch m.Work(1); m.Subject[i] {
+		switch m.spend(1); m.Subject[i] {
 		case closer:
 			if level--; level == 0 {
 				return i + 1
@@ -234,7 +250,7 @@ func (m *Matcher) cutClass(pattern string) (class, rest string) {
 }
 
 func (m *Matcher) fits(at int, class string) bool {
-	m.Work(len(class))
+	m.spend(len(class))
 	return at < len(m.Subject) && inClass(m.Subject[at], class)
 }
 
@@ -268,6 +284,8 @@ func inSet(c byte, members string) bool {
 	}
 	return false
 }
+
+func isRepetition(c byte) bool { return c == '*' || c == '+' || c == '-' || c == '?' }
 
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 func isLower(c byte) bool  { return 'a' <= c && c <= 'z' }

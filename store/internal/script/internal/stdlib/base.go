@@ -16,11 +16,11 @@ var (
 )
 
 func openBase(m *vm.VM) {
-	next, step := m.NewFunction(baseNext), m.NewFunction(ipairsStep)
+	next, step := m.NewIterator(baseNext, vm.EveryKey), m.NewIterator(ipairsStep, vm.EveryItem)
 	for name, fn := range m.Library(map[string]vm.Func{
 		"assert": baseAssert, "error": baseError, "pcall": basePCall, "xpcall": baseXPCall,
 		"getmetatable": baseGetMetatable, "setmetatable": baseSetMetatable,
-		"rawequal": baseRawEqual, "rawget": baseRawGet, "rawset": baseRawSet, "next": baseNext,
+		"rawequal": baseRawEqual, "rawget": baseRawGet, "rawset": baseRawSet,
 		"select": baseSelect, "unpack": baseUnpack, "tonumber": baseToNumber, "tostring": baseToString,
 		"load": baseLoad, "loadstring": baseLoadString, "collectgarbage": baseCollectGarbage,
 		"gcinfo": func(c vm.Call) int { return c.Return(vm.Number(c.Memory() >> 10)) },
@@ -30,6 +30,7 @@ func openBase(m *vm.VM) {
 	}).All() {
 		m.Set(m.Globals(), name, fn)
 	}
+	m.Define(m.Globals(), "next", m.NewIterator(baseNext, vm.EveryKey))
 	m.Define(m.Globals(), "_G", m.Globals().Value())
 	m.Define(m.Globals(), "_VERSION", vm.Constant("Lua 5.1"))
 }

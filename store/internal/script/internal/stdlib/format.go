@@ -45,6 +45,9 @@ func stringFormat(c vm.Call) int {
 
 func parseDirective(c vm.Call, text string) (d directive, rest string) {
 	const flags, maxDigits = "-+ #0", 2
+	if text != "" && text[0] >= 'a' { // most directives are just a letter
+		return directive{precision: -1, verb: text[0]}, text[1:]
+	}
 	rest = strings.TrimLeft(text, flags)
 	if d.flags = text[:len(text)-len(rest)]; len(d.flags) > len(flags) {
 		c.Fail("invalid format (repeated flags)")
@@ -153,7 +156,9 @@ func (d directive) pad(out *vm.Buffer, prefix, body string, takesZeros bool) {
 	default:
 		before = missing
 	}
-	out.Add(strings.Repeat(" ", before) + prefix + strings.Repeat("0", between))
+	out.Add(strings.Repeat(" ", before))
+	out.Add(prefix)
+	out.Add(strings.Repeat("0", between))
 	out.Add(body)
 	out.Add(strings.Repeat(" ", after))
 }

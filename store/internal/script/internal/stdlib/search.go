@@ -21,13 +21,13 @@ func upToZero(s string) string {
 	return s
 }
 
-func newSearch(c vm.Call, subject, text string, mayAnchor bool) *search {
+func newSearch(c vm.Call, subject, text string, mayAnchor bool) search {
 	text = upToZero(text)
-	s := &search{c: c, anchored: mayAnchor && strings.HasPrefix(text, "^")}
+	s := search{c: c, anchored: mayAnchor && strings.HasPrefix(text, "^")}
 	if s.anchored {
 		text = text[1:]
 	}
-	s.Matcher = pattern.Matcher{Subject: subject, Pattern: text, Work: c.Scan}
+	s.Matcher = pattern.Matcher{Subject: subject, Pattern: text, Meter: c.VM}
 	return s
 }
 

@@ -9,7 +9,20 @@ import (
 func (vm *VM) execute(t *Thread, floor int) {
 	for len(t.frames) > floor && t.status != Suspended {
 		f := t.frame()
-		vm.step(t, f, vm.sprint(t, f))
+		// Calls and returns come first: they are most of what sprint leaves.
+		switch in := vm.sprint(t, f); in.Op {
+		case compile.Call:
+			slot := f.base + int(in.A)
+			t.endList(in, slot+1)
+			vm.begin(t, slot, int(in.C))
+		case compile.Return:
+			slot := f.base + int(in.A)
+			t.endList(in, slot)
+			t.closeUpvalues(f.base)
+			t.finish(slot, t.top-slot)
+		default:
+			vm.step(t, f, in)
+		}
 	}
 }
 
@@ -18,7 +31,7 @@ func (vm *VM) execute(t *Thread, floor int) {
 //
 // Nothing that it does can move the stack or the frames, so it keeps them in Go's locals. It is one
 // long switch because a call for each instruction would cost more than most instructions do.
-func (vm *VM) sprint(t *Thread, f *frame) compile.Instruction {
+func (vm *VM) sprint(t *Thread, f *frame) *compile.Instruction {
 	proto, pc := f.function.proto, f.pc
 	code, r := proto.Code, (*[window]Value)(t.stack[f.base:f.base+window])
 	for {
@@ -142,6 +155,11 @@ func (vm *VM) sprint(t *Thread, f *frame) compile.Instruction {
 					pc += int(in.C)
 				}
 				continue
+			} else if x.comparesQuickly() {
+				if RawEqual(*x, *y) == in.Flag {
+					pc += int(in.C)
+				}
+				continue
 			}
 		case compile.IfLess:
 			if x, y := &r[in.A], &r[in.B]; x.isNumber() && y.isNumber() {
@@ -179,7 +197,7 @@ func (vm *VM) sprint(t *Thread, f *frame) compile.Instruction {
 			}
 		}
 		f.pc = pc
-		return *in
+		return in
 	}
 }
 
@@ -196,6 +214,18 @@ func (v *Value) setNumber(f float64) {
 		v.object = isNumber{}
 	}
 	v.number = f
+}
+
+// comparesQuickly reports whether comparing v with any value needs no metamethod, and too little time to count.
+func (v *Value) comparesQuickly() bool {
+	const short = 16 * bytesPerStep
+	switch object := v.object.(type) {
+	case *stringObject:
+		return len(object.text) <= short
+	case *Table:
+		return object.meta == nil
+	}
+	return true
 }
 
 // field returns the place of a string key if t is a table and no metamethod has a say, and else nil.

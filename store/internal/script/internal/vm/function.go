@@ -15,6 +15,7 @@ type Function struct {
 	native   Func
 	upvalues []*upvalue
 	mark     mark
+	walk     Walk
 }
 
 // upvalue is a local variable that closures share. While the local is in scope the upvalue is

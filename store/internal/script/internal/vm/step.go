@@ -2,23 +2,16 @@ package vm
 
 import "github.com/shoal-cache/shoal/store/internal/script/internal/compile"
 
-// step runs an instruction that sprint has left to it.
+// step runs an instruction that sprint has left, other than a call or a return.
 //
 // A call or an allocation may move the stack and the frames. So registers are addressed by
 // their slots, and f is not used after either.
-func (vm *VM) step(t *Thread, f *frame, in compile.Instruction) {
+func (vm *VM) step(t *Thread, f *frame, in *compile.Instruction) {
 	a := f.base + int(in.A)
 	switch in.Op {
-	case compile.Call:
-		t.endList(in, a+1)
-		vm.begin(t, a, int(in.C))
 	case compile.TailCall:
 		t.endList(in, a+1)
 		vm.tailCall(t, a)
-	case compile.Return:
-		t.endList(in, a)
-		t.closeUpvalues(f.base)
-		t.finish(a, t.top-a)
 	case compile.SetList:
 		t.endList(in, a+1)
 		vm.setList(t.stack[a].AsTable(), int(in.C), t.stack[a+1:t.top])
@@ -51,14 +44,14 @@ func (vm *VM) step(t *Thread, f *frame, in compile.Instruction) {
 }
 
 // endList sets the top to the end of an instruction's list, which begins in the given slot.
-func (t *Thread) endList(in compile.Instruction, first int) {
+func (t *Thread) endList(in *compile.Instruction, first int) {
 	if !in.Flag {
 		t.top = first + int(in.B)
 	}
 }
 
 // evaluate returns what an instruction puts in R[A].
-func (vm *VM) evaluate(t *Thread, f *frame, in compile.Instruction) Value {
+func (vm *VM) evaluate(t *Thread, f *frame, in *compile.Instruction) Value {
 	proto, r := f.function.proto, t.stack[f.base:]
 	b, c := register(in.B), register(in.C)
 	switch in.Op {
@@ -88,7 +81,7 @@ func (vm *VM) evaluate(t *Thread, f *frame, in compile.Instruction) Value {
 	return vm.arithmetic(in.Op-compile.AddConstant+compile.Add, r[b], proto.constants[c], b, noRegister)
 }
 
-func (vm *VM) assign(r []Value, proto *prototype, in compile.Instruction) {
+func (vm *VM) assign(r []Value, proto *prototype, in *compile.Instruction) {
 	switch in.Op {
 	case compile.SetGlobal:
 		vm.setIndex(vm.globals.Value(), proto.constants[in.C], r[in.A], noRegister)
@@ -120,32 +113,4 @@ func (vm *VM) vararg(t *Thread, f *frame, to, want int) {
 	}
 	copied := copy(t.stack[to:to+want], t.stack[from:from+count])
 	clear(t.stack[to+copied : to+want])
-}
-
-var loopParts = [...]string{"initial value", "limit", "step"}
-
-func (vm *VM) prepareLoop(state []Value) {
-	for i, part := range loopParts {
-		n, ok := vm.ToNumber(state[i])
-		if !ok {
-			vm.Fault("'for' %s must be a number", part)
-		}
-		state[i] = Number(n)
-	}
-	state[0].number -= state[2].number
-}
-
-// iterate calls the iterator of a generic for loop, whose state begins in a slot.
-func (vm *VM) iterate(t *Thread, state int, in compile.Instruction) {
-	control, variables := state+2, state+3
-	t.top = variables
-	vm.reserve(t, variables+3)
-	copy(t.stack[variables:], t.stack[state:variables])
-	t.top += 3
-	vm.Call(2, int(in.B))
-	if first := t.stack[variables]; !first.IsNil() {
-		t.stack[control] = first
-		vm.Work(-int(in.C))
-		t.frame().pc += int(in.C)
-	}
 }

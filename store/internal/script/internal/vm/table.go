@@ -183,19 +183,26 @@ func (t *Table) Array() []Value { return t.array }
 // Len is the # of a table: an n for which t[n] is set and t[n+1] is not. A table with holes has
 // several, and this bisection finds the one that Redis does.
 func (vm *VM) Len(t *Table) int {
-	set, unset := 0, len(t.array)
-	if unset == 0 || !t.array[unset-1].IsNil() {
-		if len(t.entries) == 0 {
-			return unset
-		}
-		for set, unset = unset, unset+1; !t.At(unset).IsNil(); set, unset = unset, unset*2 {
-			if unset > math.MaxInt32/2 { // the keys were chosen to make the doubling overflow
-				return vm.Prefix(t)
-			}
+	array := t.array
+	if len(array) > 0 && array[len(array)-1].IsNil() {
+		return bisect(0, len(array), func(i int) bool { return array[i-1].IsNil() })
+	}
+	if len(t.entries) == 0 {
+		return len(array)
+	}
+	set, unset := len(array), len(array)+1
+	for ; !t.At(unset).IsNil(); set, unset = unset, unset*2 {
+		if unset > math.MaxInt32/2 { // the keys were chosen to make the doubling overflow
+			return vm.Prefix(t)
 		}
 	}
+	return bisect(set, unset, func(i int) bool { return t.At(i).IsNil() })
+}
+
+// bisect narrows a key that is set, or 0, and a greater one that is not, down to neighbours.
+func bisect(set, unset int, isUnset func(int) bool) int {
 	for unset-set > 1 {
-		if middle := (set + unset) / 2; t.At(middle).IsNil() {
+		if middle := (set + unset) >> 1; isUnset(middle) {
 			unset = middle
 		} else {
 			set = middle
@@ -219,17 +226,25 @@ func (t *Table) HasEntries() bool { return len(t.entries) > 0 }
 
 // Next is next. It returns a nil key at the end.
 func (vm *VM) Next(t *Table, key Value) (Value, Value) {
-	from := 0 // in the array part and the entries, counted as one
-	if t.slot(key) != nil {
-		from = int(key.number)
-	} else if !key.IsNil() {
-		vm.Weigh(key)
-		i := t.find(key)
-		if i < 0 {
-			vm.Fault("invalid key to 'next'")
-		}
-		from = len(t.array) + i + 1
+	from, known := vm.after(t, key)
+	if !known {
+		vm.Fault("invalid key to 'next'")
 	}
+	return vm.nextFrom(t, from)
+}
+
+// after returns the position that follows a key, in the array part and the entries counted as one.
+func (vm *VM) after(t *Table, key Value) (position int, known bool) {
+	if key.IsNil() || t.slot(key) != nil {
+		return int(key.number), true
+	}
+	vm.Weigh(key)
+	i := t.find(key)
+	return len(t.array) + i + 1, i >= 0
+}
+
+// nextFrom returns the first key that is set from a position on, with its value.
+func (vm *VM) nextFrom(t *Table, from int) (Value, Value) {
 	for i := from; i < len(t.array); i++ {
 		if value := t.array[i]; !value.IsNil() {
 			return Number(i + 1), value

@@ -79,23 +79,23 @@ type keyCount struct {
 func (k *keyCount) add(key Value) {
 	k.total++
 	if i := int(key.number); float64(i) == key.number && 1 <= i && i <= 1<<maxArrayBits {
-		k.addWhole(i)
+		k.whole++
+		k.byBits[bits.Len(uint(i-1))]++
 	}
 }
 
-func (k *keyCount) addWhole(i int) {
-	k.whole++
-	k.byBits[bits.Len(uint(i-1))]++
-}
-
 func (k *keyCount) addArray(array []Value) {
-	for i := range array {
-		if array[i].IsNil() {
-			continue
+	for b := 0; 1<<b/2 < len(array); b++ {
+		set := 0
+		for _, v := range array[1<<b/2 : min(1<<b, len(array))] {
+			if !v.IsNil() {
+				set++
+			}
 		}
-		k.total++
-		if i < 1<<maxArrayBits {
-			k.addWhole(i + 1)
+		k.total += set
+		if b <= maxArrayBits {
+			k.whole += set
+			k.byBits[b] += int32(set)
 		}
 	}
 }

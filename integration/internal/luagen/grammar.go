@@ -124,6 +124,7 @@ var grammar = map[string]rule{
 		#{ <maybe>, <maybe>, <maybe>, <maybe>, <maybe> } | #{ <maybe>, <maybe>, id(<maybe>, <maybe>) } | unpack({ <maybe>, <maybe>, <maybe>, [4] = 1 })
 		#{ 1, 2, 3, 4, 5, 6, 7, 8, <maybe>, 1, 2, <maybe>, 4, 5, 6, <maybe>, 8, <maybe>, <maybe> }
 		(function(t) t[<digit>] = 1; t[<digit>] = 1; t[<digit>] = 1; t[<digit>] = 1; t[<digit>] = 1; return #t end)({ <maybe>, x = 1 })
+		(function(t) t[<digit> + 1] = nil; return #t end)(cjson.decode('[1,2,3,4,5,6,7,8,9,10,11]'))
 		(function(t) for i = 1, 6 + <digit> do t[i] = i end; t[<digit> + 1], t[<digit> + 1] = nil; return #t end)({})`),
 	"maybe": leaves(`nil | 1 | 2`),
 

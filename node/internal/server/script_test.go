@@ -36,6 +36,7 @@ func TestScriptCallsTheNodesCommands(t *testing.T) {
 	r := start(t)
 	p, listener := r.dial(), r.dial()
 	p.check(evalLine("return {#redis.call('time'),redis.call('ping'),redis.call('pubsub','numpat')}"), "[2 PONG 0]")
+	p.check(evalLine("local call=redis.call local call=function(...) return call(...) end return call('ping')"), "PONG")
 	for _, call := range []string{"'multi'", "'subscribe','a'", "'config','get','*'", "'lease.get','a'"} {
 		p.check(evalLine("return redis.pcall("+call+")"), "-ERR This Redis command is not allowed from script")
 	}

@@ -296,6 +296,7 @@ func errorReply(c vm.Call) int {
 		return c.Return(errorTable(c, errReplyArguments))
 	}
 	text := strings.TrimPrefix(c.StringArg(1), "-")
+	c.Scan(len(text))
 	code, message, coded := strings.Cut(text, " ")
 	if !coded {
 		code, message = "ERR", text

@@ -66,7 +66,7 @@ func (r *replyReader) push() {
 	case kind == '~':
 		r.pushKeyed(keySet, int(n), func() { r.Push(vm.True) })
 	default:
-		list := r.NewTable(int(n), 0)
+		list := r.NewList(int(n))
 		r.Push(list.Value())
 		for i := range int(n) {
 			r.push()

@@ -116,7 +116,7 @@ func (r *runner) execute(c vm.Call) int {
 }
 
 func setList(c vm.Call, name vm.Value, items [][]byte) {
-	list := c.NewTable(len(items), 0)
+	list := c.NewList(len(items))
 	c.Set(c.Globals(), name, list.Value())
 	for i, item := range items {
 		list.Array()[i] = c.CopyBytes(item)

@@ -80,7 +80,10 @@ func (d *jsonDecoder) array(place, depth int) {
 // storeElements moves the values above an array's place into it, and returns its length.
 func (d *jsonDecoder) storeElements(place, stored int) int {
 	waiting := d.Top() - place
-	t := d.tableAt(place, waiting, 0)
+	if stored == 0 {
+		d.Replace(place, d.NewList(waiting).Value())
+	}
+	t := d.Arg(place).AsTable()
 	for i := 1; i <= waiting; i++ {
 		d.SetAt(t, stored+i, d.Arg(place+i))
 	}
@@ -103,19 +106,12 @@ func (d *jsonDecoder) object(place, depth int) {
 
 // storeFields moves the keys and values above an object's place into it.
 func (d *jsonDecoder) storeFields(place int) {
-	t := d.tableAt(place, 0, (d.Top()-place)/2)
+	if !d.Given(place) {
+		d.Replace(place, d.NewTable(0, (d.Top()-place)/2).Value())
+	}
+	t := d.Arg(place).AsTable()
 	for key := place + 1; key < d.Top(); key += 2 {
 		d.Set(t, d.Arg(key), d.Arg(key+1))
 	}
 	d.SetTop(place)
-}
-
-// tableAt returns the table in a place, which it makes if there is none yet.
-func (d *jsonDecoder) tableAt(place, listed, keyed int) *vm.Table {
-	t := d.Arg(place).AsTable()
-	if t == nil {
-		t = d.NewTable(listed, keyed)
-		d.Replace(place, t.Value())
-	}
-	return t
 }

@@ -95,13 +95,27 @@ func (d *jsonDecoder) number(rest string) kind {
 	f, length := number.ShortDecimal(rest)
 	goesOn := length < len(rest) && (rest[length]|' ' == 'e' || rest[length]|' ' == 'x')
 	if length == 0 || goesOn {
-		spelled, ok := anyNumber.FindString(rest), false
-		if f, ok = number.Parse(spelled); !ok {
-			return badNumber
-		}
-		length = len(spelled)
+		f, length = longNumber(rest)
+	}
+	if length == 0 {
+		return badNumber
 	}
 	return d.scalar(numeral, vm.Number(f), length)
+}
+
+// longNumber reads any number from the start of s, and returns how many bytes it took.
+func longNumber(s string) (f float64, length int) {
+	// If the number ends where JSON has it end, it needs no regexp.
+	spelled := s
+	if end := strings.IndexAny(s, ",]} \n\x00"); end >= 0 {
+		spelled = s[:end]
+	}
+	f, ok := number.Parse(spelled)
+	if !ok || spelled[len(spelled)-1] < ' ' {
+		spelled = anyNumber.FindString(s)
+		f, _ = number.Parse(spelled)
+	}
+	return f, len(spelled)
 }
 
 // plainRun moves past the bytes of a string that stand for themselves, and returns them.

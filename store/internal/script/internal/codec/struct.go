@@ -33,7 +33,9 @@ type item struct {
 }
 
 func newLayout(c vm.Call) *layout {
-	format, _, _ := strings.Cut(c.StringArg(1), "\x00")
+	format := c.StringArg(1)
+	c.Scan(len(format))
+	format, _, _ = strings.Cut(format, "\x00")
 	return &layout{Call: c, rest: format, align: 1}
 }
 

@@ -175,12 +175,12 @@ func baseToNumber(c vm.Call) int {
 		}
 		return c.Return(vm.Nil)
 	}
-	digits := strings.Trim(c.StringArg(1), number.Spaces)
+	digits := c.StringArg(1)
 	if base < 2 || base > 36 {
 		return c.BadArgument(2, "base out of range")
 	}
 	c.Scan(len(digits))
-	digits, negative := strings.CutPrefix(digits, "-")
+	digits, negative := strings.CutPrefix(strings.Trim(upToZero(digits), number.Spaces), "-")
 	if !negative {
 		digits = strings.TrimPrefix(digits, "+")
 	}
@@ -238,8 +238,8 @@ func baseLoad(c vm.Call) int {
 }
 
 func loadChunk(c vm.Call, source, name string) int {
-	name, _, _ = strings.Cut(name, "\x00")
-	function, err := c.LoadString(source, name)
+	c.Scan(len(name))
+	function, err := c.LoadString(source, upToZero(name))
 	if err != nil {
 		return c.Return(vm.Nil, c.String(err.Error()))
 	}

@@ -22,6 +22,7 @@ func upToZero(s string) string {
 }
 
 func newSearch(c vm.Call, subject, text string, mayAnchor bool) search {
+	c.Scan(len(text))
 	text = upToZero(text)
 	s := search{c: c, anchored: mayAnchor && strings.HasPrefix(text, "^")}
 	if s.anchored {
@@ -73,13 +74,14 @@ func startArg(c vm.Call, subject string) int {
 func stringFind(c vm.Call) int {
 	subject, text := c.StringArg(1), c.StringArg(2)
 	from := startArg(c, subject)
+	c.Scan(len(text))
 	if c.Arg(4).IsTrue() || !strings.ContainsAny(upToZero(text), "^$*+?.([%-") {
 		at := strings.Index(subject[from:], text)
 		if at < 0 {
 			c.Scan(len(subject) - from)
 			return c.Return(vm.Nil)
 		}
-		c.Scan(at + len(text))
+		c.Scan(at)
 		return c.Return(vm.Number(from+at+1), vm.Number(from+at+len(text)))
 	}
 	s := newSearch(c, subject, text, true)

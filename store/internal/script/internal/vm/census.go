@@ -24,6 +24,9 @@ func (vm *VM) census() int64 {
 	vm.reuse.letGo()
 	c := census{epoch: vm.epoch}
 	c.add(vm.globals.Value())
+	if vm.stringMeta != nil {
+		c.add(vm.stringMeta.Value())
+	}
 	c.add(vm.main.Value())
 	c.add(vm.thread.Value())
 	for len(c.pending) > 0 {

@@ -38,6 +38,9 @@ func (vm *VM) NewTable(listed, keyed int) *Table {
 	return t
 }
 
+// NewList returns a table for n elements, of the size that appending them one by one would give it.
+func (vm *VM) NewList(n int) *Table { return vm.NewTable(roomFor(n), 0) }
+
 // Pair returns a table with one field.
 func (vm *VM) Pair(key, value Value) *Table {
 	t := vm.NewTable(0, 1)

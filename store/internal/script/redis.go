@@ -13,7 +13,7 @@ import (
 
 const (
 	// callWork is about how many instructions a command is worth.
-	callWork = 64
+	callWork = 256
 	// maxLogLines and maxLogLine bound what one run writes to the log.
 	maxLogLines = 1000
 	maxLogLine  = 4 << 10

@@ -16,7 +16,15 @@ const TooDeep = "chunk has too many syntax levels"
 type parser struct {
 	lexer
 	scope   *scope
+	visible map[string]*binding
 	nesting int
+}
+
+// binding is what a name means, until its block ends.
+type binding struct {
+	variable *Variable
+	owner    *scope
+	shadowed *binding
 }
 
 // scope is what is known inside the function that is being parsed.
@@ -31,7 +39,7 @@ type scope struct {
 func Parse(source string) (chunk *Function, err error) {
 	defer Catch(&err)
 	chunk = &Function{Variadic: true, Line: 1}
-	p := parser{lexer: lexer{source: source, line: 1}, scope: &scope{function: chunk}}
+	p := parser{lexer: lexer{source: source, line: 1}, scope: &scope{function: chunk}, visible: map[string]*binding{}}
 	p.advance()
 	chunk.Body = p.block()
 	p.expect(eof)
@@ -97,26 +105,33 @@ func (p *parser) variables() []*Variable {
 }
 
 func (p *parser) declare(variables ...*Variable) {
+	for _, v := range variables {
+		p.visible[v.Name] = &binding{variable: v, owner: p.scope, shadowed: p.visible[v.Name]}
+	}
 	p.scope.locals = append(p.scope.locals, variables...)
 	if len(p.scope.locals) > maxLocals {
 		p.fail("function has more than %d local variables", maxLocals)
 	}
 }
 
+// forget ends the scope of the function's locals, but for the first so many.
+func (p *parser) forget(kept int) {
+	for _, v := range p.scope.locals[kept:] {
+		p.visible[v.Name] = p.visible[v.Name].shadowed
+	}
+	p.scope.locals = p.scope.locals[:kept]
+}
+
 // resolve returns what a name means here.
 func (p *parser) resolve(name string) Expr {
-	for s := p.scope; s != nil; s = s.outer {
-		for _, v := range slices.Backward(s.locals) {
-			if v.Name != name {
-				continue
-			}
-			if s == p.scope {
-				return Local{v}
-			}
-			return p.capture(v, s)
-		}
+	b := p.visible[name]
+	switch {
+	case b == nil:
+		return &Global{Name: name, Line: p.lastLine}
+	case b.owner == p.scope:
+		return Local{b.variable}
 	}
-	return &Global{Name: name, Line: p.lastLine}
+	return p.capture(b.variable, b.owner)
 }
 
 // capture makes v an upvalue of every function between its owner and here, so that each

@@ -2,10 +2,10 @@ package syntax
 
 // block parses statements in a scope of their own, which begins with the given variables.
 func (p *parser) block(variables ...*Variable) []Stmt {
-	visible := len(p.scope.locals)
+	outside := len(p.scope.locals)
 	p.declare(variables...)
 	body := p.statements()
-	p.scope.locals = p.scope.locals[:visible]
+	p.forget(outside)
 	return body
 }
 
@@ -143,13 +143,13 @@ func (p *parser) loopBody(opener Token, line int, variables ...*Variable) []Stmt
 }
 
 func (p *parser) repeat(line int) Stmt {
-	visible := len(p.scope.locals)
+	outside := len(p.scope.locals)
 	p.scope.loops++
 	body := p.statements()
 	p.scope.loops--
 	p.expectCloser(kwUntil, kwRepeat, line)
 	condition := p.expression()
-	p.scope.locals = p.scope.locals[:visible]
+	p.forget(outside)
 	return &Repeat{Condition: condition, Body: body, Line: p.lastLine}
 }
 
@@ -198,6 +198,7 @@ func (p *parser) function(line int, params ...*Variable) *Function {
 		p.declare(f.Arg)
 	}
 	f.Body = p.block()
+	p.forget(0)
 	p.scope = p.scope.outer
 	p.expectCloser(kwEnd, kwFunction, line)
 	return f

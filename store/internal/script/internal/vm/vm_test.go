@@ -172,7 +172,7 @@ func TestUpvaluesFollowAGrowingStack(t *testing.T) {
 
 func TestARunStartsClean(t *testing.T) {
 	m := newVM(nil)
-	check(t, m, "for i=1,100 do setmetatable({i,i,a=1,b=2,c=3,d=4,e=5,f=6,g=7,h=8,i=9},{__index=string}) end error('x',0)", "raised x")
+	check(t, m, "for i=1,100 do setmetatable({i,i,a=1,b=2,c=3,d=4,e=5,f=6,g=7,h=8,i=9},getmetatable('')) end error('x',0)", "raised x")
 	check(t, m, `local n=0
 		for i=1,100 do
 			local t={nil,nil}

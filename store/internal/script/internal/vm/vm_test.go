@@ -133,6 +133,7 @@ func TestEveryLoopIsChecked(t *testing.T) {
 func heap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // what a sync.Pool holds survives one
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }
@@ -152,7 +153,8 @@ func TestWhatIsCountedIsWhatGoHolds(t *testing.T) {
 			return 0
 		}})
 		check(t, m, "local t={} measure() for i=1,4000 do t[i]="+keep+" end measure()", "")
-		assert.InEpsilon(t, held, counted, 0.4, keep)
+		const noise = 48 << 10 // of the runtime's own
+		assert.InDelta(t, held, counted, 0.4*float64(held)+noise, keep)
 	}
 }
 

@@ -15,7 +15,7 @@ func (n *Node) shareDescriptors(cfg *config.Config) *descriptors.Share {
 		expected = cfg.ClusterMasters * (1 + cfg.ClusterReplicas)
 	}
 	share := descriptors.Process.Join(func() int {
-		nodes := max(len(n.cluster.Picture().Topology.Nodes()), expected)
+		nodes := max(len(n.cluster.State().Topology.Nodes()), expected)
 		return descriptors.Reserve(nodes-1, cfg.HTTPPort != 0)
 	})
 	n.closers = append(n.closers, func() error { share.Leave(); return nil })

@@ -17,7 +17,7 @@ import (
 func (n *Node) info() overview.Info { return overview.ParseInfo(n.server.Commands.InfoText("all")) }
 
 func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
-	opts := overview.Options{Cluster: n.cluster, Info: n.info, HotKeys: n.server.Meters.Watcher.Survey}
+	opts := overview.Options{Cluster: n.cluster.Observer, Bus: n.cluster.Bus, Info: n.info, HotKeys: n.server.Meters.Watcher.Survey}
 	if len(cfg.Join) > 0 {
 		opts.Replicas = cfg.ClusterReplicas
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/admin"
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
 	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -107,20 +108,23 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err != nil {
 		return err
 	}
-	opts.Keyspace, opts.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
-	opts.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
+	opts.Keyspace, opts.State.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
+	opts.State.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return err
 	}
 	n.server = server.New(server.Options{
-		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster, Peers: hotKeyPeers{n.cluster}, Relay: n.cluster,
+		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
 	})
 	n.governMemory(ownsProcess)
-	n.cluster.Answer(serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
-	mover := migration.New(n.cluster, n.store, &n.gate, n.logger, n.platform)
+	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
+	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
 	surveyor := n.newSurveyor(cfg)
-	n.server.Commands.Add(admin.Family(admin.Parts{Meters: n.server.Meters, Cluster: n.cluster, Store: n.store, Mover: mover, Surveyor: surveyor}))
+	n.server.Commands.Add(admin.Family(admin.Parts{
+		Meters: n.server.Meters, Store: n.store, Mover: mover, Surveyor: surveyor,
+		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
+	}))
 	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
 	if err := n.guardPeers(ports.peers); err != nil {
 		return err
@@ -186,7 +190,7 @@ func (n *Node) run() {
 	if failure != nil {
 		n.logger.Error("the node cannot go on, and stops", "error", failure)
 		n.err = fmt.Errorf("the node stopped: %w", failure)
-	} else if n.logger.Info("stopping"); n.cluster.Leave() {
+	} else if n.logger.Info("stopping"); n.cluster.Failover.Leave() {
 		n.linger()
 	}
 	n.err = errors.Join(n.err, n.release())

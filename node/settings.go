@@ -12,6 +12,8 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
@@ -27,8 +29,8 @@ func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, 
 		return cluster.Options{}, err
 	}
 	opts := cluster.Options{
-		Standalone: !cfg.ClusterEnabled, Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas,
-		PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect, MinLogBytes: on.MinLogBytes,
+		Standalone: !cfg.ClusterEnabled, Shape: forming.Shape{Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas},
+		State: state.Options{PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect}, MinLogBytes: on.MinLogBytes,
 		Gossip: gossip.Options{
 			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
 			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,

@@ -7,6 +7,9 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
+	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/migration"
@@ -18,7 +21,10 @@ import (
 const errStandalone protocol.Error = "ERR This instance has cluster support disabled; start it with --cluster-enabled yes"
 
 type commands struct {
-	cluster  *cluster.Cluster
+	cluster  *cluster.Observer
+	editor   *ownership.Editor
+	members  *membership.Manager
+	promoter *failover.Driver
 	store    *store.Store
 	mover    *migration.Mover
 	meters   *meter.Meters
@@ -28,7 +34,10 @@ type commands struct {
 // Parts are the parts of the node that the commands use.
 type Parts struct {
 	Meters   *meter.Meters
-	Cluster  *cluster.Cluster
+	Cluster  *cluster.Observer
+	Slots    *ownership.Editor
+	Members  *membership.Manager
+	Failover *failover.Driver
 	Store    *store.Store
 	Mover    *migration.Mover
 	Surveyor *overview.Surveyor
@@ -36,7 +45,7 @@ type Parts struct {
 
 // Family returns the commands.
 func Family(p Parts) command.Family {
-	a := commands{p.Cluster, p.Store, p.Mover, p.Meters, p.Surveyor}
+	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Meters, p.Surveyor}
 	return command.Family{
 		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
 		Info: []command.Section{{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster}},
@@ -44,7 +53,7 @@ func Family(p Parts) command.Family {
 }
 
 func (a commands) infoCluster(i *command.Info) {
-	now := a.cluster.Picture()
+	now := a.cluster.State()
 	served, _, _ := coverage(now)
 	i.Int("cluster_slots_ok", int64(served))
 	i.Int("cluster_known_nodes", int64(len(now.Topology.Nodes())))

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/protocol"
@@ -17,15 +17,15 @@ func (a commands) memberCommands() []command.Row {
 	return []command.Row{
 		a.change("meet", -4, "Joins this node's cluster with that of another node.", a.meet),
 		a.change("replicate", 3, "Makes this node a replica of a master.", func(c command.Call, args [][]byte) error {
-			return okAfter(c, func(ctx context.Context) error { return a.cluster.Replicate(ctx, string(args[2])) })
+			return okAfter(c, func(ctx context.Context) error { return a.members.Replicate(ctx, string(args[2])) })
 		}),
 		a.change("forget", 3, "Removes a node from the cluster.", func(c command.Call, args [][]byte) error {
-			return okAfter(c, func(context.Context) error { return a.cluster.Forget(string(args[2])) })
+			return okAfter(c, func(context.Context) error { return a.members.Forget(string(args[2])) })
 		}),
 		a.change("failover", -2, "Makes this replica the master.", a.failover),
 		a.change("reset", -2, "Makes this node blank again.", a.reset),
 		a.change("saveconfig", 2, "Writes what this node knows of the cluster to its directory.", func(c command.Call, _ [][]byte) error {
-			return okAfter(c, func(context.Context) error { return a.cluster.Save() })
+			return okAfter(c, func(context.Context) error { return a.members.Save() })
 		}),
 	}
 }
@@ -49,7 +49,7 @@ func (a commands) meet(c command.Call, args [][]byte) error {
 		return protocol.Error(fmt.Sprintf("ERR Invalid node address specified: %.64s:%.64s", args[2], args[3]))
 	}
 	return okAfter(c, func(context.Context) error {
-		a.cluster.Meet(netip.AddrPortFrom(ip, uint16(bus)))
+		a.members.Meet(netip.AddrPortFrom(ip, uint16(bus)))
 		return nil
 	})
 }
@@ -67,11 +67,11 @@ func option(args [][]byte) (string, error) {
 
 func (a commands) failover(c command.Call, args [][]byte) error {
 	word, err := option(args)
-	urgency, ok := map[string]cluster.Urgency{"": cluster.Planned, "force": cluster.Force, "takeover": cluster.Takeover}[word]
+	urgency, ok := map[string]failover.Urgency{"": failover.Planned, "force": failover.Force, "takeover": failover.Takeover}[word]
 	if err != nil || !ok {
 		return protocol.ErrSyntax
 	}
-	return okAfter(c, func(ctx context.Context) error { return a.cluster.Failover(ctx, urgency) })
+	return okAfter(c, func(ctx context.Context) error { return a.promoter.Promote(ctx, urgency) })
 }
 
 func (a commands) reset(c command.Call, args [][]byte) error {
@@ -81,5 +81,5 @@ func (a commands) reset(c command.Call, args [][]byte) error {
 	case err != nil || word != "" && word != "soft":
 		return protocol.ErrSyntax
 	}
-	return okAfter(c, a.cluster.Reset)
+	return okAfter(c, a.members.Reset)
 }

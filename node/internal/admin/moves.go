@@ -108,11 +108,11 @@ func (a commands) migrate(c command.Call, args [][]byte) error {
 	var target gossip.Node
 	for _, open := range a.mover.OpenSlots() {
 		if open.Slot == slot && !open.Importing {
-			target, _ = a.cluster.Picture().Topology.Node(open.Node)
+			target, _ = a.cluster.State().Topology.Node(open.Node)
 		}
 	}
 	switch port, _ := protocol.ParseInt(args[2]); {
-	case !a.cluster.Picture().Holds(slot):
+	case !a.cluster.State().Holds(slot):
 		c.Out().Simple("NOKEY") // they have gone with an earlier key
 		return nil
 	case target.ID == "" || int64(target.Port) != port:
@@ -156,7 +156,7 @@ func (a commands) importSlots(c command.Call, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if !a.cluster.Picture().IsMaster() {
+	if !a.cluster.State().IsMaster() {
 		return protocol.Error("ERR slot migration not allowed on replica.")
 	}
 	c.Block(func(context.Context) error {

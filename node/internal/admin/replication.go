@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
@@ -38,7 +38,7 @@ type replica struct {
 }
 
 // replicas returns the master's replicas that are connected.
-func replicas(p *cluster.Picture, status replication.Status) (connected []replica) {
+func replicas(p *state.State, status replication.Status) (connected []replica) {
 	for _, f := range status.Followers {
 		if n, known := p.Topology.Node(f.Node); known && !f.Witness && !f.Down {
 			connected = append(connected, replica{n, f})
@@ -48,7 +48,7 @@ func replicas(p *cluster.Picture, status replication.Status) (connected []replic
 }
 
 func (a commands) role(c command.Call, _ [][]byte) error {
-	p, out := a.cluster.Picture(), c.Out()
+	p, out := a.cluster.State(), c.Out()
 	status, _ := a.cluster.Replication()
 	if status.Role == replication.Master {
 		connected := replicas(p, status)
@@ -93,7 +93,7 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 		return protocol.Error("ERR timeout is negative")
 	}
 	stream, seq := c.Caller().LastWrite.Stream, c.Caller().LastWrite.Seq
-	if view := a.cluster.Picture().View; view.Role != gate.Master {
+	if view := a.cluster.State().View; view.Role != gate.Master {
 		return errWaitOnReplica
 	} else if view.Stream != stream {
 		seq = 0 // it was written in an earlier reign, which has ended with all that it committed applied
@@ -115,7 +115,7 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 }
 
 func (a commands) infoReplication(i *command.Info) {
-	p := a.cluster.Picture()
+	p := a.cluster.State()
 	status, stats := a.cluster.Replication()
 	if status.Role == replication.Master {
 		i.Text("role", "master")
@@ -164,7 +164,7 @@ func (a commands) infoReplication(i *command.Info) {
 	}
 }
 
-func infoReplica(i *command.Info, p *cluster.Picture, status replication.Status) {
+func infoReplica(i *command.Info, p *state.State, status replication.Status) {
 	master, _ := p.Master(status.Shard)
 	link, silence := "down", int64(-1)
 	if status.InSync {

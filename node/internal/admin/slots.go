@@ -23,10 +23,10 @@ func (a commands) slotCommands() []command.Row {
 		show("slot-stats", -4, "Reports the keys, memory and load of this node's slots.", a.slotStats),
 		a.change("addslots", -3, "Gives slots that have no owner to this master.", withSlots(1, a.mover.AddSlots)),
 		a.change("addslotsrange", -4, "Gives ranges of slots that have no owner to this master.", withSlots(2, a.mover.AddSlots)),
-		a.change("delslots", -3, "Leaves slots of this master without an owner.", withSlots(1, a.cluster.DelSlots)),
-		a.change("delslotsrange", -4, "Leaves ranges of this master's slots without an owner.", withSlots(2, a.cluster.DelSlots)),
+		a.change("delslots", -3, "Leaves slots of this master without an owner.", withSlots(1, a.editor.DelSlots)),
+		a.change("delslotsrange", -4, "Leaves ranges of this master's slots without an owner.", withSlots(2, a.editor.DelSlots)),
 		a.change("flushslots", 2, "Leaves all slots of this empty master without an owner.", func(c command.Call, _ [][]byte) error {
-			return okAfter(c, a.cluster.FlushSlots)
+			return okAfter(c, a.editor.FlushSlots)
 		}),
 		a.change("set-config-epoch", 3, "Gives a new node its first epoch.", a.setConfigEpoch),
 		a.change("bumpepoch", 2, "Makes this master's epoch the highest.", a.bumpEpoch),
@@ -111,12 +111,12 @@ func (a commands) setConfigEpoch(c command.Call, args [][]byte) error {
 	if epoch < 0 {
 		return protocol.Error(fmt.Sprintf("ERR Invalid config epoch specified: %d", epoch))
 	}
-	return okAfter(c, func(ctx context.Context) error { return a.cluster.SetEpoch(ctx, uint64(epoch)) })
+	return okAfter(c, func(ctx context.Context) error { return a.editor.SetEpoch(ctx, uint64(epoch)) })
 }
 
 func (a commands) bumpEpoch(c command.Call, _ [][]byte) error {
 	c.Block(func(ctx context.Context) error {
-		epoch, bumped, err := a.cluster.BumpEpoch(context.WithoutCancel(ctx))
+		epoch, bumped, err := a.editor.BumpEpoch(context.WithoutCancel(ctx))
 		switch {
 		case err != nil:
 		case bumped:

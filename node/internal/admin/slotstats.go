@@ -68,7 +68,7 @@ func (a commands) slotStats(c command.Call, args [][]byte) error {
 		return err
 	}
 	var rows []slotStats
-	view := a.cluster.Picture().View
+	view := a.cluster.State().View
 	for slot := q.within.First; slot <= q.within.Last; slot++ {
 		if view.Slots.Has(slot) {
 			cpu, in, out := a.meters.SlotLoad(slot)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/protocol"
@@ -34,21 +34,21 @@ func (a commands) topologyCommands() []command.Row {
 			return nil
 		}),
 		show("myshardid", 2, "Returns the id of this node's shard.", func(c command.Call, _ [][]byte) error {
-			c.Out().BulkString(a.cluster.ShardID())
+			c.Out().BulkString(a.cluster.State().Status.Shard)
 			return nil
 		}),
 	}
 }
 
-// listing is the Picture as one client is shown it.
+// listing is the State as one client is shown it.
 type listing struct {
-	*cluster.Picture
+	*state.State
 	localIP string
 	open    func() []migration.OpenSlot
 }
 
 func (a commands) listing(c command.Call) listing {
-	l := listing{Picture: a.cluster.Picture(), open: a.mover.OpenSlots}
+	l := listing{State: a.cluster.State(), open: a.mover.OpenSlots}
 	if addr, ok := c.Caller().LocalAddr().(*net.TCPAddr); ok {
 		l.localIP = addr.IP.String()
 	}
@@ -240,7 +240,7 @@ func (a commands) overview(c command.Call, _ [][]byte) error {
 }
 
 // coverage counts the slots whose shards are served, those whose shards are not, and the shards that have slots.
-func coverage(p *cluster.Picture) (ok, failed, size int) {
+func coverage(p *state.State) (ok, failed, size int) {
 	for _, shard := range p.Shards() {
 		count := p.SlotCount(shard)
 		if size += min(count, 1); p.Served(shard) {
@@ -253,7 +253,7 @@ func coverage(p *cluster.Picture) (ok, failed, size int) {
 }
 
 func (a commands) info(c command.Call, _ [][]byte) error {
-	p := a.cluster.Picture()
+	p := a.cluster.State()
 	ok, failed, size := coverage(p)
 	// Scripts wait for "ok" while a cluster forms; later, one shard's trouble must not turn clients away.
 	state := "fail"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -27,19 +27,19 @@ func (m *Mover) batchBytes() int64 { return batchPieces * int64(m.pieceBytes()) 
 func (m *Mover) copyOptions() store.CopyOptions { return store.CopyOptions{PieceBytes: m.pieceBytes()} }
 
 // readsPieces reports whether every replica of the shard, present or joining, can apply a piece.
-func readsPieces(p *cluster.Picture) bool {
-	lacks := func(node string) bool { return !p.Topology.Understands(node, cluster.FeaturePieces) }
-	joining := slices.ContainsFunc(p.Topology.Members(p.Status.Shard), func(n gossip.Node) bool {
-		return p.Topology.Health(n.ID) != gossip.Failed && lacks(n.ID)
+func readsPieces(s *state.State) bool {
+	lacks := func(node string) bool { return !s.Topology.Understands(node, state.FeaturePieces) }
+	joining := slices.ContainsFunc(s.Topology.Members(s.Status.Shard), func(n gossip.Node) bool {
+		return s.Topology.Health(n.ID) != gossip.Failed && lacks(n.ID)
 	})
-	present := slices.ContainsFunc(p.Status.Followers, func(f replication.Follower) bool { return !f.Witness && lacks(f.Node) })
+	present := slices.ContainsFunc(s.Status.Followers, func(f replication.Follower) bool { return !f.Witness && lacks(f.Node) })
 	return !joining && !present
 }
 
 // awaitReadsPieces is readsPieces with some patience, since a node that has just started has yet to name its features.
 func (r *reign) awaitReadsPieces() bool {
 	patience := min(r.cluster.HoldLimit()/2, silenceLimit/4) // the source is waiting for an answer
-	for deadline := time.Now().Add(patience); !readsPieces(r.cluster.Picture()); {
+	for deadline := time.Now().Add(patience); !readsPieces(r.cluster.State()); {
 		if time.Now().After(deadline) || !pause(r.ctx, retryPause) {
 			return false
 		}
@@ -48,12 +48,12 @@ func (r *reign) awaitReadsPieces() bool {
 }
 
 // drop empties a slot through the log, for as long as allowed says so.
-func (r *reign) drop(slot int, allowed func(*cluster.Picture) bool) (last uint64, err error) {
+func (r *reign) drop(slot int, allowed func(*state.State) bool) (last uint64, err error) {
 	for more := true; more && err == nil; {
 		more = false
-		err = r.write(slot, allowed, func(p *cluster.Picture, env store.Env) (err error) {
+		err = r.write(slot, allowed, func(s *state.State, env store.Env) (err error) {
 			switch keys := r.store.CountSlot(slot); {
-			case keys > r.pieceBytes()/64 && readsPieces(p): // too many to free under one hold of the lock
+			case keys > r.pieceBytes()/64 && readsPieces(s): // too many to free under one hold of the lock
 				more = true
 				last, err = r.store.DropPiece(slot, r.copyOptions(), env)
 			case keys > 0:

@@ -3,7 +3,9 @@ package migration
 import (
 	"context"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -12,23 +14,23 @@ import (
 
 // keepSwept drops what earlier reigns have left, and then the keys of each slot that the shard loses.
 func (r *reign) keepSwept() {
-	unswept := cluster.SetOf([]slots.Range{{Last: slots.Count - 1}})
+	unswept := slotset.All()
 	for r.ctx.Err() == nil {
-		p := r.cluster.Picture()
-		kept := p.Kept()
+		s := r.cluster.State()
+		kept := s.Kept()
 		unswept.Subtract(&kept)
 		if unswept.Len() > 0 {
 			r.sweep(unswept.Ranges())
 		}
 		unswept = kept
-		if lost := p.Lost(); lost.Len() > 0 {
-			if r.cluster.LetGo(r.id) != nil {
+		if lost := s.Lost(); lost.Len() > 0 {
+			if r.editor.LetGo(r.id) != nil {
 				pause(r.ctx, retryPause)
 			}
 			continue
 		}
 		select {
-		case <-p.Changed():
+		case <-s.Changed():
 		case <-r.ctx.Done():
 		}
 	}
@@ -40,12 +42,12 @@ func (r *reign) sweep(ranges []slots.Range) {
 		if r.store.CountSlot(slot) == 0 {
 			continue
 		}
-		held := &reservation{slots: cluster.SetOf(only(slot))}
+		held := &reservation{slots: slotset.Of(only(slot))}
 		if r.tryReserve(held) != nil {
 			continue
 		}
-		_, err := r.drop(slot, func(p *cluster.Picture) bool {
-			kept := p.Kept()
+		_, err := r.drop(slot, func(s *state.State) bool {
+			kept := s.Kept()
 			return !kept.Has(slot)
 		})
 		if r.release(held); err != nil {
@@ -57,7 +59,7 @@ func (r *reign) sweep(ranges []slots.Range) {
 // AddSlots makes the shard the owner of slots that have none, and takes back frozen ones whose
 // target has left the cluster. They start empty, but for the keys that DELSLOTS left in place.
 func (m *Mover) AddSlots(ctx context.Context, add *slots.Set) error {
-	if err := m.cluster.AwaitMaster(ctx); err != nil {
+	if err := m.editor.AwaitMaster(ctx); err != nil {
 		return err
 	}
 	return m.asMaster(func(r *reign) error { return r.addSlots(add) })
@@ -65,15 +67,15 @@ func (m *Mover) AddSlots(ctx context.Context, add *slots.Set) error {
 
 // AddMissingSlots is AddSlots for all slots that the shard does not serve.
 func (m *Mover) AddMissingSlots(ctx context.Context) error {
-	missing := cluster.SetOf([]slots.Range{{Last: slots.Count - 1}})
-	if missing.Subtract(&m.cluster.Picture().View.Slots); missing.Len() == 0 {
+	missing := slotset.All()
+	if missing.Subtract(&m.cluster.State().View.Slots); missing.Len() == 0 {
 		return nil
 	}
 	return m.AddSlots(ctx, &missing)
 }
 
 func (r *reign) addSlots(add *slots.Set) error {
-	if _, err := r.cluster.Picture().CheckAdd(add); err != nil {
+	if _, err := ownership.CheckAdd(r.cluster.State(), add); err != nil {
 		return err // before it disturbs any move
 	}
 	unlock, err := r.lockGiving() // so that no verdict on frozen slots is acted on meanwhile
@@ -86,12 +88,12 @@ func (r *reign) addSlots(add *slots.Set) error {
 		return err
 	}
 	defer r.release(held)
-	stale, err := r.cluster.Picture().CheckAdd(add)
+	stale, err := ownership.CheckAdd(r.cluster.State(), add)
 	if err != nil {
 		return err
 	}
-	if err := r.empty(stale.Ranges(), func(p *cluster.Picture, slot int) bool { return !p.View.Slots.Has(slot) }); err != nil {
+	if err := r.empty(stale.Ranges(), func(s *state.State, slot int) bool { return !s.View.Slots.Has(slot) }); err != nil {
 		return err
 	}
-	return r.cluster.AddSlots(r.id, add)
+	return r.editor.AddSlots(r.id, add)
 }

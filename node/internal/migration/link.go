@@ -92,17 +92,17 @@ func newLink(ctx context.Context, conn net.Conn) *link {
 // follow ends a link as soon as the other shard has elected another master, rather than when it times out.
 func (m *Mover) follow(l *link) (stop func()) {
 	done := make(chan struct{})
-	p := m.cluster.Picture()
-	was, _ := p.Master(l.shard)
+	s := m.cluster.State()
+	was, _ := s.Master(l.shard)
 	go func() {
 		for {
 			select {
-			case <-p.Changed():
+			case <-s.Changed():
 			case <-done:
 				return
 			}
-			p = m.cluster.Picture()
-			if now, _ := p.Master(l.shard); now.ID != was.ID && now.ID != l.node {
+			s = m.cluster.State()
+			if now, _ := s.Master(l.shard); now.ID != was.ID && now.ID != l.node {
 				l.close()
 			}
 		}
@@ -188,13 +188,13 @@ func (l *link) ask(msg message) (message, error) {
 
 // call opens a link to the master of a shard with hello, and has talk go on.
 func (r *reign) call(ctx context.Context, shard string, hello message, talk func(*link) error) error {
-	master, ok := r.cluster.Picture().Master(shard)
+	master, ok := r.cluster.State().Master(shard)
 	if !ok {
 		return fmt.Errorf("shard %s has no master", shard)
 	}
 	dialing, cancel := context.WithTimeout(ctx, r.cluster.HoldLimit()/4)
 	defer cancel()
-	conn, err := r.cluster.Dial(dialing, master.ID, service)
+	conn, err := r.bus.Dial(dialing, master.ID, service)
 	if err != nil {
 		return fmt.Errorf("cannot reach node %s: %w", master.ID, err)
 	}

@@ -22,7 +22,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
@@ -39,7 +41,9 @@ const (
 
 // Mover is one node's part in moves, as source and as target.
 type Mover struct {
-	cluster  *cluster.Cluster
+	cluster  state.Source
+	editor   *ownership.Editor
+	bus      *bus.Bus
 	store    *store.Store
 	gate     *gate.Gate
 	logger   *slog.Logger
@@ -67,11 +71,11 @@ type Mover struct {
 }
 
 // New returns a Mover that answers peers, and carries on whatever its shard's log says is due.
-func New(c *cluster.Cluster, data *store.Store, g *gate.Gate, logger *slog.Logger, on platform.Platform) *Mover {
-	m := &Mover{cluster: c, store: data, gate: g, logger: logger, platform: on, giving: make(chan struct{}, 1)}
+func New(c state.Source, editor *ownership.Editor, b *bus.Bus, data *store.Store, g *gate.Gate, logger *slog.Logger, on platform.Platform) *Mover {
+	m := &Mover{cluster: c, editor: editor, bus: b, store: data, gate: g, logger: logger, platform: on, giving: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.mu.open = map[int]OpenSlot{}
-	c.Handle(service, m.serve)
+	b.Handle(service, m.serve)
 	m.tasks.Go(m.watch)
 	return m
 }
@@ -81,14 +85,14 @@ func (m *Mover) Close() {
 	m.mu.Lock()
 	m.cancel() // under mu, so that no task starts afterwards
 	m.mu.Unlock()
-	m.cluster.StopEdits() // only now that the reign is over, so that no verdict is given on an entry still on its way
+	m.editor.StopEdits() // only now that the reign is over, so that no verdict is given on an entry still on its way
 	m.tasks.Wait()
 }
 
 // reign is the Mover during one period in which the node is the master.
 type reign struct {
 	*Mover
-	id     cluster.Reign
+	id     state.LeaderEpoch
 	shard  string
 	stream gate.Stream
 	ctx    context.Context
@@ -97,7 +101,7 @@ type reign struct {
 
 func (m *Mover) watch() {
 	for {
-		changed := m.cluster.Changed()
+		changed := m.cluster.State().Changed()
 		_ = m.asMaster(func(*reign) error { return nil }) // to begin and end reigns
 		select {
 		case <-changed:
@@ -120,17 +124,17 @@ func (m *Mover) asMaster(do func(*reign) error) error {
 func (m *Mover) begin() (*reign, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := m.cluster.Picture()
-	if old := m.mu.reign; old != nil && (old.id != p.Reign() || old.shard != p.Status.Shard) {
+	s := m.cluster.State()
+	if old := m.mu.reign; old != nil && (old.id != s.LeaderEpoch() || old.shard != s.Status.Shard) {
 		old.end()
 		m.mu.reign = nil
 		clear(m.mu.open)
 	}
-	if !p.IsMaster() || m.ctx.Err() != nil {
-		return nil, cluster.ErrDeposed
+	if !s.IsMaster() || m.ctx.Err() != nil {
+		return nil, ownership.ErrDeposed
 	}
 	if m.mu.reign == nil {
-		r := &reign{Mover: m, id: p.Reign(), shard: p.Status.Shard, stream: p.View.Stream}
+		r := &reign{Mover: m, id: s.LeaderEpoch(), shard: s.Status.Shard, stream: s.View.Stream}
 		r.ctx, r.end = context.WithCancel(m.ctx)
 		m.mu.reign = r
 		m.tasks.Go(r.keepSwept)
@@ -159,37 +163,37 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // leased runs do inside the gate, at a time when the node is sure that it is still this reign's master.
-func (r *reign) leased(do func(*cluster.Picture, store.Env) error) error {
+func (r *reign) leased(do func(*state.State, store.Env) error) error {
 	for r.ctx.Err() == nil {
 		view := r.gate.Enter()
 		now := time.Now()
-		// The lease first: a Picture read after it cannot lack what an earlier reign logged.
+		// The lease first: a State read after it cannot lack what an earlier reign logged.
 		sure := view.Stream == r.stream && r.stream.Leased(now)
-		p := r.cluster.Picture()
-		if sure && p.View == view && p.Reign() == r.id {
+		s := r.cluster.State()
+		if sure && s.View == view && s.LeaderEpoch() == r.id {
 			defer r.gate.Leave()
-			return do(p, store.Env{Now: now.UnixMilli(), Journal: r.stream})
+			return do(s, store.Env{Now: now.UnixMilli(), Journal: r.stream})
 		}
 		r.gate.Leave()
 		select {
-		case <-p.Changed():
+		case <-s.Changed():
 		case <-time.After(leasePause):
 		case <-r.ctx.Done():
 		}
 	}
-	return cluster.ErrDeposed
+	return ownership.ErrDeposed
 }
 
 // write has do change a slot through the log, if allowed says so. It waits for room, and heeds the pace of copies.
-func (r *reign) write(slot int, allowed func(*cluster.Picture) bool, do func(*cluster.Picture, store.Env) error) error {
+func (r *reign) write(slot int, allowed func(*state.State) bool, do func(*state.State, store.Env) error) error {
 	r.await(r.store.Pace(slot))
 	r.await(r.stream.Room())
-	return r.leased(func(p *cluster.Picture, env store.Env) error {
-		if !allowed(p) {
+	return r.leased(func(s *state.State, env store.Env) error {
+		if !allowed(s) {
 			return nil
 		}
-		must(!p.View.Slots.Has(slot), "a move never writes to a slot that is served, as %d is", slot)
-		return do(p, env)
+		must(!s.View.Slots.Has(slot), "a move never writes to a slot that is served, as %d is", slot)
+		return do(s, env)
 	})
 }
 
@@ -204,10 +208,10 @@ func (r *reign) await(ready <-chan struct{}) {
 }
 
 // empty drops the keys of those slots for which allowed says so, and waits until that has committed.
-func (r *reign) empty(ranges []slots.Range, allowed func(p *cluster.Picture, slot int) bool) error {
+func (r *reign) empty(ranges []slots.Range, allowed func(s *state.State, slot int) bool) error {
 	var last uint64
 	for slot := range each(ranges) {
-		seq, err := r.drop(slot, func(p *cluster.Picture) bool { return allowed(p, slot) })
+		seq, err := r.drop(slot, func(s *state.State) bool { return allowed(s, slot) })
 		if err != nil {
 			return err
 		}
@@ -228,7 +232,7 @@ func (r *reign) awaitCommit(seq uint64) error {
 		}
 	}
 	if r.stream.Fate(seq) != replication.Committed {
-		return cluster.ErrDeposed
+		return ownership.ErrDeposed
 	}
 	return nil
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
 func span(first, last int) []slots.Range { return []slots.Range{{First: first, Last: last}} }
 
-func spanSet(first, last int) slots.Set { return cluster.SetOf(span(first, last)) }
+func spanSet(first, last int) slots.Set { return slotset.Of(span(first, last)) }
 
 func TestABatchIsBoundedButNeverEmpty(t *testing.T) {
 	const batchBytes = 1 << 20

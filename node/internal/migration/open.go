@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -62,15 +63,15 @@ const (
 	elsewhere
 )
 
-func standingOf(p *cluster.Picture, slot int) standing {
+func standingOf(s *state.State, slot int) standing {
 	switch {
-	case p.View.Slots.Has(slot):
+	case s.View.Slots.Has(slot):
 		return served
-	case p.Frozen(slot) && p.Stranded():
+	case s.Frozen(slot) && s.Stranded():
 		return stranded
-	case p.Frozen(slot):
+	case s.Frozen(slot):
 		return frozen
-	case p.Topology.Owner(slot) == "":
+	case s.Topology.Owner(slot) == "":
 		return unowned
 	}
 	return elsewhere
@@ -102,24 +103,24 @@ func (m *Mover) Move(slot int, target string) error {
 		for deadline := time.Now().Add(r.cluster.HoldLimit()); ; {
 			var err error
 			var thawed <-chan struct{}
-			p := r.cluster.Picture()
-			switch nextStep(standingOf(p, slot), target == r.shard) {
+			s := r.cluster.State()
+			switch nextStep(standingOf(s, slot), target == r.shard) {
 			case stepDone:
 				r.Unmark(slot)
 				return nil
 			case stepWait:
-				if p.Stranded() {
-					return p.HandoffError()
+				if s.Stranded() {
+					return s.HandoffError()
 				}
 				err = fmt.Errorf("slot %d is frozen until the target of its last move answers", slot)
-				thawed = p.Changed() // a tool that told the target first gets here just before the handoff is settled
+				thawed = s.Changed() // a tool that told the target first gets here just before the handoff is settled
 			case stepGive:
 				err = r.call(r.ctx, target, message{Kind: callTake}, func(l *link) error { return r.give(l, "", only(slot)) })
 			case stepAdd:
-				set := cluster.SetOf(only(slot))
+				set := slotset.Of(only(slot))
 				err = r.addSlots(&set)
 			case stepFetch:
-				err = r.fetch(p.Topology.Owner(slot), "", only(slot))
+				err = r.fetch(s.Topology.Owner(slot), "", only(slot))
 			}
 			if err == nil {
 				continue

@@ -78,7 +78,7 @@ func (o *pieces) sendNews() (bytes int, stamp uint64, err error) {
 
 func (o *pieces) close() { o.copy.Close() }
 
-// catchUp sends a batch while it is served, and waits for the target's log. So the freeze waits
+// catchUp sends a batch while it is served, and waits for the target'p log. So the freeze waits
 // only for what is written during the last round, which is repeated while that is much.
 func (r *reign) catchUp(l *link, out outgoing, maxRounds int) error {
 	for range maxRounds {

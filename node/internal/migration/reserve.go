@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -78,7 +78,7 @@ func (r *reign) evict(held *reservation) error {
 	case <-held.done:
 		return nil
 	case <-r.ctx.Done():
-		return cluster.ErrDeposed
+		return ownership.ErrDeposed
 	}
 }
 

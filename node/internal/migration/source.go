@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/slotlist"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -43,7 +45,7 @@ func (r *reign) lockGiving() (unlock func(), err error) {
 	case r.giving <- struct{}{}:
 		return func() { <-r.giving }, nil
 	case <-r.ctx.Done():
-		return nil, cluster.ErrDeposed
+		return nil, ownership.ErrDeposed
 	}
 }
 
@@ -55,18 +57,18 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
 		return err
 	}
 	defer unlock()
-	p := r.cluster.Picture()
-	if p.Stranded() {
-		return p.HandoffError()
+	s := r.cluster.State()
+	if s.Stranded() {
+		return s.HandoffError()
 	}
-	if p.Handoff() != nil {
+	if s.Owned.Handoff != nil {
 		return errors.New("the source is still waiting to hear how an earlier move ended")
 	}
-	batch, bytes := nextBatch(wanted, &p.View.Slots, r.batchBytes(), func(slot int) int64 { return r.store.SlotStats(slot).Bytes })
+	batch, bytes := nextBatch(wanted, &s.View.Slots, r.batchBytes(), func(slot int) int64 { return r.store.SlotStats(slot).Bytes })
 	if len(batch) == 0 {
 		return errNotOwner
 	}
-	h := cluster.Handoff{ID: gossip.NewID(), Target: l.shard, Node: l.node, Slots: batch}
+	h := slotlist.Handoff{ID: gossip.NewID(), Target: l.shard, Node: l.node, Slots: batch}
 	offered := message{Kind: offer, ID: h.ID, Slots: batch, Bytes: bytes, Pieces: bytes > r.batchBytes()}
 	admitted, err := l.ask(offered)
 	if err != nil {
@@ -81,7 +83,7 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
 	r.trace("copied")
 
 	began := time.Now()
-	claims, err := r.cluster.Freeze(r.id, h)
+	claims, err := r.editor.Freeze(r.id, h)
 	if err != nil {
 		return err
 	}
@@ -107,33 +109,33 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
 }
 
 // settle acts on the target's verdict.
-func (r *reign) settle(h cluster.Handoff, verdict message) error {
+func (r *reign) settle(h slotlist.Handoff, verdict message) error {
 	must(len(r.giving) == 1, "a handoff is settled under the lock that keeps the next from beginning")
 	if verdict.Kind != answer || verdict.Record.ID != h.Target {
 		return errors.New("the target has sent something other than its verdict")
 	}
 	// After a refusal too. A target that was taken over may own the slots, and not know how it got them.
-	if err := r.cluster.Learn(verdict.Record); err != nil {
+	if err := r.editor.Learn(verdict.Record); err != nil {
 		return err
 	}
 	if verdict.Accepted {
 		r.closeSlots(h.Slots)
 		r.trace("redirecting")
-		if err := r.empty(h.Slots, (*cluster.Picture).Frozen); err != nil {
+		if err := r.empty(h.Slots, (*state.State).Frozen); err != nil {
 			return err
 		}
 		r.trace("dropped")
 	}
-	return r.cluster.Settle(r.id, verdict.Accepted)
+	return r.editor.CloseHandoff(r.id, verdict.Accepted)
 }
 
 // keepSettled finishes the handoffs that a failure has left open, in this reign or an earlier one.
 func (r *reign) keepSettled() {
 	var reported string // the last handoff that the log called stranded
 	for r.ctx.Err() == nil {
-		p := r.cluster.Picture()
-		h := p.Handoff()
-		if h != nil && !p.Stranded() {
+		s := r.cluster.State()
+		h := s.Owned.Handoff
+		if h != nil && !s.Stranded() {
 			if r.settleOpen() != nil {
 				pause(r.ctx, retryPause)
 			}
@@ -141,10 +143,10 @@ func (r *reign) keepSettled() {
 		}
 		if h != nil && h.ID != reported {
 			reported = h.ID
-			r.logger.Warn(p.HandoffError().Error(), "target", h.Node)
+			r.logger.Warn(s.HandoffError().Error(), "target", h.Node)
 		}
 		select {
-		case <-p.Changed():
+		case <-s.Changed():
 		case <-r.ctx.Done():
 		}
 	}
@@ -156,12 +158,12 @@ func (r *reign) settleOpen() error {
 		return err
 	}
 	defer unlock()
-	h := r.cluster.Picture().Handoff()
+	h := r.cluster.State().Owned.Handoff
 	if h == nil {
 		return nil
 	}
 	if r.platform.Defect == platform.ThawWithoutAsking {
-		return r.cluster.Settle(r.id, false)
+		return r.editor.CloseHandoff(r.id, false)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.cluster.HoldLimit())
 	defer cancel()

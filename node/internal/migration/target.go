@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -28,13 +29,13 @@ func (r *reign) admit(l *link, offered message) (*reservation, error) {
 	if err := r.checkRoom(offered.Bytes); err != nil {
 		return nil, err
 	}
-	held := &reservation{slots: cluster.SetOf(offered.Slots), handoff: offered.ID, abort: l.close}
+	held := &reservation{slots: slotset.Of(offered.Slots), handoff: offered.ID, abort: l.close}
 	if r.tryReserve(held) != nil {
 		return nil, fmt.Errorf("the target is still busy with some of slots %v", offered.Slots)
 	}
-	p := r.cluster.Picture()
+	s := r.cluster.State()
 	for slot := range each(offered.Slots) {
-		if p.Holds(slot) {
+		if s.Holds(slot) {
 			r.release(held)
 			return nil, fmt.Errorf("the target is still busy with slot %d", slot)
 		}
@@ -67,9 +68,9 @@ func (r *reign) take(l *link) (err error) {
 }
 
 func (r *reign) takeAdmitted(l *link, offered message) error {
-	batch := cluster.SetOf(offered.Slots)
+	batch := slotset.Of(offered.Slots)
 	// First, or half a batch could pass for the keys that DELSLOTS left.
-	if err := r.cluster.Disown(r.id, batch); err != nil {
+	if err := r.editor.Disown(r.id, batch); err != nil {
 		return err
 	}
 	r.trace("offered")
@@ -87,11 +88,11 @@ func (r *reign) takeAdmitted(l *link, offered message) error {
 		return err
 	}
 	r.trace("deciding")
-	return r.cluster.Accept(r.id, l.shard, offered.ID, claims)
+	return r.editor.Accept(r.id, l.shard, offered.ID, claims)
 }
 
 func (r *reign) verdict(accepted bool) message {
-	return message{Kind: answer, Accepted: accepted, Record: r.cluster.Record()}
+	return message{Kind: answer, Accepted: accepted, Record: r.editor.ShardRecord()}
 }
 
 // receiveBatch puts images or pieces through the log until the source commits, and returns the claims to make.
@@ -111,7 +112,7 @@ func (r *reign) receiveBatch(l *link, batch slots.Set, flushes int64) ([]slots.C
 			if err != nil {
 				return nil, err
 			}
-			slot := cluster.SetOf(only(msg.Slot))
+			slot := slotset.Of(only(msg.Slot))
 			if received.Subtract(&slot); msg.Kind == image || msg.Last {
 				received.Add(only(msg.Slot)[0])
 			}
@@ -146,7 +147,7 @@ func checkStep(msg message, batch, received slots.Set) error {
 			return errors.New("the source has not sent every slot that it offered")
 		}
 		noEpoch := slices.ContainsFunc(msg.Claims, func(c slots.Claim) bool { return c.Epoch == 0 })
-		if noEpoch || cluster.ClaimedBy(msg.Claims) != batch {
+		if noEpoch || slotset.ClaimedBy(msg.Claims) != batch {
 			return errors.New("the source's claims are not for the slots that it offered")
 		}
 	default:
@@ -161,11 +162,11 @@ func (r *reign) put(msg message, flushes int64) (seq uint64, err error) {
 		return 0, errOlderMember
 	}
 	var held bool
-	free := func(p *cluster.Picture) bool {
-		held = p.Holds(msg.Slot)
+	free := func(s *state.State) bool {
+		held = s.Holds(msg.Slot)
 		return !held
 	}
-	err = r.write(msg.Slot, free, func(_ *cluster.Picture, env store.Env) (err error) {
+	err = r.write(msg.Slot, free, func(_ *state.State, env store.Env) (err error) {
 		switch {
 		case msg.Kind == piece:
 			seq, err = r.store.PutPiece(msg.Slot, msg.Image, env)
@@ -194,8 +195,8 @@ func (r *reign) resolve(l *link, id string) error {
 		}
 	}
 	var accepted bool
-	err := r.leased(func(p *cluster.Picture, _ store.Env) error {
-		accepted = p.Accepted(l.shard, id)
+	err := r.leased(func(s *state.State, _ store.Env) error {
+		accepted = s.Accepted(l.shard, id)
 		return nil
 	})
 	if err != nil {

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/slotlist"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -48,24 +50,24 @@ type Task struct {
 	// Paused is the longest that the source kept commands waiting.
 	Paused time.Duration
 
-	reign cluster.Reign // in which the node last worked on it
+	reign state.LeaderEpoch // in which the node last worked on it
 }
 
 // overtaken reports whether the node has lost track of a task, since it has not been the
 // master all along. Another master may have ended it.
-func (t *Task) overtaken(now cluster.Reign) bool {
+func (t *Task) overtaken(now state.LeaderEpoch) bool {
 	unfinished := t.State == Waiting || t.State == Running
-	return unfinished && (t.reign != now || now == cluster.Reign{})
+	return unfinished && (t.reign != now || now == state.LeaderEpoch{})
 }
 
 // bySource sorts the wanted slots that the shard lacks by their owners.
-func bySource(p *cluster.Picture, wanted []slots.Range) map[string][]slots.Range {
+func bySource(s *state.State, wanted []slots.Range) map[string][]slots.Range {
 	sources := map[string][]slots.Range{}
 	for slot := range each(wanted) {
-		if p.View.Slots.Has(slot) {
+		if s.View.Slots.Has(slot) {
 			continue
 		}
-		owner := p.Topology.Owner(slot)
+		owner := s.Topology.Owner(slot)
 		if ranges := sources[owner]; len(ranges) > 0 && ranges[len(ranges)-1].Last == slot-1 {
 			ranges[len(ranges)-1].Last = slot
 		} else {
@@ -77,28 +79,28 @@ func bySource(p *cluster.Picture, wanted []slots.Range) map[string][]slots.Range
 
 // Import orders the shard to fetch slots from their owners, and returns the order's id.
 func (m *Mover) Import(wanted *slots.Set) (string, error) {
-	order := cluster.Import{ID: gossip.NewID(), Slots: wanted.Ranges(), Created: time.Now().UnixMilli()}
+	order := slotlist.Import{ID: gossip.NewID(), Slots: wanted.Ranges(), Created: time.Now().UnixMilli()}
 	return order.ID, m.asMaster(func(r *reign) error {
-		p := r.cluster.Picture()
+		s := r.cluster.State()
 		for slot := range each(order.Slots) {
 			switch {
 			// A slot that was just given away is held until its keys are dropped, and the import waits for that.
-			case p.View.Slots.Has(slot) || p.Topology.Owner(slot) == r.shard:
+			case s.View.Slots.Has(slot) || s.Topology.Owner(slot) == r.shard:
 				return errors.New("this node is already the owner of the slot range")
-			case p.Topology.Owner(slot) == "":
+			case s.Topology.Owner(slot) == "":
 				return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", slot)
 			}
 		}
 		all := *wanted
-		for _, earlier := range p.Imports() {
+		for _, earlier := range s.Owned.Imports {
 			for _, part := range earlier.Slots {
 				all.Add(part)
 			}
 		}
-		if err := r.checkRoomFor(bySource(p, all.Ranges())); err != nil {
+		if err := r.checkRoomFor(bySource(s, all.Ranges())); err != nil {
 			return err
 		}
-		return r.cluster.EditImports(func(orders []cluster.Import) ([]cluster.Import, error) {
+		return r.editor.EditImports(func(orders []slotlist.Import) ([]slotlist.Import, error) {
 			for _, earlier := range orders {
 				for slot := range each(earlier.Slots) {
 					if wanted.Has(slot) {
@@ -134,16 +136,16 @@ func (r *reign) checkRoomFor(sources map[string][]slots.Range) error {
 
 // Cancel withdraws the orders that match, and returns how many. Batches that have arrived stay.
 func (m *Mover) Cancel(match func(id string) bool) (int, error) {
-	if p := m.cluster.Picture(); !slices.ContainsFunc(p.Imports(), func(order cluster.Import) bool { return match(order.ID) }) {
+	if s := m.cluster.State(); !slices.ContainsFunc(s.Owned.Imports, func(order slotlist.Import) bool { return match(order.ID) }) {
 		return 0, nil
 	}
 	return m.finish(match, Canceled)
 }
 
-func (m *Mover) finish(match func(id string) bool, state State) (int, error) {
-	var ended []cluster.Import
-	err := m.cluster.EditImports(func(orders []cluster.Import) ([]cluster.Import, error) {
-		return slices.DeleteFunc(orders, func(order cluster.Import) bool {
+func (m *Mover) finish(match func(id string) bool, outcome State) (int, error) {
+	var ended []slotlist.Import
+	err := m.editor.EditImports(func(orders []slotlist.Import) ([]slotlist.Import, error) {
+		return slices.DeleteFunc(orders, func(order slotlist.Import) bool {
 			if match(order.ID) {
 				ended = append(ended, order)
 				m.noteImport(order, func(*Task) {}) // so that it never goes missing from Tasks
@@ -155,7 +157,7 @@ func (m *Mover) finish(match func(id string) bool, state State) (int, error) {
 		return 0, err
 	}
 	for _, order := range ended {
-		m.noteImport(order, func(t *Task) { t.State, t.Ended = state, time.Now() })
+		m.noteImport(order, func(t *Task) { t.State, t.Ended = outcome, time.Now() })
 	}
 	return len(ended), nil
 }
@@ -164,17 +166,17 @@ func (m *Mover) finish(match func(id string) bool, state State) (int, error) {
 func (r *reign) keepImporting() {
 	var failingSince time.Time // zero unless the last try has failed
 	for r.ctx.Err() == nil {
-		p := r.cluster.Picture()
-		if len(p.Imports()) == 0 {
+		s := r.cluster.State()
+		if len(s.Owned.Imports) == 0 {
 			select {
-			case <-p.Changed():
+			case <-s.Changed():
 			case <-r.ctx.Done():
 			}
 			failingSince = time.Time{}
 			continue
 		}
-		order := p.Imports()[0]
-		err := r.advance(p, order)
+		order := s.Owned.Imports[0]
+		err := r.advance(s, order)
 		if err == nil {
 			failingSince = time.Time{}
 			continue
@@ -192,12 +194,12 @@ func (r *reign) keepImporting() {
 }
 
 // advance fetches one batch of an order, or completes it.
-func (r *reign) advance(p *cluster.Picture, order cluster.Import) error {
-	for source, wanted := range bySource(p, order.Slots) {
+func (r *reign) advance(s *state.State, order slotlist.Import) error {
+	for source, wanted := range bySource(s, order.Slots) {
 		if source == "" {
 			return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", wanted[0].First)
 		}
-		master, _ := p.Master(source)
+		master, _ := s.Master(source)
 		r.noteImport(order, func(t *Task) {
 			if t.Source = master.ID; t.State == Waiting {
 				t.State, t.Started = Running, time.Now()
@@ -210,11 +212,11 @@ func (r *reign) advance(p *cluster.Picture, order cluster.Import) error {
 	return err
 }
 
-func (m *Mover) noteImport(order cluster.Import, change func(*Task)) {
+func (m *Mover) noteImport(order slotlist.Import, change func(*Task)) {
 	m.note(Task{
 		ID: order.ID, Slots: order.Ordered(), Importing: true, Dest: m.cluster.ID(), State: Waiting, Created: time.UnixMilli(order.Created),
 	}, func(t *Task) {
-		t.reign = m.cluster.Picture().Reign()
+		t.reign = m.cluster.State().LeaderEpoch()
 		change(t)
 	})
 }
@@ -226,7 +228,7 @@ func (m *Mover) noteGiven(task, dest string, batch []slots.Range, paused time.Du
 	}
 	now := time.Now()
 	m.note(Task{ID: task, Source: m.cluster.ID(), Dest: dest, State: Completed, Created: now, Started: now}, func(t *Task) {
-		given := cluster.SetOf(slices.Concat(t.Slots, batch))
+		given := slotset.Of(slices.Concat(t.Slots, batch))
 		t.Slots, t.Ended, t.Paused = given.Ranges(), now, max(t.Paused, paused)
 	})
 }
@@ -244,9 +246,9 @@ func (m *Mover) note(fresh Task, change func(*Task)) {
 
 // Tasks returns the orders that this node knows of, newest first.
 func (m *Mover) Tasks() []Task {
-	p := m.cluster.Picture()
-	if p.IsMaster() {
-		for _, order := range p.Imports() {
+	s := m.cluster.State()
+	if s.IsMaster() {
+		for _, order := range s.Owned.Imports {
 			m.noteImport(order, func(*Task) {})
 		}
 	}
@@ -254,7 +256,7 @@ func (m *Mover) Tasks() []Task {
 	defer m.mu.Unlock()
 	var tasks []Task
 	for _, t := range slices.Backward(m.mu.history) {
-		if !t.overtaken(p.Reign()) {
+		if !t.overtaken(s.LeaderEpoch()) {
 			tasks = append(tasks, *t)
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -31,14 +32,14 @@ type history struct {
 	list []Event // newest first
 }
 
-func (h *history) follow(c *cluster.Cluster, stop <-chan struct{}) {
-	for before := c.Picture(); ; {
+func (h *history) follow(c state.Source, stop <-chan struct{}) {
+	for before := c.State(); ; {
 		select {
 		case <-before.Changed():
 		case <-stop:
 			return
 		}
-		after := c.Picture()
+		after := c.State()
 		h.add(changes(before, after), time.Now())
 		before = after
 		select {
@@ -48,7 +49,7 @@ func (h *history) follow(c *cluster.Cluster, stop <-chan struct{}) {
 	}
 }
 
-func changes(before, after *cluster.Picture) (events []Event) {
+func changes(before, after *state.State) (events []Event) {
 	addr := func(t *gossip.Topology, shard string) string {
 		n, _ := t.Node(t.Shard(shard).Master)
 		return n.Addr()
@@ -62,7 +63,7 @@ func changes(before, after *cluster.Picture) (events []Event) {
 			continue
 		}
 		gained := map[string]int{}
-		owned, kept := cluster.SetOf(is.Ranges(shard)), cluster.SetOf(was.Ranges(shard))
+		owned, kept := slotset.Of(is.Ranges(shard)), slotset.Of(was.Ranges(shard))
 		owned.Subtract(&kept)
 		for slot := range slots.Count {
 			if owned.Has(slot) && was.Owner(slot) != "" {

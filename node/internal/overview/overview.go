@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -100,7 +100,7 @@ type report struct {
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
 // that it lists, and at least wantReplicas. It does no I/O.
-func assess(p *cluster.Picture, reports map[string]report, wantReplicas int) Overview {
+func assess(p *state.State, reports map[string]report, wantReplicas int) Overview {
 	o := Overview{Version: formatVersion, SeenBy: p.Topology.Self().ID}
 	for _, id := range p.Shards() {
 		o.Shards = append(o.Shards, describe(p, id, reports))
@@ -117,7 +117,7 @@ func firstSlot(s Shard) int {
 	return s.Slots[0].First
 }
 
-func describe(p *cluster.Picture, id string, reports map[string]report) Shard {
+func describe(p *state.State, id string, reports map[string]report) Shard {
 	master, _ := p.Master(id)
 	lead := reports[master.ID]
 	s := Shard{

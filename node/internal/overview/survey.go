@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
+	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -23,7 +24,8 @@ const (
 
 // Options are the parts of the node that a Surveyor reads.
 type Options struct {
-	Cluster *cluster.Cluster
+	Cluster *cluster.Observer
+	Bus     *bus.Bus
 	Info    func() Info
 	HotKeys func() []hotkeys.Hot
 	// Replicas is how many each master was meant to get.
@@ -45,7 +47,7 @@ type Surveyor struct {
 // New returns a Surveyor that keeps a history until it is closed.
 func New(opts Options) *Surveyor {
 	s := &Surveyor{opts: opts, stop: make(chan struct{}), surveying: make(chan struct{}, 1)}
-	opts.Cluster.Answer(service, func([]byte) []byte {
+	bus.Answer(opts.Bus, service, func([]byte) []byte {
 		reply, _ := json.Marshal(s.report()) // plain data cannot fail
 		return reply
 	})
@@ -70,13 +72,13 @@ func (s *Surveyor) Health() Overview {
 	defer cancel()
 	c := s.opts.Cluster
 	reports := map[string]report{c.ID(): s.report()}
-	for _, answer := range c.Ask(ctx, service, nil) {
+	for _, answer := range bus.AskAll[[]byte](ctx, s.opts.Bus, service, nil) {
 		var r report
 		if json.Unmarshal(answer.Reply, &r) == nil && r.Version == formatVersion {
 			reports[answer.Node] = r
 		}
 	}
-	s.last, s.made = assess(c.Picture(), reports, s.opts.Replicas), time.Now()
+	s.last, s.made = assess(c.State(), reports, s.opts.Replicas), time.Now()
 	s.last.Time = s.made.UnixMilli()
 	return s.last
 }

@@ -1,4 +1,4 @@
-package cluster
+package ownership
 
 import (
 	"testing"
@@ -6,14 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster/slotlist"
 	"github.com/shoal-cache/shoal/slots"
 )
 
 func TestAFounderGoesByTheLaterOfItsListAndGossip(t *testing.T) {
 	const earlier, later = 5, 6 // revisions of the shard's record
-	dated := recordVersion{Generation: 1, Term: 2, Revision: earlier}
+	dated := slotlist.GossipVersion{Generation: 1, Term: 2, Revision: earlier}
 	for name, c := range map[string]struct {
-		follows     recordVersion
+		follows     slotlist.GossipVersion
 		takeOver    bool
 		own, heard  string
 		revision    uint64
@@ -47,11 +48,11 @@ func TestAFounderGoesByTheLaterOfItsListAndGossip(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			own := ownership{Claims: claims(c.own), Handoff: handoffToB(0, 3), Follows: c.follows}
-			o := own.caughtUp(gossip.Shard{Generation: 1, Term: 2, Revision: c.revision, Claims: claims(c.heard)}, c.takeOver)
-			assert.Equal(t, claims(c.want), o.Claims)
-			assert.Equal(t, c.emptied, rangesOf(o.outdated(own)))
-			assert.Equal(t, c.stillFrozen, rangesOf(o.frozen()))
+			own := slotlist.List{Claims: claims(c.own), Handoff: handoffToB(0, 3), Follows: c.follows}
+			l := own.CaughtUp(gossip.Shard{Generation: 1, Term: 2, Revision: c.revision, Claims: claims(c.heard)}, c.takeOver)
+			assert.Equal(t, claims(c.want), l.Claims)
+			assert.Equal(t, c.emptied, rangesOf(l.Outdated(own)))
+			assert.Equal(t, c.stillFrozen, rangesOf(l.Frozen()))
 		})
 	}
 }

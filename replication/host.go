@@ -24,10 +24,10 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
-	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // Machine is the state that a group replicates, in parts that are copied one at a time.
@@ -147,7 +147,7 @@ type Host struct {
 	timeout atomic.Int64
 	home    atomic.Pointer[seat]
 
-	moving     lock.Mutex // held while the home seat is replaced, taken over or closed
+	moving     wait.Mutex // held while the home seat is replaced, taken over or closed
 	publishing sync.Mutex
 	serving    sync.WaitGroup // one for each peer connection; it grows only under mu, while ctx is live
 

@@ -8,12 +8,12 @@ import (
 	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
-	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/recovery"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // seat is a node's place in one shard, which successive identities occupy.
@@ -28,11 +28,11 @@ type seat struct {
 	unsaved atomic.Pointer[error]
 
 	tending struct {
-		lock.Mutex
+		wait.Mutex
 		stop func()
 	}
 
-	mu       lock.Mutex
+	mu       wait.Mutex
 	state    *member.State // nil if the last identity's log is lost
 	reloaded bool          // the state was read from disk a second time, and has not run since
 	votes    uint64        // counts the votes given to other founders

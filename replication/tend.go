@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/recovery"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file is the one way back in: the loop that a seat runs when it hears from no leader.
@@ -49,29 +50,24 @@ func (s *seat) pause() {
 	}
 }
 
-func (s *seat) wake() {
-	select {
-	case s.woken <- struct{}{}:
-	default:
-	}
-}
+func (s *seat) wake() { wait.Signal(s.woken) }
 
 func (s *seat) loop(ctx context.Context) {
 	since := time.Now() // when all was last well
 	for ctx.Err() == nil {
 		timeout := s.host.electionTimeout()
-		wait, stopped := s.check(timeout)
-		well := wait > 0
+		delay, stopped := s.check(timeout)
+		well := delay > 0
 		if !well {
 			s.seek(ctx, time.Since(since) < patience*timeout)
-			wait = min(timeout/25+time.Since(since)/10, timeout)
+			delay = min(timeout/25+time.Since(since)/10, timeout)
 			if s.saveError() != nil { // a try may cost the master a whole copy
-				wait = min(timeout+time.Since(since)/4, patience*timeout/2)
+				delay = min(timeout+time.Since(since)/4, patience*timeout/2)
 			}
-			wait += rand.N(wait) // so that two founders do not keep spoiling each other's round
+			delay += rand.N(delay) // so that two founders do not keep spoiling each other's round
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(delay):
 		case <-s.woken:
 		case <-stopped:
 		case <-ctx.Done():
@@ -189,12 +185,8 @@ func (s *seat) campaign(ctx context.Context, reports recovery.Reports, patient b
 	if !ok || founding.Node != self || founding.Facts.Compare(basis) != 0 {
 		return errors.New("the votes do not suffice")
 	}
-	if founding.Outwait {
-		select {
-		case <-time.After(s.host.electionTimeout()):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if founding.Outwait && !wait.Sleep(ctx, s.host.electionTimeout()) {
+		return ctx.Err()
 	}
 
 	s.mu.Lock()

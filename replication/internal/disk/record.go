@@ -16,8 +16,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 const recordSuffix = ".member"
@@ -72,7 +72,7 @@ type RecordFile struct {
 	dir, shard string
 	record     atomic.Pointer[Record]
 
-	saving lock.Mutex
+	saving wait.Mutex
 	file   twinFile
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/shoal-cache/shoal/replication/internal/frame"
-	"github.com/shoal-cache/shoal/replication/internal/lock"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 var logFormat = frame.Format{Name: "shoal-log", Version: 1}
@@ -54,7 +54,7 @@ type WAL struct {
 	syncAlways bool
 
 	mu struct {
-		lock.Mutex
+		wait.Mutex
 		segments []*segment
 		file     File // of the last segment, once this process has started one
 		broken   error

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/frame"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 const (
@@ -102,10 +103,7 @@ func (j *Journal) enqueue(record []byte, long *Draft) uint64 {
 		j.full.Store(true)
 	}
 	j.mu.Unlock()
-	select {
-	case j.ready <- struct{}{}:
-	default:
-	}
+	wait.Signal(j.ready)
 	return seq
 }
 

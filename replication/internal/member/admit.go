@@ -12,6 +12,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file makes the changes of membership that other nodes ask for.
@@ -50,7 +51,7 @@ func (m *Member) replaceVote(t *term, leaving string) {
 				return
 			}
 		case step.Action == plan.Nothing && awaitsWitness(staying):
-			sleep(t.ctx, settlePause)
+			wait.Sleep(t.ctx, settlePause)
 		default:
 			return
 		}

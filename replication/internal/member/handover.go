@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file passes the lead on. It does not use the library's leadership transfer: if the
@@ -60,7 +61,7 @@ func (m *Member) HandOver(accept func(node string) bool) error {
 func (m *Member) drain(t *term) bool {
 	m.resign()
 	for deadline := time.Now().Add(m.opts.Timeout); m.state.journal.Dirty(); {
-		if time.Now().After(deadline) || !sleep(t.ctx, 200*time.Microsecond) {
+		if time.Now().After(deadline) || !wait.Sleep(t.ctx, 200*time.Microsecond) {
 			return false
 		}
 	}
@@ -115,7 +116,7 @@ func (m *Member) transfer(t *term, to transport.Follower) error {
 	if err := m.transport.TellToCampaign(to.ID, t.number); err != nil {
 		return err
 	}
-	if sleep(t.ctx, m.opts.Timeout) {
+	if wait.Sleep(t.ctx, m.opts.Timeout) {
 		return errors.New("the successor did not take over in time")
 	}
 	return nil
@@ -129,7 +130,7 @@ func (m *Member) passOn(t *term) {
 		return f.Voter && m.inTouch(f) && last.Term == t.number && f.Match >= last.Index
 	}
 	possible := func(f transport.Follower) bool { return f.Voter && !f.Gone }
-	for hoped := time.Now(); sleep(t.ctx, 2*time.Millisecond); {
+	for hoped := time.Now(); wait.Sleep(t.ctx, 2*time.Millisecond); {
 		if successor, ok := m.successor(t, fit); ok {
 			_ = m.transfer(t, successor) // it is tried again
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/giveway"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
-	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 const (
@@ -33,9 +33,9 @@ type term struct {
 	number uint64
 	ctx    context.Context
 	// steering is held for a change of membership or a handover.
-	steering lock.Mutex
+	steering wait.Mutex
 	// appending is held while an entry without records commits, and by a handover, which must see none.
-	appending lock.Mutex
+	appending wait.Mutex
 	steer     chan struct{}
 	yielder   giveway.Yielder
 }
@@ -143,7 +143,7 @@ func (m *Member) propose(t *term) {
 			ok = m.flush(t)
 			idle.Reset(nudgeAfter)
 		case <-idle.C:
-			signal(m.nudged)
+			wait.Signal(m.nudged)
 		case <-m.nudged:
 			ok = len(m.state.Log.Facts().Members) == 1 || m.commitAside(t, nudge)
 		case <-t.ctx.Done():
@@ -216,8 +216,8 @@ func (m *Member) throttle(t *term) bool {
 		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
 			break
 		}
-		signal(t.steer)
-		if !sleep(t.ctx, time.Millisecond) {
+		wait.Signal(t.steer)
+		if !wait.Sleep(t.ctx, time.Millisecond) {
 			return false
 		}
 	}
@@ -245,14 +245,14 @@ func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 	go func() {
 		ok := m.commitAside(t, append(entry.Header(nil, entry.Meta, t.number), meta...))
 		for ok && m.state.untold.Load() {
-			ok = sleep(t.ctx, time.Millisecond)
+			ok = wait.Sleep(t.ctx, time.Millisecond)
 		}
 		done <- ok
 	}()
 	select {
 	case ok := <-done:
 		if ok {
-			signal(m.nudged)
+			wait.Signal(m.nudged)
 			return nil
 		}
 	case <-ctx.Done():
@@ -273,7 +273,7 @@ func (m *Member) WaitReplicas(ctx context.Context, seq uint64, want int) (int, e
 		watch := m.transport.Progress.Watch()
 		if at := m.state.Log.Applied(); index == 0 && at.Seq >= seq {
 			index = at.Index
-			signal(m.nudged)
+			wait.Signal(m.nudged)
 		}
 		have := 0
 		for _, f := range m.transport.Progress.Followers(t.number) {

@@ -24,11 +24,11 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
-	"github.com/shoal-cache/shoal/replication/internal/lock"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // Options is what a Member needs of the node around it.
@@ -77,7 +77,7 @@ type Member struct {
 
 	stall        atomic.Pointer[Stall]
 	warnedOfDisk atomic.Bool
-	covering     lock.Mutex // held while a witness's connection writes the record
+	covering     wait.Mutex // held while a witness's connection writes the record
 
 	recording atomic.Bool
 	copies    struct {
@@ -237,16 +237,16 @@ func (m *Member) awaitApplied(index uint64) {
 // the timeout. Left alone, the library notices after up to three.
 func (m *Member) watchLeader() {
 	timeout := m.opts.Timeout
-	for wait := timeout; sleep(m.ctx, wait); {
+	for pause := timeout; wait.Sleep(m.ctx, pause); {
 		silence := time.Since(m.raft.LastContact())
 		switch {
 		case m.raft.State() != raft.Follower:
-			wait = timeout / 2
+			pause = timeout / 2
 		case silence < timeout/2:
-			wait = timeout/2 - silence
+			pause = timeout/2 - silence
 		case silence < timeout:
 			m.opts.Changed() // the leader is now suspect
-			wait = timeout - silence
+			pause = timeout - silence
 		default:
 			// Lowering the timeout is the one way to make the library look at once.
 			config := m.raft.ReloadableConfig()
@@ -255,14 +255,14 @@ func (m *Member) watchLeader() {
 			config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
 			_ = m.raft.ReloadConfig(config)
 			m.opts.Changed()
-			wait = timeout / 2
+			pause = timeout / 2
 		}
 	}
 }
 
 // keepHouse does what no entry triggers.
 func (m *Member) keepHouse() {
-	for sleep(m.ctx, time.Second) {
+	for wait.Sleep(m.ctx, time.Second) {
 		m.state.Log.BreakPins(plan.MaxLag, m.opts.Timeout)
 		m.state.Log.Trim(m.transport.Floor())
 		m.transport.Prune()
@@ -297,13 +297,13 @@ func (m *Member) keepSnapshot() {
 		defer func() { kept = min(kept, wal.Size()) }()
 		return wal.Compact(min(covered, base))
 	}
-	for sleep(m.ctx, pause) {
+	for wait.Sleep(m.ctx, pause) {
 		switch err := compact(); {
 		case errors.Is(err, disk.ErrBroken):
 			m.cancel(err)
 		case err != nil && m.ctx.Err() == nil:
 			m.opts.Logger.Warn("cannot compact the log; trying again later", "error", err)
-			sleep(m.ctx, retryPause)
+			wait.Sleep(m.ctx, retryPause)
 		}
 	}
 }
@@ -312,23 +312,6 @@ func (m *Member) keepSnapshot() {
 func must(holds bool, invariant string) {
 	if !holds {
 		panic("member: broken invariant: " + invariant)
-	}
-}
-
-// sleep waits for d, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

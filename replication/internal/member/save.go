@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file puts a member's log and votes on disk, and decides what it does when it cannot.
@@ -57,7 +58,7 @@ func (m *Member) save(write func() error) error {
 	m.opts.Logger.Error("this node cannot save, so it refuses writes until it can", "error", err)
 	for err != nil && !errors.Is(err, disk.ErrBroken) {
 		m.state.journal.GiveUp(journal.Unknown) // they stay queued, and commit if the disk recovers
-		if !sleep(m.ctx, stallPause) {
+		if !wait.Sleep(m.ctx, stallPause) {
 			return m.ctx.Err()
 		}
 		err = write()

@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transport"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 const (
@@ -27,12 +28,12 @@ func (m *Member) steer(t *term) {
 		if stepped {
 			continue
 		}
-		wait := m.opts.Timeout / 5
+		pause := m.opts.Timeout / 5
 		if settling {
-			wait = settlePause
+			pause = settlePause
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(pause):
 		case <-t.steer:
 		case <-t.ctx.Done():
 		}
@@ -65,7 +66,7 @@ func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, sett
 	for i, f := range followers {
 		if !f.InSync && !witnessDue && group.Followers[i].CaughtUp {
 			m.transport.Progress.SetInSync(f.ID)
-			signal(m.nudged)
+			wait.Signal(m.nudged)
 		}
 	}
 	return false, settling
@@ -156,7 +157,7 @@ func (m *Member) addWitness(t *term, step plan.Step, followers []transport.Follo
 // looks alive, so enough of those that would remain must first answer anew.
 func (m *Member) remove(t *term, id roster.ID, why string) error {
 	began, last := time.Now(), m.state.Log.Last().Index
-	signal(m.nudged) // it is answered sooner than the next heartbeat
+	wait.Signal(m.nudged) // it is answered sooner than the next heartbeat
 	confirmed := m.awaitFollowers(t, func(followers []transport.Follower) bool {
 		group := m.survey(followers, nil)
 		return group.CommitsWithout(id, func(f plan.Member) bool { return f.Silence <= time.Since(began) && f.Match >= last })
@@ -197,7 +198,7 @@ func (m *Member) change(t *term, step plan.Step) error {
 	}
 	m.opts.Logger.Info(verb+" a "+kind, "node", step.Member.Node, "because", step.Why)
 	m.setRecording(0)
-	signal(m.nudged)
-	signal(t.steer)
+	wait.Signal(m.nudged)
+	wait.Signal(t.steer)
 	return nil
 }

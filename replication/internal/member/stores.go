@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file fits a Member to the interfaces of the Raft library.
@@ -29,7 +30,7 @@ func (f fsm) Apply(l *raft.Log) any {
 		return entry.Void
 	}
 	f.state.Log.Trim(f.transport.Floor())
-	signal(f.applied)
+	wait.Signal(f.applied)
 	if kind == entry.Begin || kind == entry.Meta || l.Type == raft.LogConfiguration {
 		f.state.untold.Store(true)
 	}

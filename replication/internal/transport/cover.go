@@ -3,7 +3,7 @@ package transport
 import (
 	"time"
 
-	"github.com/shoal-cache/shoal/replication/internal/lock"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 // This file lets a witness prove, even after it has lost its log, that it never stood in for the replica.
@@ -23,7 +23,7 @@ type cover struct {
 }
 
 type witness struct {
-	turn      lock.Mutex // held for a whole append; it guards the rest
+	turn      wait.Mutex // held for a whole append; it guards the rest
 	coveredBy uint64     // as saved
 	stoodIn   time.Time  // when it last took an entry that the replica lacked
 }

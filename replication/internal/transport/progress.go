@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"io"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/readlease"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
@@ -35,17 +35,15 @@ type Follower struct {
 	InSync     bool
 	Durability roster.Durability
 
-	promised time.Duration // since epoch; 0 if never
-	departed bool          // no longer a member, by an entry that may not have committed
+	promised readlease.Expiry
+	departed bool // no longer a member, by an entry that may not have committed
 }
 
 // Progress tracks a leader's followers, and from them its lease.
 type Progress struct {
-	self roster.ID
-	log  *raftlog.Log
-	// epoch turns monotonic times into numbers that can be stored atomically.
-	epoch time.Time
-	lease atomic.Int64 // since epoch
+	self  roster.ID
+	log   *raftlog.Log
+	lease *readlease.Lease // updated under mu
 	// roundTrip is about the least time in which a replica has lately answered.
 	roundTrip atomic.Int64
 
@@ -59,13 +57,13 @@ type Progress struct {
 }
 
 func newProgress(self roster.ID, log *raftlog.Log) *Progress {
-	p := &Progress{self: self, log: log, epoch: time.Now()}
+	p := &Progress{self: self, log: log, lease: readlease.New()}
 	p.SetMembers(log.Facts().Members)
 	return p
 }
 
 // Leased reports whether a quorum's promises still hold at now.
-func (p *Progress) Leased(now time.Time) bool { return int64(now.Sub(p.epoch)) < p.lease.Load() }
+func (p *Progress) Leased(now time.Time) bool { return p.lease.Holds(now) }
 
 // Distant reports whether even the nearest replica is far enough for entries to overlap.
 func (p *Progress) Distant() bool { return time.Duration(p.roundTrip.Load()) >= distant }
@@ -88,7 +86,7 @@ func (p *Progress) addFollowers() {
 			p.mu.followers = append(p.mu.followers, &Follower{Member: m, Heard: now})
 		}
 	}
-	p.renew()
+	p.updateLease()
 }
 
 // DropDeparted forgets those whose removal has committed. Until then the log is kept for them.
@@ -117,17 +115,14 @@ func (p *Progress) enter(term uint64) bool {
 	return term == p.mu.term
 }
 
-// renew sets the lease to the latest time up to which a quorum has promised.
-func (p *Progress) renew() {
-	var buf [8]time.Duration
-	promises := append(buf[:0], math.MaxInt64) // the leader's own
+func (p *Progress) updateLease() (regained bool) {
+	promises := make([]readlease.Expiry, 0, 8) // on the stack
 	for _, f := range p.mu.followers {
 		if f.Voter {
 			promises = append(promises, f.promised)
 		}
 	}
-	slices.Sort(promises)
-	p.lease.Store(int64(promises[(len(promises)-1)/2]))
+	return p.lease.Update(promises)
 }
 
 // acked notes a successful append, and reports whether it brought back a lease that had run out.
@@ -152,12 +147,9 @@ func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.T
 		f.Target = p.log.Applied().Index
 	}
 	f.Applied, f.Heard, f.Down, f.Durability = max(f.Applied, resp.applied), now, false, resp.durability
-	f.promised = max(f.promised, sent.Sub(p.epoch)+resp.promise-resp.promise/10)
+	f.promised = max(f.promised, p.lease.Count(sent, resp.promise))
 	p.signal()
-	before := p.lease.Load()
-	p.renew()
-	// The clock is read last, so that whoever saw the old lease run out is woken.
-	return p.lease.Load() > before && int64(time.Since(p.epoch)) >= before
+	return p.updateLease()
 }
 
 func (p *Progress) failed(term uint64, id roster.ID, err error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
+	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
 const (
@@ -16,8 +17,8 @@ const (
 	witnessDelay = 40 * time.Millisecond
 	// retryDelay separates tries of a call that must get through.
 	retryDelay = 10 * time.Millisecond
-	// witnessPatience lets a replica campaign first.
-	witnessPatience = 40 * time.Millisecond
+	// witnessHoldBack lets a replica campaign first.
+	witnessHoldBack = 40 * time.Millisecond
 )
 
 var errPromised = errors.New("promised the leader not to campaign yet")
@@ -59,7 +60,7 @@ func (t *Transport) sendEntries(p *peer, req *request, args *raft.AppendEntriesR
 		// A full batch has waited long enough, unless the witness would stand in for the replica with its end.
 		canGo := len(entries) == MaxEntries && t.Progress.replicaHas(entries[MaxEntries-1].Index)
 		if !canGo && t.Progress.replicaHas(args.PrevLogEntry) {
-			t.sleep(witnessDelay)
+			wait.Sleep(t.ctx, witnessDelay)
 		}
 		entries = hollow(entries, t.Progress.dataFloor())
 	}
@@ -113,7 +114,7 @@ func hollow(entries []*raft.Log, floor uint64) []*raft.Log {
 func (t *Transport) insist(p *peer, req *request) (response, error) {
 	for delay := retryDelay; ; delay = min(2*delay, t.opts.Timeout/5) {
 		resp, err := t.append(p, req, t.appendTimeout())
-		if err == nil || !t.sleep(delay) || !t.Leads(req.term) || !t.opts.Log.Facts().Members.Has(p.id) {
+		if err == nil || !wait.Sleep(t.ctx, delay) || !t.Leads(req.term) || !t.opts.Log.Facts().Members.Has(p.id) {
 			return resp, err
 		}
 	}
@@ -153,11 +154,11 @@ func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args 
 	req := request{call: callPreVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex}}
 	giveUp := time.Now().Add(2 * t.opts.Timeout)
 	if t.opts.Self.Witness {
-		t.sleep(t.following.promiseLeft() + witnessPatience)
+		wait.Sleep(t.ctx, max(0, time.Until(t.promise.Until()))+witnessHoldBack)
 	}
 	*out = raft.RequestPreVoteResponse{Term: args.Term}
 	for delay := retryDelay / 2; t.is(raft.Candidate, args.Term-1) && time.Now().Before(giveUp); delay += time.Millisecond {
-		if !t.following.promising() {
+		if !t.promise.Binds() {
 			if resp, err := t.call(p, &req, t.opts.Timeout); err == nil && (resp.ok || resp.term > args.Term) {
 				if resp.ok {
 					t.following.noteBacked()
@@ -166,7 +167,7 @@ func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args 
 				break
 			}
 		}
-		if !t.sleep(delay) {
+		if !wait.Sleep(t.ctx, delay) {
 			break
 		}
 	}
@@ -183,9 +184,9 @@ func (t *Transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *ra
 	}
 	req := request{
 		call: callVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex},
-		transfer: args.LeadershipTransfer && args.Term == t.waived.Load()+1,
+		transfer: args.LeadershipTransfer && t.promise.Waived(args.Term),
 	}
-	if !req.transfer && t.following.promising() {
+	if !t.promise.AllowsVote(req.transfer) {
 		return errPromised
 	}
 	resp, err := t.call(p, &req, t.opts.Timeout)

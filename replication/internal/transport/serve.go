@@ -26,21 +26,12 @@ type Contact struct {
 
 type following struct {
 	sync.Mutex
-	leader   roster.ID
-	at       time.Time
-	conn     net.Conn // that the last append came on
-	inSync   bool
-	promised time.Time // no votes until then
-	backed   time.Time // when this member last got a pre-vote
-	floor    uint64
-}
-
-func (f *following) promising() bool { return f.promiseLeft() > 0 }
-
-func (f *following) promiseLeft() time.Duration {
-	f.Lock()
-	defer f.Unlock()
-	return max(0, time.Until(f.promised))
+	leader roster.ID
+	at     time.Time
+	conn   net.Conn // that the last append came on
+	inSync bool
+	backed time.Time // when this member last got a pre-vote
+	floor  uint64
 }
 
 func (f *following) noteBacked() {
@@ -50,10 +41,11 @@ func (f *following) noteBacked() {
 }
 
 // sinceLastChance is how long ago this member became free to campaign, or got a pre-vote.
-func (f *following) sinceLastChance() time.Duration {
-	f.Lock()
-	defer f.Unlock()
-	return min(time.Since(f.promised), time.Since(f.backed))
+func (t *Transport) sinceLastChance() time.Duration {
+	t.following.Lock()
+	backed := t.following.backed
+	t.following.Unlock()
+	return min(time.Since(t.promise.Until()), time.Since(backed))
 }
 
 // Contact returns what this member last heard from a leader.
@@ -135,7 +127,7 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 	case callPreVote:
 		return t.preVote(in.id, req), nil
 	case callVote:
-		if !req.transfer && t.following.promising() {
+		if !t.promise.AllowsVote(req.transfer) {
 			return response{}, nil
 		}
 		header := in.header
@@ -161,8 +153,9 @@ func (t *Transport) preVote(candidate roster.ID, req *request) response {
 	}
 	leader, _ := r.LeaderWithID()
 	term := r.CurrentTerm()
-	if t.following.promising() || leader != "" && string(leader) != candidate.String() || req.term < term ||
-		req.last.Compare(t.opts.Log.Last()) < 0 || t.outranks(candidate, req.last) {
+	followsAnother := leader != "" && string(leader) != candidate.String()
+	isBehind := req.term < term || req.last.Compare(t.opts.Log.Last()) < 0
+	if t.promise.Binds() || followsAnother || isBehind || t.outranks(candidate, req.last) {
 		return response{term: term}
 	}
 	return response{term: req.term, ok: true}
@@ -175,14 +168,14 @@ func (t *Transport) outranks(candidate roster.ID, last roster.Position) bool {
 	self := t.opts.Self
 	better := !self.Witness && (candidate.Witness || self.Node < candidate.Node)
 	return better && last == t.opts.Log.Last() && t.opts.Log.Facts().Members.Votes(self) &&
-		t.following.sinceLastChance() < t.opts.Timeout/2
+		t.sinceLastChance() < t.opts.Timeout/2
 }
 
 func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raft.RPCResponse) (response, error) {
 	if r := t.raft.Load(); r == nil || r.CurrentTerm() != term {
 		return response{}, nil
 	}
-	t.waived.Store(term)
+	t.promise.Waive(term)
 	_, err := deliver[raft.TimeoutNowResponse](t, done, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}})
 	return response{ok: true}, err
 }
@@ -204,6 +197,7 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 		if req.await > 0 {
 			t.opts.AwaitApplied(req.await)
 		}
+		t.promise.Renew()
 		if t.heard(in, req) {
 			t.opts.Changed()
 		}
@@ -215,7 +209,7 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 	}
 	return response{
 		term: resp.Term, ok: resp.Success, lastIndex: resp.LastLog, noBackoff: resp.NoRetryBackoff,
-		applied: t.opts.Log.Applied().Index, promise: t.opts.Timeout, durability: t.opts.Durability,
+		applied: t.opts.Log.Applied().Index, promise: t.promise.Length(), durability: t.opts.Durability,
 	}, err
 }
 
@@ -230,13 +224,13 @@ func (t *Transport) keepUp(committed uint64) {
 	}
 }
 
-// heard makes the promise for an append, and reports whether the append was news.
+// heard notes an append, and reports whether it was news.
 func (t *Transport) heard(in *caller, req *request) (news bool) {
 	f, now := &t.following, time.Now()
 	f.Lock()
 	defer f.Unlock()
 	news = f.leader != in.id || f.conn == nil || req.inSync && !f.inSync || now.Sub(f.at) > t.opts.Timeout/2
-	f.leader, f.at, f.conn, f.promised = in.id, now, in.conn, now.Add(t.opts.Timeout)
+	f.leader, f.at, f.conn = in.id, now, in.conn
 	f.inSync = f.inSync || req.inSync
 	f.floor = max(f.floor, req.floor)
 	return news

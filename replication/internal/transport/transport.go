@@ -1,13 +1,6 @@
-// Package transport carries one member's Raft calls, and adds what the Raft
-// library leaves out: the read lease, the followers' progress, and elections
-// that neither split nor wait.
-//
-// The lease rests on three rules:
-//   - A member that acknowledges an append promises not to vote, even for
-//     itself, for one timeout. So does one that has just started from disk.
-//   - The leader counts each promise from when it sent the append, less a tenth.
-//   - A promise is waived only for the one election that follows a TimeoutNow,
-//     and a leader that sent one never serves in that term again.
+// Package transport carries one member's Raft calls, and adds what the Raft library leaves
+// out: the followers' progress, and elections that neither split nor wait. It holds every
+// append and vote to the rules of package readlease.
 package transport
 
 import (
@@ -25,6 +18,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/frame"
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
+	"github.com/shoal-cache/shoal/replication/internal/readlease"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
@@ -69,8 +63,7 @@ type Transport struct {
 	consumer chan raft.RPC
 	// Progress is what this member, as leader, knows of the others.
 	Progress *Progress
-	// waived is the term whose leader has sent this member a TimeoutNow.
-	waived   atomic.Uint64
+	promise  *readlease.Promise
 	waitedAt atomic.Uint64 // how far the log was applied when keepUp last waited
 
 	following following
@@ -87,9 +80,7 @@ func New(ctx context.Context, opts Options) *Transport {
 	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log)}
 	t.mu.peers = map[raft.ServerID]*peer{}
 	t.following.at, t.witness.coveredBy = time.Now(), opts.CoveredBy
-	if opts.Restarted {
-		t.following.promised = time.Now().Add(opts.Timeout)
-	}
+	t.promise = readlease.NewPromise(opts.Timeout, opts.Restarted)
 	return t
 }
 
@@ -244,14 +235,4 @@ func (p *peer) roundTrip(l *link, req *request, deadline time.Time) (resp respon
 		return resp, err
 	}
 	return l.receive(deadline)
-}
-
-// sleep waits for d, and reports whether the Transport still runs.
-func (t *Transport) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-t.ctx.Done():
-		return false
-	}
 }

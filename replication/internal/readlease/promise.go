@@ -1,0 +1,56 @@
+package readlease
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Promise is a voter's side: it says when the member may vote, or stand for election.
+type Promise struct {
+	length time.Duration
+	waived atomic.Uint64 // the term whose leader has sent this member a TimeoutNow
+
+	mu    sync.Mutex
+	until time.Time
+}
+
+// NewPromise returns the Promise of a member that starts. One that has restarted may have
+// made a promise just before, so it begins with a whole one.
+func NewPromise(length time.Duration, restarted bool) *Promise {
+	p := &Promise{length: length}
+	if restarted {
+		p.Renew()
+	}
+	return p
+}
+
+// Length is for how long each renewal binds. The leader is told it with every acknowledgement.
+func (p *Promise) Length() time.Duration { return p.length }
+
+// Renew makes the promise anew. Call it before an append is acknowledged.
+func (p *Promise) Renew() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.until = time.Now().Add(p.length)
+}
+
+// Until returns when the promise lapses, or has lapsed.
+func (p *Promise) Until() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.until
+}
+
+// Binds reports whether the member must stay out of ordinary elections.
+func (p *Promise) Binds() bool { return time.Now().Before(p.Until()) }
+
+// AllowsVote reports whether the member may give or ask for a vote, in an election that is waived or not.
+func (p *Promise) AllowsVote(waived bool) bool { return waived || !p.Binds() }
+
+// Waive notes that the leader of term has stopped serving, and has told this member to stand.
+func (p *Promise) Waive(term uint64) { p.waived.Store(term) }
+
+// Waived reports whether the election for term is the one that Waive allows. If that one
+// fails, the next must wait: another leader may have won it, and hold a lease.
+func (p *Promise) Waived(term uint64) bool { return term == p.waived.Load()+1 }

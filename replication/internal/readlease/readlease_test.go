@@ -1,0 +1,94 @@
+package readlease
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+const timeout = time.Second
+
+func TestTheLeaseEndsBeforeThePromise(t *testing.T) {
+	for _, delay := range []time.Duration{0, timeout / 2, 2 * timeout} { // each way
+		synctest.Test(t, func(t *testing.T) {
+			lease, promise, sent := New(), NewPromise(timeout, false), time.Now()
+			time.Sleep(delay)
+			promise.Renew()
+			time.Sleep(delay)
+			lease.Update([]Expiry{lease.Count(sent, promise.Length()), 0})
+
+			end := sent.Add(timeout * 9 / 10)
+			assert.True(t, lease.Holds(end.Add(-1)))
+			assert.False(t, lease.Holds(end))
+			assert.True(t, promise.Until().After(end))
+		})
+	}
+}
+
+func TestTheLeaseNeedsAMajority(t *testing.T) {
+	for name, c := range map[string]struct {
+		others []Expiry
+		want   Expiry
+	}{
+		"two voters":            {[]Expiry{5}, 5},
+		"three voters":          {[]Expiry{7, 5}, 7},
+		"three, one silent":     {[]Expiry{5, 0}, 5},
+		"three, both silent":    {[]Expiry{0, 0}, 0},
+		"four voters":           {[]Expiry{9, 5, 7}, 7},
+		"five voters":           {[]Expiry{9, 3, 7, 5}, 7},
+		"five, only one answer": {[]Expiry{9, 0, 0, 0}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lease := New()
+			lease.Update(c.others)
+			end := lease.origin.Add(time.Duration(c.want))
+			assert.True(t, lease.Holds(end.Add(-1)))
+			assert.False(t, lease.Holds(end))
+		})
+	}
+}
+
+func TestASoleVoterHasTheLeaseUntilAnotherJoins(t *testing.T) {
+	lease := New()
+	assert.False(t, lease.Holds(time.Now()))
+	lease.Update(nil)
+	assert.True(t, lease.Holds(time.Now().Add(1000*time.Hour)))
+	lease.Update([]Expiry{0})
+	assert.False(t, lease.Holds(time.Now()))
+}
+
+func TestOnlyALeaseThatHadRunOutIsRegained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lease := New()
+		acknowledge := func() bool { return lease.Update([]Expiry{lease.Count(time.Now(), timeout)}) }
+		assert.True(t, acknowledge())
+		time.Sleep(timeout / 2)
+		assert.False(t, acknowledge())
+		time.Sleep(timeout)
+		assert.True(t, acknowledge())
+	})
+}
+
+func TestAPromiseBindsForOneTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		assert.True(t, NewPromise(timeout, false).AllowsVote(false), "a new member has promised nothing")
+		promise := NewPromise(timeout, true)
+		assert.False(t, promise.AllowsVote(false), "one that has restarted may have")
+		time.Sleep(timeout / 2)
+		promise.Renew()
+		time.Sleep(timeout - 1)
+		assert.False(t, promise.AllowsVote(false))
+		time.Sleep(1)
+		assert.True(t, promise.AllowsVote(false))
+	})
+}
+
+func TestAWaiverCoversOneElection(t *testing.T) {
+	promise := NewPromise(time.Hour, true)
+	promise.Waive(7)
+	for term, want := range map[uint64]bool{7: false, 8: true, 9: false} {
+		assert.Equal(t, want, promise.AllowsVote(promise.Waived(term)), "term %d", term)
+	}
+}

@@ -42,7 +42,7 @@ type Client struct {
 	specs      sync.Map     // command name to *spec
 	refreshing sync.Map     // keys that are being refreshed ahead of their expiry
 	refreshes  atomic.Int32 // how many
-	parties    parties
+	flights    flights
 	counters   counters
 }
 
@@ -52,7 +52,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, born: time.Now(), parties: parties{open: map[partyKey]*party{}}}
+	c := &Client{options: options, born: time.Now(), flights: flights{open: map[flightKey]*flight{}}}
 	if !options.DisableLocalCopies {
 		c.near = near.New(options.LocalCopyBytes, options.LocalCopyTTL)
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	// copyRounds bounds how often a writer chases an original that keeps changing.
 	copyRounds = 3
-	// copyPatience is how long a read waits for a copy before it asks the original.
-	copyPatience = 250 * time.Millisecond
+	// copyTimeout is how long a read waits for a copy before it asks the original.
+	copyTimeout = 250 * time.Millisecond
 	// Two readings of one expiry differ by the time that they took.
 	expirySlack = 50 * time.Millisecond
 )
@@ -64,7 +64,7 @@ func (c *Client) readCopy(ctx context.Context, key string, withTTL bool) near.It
 	if name == key {
 		return near.Item{}
 	}
-	ctx, cancel := context.WithTimeout(ctx, copyPatience)
+	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
 	item, _ := c.readRemote(ctx, name, withTTL)
 	return item

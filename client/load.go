@@ -50,8 +50,8 @@ func (c *Client) GetOrLoad(
 		return nil, err
 	}
 
-	patient, cancel := j.patience(ctx)
-	item, err := c.read(patient, key, j.refreshAhead > 0)
+	bounded, cancel := j.withDownTimeout(ctx)
+	item, err := c.read(bounded, key, j.refreshAhead > 0)
 	cancel()
 	switch {
 	case err != nil:
@@ -80,7 +80,7 @@ func unmark(value []byte) ([]byte, error) {
 	return value, nil
 }
 
-func (j job) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+func (j job) withDownTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if j.downAfter == 0 {
 		return ctx, func() {}
 	}
@@ -91,8 +91,8 @@ func (j job) patience(ctx context.Context) (context.Context, context.CancelFunc)
 // the server knows whether a load under way has been voided by a write.
 func (j job) miss(ctx context.Context) ([]byte, error) {
 	for {
-		patient, cancel := j.patience(ctx)
-		l, err := j.client.askLease(patient, j.key)
+		bounded, cancel := j.withDownTimeout(ctx)
+		l, err := j.client.askLease(bounded, j.key)
 		cancel()
 		switch {
 		case err != nil:
@@ -110,7 +110,7 @@ func (j job) miss(ctx context.Context) ([]byte, error) {
 
 func (j job) wait(ctx context.Context) ([]byte, error) {
 	var failure error // of the cache, which each member then meets by its own options
-	value, err := j.client.together(ctx, partyKey{key: j.key}, func(seal func()) ([]byte, error) {
+	value, err := j.client.singleFlight(ctx, flightKey{key: j.key}, func(seal func()) ([]byte, error) {
 		l, err := j.client.awaitLease(ctx, j.key)
 		// Whoever joined by now asked before the load began, and may have its
 		// result even if a write keeps that from being stored.
@@ -140,7 +140,7 @@ func (j job) withoutCache(ctx context.Context, cause error) ([]byte, error) {
 		return nil, cause
 	}
 	for {
-		value, err := j.client.together(ctx, partyKey{key: j.key, down: true}, func(func()) ([]byte, error) { return j.load(ctx) })
+		value, err := j.client.singleFlight(ctx, flightKey{key: j.key, down: true}, func(func()) ([]byte, error) { return j.load(ctx) })
 		if !errors.Is(err, errStartAgain) {
 			return value, err
 		}
@@ -171,9 +171,9 @@ func (j job) fill(ctx context.Context, l *lease) ([]byte, error) {
 		return nil, err
 	}
 	// The caller has its value even if the cache cannot take it.
-	patient, cancel := j.patience(ctx)
+	bounded, cancel := j.withDownTimeout(ctx)
 	defer cancel()
-	stored.Store(l.store(patient, entry, jittered(ttl, j.jitter)))
+	stored.Store(l.store(bounded, entry, jittered(ttl, j.jitter)))
 	return value, err
 }
 

@@ -115,12 +115,12 @@ func TestWaitersOutliveTheOneThatWaitedForThem(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	impatient := startLoad(ctx, c, "k")
 	eventually(t, "it waits", func() bool { return wire.times("WAIT") == 1 })
-	patient := startLoad(t.Context(), c, "k")
+	bounded := startLoad(t.Context(), c, "k")
 	eventually(t, "the next has asked", func() bool { return wire.times("LEASE.GET") == 4 })
 	cancel()
 	assert.Equal(t, context.Canceled.Error(), <-impatient.result)
 	holder.finish("v", nil)
-	assert.Equal(t, "v", patient.finish("loaded twice", nil))
+	assert.Equal(t, "v", bounded.finish("loaded twice", nil))
 }
 
 func TestASlowLoadKeepsItsLease(t *testing.T) {

@@ -39,10 +39,10 @@ func CacheNotFound(ttl time.Duration) LoadOption {
 }
 
 // LoadWhenDown calls the loader anyway if the cache has not answered within
-// patience. Concurrent callers of one client share that load, but every client
+// the timeout. Concurrent callers of one client share that load, but every client
 // makes its own, and the value is not stored.
-func LoadWhenDown(patience time.Duration) LoadOption {
-	return func(o *loadOptions) { o.downAfter = patience }
+func LoadWhenDown(timeout time.Duration) LoadOption {
+	return func(o *loadOptions) { o.downAfter = timeout }
 }
 
 func newLoadOptions(ttl time.Duration, options []LoadOption) (loadOptions, error) {

@@ -92,7 +92,7 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 	}
 	g.learnOwnIP(conn)
 	g.hearFirstHand(o.Records.Nodes[from])
-	g.take(o.Records, o.Meet)
+	g.absorb(o.Records, o.Meet)
 	var answer counterOffer
 	if o.Whole {
 		answer.Records = g.Topology().records
@@ -120,8 +120,8 @@ func (g *Gossip) objection(o offer, from string) error {
 	}
 }
 
-// take merges a peer's records. It reports whether this node had to begin a new life.
-func (g *Gossip) take(theirs records, meet bool) (reborn bool) {
+// absorb merges a peer's records. It reports whether this node had to begin a new life.
+func (g *Gossip) absorb(theirs records, meet bool) (reborn bool) {
 	merge := func(r records) records {
 		r = r.merged(theirs, g.self)
 		var life uint64
@@ -196,7 +196,7 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 		return err
 	}
 	g.hearFirstHand(answer.Records.Nodes[peer.Node])
-	if reborn := g.take(answer.Records, o.Meet); reborn {
+	if reborn := g.absorb(answer.Records, o.Meet); reborn {
 		return g.exchange(addr, to, o)
 	}
 	return nil

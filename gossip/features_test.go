@@ -56,7 +56,7 @@ func TestAStrippedRecordIsFetchedAgain(t *testing.T) {
 		})
 		stripped := b.Topology().Self()
 		stripped.Features = nil
-		a.take(only(stripped), false)
+		a.absorb(only(stripped), false)
 		assert.True(t, a.Topology().Understands(b.self, "new"))
 		r.waitAgreed(a, b)
 	})

@@ -54,10 +54,10 @@ func load(storage Storage, path string) (file, error) {
 
 // awaitDescriptors repeats a step of the start while descriptors are short, for a few seconds.
 func awaitDescriptors(step func() error) error {
-	const patience, pause = 5 * time.Second, 100 * time.Millisecond
+	const timeout, pause = 5 * time.Second, 100 * time.Millisecond
 	for began := time.Now(); ; time.Sleep(pause) {
 		err := step()
-		if !outOfDescriptors(err) || time.Since(began) > patience {
+		if !outOfDescriptors(err) || time.Since(began) > timeout {
 			return err
 		}
 	}

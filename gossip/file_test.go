@@ -88,11 +88,11 @@ func TestOnlyANewPeerWaitsForASlowDisk(t *testing.T) {
 			Nodes:  map[string]Node{old: {ID: old, Shard: shard}, heir: {ID: heir, Shard: shard}},
 			Shards: map[string]Shard{shard: {ID: shard, Term: 1, Master: old}},
 		}
-		n.take(news, false)
+		n.absorb(news, false)
 
 		n.locked(func() { n.state.diskDelay = 10 * time.Second })
 		news.Nodes[newcomer], news.Shards[shard] = Node{ID: newcomer}, Shard{ID: shard, Term: 2, Master: heir}
-		go n.take(news, false)
+		go n.absorb(news, false)
 		r.wait("the failover", func() bool { return n.Topology().Shard(shard).Master == heir })
 		assert.NotContains(t, n.Topology().records.Nodes, newcomer)
 

@@ -222,7 +222,7 @@ func (g *Gossip) Close() (err error) {
 	return err
 }
 
-// Topology returns the present picture of the cluster.
+// Topology returns the present view of the cluster.
 func (g *Gossip) Topology() *Topology { return g.topology.Load() }
 
 // Update changes this node's record, and tells every peer. A non-nil shard is
@@ -269,11 +269,11 @@ func (g *Gossip) Learn(shard Shard) error {
 	if err := news.validate(); err != nil {
 		return err
 	}
-	g.take(news, false)
+	g.absorb(news, false)
 	return nil
 }
 
-// Forget removes a node from every node's picture of the cluster.
+// Forget removes a node from every node's Topology.
 func (g *Gossip) Forget(node string) {
 	g.edit(func(r records) { r.Forgotten[node] = r.Nodes[node].Life })
 }

@@ -49,7 +49,7 @@ func (g *Gossip) inquire(ctx context.Context, known Node, newBoot uint64, newAdd
 	if q == nil || q.knownBoot != known.Boot || q.newBoot != newBoot || q.stale() {
 		q = &inquiry{knownBoot: known.Boot, newBoot: newBoot, done: make(chan struct{})}
 		g.mu.inquiries[known.ID] = q
-		// It outlives its caller, who may have less patience than it needs.
+		// It outlives its caller, who may give up before it is done.
 		g.spawn(func() {
 			defer close(q.done)
 			ctx, cancel := context.WithTimeout(g.ctx, inquiryTimeout)

@@ -61,9 +61,9 @@ func TestTheTrueCauseIsLoggedOnce(t *testing.T) {
 func TestACallThatOvertakesAnIntroductionIsNotLogged(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		member, joiner := r.add("10.0.0.1:7000").start(), r.add("10.0.0.2:7000").start()
-		member.take(joiner.Topology().records, false)
+		member.absorb(joiner.Topology().records, false)
 		time.Sleep(time.Second)
-		joiner.take(member.Topology().records, false)
+		joiner.absorb(member.Topology().records, false)
 		r.waitAgreed(member, joiner)
 		assert.Zero(t, member.logged("WARN")+joiner.logged("WARN"))
 	})

@@ -20,7 +20,7 @@ const (
 	Failed
 )
 
-// Topology is one node's picture of the cluster. It never changes once published.
+// Topology is one node's view of the cluster. It never changes once published.
 type Topology struct {
 	self    string
 	records records

@@ -29,7 +29,7 @@ var mayImport = map[string][]string{
 }
 
 // mayBeUnsafe is the one package that manages memory, and those that pass a buffer to a raw system call.
-var mayBeUnsafe = []string{"store/internal/arena", "node/internal/conn", "node/internal/pages", "gossip/internal/link", "replication/internal/giveway"}
+var mayBeUnsafe = []string{"store/internal/arena", "node/internal/conn", "node/internal/pages", "gossip/internal/link", "replication/internal/groupcommit"}
 
 func TestTopLevelFoldersAreTheKnownOnes(t *testing.T) {
 	t.Parallel()

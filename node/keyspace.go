@@ -44,7 +44,7 @@ func (k keyspace) Cut(slot int) replication.Cutter {
 }
 
 func (k keyspace) LoadPiece(slot int, data []byte, piece replication.Piece) error {
-	return k.Store.LoadPiece(slot, data, store.Piece(piece))
+	return k.Store.LoadPiece(slot, data, store.Piece{Last: piece.Last, Stamp: piece.AppliedSeq, Covered: piece.Covered})
 }
 
 type cutter struct {
@@ -59,5 +59,5 @@ func (c *cutter) Next(dst []byte) ([]byte, replication.Piece) {
 	}
 	c.begun = true
 	data, piece := c.Copy.Next(dst)
-	return data, replication.Piece(piece)
+	return data, replication.Piece{Last: piece.Last, AppliedSeq: piece.Stamp, Covered: piece.Covered}
 }

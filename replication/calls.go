@@ -33,14 +33,14 @@ const (
 )
 
 type hello struct {
-	Version    int               `json:"version"`
-	Call       call              `json:"call"`
-	Node       string            `json:"node"`
-	Shard      string            `json:"shard"`
-	From       roster.ID         `json:"from,omitzero"`
-	To         roster.ID         `json:"to,omitzero"`
-	Marker     roster.Marker     `json:"marker,omitzero"`
-	Durability roster.Durability `json:"durability,omitzero"`
+	Version      int                 `json:"version"`
+	Call         call                `json:"call"`
+	Node         string              `json:"node"`
+	Shard        string              `json:"shard"`
+	From         roster.ID           `json:"from,omitzero"`
+	To           roster.ID           `json:"to,omitzero"`
+	SnapshotMeta roster.SnapshotMeta `json:"marker,omitzero"`
+	Durability   roster.Durability   `json:"durability,omitzero"`
 	// CanWait is for callLeave: the caller would rather stay than leave its shard unable to fail over.
 	CanWait bool `json:"can_wait,omitempty"`
 	// ReadsPieces is for callJoin: the caller reads version 2 of a copy.
@@ -112,8 +112,8 @@ func (h *Host) dialMember(ctx context.Context, from, to roster.ID) (net.Conn, er
 	return conn, err
 }
 
-func (h *Host) startWitness(ctx context.Context, id roster.ID, at roster.Marker, d roster.Durability) error {
-	_, err := h.ask(ctx, id.Node, hello{Call: callWitness, Shard: id.Shard, To: id, Marker: at, Durability: d})
+func (h *Host) startWitness(ctx context.Context, id roster.ID, at roster.SnapshotMeta, d roster.Durability) error {
+	_, err := h.ask(ctx, id.Node, hello{Call: callWitness, Shard: id.Shard, To: id, SnapshotMeta: at, Durability: d})
 	return err
 }
 
@@ -125,7 +125,7 @@ func (h *Host) Serve(conn net.Conn) {
 	}
 	defer h.serving.Done()
 	defer context.AfterFunc(h.ctx, func() { _ = conn.Close() })()
-	stream := h.copyStream(conn)
+	stream := h.withIdleLimit(conn)
 	req, err := frame.ReadJSON[hello](stream)
 	if err != nil {
 		return
@@ -154,21 +154,21 @@ func (h *Host) dispatch(conn net.Conn, req *hello) (a answer, due bool) {
 	if id, err := hex.DecodeString(req.Shard); err != nil || len(id) != 20 {
 		return answerTo(fmt.Errorf("%q is not a shard id", req.Shard)), true
 	}
-	s := h.seat(req.Shard)
-	s.mu.Lock() // waits out a change of identity
-	stream, report := s.running.Load(), s.report()
-	s.mu.Unlock()
+	lm := h.localMember(req.Shard)
+	lm.mu.Lock() // waits out a change of identity
+	stream, report := lm.running.Load(), lm.report()
+	lm.mu.Unlock()
 
 	var err error
 	switch req.Call {
 	case callReport:
 		return answer{Report: report}, true
 	case callVote:
-		if report, err = s.vote(req.Node, req.Marker.Facts); err == nil {
+		if report, err = lm.vote(req.Node, req.SnapshotMeta.GroupState); err == nil {
 			return answer{Report: report}, true
 		}
 	case callWitness:
-		err = s.hostWitness(req.To, req.Marker, req.Durability)
+		err = lm.hostWitness(req.To, req.SnapshotMeta, req.Durability)
 	case callRaft:
 		if !report.Running || report.ID != req.To || req.From.Generation != req.To.Generation {
 			return answerTo(transport.ErrGone), true
@@ -204,7 +204,7 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 }
 
 func (h *Host) admit(conn net.Conn, stream *Stream, req *hello) error {
-	link := h.copyStream(conn)
+	link := h.withIdleLimit(conn)
 	if err := frame.WriteJSON(link, answer{}); err != nil {
 		return err
 	}
@@ -235,7 +235,7 @@ type idleLimited struct {
 	limit time.Duration
 }
 
-func (h *Host) copyStream(conn net.Conn) io.ReadWriter {
+func (h *Host) withIdleLimit(conn net.Conn) io.ReadWriter {
 	return idleLimited{conn, max(10*h.electionTimeout(), 5*time.Second)}
 }
 

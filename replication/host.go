@@ -30,26 +30,9 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/wait"
 )
 
-// Machine is the state that a group replicates, in parts that are copied one at a time.
-type Machine interface {
-	// Parts returns how many parts there are.
-	Parts() int
-	// Apply applies a record to the parts whose stamp is below seq, and makes seq their stamp.
-	// It must copy what it keeps of the record.
-	Apply(seq uint64, record []byte) error
-	// Expect is a hint that these records will be applied next.
-	Expect(records [][]byte)
-	// Dump appends a part's image to dst. The stamp is that of the last record in it.
-	Dump(part int, dst []byte) (image []byte, stamp uint64)
-	// BeginLoad empties the machine, and has Apply skip each part until it is loaded.
-	BeginLoad()
-	// Load replaces a part with what Dump returned.
-	Load(part int, image []byte, stamp uint64) error
-	// Reset empties the machine and sets every stamp to 0.
-	Reset()
-}
-
 type (
+	// Machine is the state that a group replicates, in parts that are copied one at a time.
+	Machine = transfer.Machine
 	// Piecewise is a Machine whose parts are copied in pieces, and so may have any size.
 	Piecewise = transfer.Piecewise
 	// Cutter makes the pieces of a part.
@@ -120,9 +103,9 @@ type Options struct {
 	// OnChange gets each new Status, one at a time. When it returns, the node must
 	// have stopped doing what the Status does not allow. It must not call the Host.
 	OnChange func(Status)
-	// OnFounding, if set, returns the meta that a new generation starts with. It may change the
+	// OnBootstrap, if set, returns the meta that a new generation starts with. It may change the
 	// machine, which nobody else uses meanwhile. It must not call the Host.
-	OnFounding func(Founding) []byte
+	OnBootstrap func(Bootstrap) []byte
 	// OnFailure reports that the node must stop, or it would destroy the last copy of its data. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
@@ -145,9 +128,9 @@ type Host struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	timeout atomic.Int64
-	home    atomic.Pointer[seat]
+	own     atomic.Pointer[localMember]
 
-	moving     wait.Mutex // held while the home seat is replaced, taken over or closed
+	moving     wait.Mutex // held while the member of the own shard is replaced, taken over or closed
 	publishing sync.Mutex
 	serving    sync.WaitGroup // one for each peer connection; it grows only under mu, while ctx is live
 
@@ -156,7 +139,7 @@ type Host struct {
 
 	mu struct {
 		sync.Mutex
-		seats map[string]*seat
+		localMembers map[string]*localMember
 	}
 }
 
@@ -165,22 +148,22 @@ func Open(opts Options) (*Host, error) {
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
 	}
-	records, err := disk.OpenRecords(opts.FS, opts.Dir)
+	files, err := disk.OpenMemberFiles(opts.FS, opts.Dir)
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{opts: opts}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.timeout.Store(int64(opts.Timeout))
-	h.mu.seats = map[string]*seat{}
-	for shard, record := range records {
-		h.mu.seats[shard] = newSeat(h, shard, record)
+	h.mu.localMembers = map[string]*localMember{}
+	for shard, file := range files {
+		h.mu.localMembers[shard] = newLocalMember(h, shard, file)
 	}
 	if opts.Shard != "" {
-		h.home.Store(h.seat(opts.Shard))
+		h.own.Store(h.localMember(opts.Shard))
 	}
-	for _, s := range h.seats() {
-		if err := s.resume(); err != nil {
+	for _, lm := range h.localMembers() {
+		if err := lm.resume(); err != nil {
 			return nil, errors.Join(err, h.Close())
 		}
 	}
@@ -188,63 +171,65 @@ func Open(opts Options) (*Host, error) {
 	return h, nil
 }
 
-// fail has the node stop. Until it has, no seat may vote or found on what the failure left behind.
+// fail has the node stop. Until it has, no local member may vote or bootstrap on what the failure left behind.
 func (h *Host) fail(err error) {
 	h.cancel()
 	h.opts.OnFailure(err)
 }
 
-func (h *Host) seat(shard string) *seat {
+func (h *Host) localMember(shard string) *localMember {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.mu.seats[shard] == nil {
-		h.mu.seats[shard] = newSeat(h, shard, disk.NewRecordFile(h.opts.FS, h.opts.Dir, shard))
+	if h.mu.localMembers[shard] == nil {
+		h.mu.localMembers[shard] = newLocalMember(h, shard, disk.NewMemberFile(h.opts.FS, h.opts.Dir, shard))
 	}
-	return h.mu.seats[shard]
+	return h.mu.localMembers[shard]
 }
 
-func (h *Host) seats() []*seat {
+func (h *Host) localMembers() []*localMember {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Collect(maps.Values(h.mu.seats))
+	return slices.Collect(maps.Values(h.mu.localMembers))
 }
 
 // Create leaves the node's shard, empties the machine, and makes the node the
 // master of a new shard, whose id must be 40 hex digits.
 func (h *Host) Create(shard string, meta []byte) error {
-	return h.move(shard, func(s *seat) error { return s.found(roster.Generation(0).After(1), meta, false, false) })
+	return h.move(shard, func(lm *localMember) error { return lm.bootstrap(roster.Generation(0).After(1), meta, false, false) })
 }
 
 // Join leaves the node's shard, empties the machine, and sets about becoming a replica in another.
-func (h *Host) Join(shard string) error { return h.move(shard, func(*seat) error { return nil }) }
+func (h *Host) Join(shard string) error {
+	return h.move(shard, func(*localMember) error { return nil })
+}
 
-func (h *Host) move(shard string, begin func(*seat) error) error {
+func (h *Host) move(shard string, begin func(*localMember) error) error {
 	h.moving.Lock()
 	defer h.moving.Unlock()
 	if err := h.ctx.Err(); err != nil {
 		return err
 	}
-	next, old := h.seat(shard), h.home.Load()
+	next, old := h.localMember(shard), h.own.Load()
 	// A node that cannot save had better stay where it is.
-	if err := next.record.Update(func(*disk.Record) {}); err != nil {
+	if err := next.file.Update(func(*disk.HardState) {}); err != nil {
 		return err
 	}
 	if old != nil {
-		old.pause()
+		old.stopRecovery()
 		old.sayGoodbye()
 		old.vacate()
-		defer old.tend() // it may still have a witness
+		defer old.startRecovery() // it may still have a witness
 	}
-	next.pause()
-	defer next.tend()
-	h.home.Store(next) // from here on it refuses to host a witness
+	next.stopRecovery()
+	defer next.startRecovery()
+	h.own.Store(next) // from here on it refuses to host a witness
 	next.vacate()
 	h.opts.Machine.Reset()
 	next.mu.Lock()
 	defer next.mu.Unlock()
 	err := begin(next)
 	if err != nil && old != nil {
-		h.home.Store(old) // it finds its way back in there
+		h.own.Store(old) // it finds its way back in there
 		h.publish()
 	}
 	return err
@@ -252,26 +237,26 @@ func (h *Host) move(shard string, begin func(*seat) error) error {
 
 // TakeOver makes this node its shard's master with whatever data it has, and
 // asks nobody. Acknowledged writes may be lost, and the old master serves on
-// until it hears of this. For a nil meta, OnFounding is offered the last that this member saved.
+// until it hears of this. For a nil meta, OnBootstrap is offered the last that this member saved.
 func (h *Host) TakeOver(meta []byte) error {
-	// An old master that is cut off may found generations of its own meanwhile.
+	// An old master that is cut off may bootstrap generations of its own meanwhile.
 	const lead = 100
 	h.moving.Lock()
 	defer h.moving.Unlock()
-	s := h.home.Load()
-	s.pause()
-	defer s.tend()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stop()
-	saved, _ := s.record.Get()
-	_, announced := h.opts.Peers.Shard(s.shard)
-	return s.found(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, s.state != nil && s.state.HasCopy(), true)
+	lm := h.own.Load()
+	lm.stopRecovery()
+	defer lm.startRecovery()
+	lm.mu.Lock()
+	defer lm.mu.Unlock()
+	lm.stop()
+	saved, _ := lm.file.Get()
+	_, announced := h.opts.Peers.Shard(lm.shard)
+	return lm.bootstrap(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, lm.state != nil && lm.state.HasData(), true)
 }
 
 func (h *Host) master() (*member.Member, error) {
-	if s := h.home.Load(); s != nil {
-		if stream := s.running.Load(); stream != nil {
+	if lm := h.own.Load(); lm != nil {
+		if stream := lm.running.Load(); stream != nil {
 			return stream.member, nil
 		}
 	}
@@ -299,14 +284,14 @@ func (h *Host) HandOver(accept func(node string) bool) error {
 
 // AskHandOver asks the master, on the given node, to hand over to this one.
 func (h *Host) AskHandOver(ctx context.Context, master string) error {
-	_, err := h.ask(ctx, master, hello{Call: callHandOver, Shard: h.home.Load().shard})
+	_, err := h.ask(ctx, master, hello{Call: callHandOver, Shard: h.own.Load().shard})
 	return err
 }
 
 // AskToLeave asks the master, on the given node, to remove this replica, but only if the shard
 // can fail over without it. Create or Join should follow, or the replica joins again.
 func (h *Host) AskToLeave(ctx context.Context, master string) error {
-	_, err := h.ask(ctx, master, hello{Call: callLeave, Shard: h.home.Load().shard, CanWait: true})
+	_, err := h.ask(ctx, master, hello{Call: callLeave, Shard: h.own.Load().shard, CanWait: true})
 	return err
 }
 
@@ -330,8 +315,8 @@ func (h *Host) electionTimeout() time.Duration { return time.Duration(h.timeout.
 
 // Wake tells the Host that Peers has news.
 func (h *Host) Wake() {
-	for _, s := range h.seats() {
-		s.wake()
+	for _, lm := range h.localMembers() {
+		lm.wake()
 	}
 }
 
@@ -339,18 +324,18 @@ func (h *Host) Wake() {
 func (h *Host) Close() error {
 	h.moving.Lock()
 	defer h.moving.Unlock()
-	if s := h.home.Load(); s != nil && h.opts.Durability == MemoryOnly {
-		s.pause()
-		s.sayGoodbye()
+	if lm := h.own.Load(); lm != nil && h.opts.Durability == MemoryOnly {
+		lm.stopRecovery()
+		lm.sayGoodbye()
 	}
 	h.mu.Lock()
 	h.cancel()
 	h.mu.Unlock()
 	h.serving.Wait()
 	var err error
-	for _, s := range h.seats() {
-		s.pause()
-		err = errors.Join(err, s.close())
+	for _, lm := range h.localMembers() {
+		lm.stopRecovery()
+		err = errors.Join(err, lm.close())
 	}
 	return err
 }

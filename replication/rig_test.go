@@ -21,20 +21,20 @@ import (
 )
 
 const (
-	parts    = 4
-	timeout  = 200 * time.Millisecond
-	patience = 10 * time.Second
+	parts           = 4
+	timeout         = 200 * time.Millisecond
+	absenceTimeouts = 10 * time.Second
 )
 
 var shard = strings.Repeat("5", 40)
 
 // counters is a machine whose records each add one to a part, so a lost or repeated record shows.
 type counters struct {
-	mu            sync.Mutex
-	values, stamp [parts]uint64
-	unloaded      [parts]bool
-	unreadable    uint64       // a record that Apply refuses
-	slowness      atomic.Int64 // how long Apply takes
+	mu                 sync.Mutex
+	values, appliedSeq [parts]uint64
+	unloaded           [parts]bool
+	unreadable         uint64       // a record that Apply refuses
+	slowness           atomic.Int64 // how long Apply takes
 }
 
 func (*counters) Parts() int { return parts }
@@ -48,9 +48,9 @@ func (c *counters) Apply(seq uint64, record []byte) error {
 	if seq == c.unreadable {
 		return errors.New("a record of a later version")
 	}
-	if part := record[0]; !c.unloaded[part] && c.stamp[part] < seq {
+	if part := record[0]; !c.unloaded[part] && c.appliedSeq[part] < seq {
 		c.values[part]++
-		c.stamp[part] = seq
+		c.appliedSeq[part] = seq
 	}
 	return nil
 }
@@ -58,13 +58,13 @@ func (c *counters) Apply(seq uint64, record []byte) error {
 func (c *counters) Dump(part int, dst []byte) ([]byte, uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return binary.BigEndian.AppendUint64(dst, c.values[part]), c.stamp[part]
+	return binary.BigEndian.AppendUint64(dst, c.values[part]), c.appliedSeq[part]
 }
 
-func (c *counters) Load(part int, image []byte, stamp uint64) error {
+func (c *counters) Load(part int, image []byte, appliedSeq uint64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.values[part], c.stamp[part], c.unloaded[part] = binary.BigEndian.Uint64(image), stamp, false
+	c.values[part], c.appliedSeq[part], c.unloaded[part] = binary.BigEndian.Uint64(image), appliedSeq, false
 	return nil
 }
 
@@ -75,7 +75,7 @@ func (c *counters) empty(unloaded bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for part := range parts {
-		c.values[part], c.stamp[part], c.unloaded[part] = 0, 0, unloaded
+		c.values[part], c.appliedSeq[part], c.unloaded[part] = 0, 0, unloaded
 	}
 }
 
@@ -245,7 +245,7 @@ func (n *node) beginLong(part byte, padding int) (fate func() replication.Fate, 
 	var seq uint64
 	if n.data.values[part]++; stream.Recording() {
 		seq = stream.Append(record)
-		n.data.stamp[part] = seq
+		n.data.appliedSeq[part] = seq
 	}
 	return func() replication.Fate {
 		if done := make(settled); stream.Notify(seq, done) {
@@ -271,7 +271,7 @@ func (n *node) write(count int) {
 
 func (r *rig) await(what string, cond func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); !cond(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(absenceTimeouts); !cond(); time.Sleep(2 * time.Millisecond) {
 		require.True(r.t, time.Now().Before(deadline), "waited in vain for %s", what)
 	}
 }

@@ -3,6 +3,7 @@ package replication
 import (
 	"time"
 
+	"github.com/shoal-cache/shoal/replication/internal/journal"
 	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
 )
@@ -63,24 +64,24 @@ type Follower struct {
 
 // Status returns the present view of the node's own shard.
 func (h *Host) Status() Status {
-	s := h.home.Load()
-	if s == nil {
+	lm := h.own.Load()
+	if lm == nil {
 		return Status{}
 	}
-	stream := s.running.Load()
+	stream := lm.running.Load()
 	if stream == nil {
-		return Status{Shard: s.shard, SaveError: s.saveError()}
+		return Status{Shard: lm.shard, SaveError: lm.saveError()}
 	}
 	m := stream.member.Status()
 	timeout := stream.member.Timeout()
 	status := Status{
-		Shard: s.shard, Generation: uint64(m.ID.Generation), GenerationNumber: m.ID.Generation.Number(), Term: m.Term,
-		Offset: m.Applied.Index, Meta: m.Applied.Facts.Meta, LogBytes: m.LogBytes, LastHeard: m.Contact.At,
+		Shard: lm.shard, Generation: uint64(m.ID.Generation), GenerationNumber: m.ID.Generation.Number(), Term: m.Term,
+		Offset: m.Applied.Index, Meta: m.Applied.GroupState.Meta, LogBytes: m.LogBytes, LastHeard: m.Contact.At,
 	}
 	status.SaveError = stream.SaveError()
 	switch {
 	case m.ID.Witness:
-		return Status{Shard: s.shard}
+		return Status{Shard: lm.shard}
 	case m.Serving:
 		status.Role, status.Stream, status.Master = Master, stream, h.opts.Node
 		status.FailoverReady, status.FatalLoss = stream.member.FailoverReady(m)
@@ -119,8 +120,8 @@ type Stats struct {
 // Stats returns the present counts.
 func (h *Host) Stats() Stats {
 	stats := Stats{CopiesSent: h.copiesSent.Load(), CopiesReceived: h.copiesReceived.Load()}
-	for _, s := range h.seats() {
-		stream := s.running.Load()
+	for _, lm := range h.localMembers() {
+		stream := lm.running.Load()
 		if stream == nil {
 			continue
 		}
@@ -130,7 +131,7 @@ func (h *Host) Stats() Stats {
 			if m.Members.Votes(m.ID) {
 				stats.WitnessVotes++
 			}
-			if saved, _ := s.record.Get(); saved.CoveredBy != 0 {
+			if saved, _ := lm.file.Get(); saved.CoveredBy != 0 {
 				stats.WitnessesCovered++
 			}
 		}
@@ -143,6 +144,21 @@ type Transfer = transfer.Status
 
 // Transfers returns those under way, oldest first.
 func (h *Host) Transfers() []Transfer { return h.transfers.List() }
+
+type (
+	// Fate is what is known of a record that was appended to a Stream.
+	Fate = journal.Fate
+	// Waiter is told when a record's fate is no longer Pending. Its Settled must not block.
+	Waiter = journal.Waiter
+)
+
+// The fates of a record.
+const (
+	Pending   = journal.Pending   // it may yet commit
+	Committed = journal.Committed // it is safe, with every one before it
+	Void      = journal.Void      // it never took effect and never will
+	Unknown   = journal.Unknown   // it may or may not take effect
+)
 
 // Stream carries a master's records to its group. Sequence number 0 stands for
 // no record, and is always committed.
@@ -167,7 +183,7 @@ func (s *Stream) Draft() (add func([]byte), end func() uint64) {
 func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
 
 // Fate says what became of record seq.
-func (s *Stream) Fate(seq uint64) Fate { return Fate(s.member.Journal().Fate(seq)) }
+func (s *Stream) Fate(seq uint64) Fate { return s.member.Journal().Fate(seq) }
 
 // Notify calls w.Settled once, when record seq is no longer Pending. If that is
 // so already, it returns false and calls nothing.

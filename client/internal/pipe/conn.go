@@ -202,7 +202,7 @@ func (c *Conn) write(out *bufio.Writer) error {
 		if shared || c.outstanding.Load() > 1 {
 			runtime.Gosched()
 		}
-		wires = c.take(wires[:0])
+		wires = c.dequeue(wires[:0])
 		if err := flush(out, wires); err != nil {
 			return err
 		}
@@ -211,8 +211,8 @@ func (c *Conn) write(out *bufio.Writer) error {
 	}
 }
 
-// take moves the queued calls to sent and appends their bytes to wires.
-func (c *Conn) take(wires [][]byte) [][]byte {
+// dequeue moves the queued calls to sent and appends their bytes to wires.
+func (c *Conn) dequeue(wires [][]byte) [][]byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Broken() {

@@ -62,7 +62,7 @@ func (r *Router) Do(ctx context.Context, req *Request) {
 	for r.admit(ctx, req) {
 		n := r.pick(req)
 		result := n.conn(req.Write).Do(ctx, req.prefix(), req.Wire)
-		if r.settle(ctx, req, n, &result, start) {
+		if r.handleResult(ctx, req, n, &result, start) {
 			return
 		}
 		r.pause(ctx, req.backoff())
@@ -85,7 +85,7 @@ func (r *Router) DoBlocking(ctx context.Context, req *Request) (release func()) 
 			start = time.Now()
 		}
 		answered := result.Err == nil
-		if r.settle(ctx, req, n, &result, start) {
+		if r.handleResult(ctx, req, n, &result, start) {
 			return func() { n.giveBack(conn, answered) }
 		}
 		n.giveBack(conn, answered)
@@ -168,7 +168,7 @@ func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []
 		if a.call != nil {
 			result = a.call.Wait(ctx)
 		}
-		if !r.settle(ctx, a.req, a.lane.node, &result, start) {
+		if !r.handleResult(ctx, a.req, a.lane.node, &result, start) {
 			again = append(again, a.req)
 		}
 	}
@@ -190,8 +190,8 @@ func (r *Router) admit(ctx context.Context, req *Request) bool {
 	return false
 }
 
-// settle acts on the result of an attempt, and reports whether it was the last.
-func (r *Router) settle(ctx context.Context, req *Request, n *node, result *pipe.Result, start time.Time) bool {
+// handleResult acts on the result of an attempt, and reports whether it was the last.
+func (r *Router) handleResult(ctx context.Context, req *Request, n *node, result *pipe.Result, start time.Time) bool {
 	v := judge(result, req.Write, n.addr)
 	if v.action == deliver {
 		req.Reply, req.Err, req.Tracked = result.Reply, nil, result.PrefixOK && !req.asking

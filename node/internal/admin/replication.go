@@ -96,7 +96,7 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 	if view := a.cluster.State().View; view.Role != gate.Master {
 		return errWaitOnReplica
 	} else if view.Stream != stream {
-		seq = 0 // it was written in an earlier reign, which has ended with all that it committed applied
+		seq = 0 // it was written in an earlier leader epoch, which has ended with all that it committed applied
 	}
 	c.Block(func(ctx context.Context) error {
 		if ms > 0 && ms < math.MaxInt64/int64(time.Millisecond) {

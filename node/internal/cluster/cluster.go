@@ -92,7 +92,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	opts.Machine, opts.Peers = c.node.Keyspace, peers{c.node.Gossip, c.opts.State.Defect, c.opts.MinLogBytes}
 	opts.Understands = func(node, feature string) bool { return c.node.Gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.node.Logger
-	opts.OnFounding = c.Slots.ListForGeneration
+	opts.OnBootstrap = c.Slots.ListForGeneration
 	if c.node.Host, err = replication.Open(opts); err != nil {
 		return err
 	}

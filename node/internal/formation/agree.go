@@ -38,7 +38,7 @@ func (s State) agree() Step {
 	shards := layOut(nodes, s.Masters, s.Replicas)
 	step := Step{Action: DrawUp, Plan: ids(shards)}
 	if cramped(nodes, shards) {
-		step.After = s.settling() // more nodes than needed may be starting, and those on other hosts come last
+		step.After = s.propagationDelay() // more nodes than needed may be starting, and those on other hosts come last
 	}
 	return step
 }

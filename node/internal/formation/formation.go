@@ -89,7 +89,7 @@ func (s State) Next() Step {
 	step := s.fillVacancy(plan)
 	if _, plannerKnown := s.find(self.Backs); plan == nil && plannerKnown {
 		// A master of an older build claims without a copy of the plan, which may be on its way.
-		step.After = max(step.After, s.settling())
+		step.After = max(step.After, s.propagationDelay())
 	}
 	return step
 }
@@ -98,8 +98,8 @@ func (s State) Next() Step {
 // It is as long as a master keeps its log for a silent replica.
 func (s State) grace() time.Duration { return 20 * s.Timeout }
 
-// settling is time for records and nodes that are on their way to arrive.
-func (s State) settling() time.Duration { return 4 * s.Timeout }
+// propagationDelay is time for records and nodes that are on their way to arrive.
+func (s State) propagationDelay() time.Duration { return 4 * s.Timeout }
 
 func (s State) find(id string) (Node, bool) {
 	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {

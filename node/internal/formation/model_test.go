@@ -101,7 +101,7 @@ func (m *model) state(p *process) State {
 	return s
 }
 
-func (m *model) take(p *process, step Step) {
+func (m *model) carryOut(p *process, step Step) {
 	self := p.nodes[p.id]
 	switch step.Action {
 	case Nothing:
@@ -161,7 +161,7 @@ func (m *model) turn() {
 		m.inFlight = slices.Delete(m.inFlight, i, i+1)
 	default:
 		if step := m.state(p).Next(); step.After == 0 {
-			m.take(p, step)
+			m.carryOut(p, step)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func (m *model) finish() {
 		if next == nil {
 			return
 		}
-		m.take(next, due)
+		m.carryOut(next, due)
 	}
 	m.t.Fatal("the nodes never come to rest")
 }

@@ -86,7 +86,7 @@ func (s State) awaitSlots(plan [][]string) (step Step, planned bool) {
 		case claimant.ID == s.Self:
 			step = Step{Action: Claim, Slots: r.slots, Epoch: r.epoch}
 			if s.Self != r.nodes[0] {
-				step.After = s.settling() // the master may have claimed before it went
+				step.After = s.propagationDelay() // the master may have claimed before it went
 			}
 			return step, true
 		case slices.Contains(r.nodes, s.Self):

@@ -36,11 +36,11 @@ func readsPieces(s *state.State) bool {
 	return !joining && !present
 }
 
-// awaitReadsPieces is readsPieces with some patience, since a node that has just started has yet to name its features.
-func (r *reign) awaitReadsPieces() bool {
-	patience := min(r.cluster.HoldLimit()/2, silenceLimit/4) // the source is waiting for an answer
-	for deadline := time.Now().Add(patience); !readsPieces(r.cluster.State()); {
-		if time.Now().After(deadline) || !pause(r.ctx, retryPause) {
+// awaitReadsPieces is readsPieces with a short wait, since a node that has just started has yet to name its features.
+func (r *masterRole) awaitReadsPieces() bool {
+	timeout := min(r.cluster.HoldLimit()/2, silenceLimit/4) // the source is waiting for an answer
+	for deadline := time.Now().Add(timeout); !readsPieces(r.cluster.State()); {
+		if time.Now().After(deadline) || !sleep(r.ctx, retryPause) {
 			return false
 		}
 	}
@@ -48,7 +48,7 @@ func (r *reign) awaitReadsPieces() bool {
 }
 
 // drop empties a slot through the log, for as long as allowed says so.
-func (r *reign) drop(slot int, allowed func(*state.State) bool) (last uint64, err error) {
+func (r *masterRole) drop(slot int, allowed func(*state.State) bool) (last uint64, err error) {
 	for more := true; more && err == nil; {
 		more = false
 		err = r.write(slot, allowed, func(s *state.State, env store.Env) (err error) {

@@ -12,8 +12,8 @@ import (
 // This file drops leftovers: the keys of a batch that never arrived whole, and of a slot that
 // another shard has won. Their owner may have taken writes since, so they must never be served.
 
-// keepSwept drops what earlier reigns have left, and then the keys of each slot that the shard loses.
-func (r *reign) keepSwept() {
+// keepSwept drops what earlier leader epochs have left, and then the keys of each slot that the shard loses.
+func (r *masterRole) keepSwept() {
 	unswept := slotset.All()
 	for r.ctx.Err() == nil {
 		s := r.cluster.State()
@@ -24,8 +24,8 @@ func (r *reign) keepSwept() {
 		}
 		unswept = kept
 		if lost := s.Lost(); lost.Len() > 0 {
-			if r.editor.LetGo(r.id) != nil {
-				pause(r.ctx, retryPause)
+			if r.editor.LetGo(r.leaderEpoch) != nil {
+				sleep(r.ctx, retryPause)
 			}
 			continue
 		}
@@ -37,7 +37,7 @@ func (r *reign) keepSwept() {
 }
 
 // sweep drops the leftovers in some slots. It passes over a reserved slot, whose holder sees to it.
-func (r *reign) sweep(ranges []slots.Range) {
+func (r *masterRole) sweep(ranges []slots.Range) {
 	for slot := range each(ranges) {
 		if r.store.CountSlot(slot) == 0 {
 			continue
@@ -62,7 +62,7 @@ func (m *Mover) AddSlots(ctx context.Context, add *slots.Set) error {
 	if err := m.editor.AwaitMaster(ctx); err != nil {
 		return err
 	}
-	return m.asMaster(func(r *reign) error { return r.addSlots(add) })
+	return m.asMaster(func(r *masterRole) error { return r.addSlots(add) })
 }
 
 // AddMissingSlots is AddSlots for all slots that the shard does not serve.
@@ -74,11 +74,11 @@ func (m *Mover) AddMissingSlots(ctx context.Context) error {
 	return m.AddSlots(ctx, &missing)
 }
 
-func (r *reign) addSlots(add *slots.Set) error {
+func (r *masterRole) addSlots(add *slots.Set) error {
 	if _, err := ownership.CheckAdd(r.cluster.State(), add); err != nil {
 		return err // before it disturbs any move
 	}
-	unlock, err := r.lockGiving() // so that no verdict on frozen slots is acted on meanwhile
+	unlock, err := r.lockSending() // so that no verdict on frozen slots is acted on meanwhile
 	if err != nil {
 		return err
 	}
@@ -95,5 +95,5 @@ func (r *reign) addSlots(add *slots.Set) error {
 	if err := r.empty(stale.Ranges(), func(s *state.State, slot int) bool { return !s.View.Slots.Has(slot) }); err != nil {
 		return err
 	}
-	return r.editor.AddSlots(r.id, add)
+	return r.editor.AddSlots(r.leaderEpoch, add)
 }

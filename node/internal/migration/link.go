@@ -32,8 +32,8 @@ type kind uint8
 
 const (
 	// A connection opens with one of these.
-	callGive    kind = iota + 1 // send me a batch of Slots
-	callTake                    // take the batch that I shall offer
+	callSend    kind = iota + 1 // send me a batch of Slots
+	callReceive                 // receive the batch that I shall offer
 	callMeasure                 // how many Bytes do you hold in Slots?
 	callResolve                 // did you accept handoff ID? If not, never do.
 
@@ -187,7 +187,7 @@ func (l *link) ask(msg message) (message, error) {
 }
 
 // call opens a link to the master of a shard with hello, and has talk go on.
-func (r *reign) call(ctx context.Context, shard string, hello message, talk func(*link) error) error {
+func (r *masterRole) call(ctx context.Context, shard string, hello message, talk func(*link) error) error {
 	master, ok := r.cluster.State().Master(shard)
 	if !ok {
 		return fmt.Errorf("shard %s has no master", shard)
@@ -226,17 +226,17 @@ func (m *Mover) serve(conn net.Conn) {
 	}
 	l.shard, l.node = hello.From, hello.Node
 	defer m.follow(l)()
-	_ = l.report(m.asMaster(func(r *reign) error {
+	_ = l.report(m.asMaster(func(r *masterRole) error {
 		defer context.AfterFunc(r.ctx, l.close)()
 		switch {
 		case hello.Version != version:
 			return fmt.Errorf("node %s speaks version %d of the migration protocol, not %d", m.cluster.ID(), version, hello.Version)
 		case hello.To != r.shard:
 			return fmt.Errorf("node %s has left that shard", m.cluster.ID())
-		case hello.Kind == callGive:
-			return r.give(l, hello.Task, hello.Slots)
-		case hello.Kind == callTake:
-			return r.take(l)
+		case hello.Kind == callSend:
+			return r.sendBatch(l, hello.Task, hello.Slots)
+		case hello.Kind == callReceive:
+			return r.receiveBatch(l)
 		case hello.Kind == callMeasure:
 			return l.send(message{Kind: answer, Bytes: r.measure(hello.Slots)})
 		case hello.Kind == callResolve:

@@ -8,7 +8,7 @@
 // Invariants:
 //   - Only the target's log decides. The source, whoever its master is, stays
 //     frozen until a leased master of the target has said which way it went.
-//   - A handoff lives within one reign of each master. So a later master of the
+//   - A handoff lives within one leader epoch of each master. So a later master of the
 //     target that does not find it accepted knows that it never will be.
 //   - The target accepts only what the source has committed.
 //   - A move never writes to a slot that its shard serves.
@@ -52,12 +52,12 @@ type Mover struct {
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
 
-	// giving is held, by sending to it, while a batch leaves or is settled.
-	giving chan struct{}
+	// sending is held, by sending to it, while a batch leaves or its verdict is applied.
+	sending chan struct{}
 
 	mu struct {
 		sync.Mutex
-		reign    *reign
+		role     *masterRole
 		reserved reservations
 		open     map[int]OpenSlot
 		history  []*Task // oldest first
@@ -72,7 +72,7 @@ type Mover struct {
 
 // New returns a Mover that answers peers, and carries on whatever its shard's log says is due.
 func New(c state.Source, editor *ownership.Editor, b *bus.Bus, data *store.Store, g *gate.Gate, logger *slog.Logger, on platform.Platform) *Mover {
-	m := &Mover{cluster: c, editor: editor, bus: b, store: data, gate: g, logger: logger, platform: on, giving: make(chan struct{}, 1)}
+	m := &Mover{cluster: c, editor: editor, bus: b, store: data, gate: g, logger: logger, platform: on, sending: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.mu.open = map[int]OpenSlot{}
 	b.Handle(service, m.serve)
@@ -85,24 +85,24 @@ func (m *Mover) Close() {
 	m.mu.Lock()
 	m.cancel() // under mu, so that no task starts afterwards
 	m.mu.Unlock()
-	m.editor.StopEdits() // only now that the reign is over, so that no verdict is given on an entry still on its way
+	m.editor.StopEdits() // only now that the leader epoch is over, so that no verdict is given on an entry still on its way
 	m.tasks.Wait()
 }
 
-// reign is the Mover during one period in which the node is the master.
-type reign struct {
+// masterRole is the Mover during one leader epoch in which the node is the master.
+type masterRole struct {
 	*Mover
-	id     state.LeaderEpoch
-	shard  string
-	stream gate.Stream
-	ctx    context.Context
-	end    context.CancelFunc
+	leaderEpoch state.LeaderEpoch
+	shard       string
+	stream      gate.Stream
+	ctx         context.Context
+	end         context.CancelFunc
 }
 
 func (m *Mover) watch() {
 	for {
 		changed := m.cluster.State().Changed()
-		_ = m.asMaster(func(*reign) error { return nil }) // to begin and end reigns
+		_ = m.asMaster(func(*masterRole) error { return nil }) // to begin and end roles
 		select {
 		case <-changed:
 		case <-m.ctx.Done():
@@ -111,8 +111,8 @@ func (m *Mover) watch() {
 	}
 }
 
-// asMaster runs do in the present reign, if the node is a master.
-func (m *Mover) asMaster(do func(*reign) error) error {
+// asMaster runs do in the present leader epoch, if the node is a master.
+func (m *Mover) asMaster(do func(*masterRole) error) error {
 	r, err := m.begin()
 	if err != nil {
 		return err
@@ -121,40 +121,40 @@ func (m *Mover) asMaster(do func(*reign) error) error {
 	return do(r)
 }
 
-func (m *Mover) begin() (*reign, error) {
+func (m *Mover) begin() (*masterRole, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.cluster.State()
-	if old := m.mu.reign; old != nil && (old.id != s.LeaderEpoch() || old.shard != s.Status.Shard) {
+	if old := m.mu.role; old != nil && (old.leaderEpoch != s.LeaderEpoch() || old.shard != s.Status.Shard) {
 		old.end()
-		m.mu.reign = nil
+		m.mu.role = nil
 		clear(m.mu.open)
 	}
 	if !s.IsMaster() || m.ctx.Err() != nil {
 		return nil, ownership.ErrDeposed
 	}
-	if m.mu.reign == nil {
-		r := &reign{Mover: m, id: s.LeaderEpoch(), shard: s.Status.Shard, stream: s.View.Stream}
+	if m.mu.role == nil {
+		r := &masterRole{Mover: m, leaderEpoch: s.LeaderEpoch(), shard: s.Status.Shard, stream: s.View.Stream}
 		r.ctx, r.end = context.WithCancel(m.ctx)
-		m.mu.reign = r
+		m.mu.role = r
 		m.tasks.Go(r.keepSwept)
-		m.tasks.Go(r.keepSettled)
+		m.tasks.Go(r.keepResolving)
 		m.tasks.Go(r.keepImporting)
 	}
 	m.tasks.Add(1)
-	return m.mu.reign, nil
+	return m.mu.role, nil
 }
 
 // trace logs that a handoff has reached a stage.
-func (r *reign) trace(stage string) {
+func (r *masterRole) trace(stage string) {
 	r.logger.Debug("moving slots", "stage", stage)
 	if hook := r.platform.OnMoveStage; hook != nil {
 		hook(stage)
 	}
 }
 
-// pause waits a moment, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits for d, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
@@ -162,15 +162,15 @@ func pause(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// leased runs do inside the gate, at a time when the node is sure that it is still this reign's master.
-func (r *reign) leased(do func(*state.State, store.Env) error) error {
+// leased runs do inside the gate, at a time when the node is sure that it is still this leader epoch's master.
+func (r *masterRole) leased(do func(*state.State, store.Env) error) error {
 	for r.ctx.Err() == nil {
 		view := r.gate.Enter()
 		now := time.Now()
-		// The lease first: a State read after it cannot lack what an earlier reign logged.
+		// The lease first: a State read after it cannot lack what an earlier leader epoch logged.
 		sure := view.Stream == r.stream && r.stream.Leased(now)
 		s := r.cluster.State()
-		if sure && s.View == view && s.LeaderEpoch() == r.id {
+		if sure && s.View == view && s.LeaderEpoch() == r.leaderEpoch {
 			defer r.gate.Leave()
 			return do(s, store.Env{Now: now.UnixMilli(), Journal: r.stream})
 		}
@@ -185,7 +185,7 @@ func (r *reign) leased(do func(*state.State, store.Env) error) error {
 }
 
 // write has do change a slot through the log, if allowed says so. It waits for room, and heeds the pace of copies.
-func (r *reign) write(slot int, allowed func(*state.State) bool, do func(*state.State, store.Env) error) error {
+func (r *masterRole) write(slot int, allowed func(*state.State) bool, do func(*state.State, store.Env) error) error {
 	r.await(r.store.Pace(slot))
 	r.await(r.stream.Room())
 	return r.leased(func(s *state.State, env store.Env) error {
@@ -198,7 +198,7 @@ func (r *reign) write(slot int, allowed func(*state.State) bool, do func(*state.
 }
 
 // await waits for a channel, unless it is nil.
-func (r *reign) await(ready <-chan struct{}) {
+func (r *masterRole) await(ready <-chan struct{}) {
 	if ready != nil {
 		select {
 		case <-ready:
@@ -208,7 +208,7 @@ func (r *reign) await(ready <-chan struct{}) {
 }
 
 // empty drops the keys of those slots for which allowed says so, and waits until that has committed.
-func (r *reign) empty(ranges []slots.Range, allowed func(s *state.State, slot int) bool) error {
+func (r *masterRole) empty(ranges []slots.Range, allowed func(s *state.State, slot int) bool) error {
 	var last uint64
 	for slot := range each(ranges) {
 		seq, err := r.drop(slot, func(s *state.State) bool { return allowed(s, slot) })
@@ -220,12 +220,12 @@ func (r *reign) empty(ranges []slots.Range, allowed func(s *state.State, slot in
 	return r.awaitCommit(last)
 }
 
-type settled chan struct{}
+type fateKnown chan struct{}
 
-func (s settled) Settled() { close(s) }
+func (s fateKnown) Settled() { close(s) }
 
-func (r *reign) awaitCommit(seq uint64) error {
-	if done := make(settled); r.stream.Notify(seq, done) {
+func (r *masterRole) awaitCommit(seq uint64) error {
+	if done := make(fateKnown); r.stream.Notify(seq, done) {
 		select {
 		case <-done:
 		case <-r.ctx.Done():

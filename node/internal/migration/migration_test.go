@@ -63,7 +63,7 @@ func TestTheTargetCommitsOnlyTheWholeBatchThatWasOffered(t *testing.T) {
 
 func TestReservationsExcludeEachOther(t *testing.T) {
 	m := new(Mover)
-	r := &reign{Mover: m, ctx: t.Context()}
+	r := &masterRole{Mover: m, ctx: t.Context()}
 	batch := &reservation{slots: spanSet(0, 9), handoff: "h"}
 	batch.abort = func() { go m.release(batch) }
 	require.Nil(t, m.tryReserve(batch))

@@ -24,7 +24,7 @@ type OpenSlot struct {
 
 // Mark notes that a tool is moving a slot.
 func (m *Mover) Mark(open OpenSlot) error {
-	return m.asMaster(func(*reign) error {
+	return m.asMaster(func(*masterRole) error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.mu.open[open.Slot] = open
@@ -83,7 +83,7 @@ type step uint8
 const (
 	stepDone step = iota
 	stepWait
-	stepGive
+	stepSend
 	stepFetch
 	stepAdd
 )
@@ -94,12 +94,12 @@ func nextStep(s standing, coming bool) step {
 	if coming {
 		return [...]step{served: stepDone, frozen: stepWait, stranded: stepAdd, unowned: stepAdd, elsewhere: stepFetch}[s]
 	}
-	return [...]step{served: stepGive, frozen: stepWait, stranded: stepWait, unowned: stepDone, elsewhere: stepDone}[s]
+	return [...]step{served: stepSend, frozen: stepWait, stranded: stepWait, unowned: stepDone, elsewhere: stepDone}[s]
 }
 
 // Move gives a slot to a shard, if this node's shard is at either end. It returns when the slot has arrived.
 func (m *Mover) Move(slot int, target string) error {
-	return m.asMaster(func(r *reign) error {
+	return m.asMaster(func(r *masterRole) error {
 		for deadline := time.Now().Add(r.cluster.HoldLimit()); ; {
 			var err error
 			var thawed <-chan struct{}
@@ -113,9 +113,9 @@ func (m *Mover) Move(slot int, target string) error {
 					return s.HandoffError()
 				}
 				err = fmt.Errorf("slot %d is frozen until the target of its last move answers", slot)
-				thawed = s.Changed() // a tool that told the target first gets here just before the handoff is settled
-			case stepGive:
-				err = r.call(r.ctx, target, message{Kind: callTake}, func(l *link) error { return r.give(l, "", only(slot)) })
+				thawed = s.Changed() // a tool that told the target first gets here just before the handoff is closed
+			case stepSend:
+				err = r.call(r.ctx, target, message{Kind: callReceive}, func(l *link) error { return r.sendBatch(l, "", only(slot)) })
 			case stepAdd:
 				set := slotset.Of(only(slot))
 				err = r.addSlots(&set)
@@ -139,9 +139,9 @@ func (m *Mover) Move(slot int, target string) error {
 }
 
 // fetch takes one batch of the wanted slots from a shard.
-func (r *reign) fetch(source, task string, wanted []slots.Range) error {
+func (r *masterRole) fetch(source, task string, wanted []slots.Range) error {
 	if source == r.shard {
 		return errors.New("the new owner of the slots is not known yet")
 	}
-	return r.call(r.ctx, source, message{Kind: callGive, Task: task, Slots: wanted}, r.take)
+	return r.call(r.ctx, source, message{Kind: callSend, Task: task, Slots: wanted}, r.receiveBatch)
 }

@@ -8,33 +8,33 @@ import (
 // outgoing is a batch that is being copied.
 type outgoing interface {
 	// sendNews sends what the target lacks. It returns how many bytes that took, and the newest record in them.
-	sendNews() (bytes int, stamp uint64, err error)
+	sendNews() (bytes int, appliedSeq uint64, err error)
 	// close may be called more than once.
 	close()
 }
 
 // open begins to send a batch as the target has asked for it. It also returns in how many rounds that may catch up.
-func (r *reign) open(l *link, offered, admitted message) (out outgoing, rounds int) {
+func (r *masterRole) open(l *link, offered, admitted message) (out outgoing, rounds int) {
 	const pieceRounds = 16
 	if offered.Pieces && admitted.Pieces {
 		slot := offered.Slots[0].First
 		return &pieces{link: l, slot: slot, size: offered.Bytes, copy: r.store.CopySlot(slot, r.copyOptions()), onPiece: r.platform.OnPiece}, pieceRounds
 	}
 	l.expect(offered.Bytes)
-	return &images{reign: r, link: l, slots: offered.Slots, sent: map[int]uint64{}}, 1
+	return &images{masterRole: r, link: l, slots: offered.Slots, sent: map[int]uint64{}}, 1
 }
 
 // images sends each slot whole, and again if it has changed. It is for small slots, and for the first release.
 type images struct {
-	*reign
-	link  *link
-	slots []slots.Range
-	sent  map[int]uint64 // the version of each slot before it was dumped
-	stamp uint64
-	buf   []byte
+	*masterRole
+	link       *link
+	slots      []slots.Range
+	sent       map[int]uint64 // the version of each slot before it was dumped
+	appliedSeq uint64
+	buf        []byte
 }
 
-func (o *images) sendNews() (bytes int, stamp uint64, err error) {
+func (o *images) sendNews() (bytes int, appliedSeq uint64, err error) {
 	for slot := range each(o.slots) {
 		version := o.store.SlotStats(slot).Version
 		sent, resending := o.sent[slot]
@@ -42,13 +42,13 @@ func (o *images) sendNews() (bytes int, stamp uint64, err error) {
 			continue
 		}
 		o.sent[slot] = version
-		o.buf, stamp = o.store.DumpSlot(slot, o.buf[:0])
-		o.stamp, bytes = max(o.stamp, stamp), bytes+len(o.buf)
+		o.buf, appliedSeq = o.store.DumpSlot(slot, o.buf[:0])
+		o.appliedSeq, bytes = max(o.appliedSeq, appliedSeq), bytes+len(o.buf)
 		if err := o.link.sendData(message{Kind: image, Slot: slot, Image: o.buf}); err != nil {
-			return bytes, o.stamp, err
+			return bytes, o.appliedSeq, err
 		}
 	}
-	return bytes, o.stamp, nil
+	return bytes, o.appliedSeq, nil
 }
 
 func (*images) close() {}
@@ -63,7 +63,7 @@ type pieces struct {
 	onPiece func()
 }
 
-func (o *pieces) sendNews() (bytes int, stamp uint64, err error) {
+func (o *pieces) sendNews() (bytes int, appliedSeq uint64, err error) {
 	var p store.Piece
 	for !p.Last && err == nil {
 		if bytes > 0 && o.onPiece != nil {
@@ -80,7 +80,7 @@ func (o *pieces) close() { o.copy.Close() }
 
 // catchUp sends a batch while it is served, and waits for the target'p log. So the freeze waits
 // only for what is written during the last round, which is repeated while that is much.
-func (r *reign) catchUp(l *link, out outgoing, maxRounds int) error {
+func (r *masterRole) catchUp(l *link, out outgoing, maxRounds int) error {
 	for range maxRounds {
 		bytes, _, err := out.sendNews()
 		if err != nil {

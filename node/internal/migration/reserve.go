@@ -57,7 +57,7 @@ func (m *Mover) tryReserve(want *reservation) (inTheWay *reservation) {
 }
 
 // seize reserves slots, and ends any batch that is arriving in them.
-func (r *reign) seize(set slots.Set) (*reservation, error) {
+func (r *masterRole) seize(set slots.Set) (*reservation, error) {
 	for want := (&reservation{slots: set}); ; {
 		held := r.tryReserve(want)
 		if held == nil {
@@ -70,7 +70,7 @@ func (r *reign) seize(set slots.Set) (*reservation, error) {
 }
 
 // evict returns once a reservation has ended.
-func (r *reign) evict(held *reservation) error {
+func (r *masterRole) evict(held *reservation) error {
 	if held.abort != nil {
 		held.abort()
 	}

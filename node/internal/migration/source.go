@@ -15,7 +15,7 @@ import (
 
 var errNotOwner = errors.New("the source does not serve these slots")
 
-func (r *reign) measure(ranges []slots.Range) (bytes int64) {
+func (r *masterRole) measure(ranges []slots.Range) (bytes int64) {
 	for slot := range each(ranges) {
 		bytes += r.store.SlotStats(slot).Bytes
 	}
@@ -40,19 +40,19 @@ func nextBatch(wanted []slots.Range, served *slots.Set, limit int64, sizeOf func
 	return set.Ranges(), bytes
 }
 
-func (r *reign) lockGiving() (unlock func(), err error) {
+func (r *masterRole) lockSending() (unlock func(), err error) {
 	select {
-	case r.giving <- struct{}{}:
-		return func() { <-r.giving }, nil
+	case r.sending <- struct{}{}:
+		return func() { <-r.sending }, nil
 	case <-r.ctx.Done():
 		return nil, ownership.ErrDeposed
 	}
 }
 
-// give hands one batch of the wanted slots to the other end. If it fails with slots frozen, keepSettled takes over.
-func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
+// sendBatch hands one batch of the wanted slots to the other end. If it fails with slots frozen, keepResolving takes over.
+func (r *masterRole) sendBatch(l *link, task string, wanted []slots.Range) (err error) {
 	defer func() { r.logFailure("could not give slots away", l, err) }()
-	unlock, err := r.lockGiving()
+	unlock, err := r.lockSending()
 	if err != nil {
 		return err
 	}
@@ -83,17 +83,17 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
 	r.trace("copied")
 
 	began := time.Now()
-	claims, err := r.editor.Freeze(r.id, h)
+	claims, err := r.editor.Freeze(r.leaderEpoch, h)
 	if err != nil {
 		return err
 	}
 	r.trace("frozen")
-	_, stamp, err := out.sendNews()
+	_, appliedSeq, err := out.sendNews()
 	if err != nil {
 		return err
 	}
 	out.close()
-	if err := r.awaitCommit(stamp); err != nil {
+	if err := r.awaitCommit(appliedSeq); err != nil {
 		return err
 	}
 	verdict, err := l.ask(message{Kind: commit, Claims: claims})
@@ -101,16 +101,16 @@ func (r *reign) give(l *link, task string, wanted []slots.Range) (err error) {
 		return err
 	}
 	paused := time.Since(began)
-	if err := r.settle(h, verdict); err != nil {
+	if err := r.applyVerdict(h, verdict); err != nil {
 		return err
 	}
-	r.noteGiven(task, l.node, batch, paused)
+	r.noteSent(task, l.node, batch, paused)
 	return nil
 }
 
-// settle acts on the target's verdict.
-func (r *reign) settle(h slotlist.Handoff, verdict message) error {
-	must(len(r.giving) == 1, "a handoff is settled under the lock that keeps the next from beginning")
+// applyVerdict acts on the target's verdict.
+func (r *masterRole) applyVerdict(h slotlist.Handoff, verdict message) error {
+	must(len(r.sending) == 1, "a handoff is closed under the lock that keeps the next from beginning")
 	if verdict.Kind != answer || verdict.Record.ID != h.Target {
 		return errors.New("the target has sent something other than its verdict")
 	}
@@ -126,18 +126,18 @@ func (r *reign) settle(h slotlist.Handoff, verdict message) error {
 		}
 		r.trace("dropped")
 	}
-	return r.editor.CloseHandoff(r.id, verdict.Accepted)
+	return r.editor.CloseHandoff(r.leaderEpoch, verdict.Accepted)
 }
 
-// keepSettled finishes the handoffs that a failure has left open, in this reign or an earlier one.
-func (r *reign) keepSettled() {
+// keepResolving finishes the handoffs that a failure has left open, in this leader epoch or an earlier one.
+func (r *masterRole) keepResolving() {
 	var reported string // the last handoff that the log called stranded
 	for r.ctx.Err() == nil {
 		s := r.cluster.State()
 		h := s.Owned.Handoff
 		if h != nil && !s.Stranded() {
-			if r.settleOpen() != nil {
-				pause(r.ctx, retryPause)
+			if r.resolveOpenHandoff() != nil {
+				sleep(r.ctx, retryPause)
 			}
 			continue
 		}
@@ -152,8 +152,8 @@ func (r *reign) keepSettled() {
 	}
 }
 
-func (r *reign) settleOpen() error {
-	unlock, err := r.lockGiving()
+func (r *masterRole) resolveOpenHandoff() error {
+	unlock, err := r.lockSending()
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (r *reign) settleOpen() error {
 		return nil
 	}
 	if r.platform.Defect == platform.ThawWithoutAsking {
-		return r.editor.CloseHandoff(r.id, false)
+		return r.editor.CloseHandoff(r.leaderEpoch, false)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.cluster.HoldLimit())
 	defer cancel()
@@ -176,5 +176,5 @@ func (r *reign) settleOpen() error {
 		return err
 	}
 	r.logger.Info("settled a move that was interrupted", "slots", h.Slots, "accepted", verdict.Accepted)
-	return r.settle(*h, verdict)
+	return r.applyVerdict(*h, verdict)
 }

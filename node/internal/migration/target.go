@@ -22,7 +22,7 @@ func (m *Mover) checkRoom(bytes int64) error {
 }
 
 // admit reserves the slots of an offer.
-func (r *reign) admit(l *link, offered message) (*reservation, error) {
+func (r *masterRole) admit(l *link, offered message) (*reservation, error) {
 	if offered.Kind != offer || len(offered.Slots) == 0 {
 		return nil, errors.New("the source has sent something other than an offer")
 	}
@@ -43,8 +43,8 @@ func (r *reign) admit(l *link, offered message) (*reservation, error) {
 	return held, nil
 }
 
-// take receives one batch from the other end, and returns once the shard owns it.
-func (r *reign) take(l *link) (err error) {
+// receiveBatch receives one batch from the other end, and returns once the shard owns it.
+func (r *masterRole) receiveBatch(l *link) (err error) {
 	defer func() { r.logFailure("could not take slots in", l, err) }()
 	offered, err := l.receive()
 	if err != nil {
@@ -54,7 +54,7 @@ func (r *reign) take(l *link) (err error) {
 	if err != nil {
 		return err
 	}
-	err = r.takeAdmitted(l, offered)
+	err = r.receiveAdmitted(l, offered)
 	if r.release(held); err != nil {
 		_ = l.report(err) // now, since a big slot takes long to sweep
 		l.close()
@@ -67,10 +67,10 @@ func (r *reign) take(l *link) (err error) {
 	return nil
 }
 
-func (r *reign) takeAdmitted(l *link, offered message) error {
+func (r *masterRole) receiveAdmitted(l *link, offered message) error {
 	batch := slotset.Of(offered.Slots)
 	// First, or half a batch could pass for the keys that DELSLOTS left.
-	if err := r.editor.Disown(r.id, batch); err != nil {
+	if err := r.editor.Disown(r.leaderEpoch, batch); err != nil {
 		return err
 	}
 	r.trace("offered")
@@ -83,20 +83,20 @@ func (r *reign) takeAdmitted(l *link, offered message) error {
 	if err := l.send(message{Kind: answer, Pieces: inPieces}); err != nil {
 		return err
 	}
-	claims, err := r.receiveBatch(l, batch, flushes)
+	claims, err := r.receiveData(l, batch, flushes)
 	if err != nil {
 		return err
 	}
 	r.trace("deciding")
-	return r.editor.Accept(r.id, l.shard, offered.ID, claims)
+	return r.editor.Accept(r.leaderEpoch, l.shard, offered.ID, claims)
 }
 
-func (r *reign) verdict(accepted bool) message {
+func (r *masterRole) verdict(accepted bool) message {
 	return message{Kind: answer, Accepted: accepted, Record: r.editor.ShardRecord()}
 }
 
-// receiveBatch puts images or pieces through the log until the source commits, and returns the claims to make.
-func (r *reign) receiveBatch(l *link, batch slots.Set, flushes int64) ([]slots.Claim, error) {
+// receiveData puts images or pieces through the log until the source commits, and returns the claims to make.
+func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slots.Claim, error) {
 	var received slots.Set // the slots that are whole
 	var last uint64
 	for {
@@ -157,7 +157,7 @@ func checkStep(msg message, batch, received slots.Set) error {
 }
 
 // put writes an image or a piece through the log.
-func (r *reign) put(msg message, flushes int64) (seq uint64, err error) {
+func (r *masterRole) put(msg message, flushes int64) (seq uint64, err error) {
 	if msg.Kind == piece && !r.awaitReadsPieces() {
 		return 0, errOlderMember
 	}
@@ -185,7 +185,7 @@ func (r *reign) put(msg message, flushes int64) (seq uint64, err error) {
 }
 
 // resolve says for good whether a handoff was accepted.
-func (r *reign) resolve(l *link, id string) error {
+func (r *masterRole) resolve(l *link, id string) error {
 	r.mu.Lock()
 	held := r.mu.reserved.of(id)
 	r.mu.Unlock()

@@ -50,14 +50,14 @@ type Task struct {
 	// Paused is the longest that the source kept commands waiting.
 	Paused time.Duration
 
-	reign state.LeaderEpoch // in which the node last worked on it
+	leaderEpoch state.LeaderEpoch // in which the node last worked on it
 }
 
 // overtaken reports whether the node has lost track of a task, since it has not been the
 // master all along. Another master may have ended it.
 func (t *Task) overtaken(now state.LeaderEpoch) bool {
 	unfinished := t.State == Waiting || t.State == Running
-	return unfinished && (t.reign != now || now == state.LeaderEpoch{})
+	return unfinished && (t.leaderEpoch != now || now == state.LeaderEpoch{})
 }
 
 // bySource sorts the wanted slots that the shard lacks by their owners.
@@ -80,7 +80,7 @@ func bySource(s *state.State, wanted []slots.Range) map[string][]slots.Range {
 // Import orders the shard to fetch slots from their owners, and returns the order's id.
 func (m *Mover) Import(wanted *slots.Set) (string, error) {
 	order := slotlist.Import{ID: gossip.NewID(), Slots: wanted.Ranges(), Created: time.Now().UnixMilli()}
-	return order.ID, m.asMaster(func(r *reign) error {
+	return order.ID, m.asMaster(func(r *masterRole) error {
 		s := r.cluster.State()
 		for slot := range each(order.Slots) {
 			switch {
@@ -116,7 +116,7 @@ func (m *Mover) Import(wanted *slots.Set) (string, error) {
 	})
 }
 
-func (r *reign) checkRoomFor(sources map[string][]slots.Range) error {
+func (r *masterRole) checkRoomFor(sources map[string][]slots.Range) error {
 	if r.store.Stats().Room == math.MaxInt64 {
 		return nil
 	}
@@ -163,7 +163,7 @@ func (m *Mover) finish(match func(id string) bool, outcome State) (int, error) {
 }
 
 // keepImporting carries out the shard's orders, oldest first.
-func (r *reign) keepImporting() {
+func (r *masterRole) keepImporting() {
 	var failingSince time.Time // zero unless the last try has failed
 	for r.ctx.Err() == nil {
 		s := r.cluster.State()
@@ -185,7 +185,7 @@ func (r *reign) keepImporting() {
 			failingSince = time.Now() // not since the last batch: a big slot may have been on its way for long
 		}
 		r.noteImport(order, func(t *Task) { t.LastError, t.Retries = err.Error(), t.Retries+1 })
-		if pause(r.ctx, retryPause) && time.Since(failingSince) > giveUpAfter {
+		if sleep(r.ctx, retryPause) && time.Since(failingSince) > giveUpAfter {
 			r.logger.Warn("gave up importing slots", "task", order.ID, "error", err)
 			_, _ = r.finish(func(id string) bool { return id == order.ID }, Failed) // or else the next master tries
 			failingSince = time.Time{}
@@ -194,7 +194,7 @@ func (r *reign) keepImporting() {
 }
 
 // advance fetches one batch of an order, or completes it.
-func (r *reign) advance(s *state.State, order slotlist.Import) error {
+func (r *masterRole) advance(s *state.State, order slotlist.Import) error {
 	for source, wanted := range bySource(s, order.Slots) {
 		if source == "" {
 			return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", wanted[0].First)
@@ -216,13 +216,13 @@ func (m *Mover) noteImport(order slotlist.Import, change func(*Task)) {
 	m.note(Task{
 		ID: order.ID, Slots: order.Ordered(), Importing: true, Dest: m.cluster.ID(), State: Waiting, Created: time.UnixMilli(order.Created),
 	}, func(t *Task) {
-		t.reign = m.cluster.State().LeaderEpoch()
+		t.leaderEpoch = m.cluster.State().LeaderEpoch()
 		change(t)
 	})
 }
 
-// noteGiven records the source's side of a batch. The source hears only of what it gave, so its tasks are always complete.
-func (m *Mover) noteGiven(task, dest string, batch []slots.Range, paused time.Duration) {
+// noteSent records the source's side of a batch. The source hears only of what it gave, so its tasks are always complete.
+func (m *Mover) noteSent(task, dest string, batch []slots.Range, paused time.Duration) {
 	if task == "" {
 		return
 	}

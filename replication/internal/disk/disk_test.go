@@ -116,8 +116,8 @@ func TestFilesOfALaterVersionAreRefused(t *testing.T) {
 	later(Folder{OS{}, dir}.segment(1), logFormat)
 	_, _, _, err := replay(Folder{OS{}, dir})
 	assert.ErrorContains(t, err, "version 2")
-	later(NewRecordFile(OS{}, dir, "s").file.path, recordFormat)
-	_, err = OpenRecords(OS{}, dir)
+	later(NewMemberFile(OS{}, dir, "s").file.path, memberFormat)
+	_, err = OpenMemberFiles(OS{}, dir)
 	assert.ErrorContains(t, err, "version 3")
 }
 

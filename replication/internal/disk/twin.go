@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	recordFormat = frame.Format{Name: "shoal-member", Version: 2}
-	// In version 1 the Record is the second frame. The first save converts such a file.
-	firstRecordFormat = frame.Format{Name: recordFormat.Name, Version: 1}
+	memberFormat = frame.Format{Name: "shoal-member", Version: 2}
+	// In version 1 the HardState is the second frame. The first save converts such a file.
+	firstRecordFormat = frame.Format{Name: memberFormat.Name, Version: 1}
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // twinFile is a member file: a page for the format, and then two equal areas, the
-// twins, which each hold the Record as one frame. It is overwritten in place, so
+// twins, which each hold the HardState as one frame. It is overwritten in place, so
 // a vote needs one sync, and neither free space nor a free descriptor.
 //
 // A save overwrites one twin and syncs it. Then it copies it to the other, without a
@@ -40,60 +40,60 @@ type twinFile struct {
 
 // twin is what one of the two areas holds.
 type twin struct {
-	Number uint64 `json:"number"`
-	Record Record `json:"record"`
+	Number    uint64    `json:"number"`
+	HardState HardState `json:"record"`
 }
 
-func (t *twinFile) open() (Record, error) {
+func (t *twinFile) open() (HardState, error) {
 	data, err := t.fs.ReadFile(t.path)
 	if err != nil {
-		return Record{}, err
+		return HardState{}, err
 	}
 	if r := bytes.NewReader(data); firstRecordFormat.Expect(r) == nil {
-		return frame.ReadJSON[Record](r)
+		return frame.ReadJSON[HardState](r)
 	}
-	record, err := t.parse(data)
+	state, err := t.parse(data)
 	if err != nil {
-		return record, err
+		return state, err
 	}
 	if t.file, err = t.fs.OpenFile(t.path, os.O_WRONLY); err != nil {
-		return record, err
+		return state, err
 	}
 	// A process that was killed may have left this in the page cache only.
 	if err = errors.Join(t.file.Sync(), t.fs.SyncDir(filepath.Dir(t.path))); err != nil {
 		t.close()
 	}
-	return record, err
+	return state, err
 }
 
-func (t *twinFile) parse(data []byte) (record Record, err error) {
-	if err := recordFormat.Expect(bytes.NewReader(data)); err != nil {
-		return record, err
+func (t *twinFile) parse(data []byte) (state HardState, err error) {
+	if err := memberFormat.Expect(bytes.NewReader(data)); err != nil {
+		return state, err
 	}
 	t.twinSize = (len(data) - pageSize) / 2
 	if t.twinSize < minTwinSize || t.twinSize%pageSize != 0 {
-		return record, fmt.Errorf("%w: the file was cut short", frame.ErrDamaged)
+		return state, fmt.Errorf("%w: the file was cut short", frame.ErrDamaged)
 	}
 	var misread [2]error
 	for i := range 2 {
 		var found twin
 		found, misread[i] = frame.ReadJSON[twin](bytes.NewReader(data[t.offset(i):][:t.twinSize]))
 		if misread[i] == nil && found.Number > t.number {
-			record, t.number, t.next = found.Record, found.Number, 1-i
+			state, t.number, t.next = found.HardState, found.Number, 1-i
 		}
 	}
 	if misread[0] != nil && misread[1] != nil {
-		return record, misread[0]
+		return state, misread[0]
 	}
-	return record, nil
+	return state, nil
 }
 
 func (t *twinFile) offset(twin int) int64 { return int64(pageSize + twin*t.twinSize) }
 
-func (t *twinFile) save(record Record) error {
+func (t *twinFile) save(state HardState) error {
 	var content bytes.Buffer
 	t.number++
-	if err := frame.WriteJSON(&content, twin{Number: t.number, Record: record}); err != nil {
+	if err := frame.WriteJSON(&content, twin{Number: t.number, HardState: state}); err != nil {
 		return err
 	}
 	if t.file == nil || content.Len() > t.twinSize {
@@ -110,11 +110,11 @@ func (t *twinFile) save(record Record) error {
 	return nil
 }
 
-// replace writes a new file, in which the record has room to double.
+// replace writes a new file, in which the hard state has room to double.
 func (t *twinFile) replace(content []byte) error {
 	twinSize := max(minTwinSize, (2*len(content)/pageSize+1)*pageSize)
 	var header bytes.Buffer
-	if err := frame.WriteJSON(&header, recordFormat); err != nil {
+	if err := frame.WriteJSON(&header, memberFormat); err != nil {
 		return err
 	}
 	data := make([]byte, pageSize+2*twinSize)

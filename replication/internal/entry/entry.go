@@ -64,21 +64,21 @@ func Open(l *raft.Log) (Kind, []byte, error) {
 	return Kind(kind), f.Rest, nil
 }
 
-// Fold returns the facts that hold after l, and whether they differ from before.
-func Fold(facts roster.Facts, l *raft.Log) (roster.Facts, bool, error) {
+// Fold returns the group state that holds after l, and whether it differs from before.
+func Fold(group roster.GroupState, l *raft.Log) (roster.GroupState, bool, error) {
 	kind, body, err := Open(l)
 	switch {
 	case l.Type == raft.LogConfiguration:
-		facts.Members, err = decodeMembers(l.Data)
+		group.Members, err = decodeMembers(l.Data)
 	case kind == Begin:
-		facts.Master, err = roster.ParseID(string(body))
+		group.Master, err = roster.ParseID(string(body))
 	case kind == Meta:
-		facts.Meta = bytes.Clone(body)
-	case l.Term == facts.Term:
-		return facts, false, err
+		group.Meta = bytes.Clone(body)
+	case l.Term == group.Term:
+		return group, false, err
 	}
-	facts.Term, facts.Index = l.Term, l.Index
-	return facts, true, err
+	group.Term, group.Index = l.Term, l.Index
+	return group, true, err
 }
 
 func decodeMembers(data []byte) (members roster.Members, err error) {

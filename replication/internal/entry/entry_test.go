@@ -35,7 +35,7 @@ func TestEntryOfALaterBuildIsRefused(t *testing.T) {
 func TestFoldFollowsMasterMembersMetaAndTerm(t *testing.T) {
 	id := roster.NewID("s", 1, "n", false)
 	members := roster.Members{{ID: id, Voter: true}}
-	facts := roster.Facts{Term: 1, Index: 1}
+	group := roster.GroupState{Term: 1, Index: 1}
 	for _, step := range []struct {
 		l       raft.Log
 		changes bool
@@ -47,14 +47,14 @@ func TestFoldFollowsMasterMembersMetaAndTerm(t *testing.T) {
 		{raft.Log{Index: 6, Term: 2, Data: Header(nil, Nudge, 2)}, false},
 		{raft.Log{Index: 7, Term: 2, Data: append(Header(nil, Meta, 1), "void"...)}, false},
 	} {
-		next, changed, err := Fold(facts, &step.l)
+		next, changed, err := Fold(group, &step.l)
 		require.NoError(t, err)
 		assert.Equal(t, step.changes, changed, "entry %d", step.l.Index)
-		facts = next
+		group = next
 	}
-	assert.Equal(t, roster.Facts{Term: 2, Index: 5, Members: members, Master: id, Meta: []byte("slots")}, facts)
+	assert.Equal(t, roster.GroupState{Term: 2, Index: 5, Members: members, Master: id, Meta: []byte("slots")}, group)
 
-	_, _, err := Fold(facts, &raft.Log{Type: raft.LogConfiguration, Data: []byte{0xc1}})
+	_, _, err := Fold(group, &raft.Log{Type: raft.LogConfiguration, Data: []byte{0xc1}})
 	assert.ErrorIs(t, err, frame.ErrDamaged)
 }
 

@@ -24,19 +24,25 @@ const (
 	maxSpare = 2 * maxQueued
 )
 
-// Fate is what is known of a record. The values are those of replication.Fate.
+// Fate is what is known of a record that was appended to a Stream.
 type Fate uint8
 
-// The fates of a record.
 const (
+	// Pending means that the member file may yet commit, and that it is worth waiting.
 	Pending Fate = iota
+	// Committed means that the record, and every one before it, is safe.
 	Committed
+	// Void means that the record never took effect and never will.
 	Void
+	// Unknown means that the member file may or may not take effect.
 	Unknown
 )
 
-// Waiter is told when a record is no longer pending.
-type Waiter interface{ Settled() }
+// Waiter is told when a record's fate is no longer Pending.
+type Waiter interface {
+	// Settled runs on the goroutine that commits records, so it must not block.
+	Settled()
+}
 
 type waiting struct {
 	seq    uint64
@@ -234,7 +240,7 @@ func (j *Journal) Commit(seq uint64) {
 	if !j.overfull() {
 		j.makeRoom()
 	}
-	j.settleAndUnlock(seq)
+	j.notifyAndUnlock(seq)
 }
 
 // dropLong forgets the long records up to seq.
@@ -253,7 +259,7 @@ func (j *Journal) GiveUp(fate Fate) {
 		j.mu.givenUp, j.mu.fate = j.mu.last, fate
 	}
 	j.makeRoom()
-	j.settleAndUnlock(j.mu.givenUp)
+	j.notifyAndUnlock(j.mu.givenUp)
 }
 
 // Unblock wakes the writers that wait for room, so that they see that the master has changed.
@@ -271,8 +277,8 @@ func (j *Journal) makeRoom() {
 	}
 }
 
-// settleAndUnlock tells the waiters up to seq, outside the lock, since they write to sockets.
-func (j *Journal) settleAndUnlock(seq uint64) {
+// notifyAndUnlock tells the waiters up to seq, outside the lock, since they write to sockets.
+func (j *Journal) notifyAndUnlock(seq uint64) {
 	if len(j.mu.waiters) == 0 {
 		j.mu.Unlock()
 		return

@@ -24,10 +24,10 @@ func (m *Member) Dismiss(node string, canWait bool) error {
 	if t == nil {
 		return ErrNotMaster
 	}
-	t.steering.Lock()
-	defer t.steering.Unlock()
+	t.reconciling.Lock()
+	defer t.reconciling.Unlock()
 	m.replaceVote(t, node)
-	staying := slices.DeleteFunc(m.state.Log.Facts().Members.Voters(), func(v roster.Member) bool { return v.Node == node })
+	staying := slices.DeleteFunc(m.state.Log.GroupState().Members.Voters(), func(v roster.Member) bool { return v.Node == node })
 	if canWait && len(staying) < 3 {
 		return errors.New("no witness could take over its vote")
 	}
@@ -47,11 +47,11 @@ func (m *Member) replaceVote(t *term, leaving string) {
 		step := m.survey(staying, map[string]time.Time{leaving: deadline}).Next()
 		switch {
 		case step.Action == plan.Add, step.Action == plan.Promote && step.Member.Witness:
-			if m.take(t, step, staying) != nil {
+			if m.carryOut(t, step, staying) != nil {
 				return
 			}
 		case step.Action == plan.Nothing && awaitsWitness(staying):
-			wait.Sleep(t.ctx, settlePause)
+			wait.Sleep(t.ctx, catchUpPause)
 		default:
 			return
 		}
@@ -80,10 +80,10 @@ func (m *Member) Admit(id roster.ID, readsPieces bool, w io.Writer, started func
 	if id.Witness || id.Node == m.state.ID.Node {
 		return errors.New("that identity cannot be a replica")
 	}
-	// The old identity's removal commits first, so the copy's marker is newer than all it knew.
-	t.steering.Lock()
+	// The old identity's removal commits first, so the copy's snapshot metadata is newer than all it knew.
+	t.reconciling.Lock()
 	err := m.dismiss(t, id.Node)
-	t.steering.Unlock()
+	t.reconciling.Unlock()
 	if err != nil {
 		return err
 	}
@@ -102,8 +102,8 @@ func (m *Member) Admit(id roster.ID, readsPieces bool, w io.Writer, started func
 	if err := started(); err != nil {
 		return err
 	}
-	t.steering.Lock()
-	defer t.steering.Unlock()
+	t.reconciling.Lock()
+	defer t.reconciling.Unlock()
 	if err := m.dismiss(t, id.Node); err != nil {
 		return err
 	}

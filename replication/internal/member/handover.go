@@ -25,8 +25,8 @@ func (m *Member) HandOver(accept func(node string) bool) error {
 	if t == nil {
 		return ErrNotMaster
 	}
-	t.steering.Lock()
-	defer t.steering.Unlock()
+	t.reconciling.Lock()
+	defer t.reconciling.Unlock()
 	successor, ok := m.successor(t, func(f transport.Follower) bool { return m.caughtUp(f) && accept(f.Node) })
 	if !ok {
 		return ErrNoSuccessor
@@ -137,7 +137,7 @@ func (m *Member) passOn(t *term) {
 		if _, ok := m.successor(t, possible); ok {
 			hoped = time.Now()
 		} else if time.Since(hoped) > 4*m.opts.Timeout {
-			// Its heartbeats would keep the shard from founding the next generation.
+			// Its heartbeats would keep the shard from bootstrapping the next generation.
 			m.cancel(errors.New("the witness's log starts after the end of every replica's"))
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/entry"
-	"github.com/shoal-cache/shoal/replication/internal/giveway"
+	"github.com/shoal-cache/shoal/replication/internal/groupcommit"
 	"github.com/shoal-cache/shoal/replication/internal/journal"
 	"github.com/shoal-cache/shoal/replication/internal/plan"
 	"github.com/shoal-cache/shoal/replication/internal/raftlog"
@@ -32,12 +32,12 @@ var ErrNotMaster = errors.New("this node is not its shard's master")
 type term struct {
 	number uint64
 	ctx    context.Context
-	// steering is held for a change of membership or a handover.
-	steering wait.Mutex
+	// reconciling is held for a change of membership or a handover.
+	reconciling wait.Mutex
 	// appending is held while an entry without records commits, and by a handover, which must see none.
-	appending wait.Mutex
-	steer     chan struct{}
-	yielder   giveway.Yielder
+	appending    wait.Mutex
+	reconcileNow chan struct{}
+	yielder      groupcommit.Yielder
 }
 
 func (m *Member) watchLeadership() {
@@ -62,7 +62,7 @@ func (m *Member) watchLeadership() {
 			done := make(chan struct{})
 			go func() {
 				defer close(done)
-				m.lead(&term{number: number, ctx: ctx, steer: make(chan struct{}, 1)})
+				m.lead(&term{number: number, ctx: ctx, reconcileNow: make(chan struct{}, 1)})
 			}()
 			current, end = number, func() {
 				cancel()
@@ -97,7 +97,7 @@ func (m *Member) lead(t *term) {
 	m.setRecording(0)
 	m.open(t)
 	m.opts.Logger.Info("serving as master", "generation", m.state.ID.Generation.Number(), "term", t.number)
-	go m.steer(t)
+	go m.reconcile(t)
 	m.propose(t)
 }
 
@@ -106,7 +106,7 @@ func (m *Member) open(t *term) {
 	m.phase.Lock()
 	defer m.phase.Unlock()
 	if t.ctx.Err() == nil && m.transport.Leads(t.number) {
-		must(m.state.Log.Applied().Facts.Master == m.state.ID, "a master serves only after its own first entry has been applied")
+		must(m.state.Log.Applied().GroupState.Master == m.state.ID, "a master serves only after its own first entry has been applied")
 		m.serving.Store(t.number)
 		m.opts.Changed()
 	}
@@ -145,7 +145,7 @@ func (m *Member) propose(t *term) {
 		case <-idle.C:
 			wait.Signal(m.nudged)
 		case <-m.nudged:
-			ok = len(m.state.Log.Facts().Members) == 1 || m.commitAside(t, nudge)
+			ok = len(m.state.Log.GroupState().Members) == 1 || m.commitAside(t, nudge)
 		case <-t.ctx.Done():
 			return
 		}
@@ -216,7 +216,7 @@ func (m *Member) throttle(t *term) bool {
 		if !waits(m.transport.Progress.Lag()) && !waits(log.PinLag()) {
 			break
 		}
-		wait.Signal(t.steer)
+		wait.Signal(t.reconcileNow)
 		if !wait.Sleep(t.ctx, time.Millisecond) {
 			return false
 		}
@@ -231,7 +231,7 @@ func (m *Member) setRecording(copies int) {
 	defer m.copies.Unlock()
 	m.copies.running += copies
 	log := m.state.Log
-	alone := len(log.Facts().Members) == 1 && len(log.Applied().Facts.Members) == 1
+	alone := len(log.GroupState().Members) == 1 && len(log.Applied().GroupState.Members) == 1
 	m.recording.Store(!alone || m.copies.running > 0 || m.state.wal != nil)
 }
 
@@ -244,7 +244,7 @@ func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 	done := make(chan bool, 1)
 	go func() {
 		ok := m.commitAside(t, append(entry.Header(nil, entry.Meta, t.number), meta...))
-		for ok && m.state.untold.Load() {
+		for ok && m.state.notifyPending.Load() {
 			ok = wait.Sleep(t.ctx, time.Millisecond)
 		}
 		done <- ok

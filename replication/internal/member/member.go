@@ -42,7 +42,7 @@ type Options struct {
 	// Places returns where nodes run, and which may host this shard's witness.
 	Places func() (places map[string]plan.Place, hosts []string)
 	// StartWitness has id's node start it.
-	StartWitness func(ctx context.Context, id roster.ID, at roster.Marker, d roster.Durability) error
+	StartWitness func(ctx context.Context, id roster.ID, at roster.SnapshotMeta, d roster.Durability) error
 	// Changed is called when Status may have changed. Once it returns, the node acts on the new one.
 	Changed func()
 	// ReadsCover reports whether a witness's node understands a report on the replica.
@@ -77,7 +77,7 @@ type Member struct {
 
 	stall        atomic.Pointer[Stall]
 	warnedOfDisk atomic.Bool
-	covering     wait.Mutex // held while a witness's connection writes the record
+	covering     wait.Mutex // held while a witness's connection writes the member file
 
 	recording atomic.Bool
 	copies    struct {
@@ -91,7 +91,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	m := &Member{opts: opts, state: state, applied: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
 	m.ctx, m.cancel = context.WithCancelCause(opts.Context)
 	m.recording.Store(true)
-	saved, _ := state.record.Get()
+	saved, _ := state.file.Get()
 	m.transport = transport.New(m.ctx, transport.Options{
 		Self: state.ID, Log: state.Log, Timeout: opts.Timeout, Durability: state.Durability, Restarted: opts.Restarted,
 		Dial:         func(ctx context.Context, to roster.ID) (net.Conn, error) { return opts.Dial(ctx, state.ID, to) },
@@ -111,7 +111,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	config.Logger = hclog.NewNullLogger() // it repeats itself for every failed call; we log what follows from them
 
 	var err error
-	m.raft, err = raft.NewRaft(config, fsm{m}, state.Log, votes{m}, marker(state.Log.Applied()), m.transport)
+	m.raft, err = raft.NewRaft(config, fsm{m}, state.Log, votes{m}, snapshotStore(state.Log.Applied()), m.transport)
 	if err != nil {
 		m.cancel(err)
 		return nil, err
@@ -184,7 +184,7 @@ func (m *Member) Serving() roster.Members {
 	if !m.Leased(time.Now()) {
 		return nil
 	}
-	return slices.Concat(m.state.Log.Applied().Facts.Members, m.state.Log.Facts().Members)
+	return slices.Concat(m.state.Log.Applied().GroupState.Members, m.state.Log.GroupState().Members)
 }
 
 // Status is a member's view of its group.
@@ -196,7 +196,7 @@ type Status struct {
 	// Readable says that the machine holds committed records only, and was in sync at some time.
 	Readable bool
 	Contact  transport.Contact
-	Applied  roster.Marker
+	Applied  roster.SnapshotMeta
 	Members  roster.Members // by the last entry, committed or not
 	LogBytes uint64
 	// Followers is set while Leading.
@@ -207,7 +207,7 @@ type Status struct {
 func (m *Member) Status() Status {
 	s := Status{
 		ID: m.state.ID, Term: m.raft.CurrentTerm(), Contact: m.transport.Contact(),
-		Applied: m.state.Log.Applied(), Members: m.state.Log.Facts().Members, LogBytes: m.state.Log.BytesAfter(0),
+		Applied: m.state.Log.Applied(), Members: m.state.Log.GroupState().Members, LogBytes: m.state.Log.BytesAfter(0),
 	}
 	if m.ctx.Err() != nil {
 		return s
@@ -223,8 +223,8 @@ func (m *Member) Status() Status {
 }
 
 func (m *Member) awaitApplied(index uint64) {
-	const patience = 20 * time.Millisecond
-	for timeout := time.After(patience); m.state.Log.Consumed() < index; {
+	const limit = 20 * time.Millisecond
+	for timeout := time.After(limit); m.state.Log.Consumed() < index; {
 		select {
 		case <-m.applied:
 		case <-timeout:
@@ -280,7 +280,7 @@ func (m *Member) keepSnapshot() {
 		retryPause = 10 * time.Second
 	)
 	minLogSize := cmp.Or(m.opts.MinLogBytes, 32<<20)
-	folder, wal := m.state.record.Folder(m.state.ID), m.state.wal
+	folder, wal := m.state.file.Folder(m.state.ID), m.state.wal
 	var covered uint64 // by the newest snapshot
 	var kept int64     // of the log, at its last compaction, for members that lag
 	compact := func() error {

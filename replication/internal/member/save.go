@@ -70,21 +70,21 @@ func (m *Member) save(write func() error) error {
 }
 
 func (m *Member) isSoleVoter() bool {
-	voters := m.state.Log.Facts().Members.Voters()
+	voters := m.state.Log.GroupState().Members.Voters()
 	return len(voters) == 1 && voters[0].ID == m.state.ID
 }
 
-func (m *Member) saveRecord(change func(*disk.Record)) error {
-	return m.save(func() error { return m.state.record.Update(change) })
+func (m *Member) saveHardState(change func(*disk.HardState)) error {
+	return m.save(func() error { return m.state.file.Update(change) })
 }
 
 func (m *Member) saveCover(replica uint64) error {
 	m.covering.Lock()
 	defer m.covering.Unlock()
 	if err := m.ctx.Err(); err != nil {
-		return err // the record may be another identity's by now
+		return err // the member file may be another identity's by now
 	}
-	return m.saveRecord(func(r *disk.Record) { r.CoveredBy = replica })
+	return m.saveHardState(func(r *disk.HardState) { r.CoveredBy = replica })
 }
 
 // backing implements raftlog.Backing.
@@ -97,17 +97,17 @@ func (b backing) Append(entries []*raft.Log, floor uint64) error {
 	return b.save(func() error { return b.state.wal.Append(entries, floor) })
 }
 
-func (b backing) SaveFacts(facts roster.Facts) error {
+func (b backing) SaveGroupState(group roster.GroupState) error {
 	if b.state.wal != nil {
-		// A record that is ahead of the log marks the log as cut short.
+		// A member file that is ahead of the log marks the log as cut short.
 		if err := b.save(b.state.wal.Sync); err != nil {
 			return err
 		}
 	}
-	if err := b.saveRecord(func(r *disk.Record) { r.Facts = facts }); err != nil {
+	if err := b.saveHardState(func(r *disk.HardState) { r.GroupState = group }); err != nil {
 		return err
 	}
-	b.transport.Progress.SetMembers(facts.Members)
+	b.transport.Progress.SetMembers(group.Members)
 	return nil
 }
 
@@ -143,7 +143,7 @@ func (v votes) Set(_, candidate []byte) error {
 	if v.state.Durability == roster.MemoryOnly {
 		return nil
 	}
-	return v.saveRecord(func(r *disk.Record) { r.Term, r.VoteTerm, r.VotedFor = b.term, b.voteTerm, b.votedFor })
+	return v.saveHardState(func(r *disk.HardState) { r.Term, r.VoteTerm, r.VotedFor = b.term, b.voteTerm, b.votedFor })
 }
 
 func (v votes) GetUint64(key []byte) (uint64, error) {

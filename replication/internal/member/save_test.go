@@ -18,7 +18,7 @@ const keyVoteTerm = "LastVoteTerm"
 
 // restart reads a state again as a new process would, after a kill.
 func restart(t *testing.T, dir string) votes {
-	records, err := disk.OpenRecords(disk.OS{}, dir)
+	records, err := disk.OpenMemberFiles(disk.OS{}, dir)
 	require.NoError(t, err)
 	t.Cleanup(records["s"].Close)
 	state, err := Load(records["s"], transfer.Nothing{}, roster.SyncAlways)
@@ -35,10 +35,10 @@ func number(t *testing.T, v votes, key string) uint64 {
 
 func TestTermOutlivesARestartOnceItHasAVoteOrAnEntry(t *testing.T) {
 	dir, id := t.TempDir(), roster.NewID("s", 1, "n", true)
-	record := disk.NewRecordFile(disk.OS{}, dir, "s")
-	_, err := Create(record, id, transfer.Nothing{}, roster.SyncAlways, roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1}})
+	file := disk.NewMemberFile(disk.OS{}, dir, "s")
+	_, err := Create(file, id, transfer.Nothing{}, roster.SyncAlways, roster.SnapshotMeta{Index: 1, GroupState: roster.GroupState{Term: 1, Index: 1}})
 	require.NoError(t, err)
-	record.Close()
+	file.Close()
 
 	v := restart(t, dir)
 	require.NoError(t, v.SetUint64([]byte(keyTerm), 5))

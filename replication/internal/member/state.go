@@ -28,7 +28,7 @@ type State struct {
 	Log        *raftlog.Log
 	Durability roster.Durability
 
-	record  *disk.RecordFile
+	file    *disk.MemberFile
 	wal     *disk.WAL // nil if memory-only
 	machine transfer.Machine
 	journal *journal.Journal
@@ -36,29 +36,29 @@ type State struct {
 
 	// led is the last term that this process served. Its records are in the machine already.
 	led atomic.Uint64
-	// untold says that facts have committed which the node has yet to hear of. Those
-	// that land amid the fragments of a record count as applied only once it is whole.
-	untold atomic.Bool
+	// notifyPending says that a group state has committed which the node has yet to hear of. One
+	// that lands amid the fragments of a record counts as applied only once it is whole.
+	notifyPending atomic.Bool
 	// Whoever applies entries owns these.
 	reader  *entry.Reader
 	applied uint64
 }
 
-func newState(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) *State {
+func newState(file *disk.MemberFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.SnapshotMeta) *State {
 	reader := entry.NewReader(at.Seq)
 	reader.Expect = machine.Expect
 	return &State{
 		ID: id, Log: raftlog.New(at), Durability: d,
-		record: record, machine: machine, journal: journal.New(at.Seq), reader: reader, applied: at.Index,
+		file: file, machine: machine, journal: journal.New(at.Seq), reader: reader, applied: at.Index,
 	}
 }
 
-// Create starts a new identity from what the machine holds, which is the state at the marker.
-func Create(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.Marker) (*State, error) {
-	s := newState(record, id, machine, d, at)
+// Create starts a new identity from what the machine holds, which is the state at the snapshot metadata.
+func Create(file *disk.MemberFile, id roster.ID, machine transfer.Machine, d roster.Durability, at roster.SnapshotMeta) (*State, error) {
+	s := newState(file, id, machine, d, at)
 	if d != roster.MemoryOnly {
 		if _, err := s.writeSnapshot(context.Background(), nil); err != nil {
-			record.Folder(id).Remove()
+			file.Folder(id).Remove()
 			return nil, err
 		}
 	}
@@ -70,8 +70,8 @@ type Received struct{ state *State }
 
 // Receive loads a copy from r into the machine. A durable member's first
 // snapshot is those same bytes.
-func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d roster.Durability, r io.Reader, progress *transfer.Progress) (Received, error) {
-	var at roster.Marker
+func Receive(file *disk.MemberFile, id roster.ID, machine transfer.Machine, d roster.Durability, r io.Reader, progress *transfer.Progress) (Received, error) {
+	var at roster.SnapshotMeta
 	load := func(w io.Writer) (err error) {
 		at, err = transfer.Receive(io.TeeReader(r, w), machine, progress)
 		return err
@@ -80,9 +80,9 @@ func Receive(record *disk.RecordFile, id roster.ID, machine transfer.Machine, d 
 	if d == roster.MemoryOnly {
 		err = load(io.Discard)
 	} else {
-		err = record.Folder(id).WriteSnapshot(load)
+		err = file.Folder(id).WriteSnapshot(load)
 	}
-	return Received{newState(record, id, machine, d, at)}, err
+	return Received{newState(file, id, machine, d, at)}, err
 }
 
 // Adopt makes the copy the node's state in its shard.
@@ -91,29 +91,29 @@ func (r Received) Adopt() (*State, error) { return r.state, r.state.adopt() }
 // adopt replaces the node's earlier identity in the shard, and its files.
 func (s *State) adopt() error {
 	if s.Durability != roster.MemoryOnly {
-		s.wal = s.record.Folder(s.ID).NewWAL(s.Durability == roster.SyncAlways)
+		s.wal = s.file.Folder(s.ID).NewWAL(s.Durability == roster.SyncAlways)
 	}
-	facts := s.Log.Facts()
-	err := s.record.Update(func(r *disk.Record) {
-		*r = disk.Record{ID: s.ID, Term: facts.Term, Facts: facts}
+	group := s.Log.GroupState()
+	err := s.file.Update(func(r *disk.HardState) {
+		*r = disk.HardState{ID: s.ID, Term: group.Term, GroupState: group}
 		s.markOpen(r)
 	})
 	if err == nil {
-		_ = s.record.RemoveFolders(s.ID) // what stays only takes room, until the next start
+		_ = s.file.RemoveFolders(s.ID) // what stays only takes room, until the next start
 	}
 	return err
 }
 
-func (s *State) markOpen(r *disk.Record) {
-	r.Durability, r.Boot, r.Synced = s.Durability, s.record.BootID(), s.Durability == roster.SyncAlways
+func (s *State) markOpen(r *disk.HardState) {
+	r.Durability, r.Boot, r.Synced = s.Durability, s.file.BootID(), s.Durability == roster.SyncAlways
 }
 
-// Load reads the state of the record's identity from disk. If its log may have
-// lost its end, Load notes that in the record.
-func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability) (*State, error) {
-	saved, _ := record.Get()
-	folder := record.Folder(saved.ID)
-	var at roster.Marker
+// Load reads the state of the member file's identity from disk. If its log may have
+// lost its end, Load notes that in the member file.
+func Load(file *disk.MemberFile, machine transfer.Machine, d roster.Durability) (*State, error) {
+	saved, _ := file.Get()
+	folder := file.Folder(saved.ID)
+	var at roster.SnapshotMeta
 	err := folder.ReadSnapshot(func(r io.Reader) (err error) {
 		at, err = transfer.Receive(r, machine, nil)
 		return err
@@ -121,30 +121,30 @@ func Load(record *disk.RecordFile, machine transfer.Machine, d roster.Durability
 	if err != nil {
 		return nil, err
 	}
-	s := newState(record, saved.ID, machine, d, at)
+	s := newState(file, saved.ID, machine, d, at)
 	s.ballot = ballot{term: saved.Term, voteTerm: saved.VoteTerm, votedFor: saved.VotedFor}
 	replay := replayer{state: s, snapshot: at.Index}
 	// With SyncAlways that is only the last append, which nobody was told of.
 	unsynced := !saved.Synced || saved.Durability == roster.SyncAlways
-	markDoubtful := func() error { return record.Update(func(r *disk.Record) { r.Doubtful = true }) }
-	wal, _, err := folder.OpenWAL(d == roster.SyncAlways, disk.Replay{Visit: replay.visit, Unsynced: unsynced, OnTorn: markDoubtful})
+	markTailMayBeLost := func() error { return file.Update(func(r *disk.HardState) { r.TailMayBeLost = true }) }
+	wal, _, err := folder.OpenWAL(d == roster.SyncAlways, disk.Replay{Visit: replay.visit, Unsynced: unsynced, OnTorn: markTailMayBeLost})
 	if err != nil {
 		return nil, err
 	}
 	s.wal = wal
 	s.Log.Prepend(replay.earlier)
-	err = record.Update(func(r *disk.Record) {
-		sameBoot := r.Boot != "" && r.Boot == record.BootID()
-		shorter := r.Facts.Index > s.Log.Last().Index
-		if r.Doubtful = r.Doubtful || shorter || !r.Synced && !sameBoot; !r.Doubtful {
-			r.Facts = s.Log.Facts()
+	err = file.Update(func(r *disk.HardState) {
+		sameBoot := r.Boot != "" && r.Boot == file.BootID()
+		shorter := r.GroupState.Index > s.Log.Last().Index
+		if r.TailMayBeLost = r.TailMayBeLost || shorter || !r.Synced && !sameBoot; !r.TailMayBeLost {
+			r.GroupState = s.Log.GroupState()
 		}
 		s.markOpen(r)
 	})
 	if err != nil {
 		return nil, err
 	}
-	_ = record.RemoveFolders(s.ID) // what stays only takes room, until the next start
+	_ = file.RemoveFolders(s.ID) // what stays only takes room, until the next start
 	return s, nil
 }
 
@@ -228,9 +228,9 @@ func (s *State) apply(l *raft.Log, resign func()) (entry.Kind, error) {
 	return kind, nil
 }
 
-// HasCopy reports whether Finish can bring the machine to the end of the log.
-func (s *State) HasCopy() bool {
-	return !s.ID.Witness && (!s.journal.Dirty() || s.Log.Facts().Master == s.ID)
+// HasData reports whether Finish can bring the machine to the end of the log.
+func (s *State) HasData() bool {
+	return !s.ID.Witness && (!s.journal.Dirty() || s.Log.GroupState().Master == s.ID)
 }
 
 // Memberships returns every membership that may be in force, if this member began the last
@@ -252,7 +252,7 @@ func (s *State) Finish() (uint64, error) {
 	return s.journal.Last(), err
 }
 
-// Close syncs the log and says so in the record, so that the identity outlives a reboot.
+// Close syncs the log and says so in the member file, so that the identity outlives a reboot.
 func (s *State) Close() error {
 	if s.wal == nil {
 		return nil
@@ -260,7 +260,7 @@ func (s *State) Close() error {
 	if err := s.wal.Close(); err != nil {
 		return err
 	}
-	return s.record.Update(func(r *disk.Record) { r.Synced = true })
+	return s.file.Update(func(r *disk.HardState) { r.Synced = true })
 }
 
 // Abandon releases a state that will not run again.
@@ -270,10 +270,10 @@ func (s *State) Abandon() {
 	}
 }
 
-func (s *State) writeSnapshot(ctx context.Context, progress *transfer.Progress) (at roster.Marker, err error) {
+func (s *State) writeSnapshot(ctx context.Context, progress *transfer.Progress) (at roster.SnapshotMeta, err error) {
 	pin, from := s.Log.Pin()
 	defer pin.Release()
-	err = s.record.Folder(s.ID).WriteSnapshot(func(w io.Writer) error {
+	err = s.file.Folder(s.ID).WriteSnapshot(func(w io.Writer) error {
 		source := transfer.Source{Machine: s.machine, Log: s.Log, Pin: pin, From: from, Progress: progress}
 		if at, err = transfer.Send(ctx, w, source); err != nil || s.wal == nil {
 			return err

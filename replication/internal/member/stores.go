@@ -32,12 +32,12 @@ func (f fsm) Apply(l *raft.Log) any {
 	f.state.Log.Trim(f.transport.Floor())
 	wait.Signal(f.applied)
 	if kind == entry.Begin || kind == entry.Meta || l.Type == raft.LogConfiguration {
-		f.state.untold.Store(true)
+		f.state.notifyPending.Store(true)
 	}
-	if f.state.untold.Load() && f.state.reader.Between() {
+	if f.state.notifyPending.Load() && f.state.reader.Between() {
 		f.transport.Progress.DropDeparted()
 		f.opts.Changed()
-		f.state.untold.Store(false)
+		f.state.notifyPending.Store(false)
 	}
 	return kind
 }
@@ -52,22 +52,24 @@ func (f fsm) StoreConfiguration(index uint64, _ raft.Configuration) {
 func (fsm) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
 func (fsm) Restore(io.ReadCloser) error         { return errNoSnapshots }
 
-// marker implements raft.SnapshotStore. It tells the library where the log starts.
-type marker roster.Marker
+// snapshotStore implements raft.SnapshotStore. It tells the library where the log starts.
+type snapshotStore roster.SnapshotMeta
 
-func (m marker) meta() *raft.SnapshotMeta {
+func (m snapshotStore) meta() *raft.SnapshotMeta {
 	return &raft.SnapshotMeta{
-		Version: raft.SnapshotVersionMax, Index: m.Index, Term: m.Facts.Term,
-		Configuration: m.Facts.Members.Raft(), ConfigurationIndex: m.Index,
+		Version: raft.SnapshotVersionMax, Index: m.Index, Term: m.GroupState.Term,
+		Configuration: m.GroupState.Members.Raft(), ConfigurationIndex: m.Index,
 	}
 }
 
-func (m marker) List() ([]*raft.SnapshotMeta, error) { return []*raft.SnapshotMeta{m.meta()}, nil }
+func (m snapshotStore) List() ([]*raft.SnapshotMeta, error) {
+	return []*raft.SnapshotMeta{m.meta()}, nil
+}
 
-func (m marker) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+func (m snapshotStore) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	return m.meta(), io.NopCloser(bytes.NewReader(nil)), nil
 }
 
-func (marker) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+func (snapshotStore) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
 	return nil, errNoSnapshots
 }

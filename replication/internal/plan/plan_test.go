@@ -20,11 +20,11 @@ func follower(node string, voter bool) Member {
 	return Member{Member: roster.Member{ID: roster.ID{Node: node, Witness: node[0] == 'w'}, Voter: voter}, CaughtUp: true}
 }
 
-// settle takes steps until none is due, and returns who is left, voters in capitals.
-func settle(t *testing.T, g *Group) string {
+// reconcile takes steps until none is due, and returns who is left, voters in capitals.
+func reconcile(t *testing.T, g *Group) string {
 	t.Helper()
 	for steps := 0; ; steps++ {
-		require.Less(t, steps, 20, "it never settles: %+v", g)
+		require.Less(t, steps, 20, "it never converges: %+v", g)
 		step := g.Next()
 		i := slices.IndexFunc(g.Followers, func(m Member) bool { return m.ID == step.Member })
 		switch step.Action {
@@ -46,7 +46,7 @@ func settle(t *testing.T, g *Group) string {
 	}
 }
 
-func TestGroupSettles(t *testing.T) {
+func TestGroupConverges(t *testing.T) {
 	with := func(m Member, change func(*Member)) Member { change(&m); return m }
 	down := func(m *Member) { m.Down, m.CaughtUp, m.Silence = true, false, 4*timeout }
 	silent := func(m *Member) { m.CaughtUp, m.Silence = false, 4*timeout }
@@ -68,7 +68,7 @@ func TestGroupSettles(t *testing.T) {
 		"no change that cannot commit":     {[]Member{with(replica, down), with(witness, down)}, []string{"w1"}, "R1 W1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, c.want, settle(t, &Group{Leader: "m", Timeout: timeout, Followers: c.followers, Hosts: c.hosts}))
+			assert.Equal(t, c.want, reconcile(t, &Group{Leader: "m", Timeout: timeout, Followers: c.followers, Hosts: c.hosts}))
 		})
 	}
 }
@@ -83,7 +83,7 @@ func TestWitnessMovesToTheBestPlace(t *testing.T) {
 	}}
 	for _, better := range []string{"w1", "w2", "w3", "w4"} {
 		g.Hosts = append(g.Hosts, better)
-		assert.Equal(t, "R "+strings.ToUpper(better), settle(t, &g))
+		assert.Equal(t, "R "+strings.ToUpper(better), reconcile(t, &g))
 	}
 }
 
@@ -101,7 +101,7 @@ func TestHealthyGroupNeverRestsAtTwoVoters(t *testing.T) {
 				g.Hosts = append(g.Hosts, node)
 			}
 		}
-		left := settle(t, &g)
+		left := reconcile(t, &g)
 		shape := strings.Map(func(r rune) rune {
 			if strings.ContainsRune("RWrw", r) {
 				return r

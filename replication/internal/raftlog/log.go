@@ -28,8 +28,8 @@ const entryOverhead = 96
 type Backing interface {
 	// Append stores entries, which replace any at the same indexes. Everything up to floor has committed.
 	Append(entries []*raft.Log, floor uint64) error
-	// SaveFacts stores the facts at the log's end.
-	SaveFacts(roster.Facts) error
+	// SaveGroupState stores the group state at the log's end.
+	SaveGroupState(roster.GroupState) error
 }
 
 type stored struct {
@@ -43,25 +43,25 @@ type stored struct {
 // Log implements raft.LogStore.
 type Log struct {
 	backing   Backing // set before the Raft library gets the log
-	truncated bool    // the saved facts may come from a tail that was dropped
+	truncated bool    // the saved group state may come from a tail that was dropped
 
 	mu struct {
 		sync.Mutex
 		base    uint64 // index of entries[0]
 		entries []stored
-		history []roster.Facts // by rising Index; the first holds at applied or earlier
-		applied roster.Marker  // without Facts; never in the middle of a record
-		amid    uint64         // the latest fragment that has committed
+		history []roster.GroupState // by rising Index; the first holds at applied or earlier
+		applied roster.SnapshotMeta // without GroupState; never in the middle of a record
+		amid    uint64              // the latest fragment that has committed
 		pins    []*Pin
 	}
 }
 
-// New returns a log that starts after the marker.
-func New(m roster.Marker) *Log {
+// New returns a log that starts after the snapshot metadata.
+func New(m roster.SnapshotMeta) *Log {
 	l := &Log{}
-	l.mu.base, l.mu.entries = m.Index, []stored{{term: m.Facts.Term}}
-	l.mu.history = []roster.Facts{m.Facts}
-	l.mu.applied = roster.Marker{Index: m.Index, Seq: m.Seq}
+	l.mu.base, l.mu.entries = m.Index, []stored{{term: m.GroupState.Term}}
+	l.mu.history = []roster.GroupState{m.GroupState}
+	l.mu.applied = roster.SnapshotMeta{Index: m.Index, Seq: m.Seq}
 	return l
 }
 
@@ -114,21 +114,21 @@ func (l *Log) StoreLog(e *raft.Log) error { return l.StoreLogs([]*raft.Log{e}) }
 // StoreLogs implements raft.LogStore. Only one goroutine stores and deletes.
 func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.mu.Lock()
-	facts, floor, next := l.mu.history[len(l.mu.history)-1], l.mu.base, l.lastIndex()+1
+	group, floor, next := l.mu.history[len(l.mu.history)-1], l.mu.base, l.lastIndex()+1
 	l.mu.Unlock()
 
-	var changes []roster.Facts
+	var changes []roster.GroupState
 	mustSave := l.truncated
 	for i, e := range entries {
 		if e.Index != next+uint64(i) {
 			return fmt.Errorf("entry %d does not follow entry %d", e.Index, next+uint64(i)-1)
 		}
-		folded, changed, err := entry.Fold(facts, e)
+		folded, changed, err := entry.Fold(group, e)
 		if err != nil {
 			return err
 		}
 		if changed {
-			facts, changes = folded, append(changes, folded)
+			group, changes = folded, append(changes, folded)
 			// The library's first entry of a term changes only the term. Nobody serves
 			// before the master's own first entry, so the save can wait for that one.
 			mustSave = mustSave || e.Type != raft.LogNoop
@@ -139,7 +139,7 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 			return err
 		}
 		if mustSave {
-			if err := l.backing.SaveFacts(facts); err != nil {
+			if err := l.backing.SaveGroupState(group); err != nil {
 				return err
 			}
 			l.truncated = false
@@ -170,7 +170,7 @@ func (l *Log) DeleteRange(first, _ uint64) error {
 	}
 	l.truncated = true
 	l.mu.entries = slices.Delete(l.mu.entries, int(first-l.mu.base), len(l.mu.entries))
-	l.mu.history = slices.DeleteFunc(l.mu.history, func(f roster.Facts) bool { return f.Index >= first })
+	l.mu.history = slices.DeleteFunc(l.mu.history, func(f roster.GroupState) bool { return f.Index >= first })
 	return nil
 }
 
@@ -194,15 +194,15 @@ func (l *Log) Prepend(entries []raft.Log) {
 	}
 }
 
-// Facts returns the facts at the end of the log, committed or not.
-func (l *Log) Facts() roster.Facts {
+// GroupState returns the group state at the end of the log, committed or not.
+func (l *Log) GroupState() roster.GroupState {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.mu.history[len(l.mu.history)-1]
 }
 
-// History returns the facts at the applied entry, and after each later change.
-func (l *Log) History() []roster.Facts {
+// History returns the group state at the applied entry, and after each later change.
+func (l *Log) History() []roster.GroupState {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.mu.history)
@@ -215,7 +215,7 @@ func (l *Log) SetApplied(index, seq uint64) {
 	if index < l.mu.applied.Index || index > l.lastIndex() {
 		panic(fmt.Sprintf("raftlog: entry %d was applied after entry %d, in a log that ends at %d", index, l.mu.applied.Index, l.lastIndex()))
 	}
-	l.mu.applied = roster.Marker{Index: index, Seq: seq}
+	l.mu.applied = roster.SnapshotMeta{Index: index, Seq: seq}
 	for len(l.mu.history) > 1 && l.mu.history[1].Index <= index {
 		l.mu.history = l.mu.history[1:]
 	}
@@ -234,12 +234,12 @@ func (l *Log) SetAmid(index uint64, share *entry.Share) {
 	}
 }
 
-// Applied returns the marker for all that was applied.
-func (l *Log) Applied() roster.Marker {
+// Applied returns the snapshot metadata for all that was applied.
+func (l *Log) Applied() roster.SnapshotMeta {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m := l.mu.applied
-	m.Facts = l.mu.history[0]
+	m.GroupState = l.mu.history[0]
 	return m
 }
 

@@ -22,7 +22,7 @@ var entrySize = uint64(len(meta(1, 1).Data)) + entryOverhead
 
 // filled returns a log that starts after entry 1 and ends at last.
 func filled(t *testing.T, last uint64) *Log {
-	l := New(roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1}})
+	l := New(roster.SnapshotMeta{Index: 1, GroupState: roster.GroupState{Term: 1, Index: 1}})
 	for index := uint64(2); index <= last; index++ {
 		require.NoError(t, l.StoreLog(meta(index, 1)))
 	}
@@ -84,13 +84,13 @@ func TestAPinThatMovesIsBrokenIfItFallsEverFurtherBehind(t *testing.T) {
 
 type backing struct {
 	err   error
-	facts roster.Facts
+	group roster.GroupState
 }
 
 func (b *backing) Append([]*raft.Log, uint64) error { return b.err }
 
-func (b *backing) SaveFacts(f roster.Facts) error {
-	b.facts = f
+func (b *backing) SaveGroupState(f roster.GroupState) error {
+	b.group = f
 	return nil
 }
 
@@ -98,15 +98,15 @@ func TestDroppedTailTakesItsFactsWithIt(t *testing.T) {
 	l, saved := filled(t, 8), &backing{}
 	l.Attach(saved)
 	l.SetApplied(4, 0)
-	assert.Equal(t, []byte{4}, l.Applied().Facts.Meta)
-	assert.Equal(t, []byte{8}, l.Facts().Meta)
+	assert.Equal(t, []byte{4}, l.Applied().GroupState.Meta)
+	assert.Equal(t, []byte{8}, l.GroupState().Meta)
 
 	require.Error(t, l.DeleteRange(4, 8), "it was applied")
 	require.NoError(t, l.DeleteRange(6, 8))
 	requireHolds(t, l, 1, 5)
 	require.NoError(t, l.StoreLog(&raft.Log{Index: 6, Term: 1, Type: raft.LogNoop}))
-	assert.Equal(t, []byte{5}, l.Facts().Meta)
-	assert.Equal(t, l.Facts(), saved.facts)
+	assert.Equal(t, []byte{5}, l.GroupState().Meta)
+	assert.Equal(t, l.GroupState(), saved.group)
 }
 
 func TestRefusedEntryLeavesNoTrace(t *testing.T) {
@@ -115,5 +115,5 @@ func TestRefusedEntryLeavesNoTrace(t *testing.T) {
 	l.Attach(&backing{err: full})
 	assert.ErrorIs(t, l.StoreLog(meta(4, 2)), full)
 	requireHolds(t, l, 1, 3)
-	assert.Equal(t, roster.Facts{Term: 1, Index: 3, Meta: []byte{3}}, l.Facts())
+	assert.Equal(t, roster.GroupState{Term: 1, Index: 3, Meta: []byte{3}}, l.GroupState())
 }

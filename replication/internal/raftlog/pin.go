@@ -55,10 +55,10 @@ func (l *Log) PinLag() Lag {
 // pinned counts the bytes that are held only for the pin's sake.
 func (l *Log) pinned(p *Pin) uint64 { return l.bytesAfter(p.index) - l.bytesAfter(l.mu.applied.Index) }
 
-// BreakPins removes the pins that hold more than limit bytes and have stood still for patience.
+// BreakPins removes the pins that hold more than limit bytes and have stood still for timeout.
 // Their copies fail when they find an entry missing. One that moves is spared, since a single record can
 // take it over the limit, unless it falls behind by as much again. That happens where no writer waits for it, on a replica.
-func (l *Log) BreakPins(limit uint64, patience time.Duration) {
+func (l *Log) BreakPins(limit uint64, timeout time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mu.pins = slices.DeleteFunc(l.mu.pins, func(p *Pin) bool {
@@ -68,6 +68,6 @@ func (l *Log) BreakPins(limit uint64, patience time.Duration) {
 			return false
 		}
 		p.overAt = cmp.Or(p.overAt, held)
-		return time.Since(p.moved) >= patience || held > p.overAt+limit
+		return time.Since(p.moved) >= timeout || held > p.overAt+limit
 	})
 }

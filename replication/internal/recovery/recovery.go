@@ -1,7 +1,7 @@
 // Package recovery decides what a node does when it hears from no leader of its
-// shard: join one, wait, or found the next generation. It does no I/O.
+// shard: join one, wait, or bootstrap the next generation. It does no I/O.
 //
-// A generation is founded with the votes of a majority of the newest membership.
+// A generation is bootstrapped with the votes of a majority of the newest membership.
 // Each voter stops its Raft instance and remembers the founder. A later founder also
 // needs the vote of every founder that its voters remember, so two can never both succeed.
 //
@@ -18,24 +18,24 @@ import (
 
 // Report is one node's account of its place in a shard.
 type Report struct {
-	ID         roster.ID         `json:"id"` // its last identity; zero if it never had one
-	Facts      roster.Facts      `json:"facts"`
-	Pledges    []string          `json:"pledges,omitempty"`
-	Durability roster.Durability `json:"durability"`
+	ID            roster.ID         `json:"id"` // its last identity; zero if it never had one
+	GroupState    roster.GroupState `json:"facts"`
+	RecoveryVotes []string          `json:"pledges,omitempty"`
+	Durability    roster.Durability `json:"durability"`
 	// Running says that ID's Raft instance runs.
 	Running bool `json:"running"`
 	// Intact says that the node has all of ID's log, which ends at Last.
 	Intact bool            `json:"intact"`
 	Last   roster.Position `json:"last"`
-	// HasCopy says that it has the data up to Last, even if that is not all that ID once had.
-	HasCopy bool `json:"has_copy"`
+	// HasData says that it has the data up to Last, even if that is not all that ID once had.
+	HasData bool `json:"has_copy"`
 	// Memberships is set if ID is the last master, and intact: the last membership that it
 	// knows to have committed, and any later one. Each of them may be the one in force.
 	Memberships []roster.Members `json:"memberships,omitempty"`
 	// CoveredBy is set for a witness that never stood in for the replica with this incarnation.
 	CoveredBy uint64 `json:"covered_by,omitempty"`
 	// ReadsCover says that the node knows what follows from CoveredBy. One of the first release
-	// does not, and if it were named as the founder for that reason, nobody would found.
+	// does not, and if it were named as the founder for that reason, nobody would bootstrap.
 	ReadsCover bool `json:"reads_cover,omitempty"`
 	// Willing says that the node still wants to hold the shard's data.
 	Willing bool `json:"willing"`
@@ -46,11 +46,11 @@ type Report struct {
 // Reports holds the reports of the nodes that answered, by node.
 type Reports map[string]Report
 
-// Newest returns the facts of the most recent log.
-func (rs Reports) Newest() (newest roster.Facts) {
+// Newest returns the group state of the most recent log.
+func (rs Reports) Newest() (newest roster.GroupState) {
 	for _, r := range rs {
-		if r.Facts.Compare(newest) > 0 {
-			newest = r.Facts
+		if r.GroupState.Compare(newest) > 0 {
+			newest = r.GroupState
 		}
 	}
 	return newest
@@ -67,13 +67,13 @@ func (rs Reports) Master() (Report, bool) {
 	return Report{}, false
 }
 
-// electorate returns the voters of the newest membership, and of the older ones that a founding may rest on.
+// electorate returns the voters of the newest membership, and of the older ones that a bootstrap may rest on.
 func (rs Reports) electorate() roster.Members {
 	newest := rs.Newest()
 	all := newest.Members
 	for _, r := range rs {
-		if r.Intact && r.HasCopy && r.ID.Generation == newest.Master.Generation {
-			all = slices.Concat(all, r.Facts.Members, slices.Concat(r.Memberships...))
+		if r.Intact && r.HasData && r.ID.Generation == newest.Master.Generation {
+			all = slices.Concat(all, r.GroupState.Members, slices.Concat(r.Memberships...))
 		}
 	}
 	return all.Voters()
@@ -83,15 +83,15 @@ func (rs Reports) electorate() roster.Members {
 func (rs Reports) Electors() []string {
 	var nodes []string
 	for _, v := range rs.electorate() {
-		nodes = append(append(nodes, v.Node), rs.pledges(v)...)
+		nodes = append(append(nodes, v.Node), rs.recoveryVotes(v)...)
 	}
 	slices.Sort(nodes)
 	return slices.Compact(nodes)
 }
 
-func (rs Reports) pledges(voter roster.Member) []string {
+func (rs Reports) recoveryVotes(voter roster.Member) []string {
 	if r := rs[voter.Node]; r.ID.Generation == voter.Generation {
-		return r.Pledges
+		return r.RecoveryVotes
 	}
 	return nil
 }

@@ -16,24 +16,24 @@ var (
 	ids = map[string]roster.ID{
 		"m": {Generation: 1, Node: "m"}, "r": {Generation: 1, Node: "r", Incarnation: 7}, "w": {Generation: 1, Node: "w", Witness: true},
 	}
-	facts = roster.Facts{Term: 2, Index: 5, Master: ids["m"], Members: roster.Members{
+	group = roster.GroupState{Term: 2, Index: 5, Master: ids["m"], Members: roster.Members{
 		{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"], Voter: true},
 	}}
 )
 
 // forgetful is a memory-only node that has restarted.
 func forgetful(node string) Report {
-	return Report{ID: ids[node], Facts: facts, Willing: node != "w", ReadsCover: true}
+	return Report{ID: ids[node], GroupState: group, Willing: node != "w", ReadsCover: true}
 }
 
 func running(node string, last uint64) Report {
 	r := forgetful(node)
-	r.Running, r.Intact, r.HasCopy, r.Last = true, true, node != "w", roster.Position{Term: 2, Index: last}
+	r.Running, r.Intact, r.HasData, r.Last = true, true, node != "w", roster.Position{Term: 2, Index: last}
 	return r
 }
 
-// doubtful is a durable node after a power cut.
-func doubtful(node string, last uint64) Report {
+// afterPowerCut is a durable node after a power cut.
+func afterPowerCut(node string, last uint64) Report {
 	r := running(node, last)
 	r.Running, r.Intact, r.Durability = false, false, roster.SyncEverySecond
 	return r
@@ -47,17 +47,17 @@ func released(r Report) Report {
 
 // before is a member that has yet to hear that the witness votes.
 func before(r Report) Report {
-	r.Facts.Index, r.Facts.Members = 4, roster.Members{{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"]}}
+	r.GroupState.Index, r.GroupState.Members = 4, roster.Members{{ID: ids["m"], Voter: true}, {ID: ids["r"], Voter: true}, {ID: ids["w"]}}
 	return r
 }
 
 func copyless(r Report) Report {
-	r.HasCopy = false
+	r.HasData = false
 	return r
 }
 
-func pledged(r Report, founder string) Report {
-	r.Running, r.Pledges = false, []string{founder}
+func votedFor(r Report, founder string) Report {
+	r.Running, r.RecoveryVotes = false, []string{founder}
 	return r
 }
 
@@ -70,12 +70,12 @@ func covered() Report {
 
 // changing is the master, with an entry that nobody else has, which leaves just these voters.
 func changing(m Report, voters ...string) Report {
-	m.Facts.Index, m.Facts.Members = 10, nil
+	m.GroupState.Index, m.GroupState.Members = 10, nil
 	for _, node := range voters {
-		m.Facts.Members = append(m.Facts.Members, roster.Member{ID: ids[node], Voter: true})
+		m.GroupState.Members = append(m.GroupState.Members, roster.Member{ID: ids[node], Voter: true})
 	}
 	if m.Intact {
-		m.Memberships = []roster.Members{facts.Members, m.Facts.Members}
+		m.Memberships = []roster.Members{group.Members, m.GroupState.Members}
 	}
 	return m
 }
@@ -91,41 +91,41 @@ func heard(reports ...Report) Reports {
 func TestFounder(t *testing.T) {
 	const wait = "wait"
 	for name, c := range map[string]struct {
-		reports            Reports
-		patient, impatient string
+		reports             Reports
+		waiting, notWaiting string
 	}{
-		"the others can elect":           {heard(forgetful("m"), running("r", 9), running("w", 9)), wait, wait},
-		"they may be able to":            {heard(forgetful("m"), running("r", 9)), wait, wait},
-		"a minority":                     {heard(forgetful("m")), wait, wait},
-		"only the master survives":       {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
-		"and the witness is away":        {heard(running("m", 9), forgetful("r")), "m 1 true", "m 1 true"},
-		"it is cut off":                  {heard(running("m", 9)), wait, wait},
-		"it can be elected":              {heard(running("m", 9), running("w", 9)), wait, wait},
-		"only the replica does":          {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
-		"nobody does":                    {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
-		"the master is not heard":        {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
-		"a power cut":                    {heard(doubtful("m", 7), doubtful("r", 9), doubtful("w", 9)), "r 2 false", "r 2 false"},
-		"a disk is still away":           {heard(doubtful("m", 7), doubtful("w", 9)), wait, wait},
-		"the only disk is away":          {heard(copyless(doubtful("r", 0)), doubtful("w", 9)), wait, wait},
-		"the witness is covered":         {heard(forgetful("m"), running("r", 9), covered()), "r 1 false", "r 1 false"},
-		"and the master is away":         {heard(running("r", 9), covered()), wait, "r 1 true"},
-		"or the replica is":              {heard(forgetful("m"), covered()), wait, "m 0 true"},
-		"or has restarted too":           {heard(forgetful("m"), forgetful("r"), covered()), "m 0 false", "m 0 false"},
-		"or a change was begun":          {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
-		"an old replica would not found": {heard(forgetful("m"), released(running("r", 9)), covered()), "r 0 false", "r 0 false"},
-		"a change died with the master":  {heard(changing(forgetful("m"), "m", "r"), running("r", 9), running("w", 9)), wait, wait},
-		"a promotion did":                {heard(forgetful("m"), before(running("r", 9)), before(running("w", 9))), "r 0 false", "r 0 false"},
-		"a removal is stuck":             {heard(changing(running("m", 10), "m", "w")), wait, wait},
-		"until the replica votes":        {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
-		"a founder is not heard":         {heard(forgetful("m"), pledged(forgetful("w"), "r")), wait, wait},
+		"the others can elect":               {heard(forgetful("m"), running("r", 9), running("w", 9)), wait, wait},
+		"they may be able to":                {heard(forgetful("m"), running("r", 9)), wait, wait},
+		"a minority":                         {heard(forgetful("m")), wait, wait},
+		"only the master survives":           {heard(running("m", 9), forgetful("r"), forgetful("w")), "m 1 false", "m 1 false"},
+		"and the witness is away":            {heard(running("m", 9), forgetful("r")), "m 1 true", "m 1 true"},
+		"it is cut off":                      {heard(running("m", 9)), wait, wait},
+		"it can be elected":                  {heard(running("m", 9), running("w", 9)), wait, wait},
+		"only the replica does":              {heard(forgetful("m"), running("r", 9), forgetful("w")), "r 0 false", "r 0 false"},
+		"nobody does":                        {heard(forgetful("m"), forgetful("r"), forgetful("w")), "m 0 false", "m 0 false"},
+		"the master is not heard":            {heard(forgetful("r"), forgetful("w")), wait, "r 0 true"},
+		"a power cut":                        {heard(afterPowerCut("m", 7), afterPowerCut("r", 9), afterPowerCut("w", 9)), "r 2 false", "r 2 false"},
+		"a disk is still away":               {heard(afterPowerCut("m", 7), afterPowerCut("w", 9)), wait, wait},
+		"the only disk is away":              {heard(copyless(afterPowerCut("r", 0)), afterPowerCut("w", 9)), wait, wait},
+		"the witness is covered":             {heard(forgetful("m"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"and the master is away":             {heard(running("r", 9), covered()), wait, "r 1 true"},
+		"or the replica is":                  {heard(forgetful("m"), covered()), wait, "m 0 true"},
+		"or has restarted too":               {heard(forgetful("m"), forgetful("r"), covered()), "m 0 false", "m 0 false"},
+		"or a change was begun":              {heard(changing(forgetful("m"), "m", "r"), running("r", 9), covered()), "r 1 false", "r 1 false"},
+		"an old replica would not bootstrap": {heard(forgetful("m"), released(running("r", 9)), covered()), "r 0 false", "r 0 false"},
+		"a change died with the master":      {heard(changing(forgetful("m"), "m", "r"), running("r", 9), running("w", 9)), wait, wait},
+		"a promotion did":                    {heard(forgetful("m"), before(running("r", 9)), before(running("w", 9))), "r 0 false", "r 0 false"},
+		"a removal is stuck":                 {heard(changing(running("m", 10), "m", "w")), wait, wait},
+		"until the replica votes":            {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
+		"a founder is not heard":             {heard(forgetful("m"), votedFor(forgetful("w"), "r")), wait, wait},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for patient, want := range map[bool]string{true: c.patient, false: c.impatient} {
+			for waitForAbsent, want := range map[bool]string{true: c.waiting, false: c.notWaiting} {
 				got := wait
-				if f, ok := c.reports.Founder(patient); ok {
+				if f, ok := c.reports.Decide(waitForAbsent); ok {
 					got = fmt.Sprintf("%s %d %t", f.Node, f.Data, f.Outwait)
 				}
-				assert.Equal(t, want, got, "node, data and outwait, if patient is %t", patient)
+				assert.Equal(t, want, got, "node, data and outwait, if waitForAbsent is %t", waitForAbsent)
 			}
 		})
 	}
@@ -133,10 +133,10 @@ func TestFounder(t *testing.T) {
 
 func TestMasterOfAnOlderGenerationDoesNotCount(t *testing.T) {
 	master, newer := running("m", 9), forgetful("r")
-	master.Serving = facts.Members
+	master.Serving = group.Members
 	_, found := heard(master, newer).Master()
 	assert.True(t, found)
-	newer.Facts.Master.Generation++
+	newer.GroupState.Master.Generation++
 	_, found = heard(master, newer).Master()
 	assert.False(t, found)
 }
@@ -156,7 +156,7 @@ func TestFoundingNeverLeavesTwoGroupsOrKeepsAStaleCopy(t *testing.T) {
 				rs[node] = running(node, last[node])
 				mayRun++
 			case 2:
-				rs[node] = pledged(running(node, last[node]), []string{"m", "r"}[random.IntN(2)])
+				rs[node] = votedFor(running(node, last[node]), []string{"m", "r"}[random.IntN(2)])
 			case 3:
 				rs[node] = forgetful(node)
 				if node == "w" && last["w"] <= last["r"] && random.IntN(2) == 0 {
@@ -164,7 +164,7 @@ func TestFoundingNeverLeavesTwoGroupsOrKeepsAStaleCopy(t *testing.T) {
 				}
 			}
 		}
-		f, ok := rs.Founder(random.IntN(2) == 0)
+		f, ok := rs.Decide(random.IntN(2) == 0)
 		if !ok {
 			continue
 		}

@@ -1,4 +1,4 @@
-// Package roster names the members of a Raft group and the few facts about a
+// Package roster names the members of a Raft group and the few things about a
 // group that must outlive its log. It does no I/O.
 package roster
 
@@ -115,8 +115,8 @@ func (ms Members) Voters() Members {
 // Quorum is the size of a majority of the voters.
 func (ms Members) Quorum() int { return len(ms.Voters())/2 + 1 }
 
-// Facts is what a log says about its group up to some entry.
-type Facts struct {
+// GroupState is what a log says about its group up to some entry.
+type GroupState struct {
 	Term    uint64  `json:"term"`  // of that entry
 	Index   uint64  `json:"index"` // of the last entry that changed any of these fields
 	Members Members `json:"members"`
@@ -124,8 +124,8 @@ type Facts struct {
 	Meta    []byte  `json:"meta,omitempty"`
 }
 
-// Compare orders the facts of one shard by how recent a log they come from.
-func (f Facts) Compare(other Facts) int {
+// Compare orders the group states of one shard by how recent a log they come from.
+func (f GroupState) Compare(other GroupState) int {
 	return cmp.Or(
 		cmp.Compare(f.Master.Generation, other.Master.Generation),
 		Position{f.Term, f.Index}.Compare(Position{other.Term, other.Index}))
@@ -142,12 +142,12 @@ func (p Position) Compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.Term, other.Term), cmp.Compare(p.Index, other.Index))
 }
 
-// Marker stands for a whole log up to a committed entry. With the data as of
+// SnapshotMeta stands for a whole log up to a committed entry. With the data as of
 // that entry, it is all that a member needs to start.
-type Marker struct {
-	Index uint64 `json:"index"`
-	Seq   uint64 `json:"seq"` // of the last record
-	Facts Facts  `json:"facts"`
+type SnapshotMeta struct {
+	Index      uint64     `json:"index"`
+	Seq        uint64     `json:"seq"` // of the last record
+	GroupState GroupState `json:"facts"`
 }
 
 // Durability says how much of its log a member puts on disk. Higher is safer.

@@ -36,7 +36,7 @@ func TestFactsAreOrderedByGenerationThenTermThenIndex(t *testing.T) {
 	first := Generation(1<<32 | 0xffffffff)
 	second := first.After(1)
 	assert.EqualValues(t, 2, second.Number())
-	rising := []Facts{
+	rising := []GroupState{
 		{},
 		{Master: ID{Generation: first}, Term: 1, Index: 9},
 		{Master: ID{Generation: first}, Term: 2, Index: 3},

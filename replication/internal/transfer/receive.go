@@ -16,32 +16,32 @@ var errOutOfPlace = fmt.Errorf("%w: a frame of the copy is out of place", frame.
 
 // Receive replaces the machine's state with the copy in r, and reads no further
 // than its end. After an error the machine holds nothing of use.
-func Receive(r io.Reader, m Machine, progress *Progress) (marker roster.Marker, err error) {
+func Receive(r io.Reader, m Machine, progress *Progress) (at roster.SnapshotMeta, err error) {
 	buf, err := readFrame(r, nil)
 	if err != nil {
-		return marker, err
+		return at, err
 	}
 	in := receiver{machine: m, records: entry.NewReader(0)}
 	if wholeFormat.Check(buf) != nil {
 		if err := piecewiseFormat.Check(buf); err != nil {
-			return marker, err
+			return at, err
 		}
 		in.piecewise, _ = m.(Piecewise)
 	}
 	m.BeginLoad()
 	for read := int64(0); ; {
 		if buf, err = readFrame(r, buf); err != nil {
-			return marker, err
+			return at, err
 		}
 		read += int64(frame.HeaderSize + len(buf))
 		progress.update(min(in.parts, m.Parts()-1), in.percent, read)
 		f := frame.Fields{Rest: buf}
 		kind := f.Uint()
-		if kind == kindMarker && in.parts == m.Parts() {
-			return marker, json.Unmarshal(f.Rest, &marker)
+		if kind == kindSnapshotMeta && in.parts == m.Parts() {
+			return at, json.Unmarshal(f.Rest, &at)
 		}
-		if err := in.take(kind, &f); err != nil {
-			return marker, err
+		if err := in.applyFrame(kind, &f); err != nil {
+			return at, err
 		}
 	}
 }
@@ -70,27 +70,27 @@ type receiver struct {
 	percent   int
 }
 
-func (in *receiver) take(kind uint64, f *frame.Fields) error {
+func (in *receiver) applyFrame(kind uint64, f *frame.Fields) error {
 	switch kind {
 	case kindStart:
 		in.start = frame.Append(in.start, f.Rest)
 		return nil
 	case kindImage:
-		part, stamp := f.Uint(), f.Uint()
+		part, appliedSeq := f.Uint(), f.Uint()
 		if f.Err() != nil || !in.expects(part) {
 			return errOutOfPlace
 		}
 		in.parts++
-		return in.machine.Load(int(part), in.join(f.Rest), stamp)
+		return in.machine.Load(int(part), in.join(f.Rest), appliedSeq)
 	case kindPiece:
-		part, stamp, last, percent := f.Uint(), f.Uint(), f.Uint() != 0, f.Uint()
+		part, appliedSeq, last, percent := f.Uint(), f.Uint(), f.Uint() != 0, f.Uint()
 		if f.Err() != nil || !in.expects(part) || in.piecewise == nil {
 			return errOutOfPlace
 		}
 		if in.percent = int(min(percent, 100)); last {
 			in.parts++
 		}
-		return in.piecewise.LoadPiece(int(part), in.join(f.Rest), Piece{Last: last, Stamp: stamp})
+		return in.piecewise.LoadPiece(int(part), in.join(f.Rest), Piece{Last: last, AppliedSeq: appliedSeq})
 	case kindEntry:
 		l := f.Log()
 		if f.Err() != nil {

@@ -23,7 +23,7 @@ const entriesPerPiece = 4
 type Source struct {
 	Machine Machine
 	Log     *raftlog.Log
-	// Pin must be at index From. Send moves it up to the marker that it returns.
+	// Pin must be at index From. Send moves it up to the snapshot metadata that it returns.
 	Pin  *raftlog.Pin
 	From uint64
 	// Whole says that the receiver reads only version 1.
@@ -35,7 +35,7 @@ type sender struct {
 	Source
 	w       io.Writer
 	sent    uint64 // the last entry that the receiver has no more need of
-	highest uint64 // of the stamps
+	highest uint64 // of the applied sequence numbers
 	data    []byte // an image or a piece
 	buf     []byte // frames to be written
 
@@ -46,7 +46,7 @@ type sender struct {
 }
 
 // Send writes a copy to w.
-func Send(ctx context.Context, w io.Writer, from Source) (roster.Marker, error) {
+func Send(ctx context.Context, w io.Writer, from Source) (roster.SnapshotMeta, error) {
 	s := &sender{Source: from, w: w, sent: from.From}
 	format, sendPart := wholeFormat, s.sendImage
 	if m, ok := s.Machine.(Piecewise); ok && !s.Whole {
@@ -54,30 +54,30 @@ func Send(ctx context.Context, w io.Writer, from Source) (roster.Marker, error) 
 		format, sendPart = piecewiseFormat, func(ctx context.Context) error { return s.sendPieces(ctx, m) }
 	}
 	if err := frame.WriteJSON(w, format); err != nil {
-		return roster.Marker{}, err
+		return roster.SnapshotMeta{}, err
 	}
 	for s.part = range s.Machine.Parts() {
 		if err := sendPart(ctx); err != nil {
-			return roster.Marker{}, err
+			return roster.SnapshotMeta{}, err
 		}
 	}
 	for {
-		marker, err := s.entries(ctx, math.MaxInt)
+		at, err := s.entries(ctx, math.MaxInt)
 		if err != nil {
-			return marker, err
+			return at, err
 		}
-		if marker.Seq >= s.highest {
-			return marker, s.end(marker)
+		if at.Seq >= s.highest {
+			return at, s.end(at)
 		}
-		time.Sleep(time.Millisecond) // the stamps are at most an entry or two ahead
+		time.Sleep(time.Millisecond) // the applied sequence numbers are at most an entry or two ahead
 	}
 }
 
 func (s *sender) sendImage(ctx context.Context) error {
-	var stamp uint64
-	s.data, stamp = s.Machine.Dump(s.part, s.data[:0])
-	s.highest = max(s.highest, stamp)
-	if err := s.sendData(kindImage, uint64(s.part), stamp); err != nil {
+	var appliedSeq uint64
+	s.data, appliedSeq = s.Machine.Dump(s.part, s.data[:0])
+	s.highest = max(s.highest, appliedSeq)
+	if err := s.sendData(kindImage, uint64(s.part), appliedSeq); err != nil {
 		return err
 	}
 	_, err := s.entries(ctx, math.MaxInt)
@@ -94,9 +94,9 @@ func (s *sender) sendPieces(ctx context.Context, m Piecewise) error {
 		var last uint64
 		if piece.Last {
 			cutter.Close() // before any wait for the receiver, in which it would note changes and pace writers
-			last, s.highest, s.covered = 1, max(s.highest, piece.Stamp), s.covered+piece.Covered
+			last, s.highest, s.covered = 1, max(s.highest, piece.AppliedSeq), s.covered+piece.Covered
 		}
-		if err := s.sendData(kindPiece, uint64(s.part), piece.Stamp, last, uint64(s.percent)); err != nil {
+		if err := s.sendData(kindPiece, uint64(s.part), piece.AppliedSeq, last, uint64(s.percent)); err != nil {
 			return err
 		}
 		if _, err := s.entries(ctx, entriesPerPiece*len(s.data)); err != nil || piece.Last {
@@ -125,31 +125,31 @@ func (s *sender) sendData(kind uint64, fields ...uint64) error {
 	return s.seal(start)
 }
 
-// entries sends what was applied so far, or stops after limit bytes of it. It returns the marker for all of it.
-func (s *sender) entries(ctx context.Context, limit int) (roster.Marker, error) {
-	marker := s.Log.Applied()
-	for s.sent < marker.Index && limit > 0 {
+// entries sends what was applied so far, or stops after limit bytes of it. It returns the snapshot metadata for all of it.
+func (s *sender) entries(ctx context.Context, limit int) (roster.SnapshotMeta, error) {
+	at := s.Log.Applied()
+	for s.sent < at.Index && limit > 0 {
 		var l raft.Log
 		if err := s.Log.GetLog(s.sent+1, &l); err != nil {
-			return marker, fmt.Errorf("the copy stood still, and fell too far behind the writes: %w", err)
+			return at, fmt.Errorf("the copy stood still, and fell too far behind the writes: %w", err)
 		}
 		s.sent++
 		limit -= len(l.Data)
 		start := s.begin(kindEntry)
 		s.buf = frame.AppendLog(s.buf, &l)
 		if err := s.seal(start); err != nil {
-			return marker, err
+			return at, err
 		}
 	}
-	return marker, ctx.Err()
+	return at, ctx.Err()
 }
 
-func (s *sender) end(marker roster.Marker) error {
-	body, err := json.Marshal(marker)
+func (s *sender) end(at roster.SnapshotMeta) error {
+	body, err := json.Marshal(at)
 	if err != nil {
 		return err
 	}
-	start := s.begin(kindMarker)
+	start := s.begin(kindSnapshotMeta)
 	s.buf = append(s.buf, body...)
 	frame.Seal(s.buf[start:])
 	return s.flush()

@@ -1,10 +1,10 @@
 // Package transfer copies a live machine, part by part, to a joining replica or
 // into a snapshot file. It forks nothing and holds one piece of a part at a time.
 //
-// Parts are finished at different moments, so the entries that commit meanwhile
-// are sent between the pieces; the machine skips the records that a part's stamp
-// covers. The stream goes on until every stamp has committed, and ends with a
-// marker. What the receiver then holds is exactly the state at that marker.
+// Parts are finished at different moments, so the entries that commit meanwhile are sent
+// between the pieces. Each part comes with its applied sequence number, and the machine
+// skips the records up to that. The stream goes on until all those records have committed,
+// and ends with snapshot metadata. The receiver then holds exactly the state that this describes.
 package transfer
 
 import "github.com/shoal-cache/shoal/replication/internal/frame"
@@ -21,20 +21,28 @@ const chunkSize = 256 << 10
 // The first field of each frame.
 const (
 	kindStart = iota + 1 // the start of an image or piece that goes on
-	kindImage            // part, stamp, and the rest of its image
+	kindImage            // part, applied sequence number, and the rest of its image
 	kindEntry
-	kindMarker
-	kindPiece // part, stamp, 1 if it is the part's last, percent of the whole copy, and the rest of the piece
+	kindSnapshotMeta
+	kindPiece // part, applied sequence number, 1 if it is the part's last, percent of the whole copy, and the rest of the piece
 )
 
-// Machine is the state that a group replicates. See replication.Machine.
+// Machine is the state that a group replicates, in parts that are copied one at a time.
 type Machine interface {
+	// Parts returns how many parts there are.
 	Parts() int
+	// Apply applies a record to the parts whose applied sequence number is below seq, and raises that to seq.
+	// It must copy what it keeps of the record.
 	Apply(seq uint64, record []byte) error
+	// Expect is a hint that these records will be applied next.
 	Expect(records [][]byte)
-	Dump(part int, dst []byte) (image []byte, stamp uint64)
+	// Dump appends a part's image to dst. appliedSeq is the number of the last record in it.
+	Dump(part int, dst []byte) (image []byte, appliedSeq uint64)
+	// BeginLoad empties the machine, and has Apply skip each part until it is loaded.
 	BeginLoad()
-	Load(part int, image []byte, stamp uint64) error
+	// Load replaces a part with what Dump returned.
+	Load(part int, image []byte, appliedSeq uint64) error
+	// Reset empties the machine and sets every applied sequence number to 0.
 	Reset()
 }
 
@@ -59,9 +67,9 @@ type Cutter interface {
 
 // Piece describes a piece.
 type Piece struct {
-	// Last says that the pieces so far add up to the part as it was after record Stamp.
-	Last  bool
-	Stamp uint64
+	// Last says that the pieces so far add up to the part as it was after record AppliedSeq.
+	Last       bool
+	AppliedSeq uint64
 	// Covered is about how much of the part they stand for. Only the sender knows it.
 	Covered int64
 }

@@ -24,9 +24,9 @@ const parts = 4
 // texts is a machine on which a record that is lost or repeated shows: each is appended to
 // the part that its first byte names.
 type texts struct {
-	text   [parts]string
-	stamps [parts]uint64
-	onDump func(part int)
+	text        [parts]string
+	appliedSeqs [parts]uint64
+	onDump      func(part int)
 }
 
 func (*texts) Parts() int { return parts }
@@ -34,26 +34,26 @@ func (m *texts) Reset()   { *m = texts{} }
 
 func (m *texts) BeginLoad() {
 	for part := range parts {
-		m.text[part], m.stamps[part] = "", math.MaxUint64
+		m.text[part], m.appliedSeqs[part] = "", math.MaxUint64
 	}
 }
 
 func (*texts) Expect([][]byte) {}
 
 func (m *texts) Apply(seq uint64, record []byte) error {
-	if part := record[0]; m.stamps[part] < seq {
-		m.text[part], m.stamps[part] = m.text[part]+string(record), seq
+	if part := record[0]; m.appliedSeqs[part] < seq {
+		m.text[part], m.appliedSeqs[part] = m.text[part]+string(record), seq
 	}
 	return nil
 }
 
 func (m *texts) Dump(part int, dst []byte) ([]byte, uint64) {
 	m.onDump(part)
-	return append(dst, m.text[part]...), m.stamps[part]
+	return append(dst, m.text[part]...), m.appliedSeqs[part]
 }
 
-func (m *texts) Load(part int, image []byte, stamp uint64) error {
-	m.text[part], m.stamps[part] = string(image), stamp
+func (m *texts) Load(part int, image []byte, appliedSeq uint64) error {
+	m.text[part], m.appliedSeqs[part] = string(image), appliedSeq
 	return nil
 }
 
@@ -68,7 +68,7 @@ func (m cutTexts) Cut(part int) Cutter { return &textCutter{texts: m.texts, part
 
 func (m cutTexts) LoadPiece(part int, data []byte, piece Piece) error {
 	if m.text[part] += string(data); piece.Last {
-		m.stamps[part] = piece.Stamp
+		m.appliedSeqs[part] = piece.AppliedSeq
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func (c *textCutter) Next(dst []byte) ([]byte, Piece) {
 	c.onDump(c.part)
 	text, from := c.text[c.part], c.sent
 	c.sent = min(from+textPiece, len(text))
-	return append(dst, text[from:c.sent]...), Piece{Last: c.sent == len(text), Stamp: c.stamps[c.part], Covered: int64(c.sent)}
+	return append(dst, text[from:c.sent]...), Piece{Last: c.sent == len(text), AppliedSeq: c.appliedSeqs[c.part], Covered: int64(c.sent)}
 }
 
 func (*textCutter) Close() {}
@@ -95,7 +95,7 @@ type master struct {
 }
 
 func newMaster(t *testing.T) *master {
-	m := &master{t: t, log: raftlog.New(roster.Marker{Facts: roster.Facts{Term: 1}})}
+	m := &master{t: t, log: raftlog.New(roster.SnapshotMeta{GroupState: roster.GroupState{Term: 1}})}
 	m.onDump = func(int) {}
 	return m
 }
@@ -115,13 +115,13 @@ func (m *master) commit() {
 	m.log.Trim(last)
 }
 
-func (m *master) send(w io.Writer) (roster.Marker, error) {
+func (m *master) send(w io.Writer) (roster.SnapshotMeta, error) {
 	pin, from := m.log.Pin()
 	defer pin.Release()
 	return Send(m.t.Context(), w, Source{Machine: &m.texts, Log: m.log, Pin: pin, From: from})
 }
 
-func TestCopyUnderWritesEqualsTheStateAtItsMarker(t *testing.T) {
+func TestCopyUnderWritesEqualsTheStateAtItsEnd(t *testing.T) {
 	for seed := range uint64(50) {
 		random, m := rand.New(rand.NewPCG(seed, 0)), newMaster(t)
 		m.onDump = func(part int) {
@@ -151,7 +151,7 @@ func TestCopyUnderWritesEqualsTheStateAtItsMarker(t *testing.T) {
 	}
 }
 
-// sendPieces copies a master whose parts take several pieces each, and are written between them.
+// sendPieces copies a master whose parts applyFrame several pieces each, and are written between them.
 func sendPieces(t *testing.T, seed uint64, source Source) (*master, *bytes.Buffer) {
 	random, m := rand.New(rand.NewPCG(seed, 0)), newMaster(t)
 	for part := range parts {
@@ -171,14 +171,14 @@ func sendPieces(t *testing.T, seed uint64, source Source) (*master, *bytes.Buffe
 	return m, &stream
 }
 
-func TestPiecesUnderWritesAddUpToTheStateAtTheMarker(t *testing.T) {
+func TestPiecesUnderWritesAddUpToTheStateAtItsEnd(t *testing.T) {
 	for seed := range uint64(10) {
 		var board Board
 		m, stream := sendPieces(t, seed, Source{Progress: board.Begin(Status{})})
 		size, replica := int64(stream.Len()), texts{text: [parts]string{"left over"}}
-		marker, err := Receive(stream, cutTexts{&replica}, board.Begin(Status{}))
+		at, err := Receive(stream, cutTexts{&replica}, board.Begin(Status{}))
 		require.NoError(t, err)
-		require.Equal(t, m.log.Last().Index, marker.Seq)
+		require.Equal(t, m.log.Last().Index, at.Seq)
 		require.True(t, m.text == replica.text, "seed %d", seed)
 		for _, end := range board.List() {
 			assert.InDelta(t, size, end.Bytes, 100) // the receiver leaves out the header

@@ -48,7 +48,7 @@ func newBench(t *testing.T) *bench {
 	b := &bench{t: t, offers: make(chan int, 16), errors: make(chan error, 16), arrivals: make(chan arrival, 16)}
 	transport := New(t.Context(), Options{
 		Self: master, Timeout: time.Second, Dial: b.dial, Changed: func() {},
-		Log: raftlog.New(roster.Marker{Index: 1, Facts: roster.Facts{Term: 1, Index: 1, Members: members}}),
+		Log: raftlog.New(roster.SnapshotMeta{Index: 1, GroupState: roster.GroupState{Term: 1, Index: 1, Members: members}}),
 	})
 	b.progress = transport.Progress
 	b.progress.roundTrip.Store(int64(distant))

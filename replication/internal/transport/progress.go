@@ -58,7 +58,7 @@ type Progress struct {
 
 func newProgress(self roster.ID, log *raftlog.Log) *Progress {
 	p := &Progress{self: self, log: log, lease: readlease.New()}
-	p.SetMembers(log.Facts().Members)
+	p.SetMembers(log.GroupState().Members)
 	return p
 }
 
@@ -91,7 +91,7 @@ func (p *Progress) addFollowers() {
 
 // DropDeparted forgets those whose removal has committed. Until then the log is kept for them.
 func (p *Progress) DropDeparted() {
-	committed := p.log.Applied().Facts.Members
+	committed := p.log.Applied().GroupState.Members
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.mu.followers = slices.DeleteFunc(p.mu.followers, func(f *Follower) bool { return f.departed && !committed.Has(f.ID) })

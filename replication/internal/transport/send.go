@@ -114,7 +114,7 @@ func hollow(entries []*raft.Log, floor uint64) []*raft.Log {
 func (t *Transport) insist(p *peer, req *request) (response, error) {
 	for delay := retryDelay; ; delay = min(2*delay, t.opts.Timeout/5) {
 		resp, err := t.append(p, req, t.appendTimeout())
-		if err == nil || !wait.Sleep(t.ctx, delay) || !t.Leads(req.term) || !t.opts.Log.Facts().Members.Has(p.id) {
+		if err == nil || !wait.Sleep(t.ctx, delay) || !t.Leads(req.term) || !t.opts.Log.GroupState().Members.Has(p.id) {
 			return resp, err
 		}
 	}

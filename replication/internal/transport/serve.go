@@ -167,7 +167,7 @@ func (t *Transport) preVote(candidate roster.ID, req *request) response {
 func (t *Transport) outranks(candidate roster.ID, last roster.Position) bool {
 	self := t.opts.Self
 	better := !self.Witness && (candidate.Witness || self.Node < candidate.Node)
-	return better && last == t.opts.Log.Last() && t.opts.Log.Facts().Members.Votes(self) &&
+	return better && last == t.opts.Log.Last() && t.opts.Log.GroupState().Members.Votes(self) &&
 		t.sinceLastChance() < t.opts.Timeout/2
 }
 

@@ -179,7 +179,7 @@ func (t *Transport) peer(server raft.ServerID) (*peer, error) {
 
 // Prune closes the idle connections to those who are no longer members.
 func (t *Transport) Prune() {
-	members := t.opts.Log.Facts().Members
+	members := t.opts.Log.GroupState().Members
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for server, p := range t.mu.peers {

@@ -35,7 +35,7 @@ func FuzzCalls(f *testing.F) {
 		require.Equal(t, req, again)
 		reader, applied := entry.NewReader(0), 0
 		for _, l := range req.entries {
-			if _, _, err := entry.Fold(roster.Facts{}, l); err != nil {
+			if _, _, err := entry.Fold(roster.GroupState{}, l); err != nil {
 				return
 			}
 			kind, body, _ := entry.Open(l)

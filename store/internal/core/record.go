@@ -23,7 +23,7 @@ const (
 	opExpire             // key, the master's time, most parts to remove
 	opFlush              // nothing; the slot is 0
 	opSlot               // an image, which replaces the slot
-	opAnnex              // a dump; the slot is 0
+	opAnnex              // a dump; the slot is 0. Nothing writes it.
 	opPiece              // a piece of a Copy; the first release cannot read it
 )
 
@@ -68,14 +68,6 @@ func (tx *Tx) EffectValue(it *Item) {
 
 // Recording reports whether effects are wanted. If not, they need not be built.
 func (tx *Tx) Recording() bool { return tx.recording }
-
-// AnnexChanged replicates the Annex. The command must have the AllKeys flag.
-func (tx *Tx) AnnexChanged() {
-	if tx.wrote = true; tx.recording {
-		record := wire.AppendBytes(tx.startEffect(opAnnex, 0), tx.db.annex.Dump(nil))
-		tx.buffers.record = record
-	}
-}
 
 // Flush removes every key. The command must have the AllKeys flag.
 func (tx *Tx) Flush() {

@@ -32,7 +32,7 @@ func (m *Manager) CreateShard() error {
 	if err := m.node.Host.Create(shard, nil); err != nil {
 		return err
 	}
-	// Only now: a node that crashed earlier would wait for ever for a shard that nobody founded.
+	// Only now: a node that crashed earlier would wait for ever for a shard that nobody bootstrapped.
 	return m.mendOn(m.node.Gossip.Commit(func(n *gossip.Node) { n.Shard, n.Spare = shard, false }, nil))
 }
 

@@ -16,34 +16,34 @@ import (
 const (
 	// caughtUpLag is how many bytes a follower may be behind and count as caught up.
 	caughtUpLag = 4 << 20
-	// settlePause separates looks at a follower that is about to catch up.
-	settlePause = 5 * time.Millisecond
+	// catchUpPause separates looks at a follower that is about to catch up.
+	catchUpPause = 5 * time.Millisecond
 )
 
-// steer changes the membership, a step at a time, for as long as the term lasts.
-func (m *Member) steer(t *term) {
+// reconcile changes the membership, a step at a time, for as long as the term lasts.
+func (m *Member) reconcile(t *term) {
 	shunned := map[string]time.Time{} // nodes that would not start a witness, and until when
 	for t.ctx.Err() == nil {
-		stepped, settling := m.steerOnce(t, shunned)
+		stepped, catchingUp := m.reconcileOnce(t, shunned)
 		if stepped {
 			continue
 		}
 		pause := m.opts.Timeout / 5
-		if settling {
-			pause = settlePause
+		if catchingUp {
+			pause = catchUpPause
 		}
 		select {
 		case <-time.After(pause):
-		case <-t.steer:
+		case <-t.reconcileNow:
 		case <-t.ctx.Done():
 		}
 	}
 }
 
-// steerOnce reports whether it made a change, and else whether one is likely soon.
-func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, settling bool) {
-	t.steering.Lock()
-	defer t.steering.Unlock()
+// reconcileOnce reports whether it made a change, and else whether one is likely soon.
+func (m *Member) reconcileOnce(t *term, shunned map[string]time.Time) (stepped, catchingUp bool) {
+	t.reconciling.Lock()
+	defer t.reconciling.Unlock()
 	followers := m.transport.Progress.Followers(t.number)
 	if len(followers) == 0 {
 		return false, false
@@ -51,14 +51,14 @@ func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, sett
 	group := m.survey(followers, shunned)
 	step := group.Next()
 	if step.Action != plan.Nothing {
-		err := m.take(t, step, followers)
+		err := m.carryOut(t, step, followers)
 		if err != nil && step.Action == plan.Add {
 			shunned[step.Member.Node] = time.Now().Add(2 * m.opts.Timeout)
 			return true, false
 		}
 		return err == nil, false
 	}
-	settling = slices.ContainsFunc(group.Followers, func(f plan.Member) bool {
+	catchingUp = slices.ContainsFunc(group.Followers, func(f plan.Member) bool {
 		return !f.CaughtUp && !f.Down && !f.Gone && f.Silence < m.opts.Timeout/2
 	})
 	// A replica is in sync once it votes, or once it is clear that it will not.
@@ -69,7 +69,7 @@ func (m *Member) steerOnce(t *term, shunned map[string]time.Time) (stepped, sett
 			wait.Signal(m.nudged)
 		}
 	}
-	return false, settling
+	return false, catchingUp
 }
 
 // awaitsWitness reports whether a witness has yet to get its vote.
@@ -115,7 +115,7 @@ func (m *Member) FailoverReady(s Status) (ready bool, fatalLoss string) {
 			voters = append(voters, plan.Voter{Node: f.Node, Live: m.inTouch(f) && f.InSync, CanServe: !f.Witness && f.Match >= start})
 		}
 	}
-	changing := !slices.Equal(s.Members, s.Applied.Facts.Members)
+	changing := !slices.Equal(s.Members, s.Applied.GroupState.Members)
 	if !s.Serving || changing || !plan.Survives(voters, func(node string) bool { return node == self }) {
 		return false, ""
 	}
@@ -124,7 +124,7 @@ func (m *Member) FailoverReady(s Status) (ready bool, fatalLoss string) {
 	return fatalLoss == "", fatalLoss
 }
 
-func (m *Member) take(t *term, step plan.Step, followers []transport.Follower) error {
+func (m *Member) carryOut(t *term, step plan.Step, followers []transport.Follower) error {
 	switch step.Action {
 	case plan.Remove:
 		return m.remove(t, step.Member, step.Why)
@@ -168,7 +168,7 @@ func (m *Member) remove(t *term, id roster.ID, why string) error {
 	return m.change(t, plan.Step{Action: plan.Remove, Member: id, Why: why})
 }
 
-// change needs t.steering. A removal must come by way of remove.
+// change needs t.reconciling. A removal must come by way of remove.
 func (m *Member) change(t *term, step plan.Step) error {
 	if !m.transport.Leads(t.number) {
 		return ErrNotMaster
@@ -199,6 +199,6 @@ func (m *Member) change(t *term, step plan.Step) error {
 	m.opts.Logger.Info(verb+" a "+kind, "node", step.Member.Node, "because", step.Why)
 	m.setRecording(0)
 	wait.Signal(m.nudged)
-	wait.Signal(t.steer)
+	wait.Signal(t.reconcileNow)
 	return nil
 }

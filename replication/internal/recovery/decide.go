@@ -7,13 +7,13 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
-// This file decides whether the next generation is due, who founds it, and whether it keeps the data.
+// This file decides whether the next generation is due, who bootstraps it, and whether it keeps the data.
 //
 // Take a memory-only shard with the master M, the replica R and the witness W. A prime marks a restart.
 //
 //	M' R  W    Nothing is due: R and W elect R.
-//	M  R' W'   M founds, with all its data: nobody can have written without it.
-//	M' R  W'   R founds. It keeps its data if W proves that it never stood in for R.
+//	M  R' W'   M bootstraps, with all its data: nobody can have written without it.
+//	M' R  W'   R bootstraps. It keeps its data if W proves that it never stood in for R.
 //	           Otherwise M and W may have acknowledged writes that R lacks, so the shard starts empty.
 //	M' R' W    The shard starts empty.
 
@@ -33,66 +33,66 @@ func (d Data) String() string {
 	return [...]string{"none", "every acknowledged write", "the most complete copy on disk"}[d]
 }
 
-// Founding says who founds the next generation, and how.
-type Founding struct {
-	Node  string
-	Data  Data
-	Facts roster.Facts // the newest
-	Meta  []byte       // to start with
+// Decision says who bootstraps the next generation, and how.
+type Decision struct {
+	Node       string
+	Data       Data
+	GroupState roster.GroupState // the newest
+	Meta       []byte            // to start with
 	// Outwait says that some voter was not heard, and may hold a lease.
 	Outwait bool
 }
 
-// Founder decides whether the next generation is due. While patient, it does not
+// Decide decides whether the next generation is due. While patient, it does not
 // give up on a master, or on data, that is merely out of reach.
-func (rs Reports) Founder(patient bool) (Founding, bool) {
-	facts := rs.Newest()
-	voters := facts.Members.Voters()
+func (rs Reports) Decide(waitForAbsent bool) (Decision, bool) {
+	group := rs.Newest()
+	voters := group.Members.Voters()
 	t, canElect := rs.count(voters), rs.canElect()
 	if t.heard == len(voters) && !canElect {
 		t.stopped = t.heard // those that still run do so in vain, and stop when they vote
 	}
 	if t.heard-t.stopped >= t.quorum || !rs.heardEveryFounder() {
-		return Founding{}, false
+		return Decision{}, false
 	}
-	found := func(r Report, data Data, meta []byte) (Founding, bool) {
+	found := func(r Report, data Data, meta []byte) (Decision, bool) {
 		unheard := slices.ContainsFunc(rs.electorate(), func(v roster.Member) bool { return !rs.heard(v) })
-		return Founding{Node: r.ID.Node, Data: data, Facts: facts, Meta: meta, Outwait: unheard}, true
+		return Decision{Node: r.ID.Node, Data: data, GroupState: group, Meta: meta, Outwait: unheard}, true
 	}
-	master, masterHeard := rs[facts.Master.Node]
-	waitsForMaster := patient && !masterHeard
+	master, masterHeard := rs[group.Master.Node]
+	waitsForMaster := waitForAbsent && !masterHeard
 
 	for _, r := range t.willing {
-		if !r.HasCopy || !r.Intact {
+		if !r.HasData || !r.Intact {
 			continue
 		}
-		if r.ID == facts.Master && (t.heard >= t.quorum || rs.blockAll(r.Memberships)) {
-			return found(r, Complete, facts.Meta)
+		if r.ID == group.Master && (t.heard >= t.quorum || rs.blockAll(r.Memberships)) {
+			return found(r, Complete, group.Meta)
 		}
-		if t.lost() && t.noneIsAheadOf(r) && r.Facts.Compare(facts) == 0 {
-			return found(r, Complete, facts.Meta)
+		if t.lost() && t.noneIsAheadOf(r) && r.GroupState.Compare(group) == 0 {
+			return found(r, Complete, group.Meta)
 		}
 	}
-	if r, ok := rs.coveringReplica(facts); ok && !waitsForMaster {
-		return found(r, Complete, r.Facts.Meta) // any newer meta has not committed
+	if r, ok := rs.coveringReplica(group); ok && !waitsForMaster {
+		return found(r, Complete, r.GroupState.Meta) // any newer meta has not committed
 	}
 	if !t.lost() || canElect || len(t.willing) == 0 {
-		return Founding{}, false
+		return Decision{}, false
 	}
 
-	if waitsForMaster || patient && rs.coveringReplicaIsUnheard(facts) {
-		return Founding{}, false
+	if waitsForMaster || waitForAbsent && rs.coveringReplicaIsUnheard(group) {
+		return Decision{}, false
 	}
 
 	best := t.willing[0]
 	durable := best.Durability != roster.MemoryOnly
 	switch {
 	case durable && !t.allData:
-		return Founding{}, false // a disk that is away may have more
-	case durable && best.HasCopy && master.Durability != roster.MemoryOnly:
-		return found(best, MostComplete, facts.Meta)
+		return Decision{}, false // a disk that is away may have more
+	case durable && best.HasData && master.Durability != roster.MemoryOnly:
+		return found(best, MostComplete, group.Meta)
 	}
-	return found(best, Empty, facts.Meta)
+	return found(best, Empty, group.Meta)
 }
 
 // tally sums up the reports of a membership's voters.
@@ -104,7 +104,7 @@ type tally struct {
 	heard, stopped int  // of those heard, how many run no more
 	allData        bool // every voter that is no witness was heard
 	intact         []Report
-	// willing holds those who could found: the longest copy first; of equals, the last master, then the lowest id.
+	// willing holds those who could bootstrap: the longest copy first; of equals, the last master, then the lowest id.
 	willing []Report
 }
 
@@ -118,7 +118,7 @@ func (rs Reports) count(voters roster.Members) tally {
 		t.heard++
 		r := rs[v.Node]
 		if r.ID != v.ID { // the node has taken another identity since
-			r.Running, r.Intact, r.HasCopy = false, false, false
+			r.Running, r.Intact, r.HasData = false, false, false
 		}
 		if !r.Running {
 			t.stopped++
@@ -132,7 +132,7 @@ func (rs Reports) count(voters roster.Members) tally {
 	}
 	master := rs.Newest().Master
 	slices.SortFunc(t.willing, func(a, b Report) int {
-		return cmp.Or(ahead(a.HasCopy, b.HasCopy), b.Last.Compare(a.Last),
+		return cmp.Or(ahead(a.HasData, b.HasData), b.Last.Compare(a.Last),
 			ahead(a.ID == master, b.ID == master), cmp.Compare(a.ID.Node, b.ID.Node))
 	})
 	return t
@@ -152,7 +152,7 @@ func (t tally) noneIsAheadOf(r Report) bool {
 func (rs Reports) canElect() bool {
 	generation := rs.Newest().Master.Generation
 	for _, candidate := range rs {
-		members, votes := candidate.Facts.Members, 0
+		members, votes := candidate.GroupState.Members, 0
 		if !candidate.Running || candidate.ID.Generation != generation || !members.Votes(candidate.ID) {
 			continue
 		}
@@ -168,10 +168,10 @@ func (rs Reports) canElect() bool {
 	return false
 }
 
-// heardEveryFounder reports whether all who got a vote have answered. One who has not may have founded already.
+// heardEveryFounder reports whether all who got a vote have answered. One who has not may have bootstrapped already.
 func (rs Reports) heardEveryFounder() bool {
 	for _, v := range rs.electorate() {
-		for _, founder := range rs.pledges(v) {
+		for _, founder := range rs.recoveryVotes(v) {
 			if _, answered := rs[founder]; !answered {
 				return false
 			}
@@ -192,13 +192,13 @@ func (rs Reports) blockAll(memberships []roster.Members) bool {
 
 // coveringReplica returns a replica that has every committed entry, by the word of its witness.
 //
-// It goes by the replica's own facts, since the master may have saved newer ones as it died.
+// It goes by the replica's own group state, since the master may have saved newer ones as it died.
 // Those cannot have committed: of three voters, or of any membership that is one change away,
 // every quorum includes the replica or the witness. And the replica has all that either took.
-func (rs Reports) coveringReplica(newest roster.Facts) (Report, bool) {
+func (rs Reports) coveringReplica(newest roster.GroupState) (Report, bool) {
 	for _, r := range rs {
-		voters := r.Facts.Members.Voters()
-		usable := r.ReadsCover && r.Willing && r.Intact && r.HasCopy && r.ID.Generation == newest.Master.Generation
+		voters := r.GroupState.Members.Voters()
+		usable := r.ReadsCover && r.Willing && r.Intact && r.HasData && r.ID.Generation == newest.Master.Generation
 		if usable && len(voters) == 3 && voters.Has(r.ID) && rs.isCovered(voters, r.ID) {
 			return r, true
 		}
@@ -215,7 +215,7 @@ func (rs Reports) isCovered(voters roster.Members, replica roster.ID) bool {
 }
 
 // coveringReplicaIsUnheard reports whether a voter that has not answered may still have every committed entry.
-func (rs Reports) coveringReplicaIsUnheard(newest roster.Facts) bool {
+func (rs Reports) coveringReplicaIsUnheard(newest roster.GroupState) bool {
 	voters := newest.Members.Voters()
 	return slices.ContainsFunc(voters, func(v roster.Member) bool { return !rs.heard(v) && rs.isCovered(voters, v.ID) })
 }

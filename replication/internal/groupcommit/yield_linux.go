@@ -1,4 +1,4 @@
-package giveway
+package groupcommit
 
 import (
 	"os"

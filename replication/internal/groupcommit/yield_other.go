@@ -1,6 +1,6 @@
 //go:build !linux
 
-package giveway
+package groupcommit
 
 func yieldCore() {}
 

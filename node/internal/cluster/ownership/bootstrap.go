@@ -8,23 +8,23 @@ import (
 )
 
 // ListForGeneration returns the slot list of a new generation, and drops the keys that do not go with it.
-func (e *Editor) ListForGeneration(f replication.Founding) []byte {
-	if len(e.node.Gossip.Topology().Members(f.Shard)) == 0 {
-		return f.Meta // a new shard
+func (e *Editor) ListForGeneration(b replication.Bootstrap) []byte {
+	if len(e.node.Gossip.Topology().Members(b.Shard)) == 0 {
+		return b.Meta // a new shard
 	}
-	own, ownErr := slotlist.Parse(f.Meta)
-	data, dataErr := slotlist.Parse(f.MachineMeta)
+	own, ownErr := slotlist.Parse(b.Meta)
+	data, dataErr := slotlist.Parse(b.MachineMeta)
 	if ownErr != nil || dataErr != nil {
-		return f.Meta // the next State reports a list that cannot be read
+		return b.Meta // the next State reports a list that cannot be read
 	}
-	if !f.TakeOver { // which has asked already, and for longer
+	if !b.TakeOver { // which has asked already, and for longer
 		e.node.Refresh(e.node.Timeout() / 2)
 	}
-	l := own.CaughtUp(e.node.Gossip.Topology().Shard(f.Shard), f.TakeOver || len(f.Meta) == 0)
-	if len(f.Meta) == 0 && l.HighestEpoch() == 0 {
+	l := own.CaughtUp(e.node.Gossip.Topology().Shard(b.Shard), b.TakeOver || len(b.Meta) == 0)
+	if len(b.Meta) == 0 && l.HighestEpoch() == 0 {
 		return nil // a blank shard stays blank
 	}
-	l.Follows, l.Unassigned = slotlist.GossipVersion{Generation: f.Generation}, data.Unassigned
+	l.Follows, l.Unassigned = slotlist.GossipVersion{Generation: b.Generation}, data.Unassigned
 	l.DropUnassigned(slotset.ClaimedBy(l.Claims))
 	outdated := l.Outdated(data)
 	if !slotset.IsEmpty(outdated) && !e.node.Keyspace.Empty() {

@@ -1,7 +1,7 @@
-// Package giveway lets work that is ready go before the next entry is cut, so that
+// Package groupcommit lets work that is ready go before the next entry is cut, so that
 // more writes share it. An entry costs as much as several commands, and on a busy
 // host that decides the throughput. On an idle one nothing is delayed.
-package giveway
+package groupcommit
 
 import (
 	"runtime"

@@ -15,21 +15,21 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
 
-func reopen(t *testing.T, fs FS, dir string) (*RecordFile, Record) {
+func reopen(t *testing.T, fs FS, dir string) (*MemberFile, HardState) {
 	t.Helper()
-	files, err := OpenRecords(fs, dir)
+	files, err := OpenMemberFiles(fs, dir)
 	require.NoError(t, err)
 	t.Cleanup(files["s"].Close)
-	record, _ := files["s"].Get()
-	return files["s"], record
+	state, _ := files["s"].Get()
+	return files["s"], state
 }
 
-func savedRecord(t *testing.T, fs FS) (*RecordFile, Record) {
-	f := NewRecordFile(fs, t.TempDir(), "s")
+func savedRecord(t *testing.T, fs FS) (*MemberFile, HardState) {
+	f := NewMemberFile(fs, t.TempDir(), "s")
 	t.Cleanup(f.Close)
-	want := Record{ID: roster.NewID("s", 1, "n", false), Term: 7, VotedFor: "m", Pledges: []string{"founder"}}
-	require.NoError(t, f.Update(func(r *Record) { r.Term = 6 }))
-	require.NoError(t, f.Update(func(r *Record) { *r = want; r.Pledge("founder") }))
+	want := HardState{ID: roster.NewID("s", 1, "n", false), Term: 7, VotedFor: "m", RecoveryVotes: []string{"founder"}}
+	require.NoError(t, f.Update(func(r *HardState) { r.Term = 6 }))
+	require.NoError(t, f.Update(func(r *HardState) { *r = want; r.AddRecoveryVote("founder") }))
 	return f, want
 }
 
@@ -50,12 +50,12 @@ func TestRecordSurvivesDamageToEitherTwinButNotToBoth(t *testing.T) {
 		assert.Equal(t, twin, reopened.file.next, "the sound twin is not overwritten first")
 	}
 	damage(0, 1)
-	_, err := OpenRecords(OS{}, f.dir)
+	_, err := OpenMemberFiles(OS{}, f.dir)
 	assert.ErrorIs(t, err, frame.ErrDamaged)
 
 	for size := 0; size < len(whole); size += 512 {
 		require.NoError(t, os.WriteFile(f.file.path, whole[:size], 0o600))
-		_, err := OpenRecords(OS{}, f.dir)
+		_, err := OpenMemberFiles(OS{}, f.dir)
 		require.ErrorContains(t, err, f.file.path, "cut to %d bytes", size)
 	}
 }
@@ -69,7 +69,7 @@ func TestRecordOfVersion1IsReadAndConverted(t *testing.T) {
 	f, got := reopen(t, OS{}, f.dir)
 	assert.Equal(t, want, got)
 	want.Term++
-	require.NoError(t, f.Update(func(r *Record) { r.Term++ }))
+	require.NoError(t, f.Update(func(r *HardState) { r.Term++ }))
 	_, got = reopen(t, OS{}, f.dir)
 	assert.Equal(t, want, got)
 }
@@ -93,10 +93,10 @@ func TestVoteNeedsNoNewFileUntilTheRecordOutgrowsIt(t *testing.T) {
 	size := len(contents(t, f.file.path))
 	fs.now = true
 	want.Term++
-	require.NoError(t, f.Update(func(r *Record) { r.Term++ }))
+	require.NoError(t, f.Update(func(r *HardState) { r.Term++ }))
 	assert.Len(t, contents(t, f.file.path), size)
 
-	grow := func(r *Record) { r.Facts.Meta = make([]byte, minTwinSize) }
+	grow := func(r *HardState) { r.GroupState.Meta = make([]byte, minTwinSize) }
 	require.True(t, Failed(f.Update(grow)))
 	got, _ := f.Get()
 	assert.Equal(t, want, got, "what was not saved does not count")

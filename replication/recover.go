@@ -1,18 +1,14 @@
 package replication
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
-	"github.com/shoal-cache/shoal/replication/internal/frame"
-	"github.com/shoal-cache/shoal/replication/internal/member"
 	"github.com/shoal-cache/shoal/replication/internal/recovery"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/wait"
@@ -119,10 +115,12 @@ func (lm *localMember) recoverOnce(ctx context.Context, waitForAbsent bool) {
 	own := reports[self]
 	if master, ok := reports.Master(); ok {
 		isMember := own.Running && master.Serving.Has(own.ID)
+		outgrewWitness := own.ID.Witness && lm.inOwnShard() // the node is to hold the data now
 		switch {
-		case isMember && (!own.ID.Witness || !lm.inOwnShard()):
+		case isMember && !outgrewWitness: // all is well, and the master will call
 		case lm.inOwnShard():
-			if err := lm.join(ctx, master.ID, isMember); disk.Failed(err) {
+			err := lm.join(ctx, master.ID, isMember)
+			if disk.Failed(err) {
 				lm.noteDisk(err)
 			} else if err != nil && ctx.Err() == nil {
 				lm.logger.Warn("could not join the shard; trying again", "master", master.ID.Node, "error", err)
@@ -164,7 +162,8 @@ func (lm *localMember) survey(ctx context.Context, nodes []string) recovery.Repo
 	}
 }
 
-// proposeGeneration gathers votes, and bootstraps the next generation if the voters' frozen states still call for it.
+// proposeGeneration gathers votes, and bootstraps the next generation if it is still due.
+// The voters have stopped by then, so their reports can no longer change.
 func (lm *localMember) proposeGeneration(ctx context.Context, reports recovery.Reports, waitForAbsent bool) error {
 	self, basis := lm.host.opts.Node, reports.Newest()
 	lm.mu.Lock()
@@ -197,8 +196,10 @@ func (lm *localMember) proposeGeneration(ctx context.Context, reports recovery.R
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if saved, _ := lm.file.Get(); lm.state == nil && !saved.ID.Witness && lm.file.Folder(saved.ID).Exists() {
-		return lm.reload() // bootstrapping would delete files that this process has only stopped using
+	saved, _ := lm.file.Get()
+	hasUnreadFiles := lm.state == nil && !saved.ID.Witness && lm.file.Folder(saved.ID).Exists()
+	if hasUnreadFiles {
+		return lm.reload() // a bootstrap would delete them, and they may be the last of the data
 	}
 	generation := basis.Master.Generation.After(1)
 	lm.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", decision.Data.String())
@@ -220,79 +221,4 @@ func (lm *localMember) reload() error {
 	}
 	lm.reloaded = true
 	return fmt.Errorf("the copy in %s had to be read first", folder)
-}
-
-// join takes a new identity and a new copy from the master.
-func (lm *localMember) join(ctx context.Context, master roster.ID, isWitness bool) error {
-	h := lm.host
-	if isWitness {
-		if _, err := h.ask(ctx, master.Node, hello{Call: callLeave, Shard: lm.shard}); err != nil {
-			return fmt.Errorf("the shard still needs this node as its witness: %w", err)
-		}
-	}
-	// Find out before the copy, and before the old one is given up, whether the disk will take a new identity.
-	if err := lm.file.Update(func(*disk.HardState) {}); err != nil {
-		return err
-	}
-	lm.mu.Lock()
-	lm.drop()
-	lm.mu.Unlock()
-	id := roster.NewID(lm.shard, master.Generation, h.opts.Node, false)
-	_, readsPieces := h.opts.Machine.(Piecewise)
-	conn, _, err := h.call(ctx, master.Node, hello{Call: callJoin, Shard: lm.shard, From: id, ReadsPieces: readsPieces})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	began, stream := time.Now(), h.withIdleLimit(conn)
-	in := bufio.NewReaderSize(stream, 256<<10)
-	if _, err := in.Peek(1); err != nil {
-		return err
-	}
-	progress := h.transfers.Begin(Transfer{Kind: "copy", Incoming: true, Node: master.Node})
-	defer progress.End()
-	received, err := member.Receive(lm.file, id, h.opts.Machine, roster.Durability(h.opts.Durability), in, progress)
-	if err != nil {
-		_ = frame.WriteJSON(stream, answerTo(err)) // for the master's log
-		saved, _ := lm.file.Get()
-		if errors.Is(err, syscall.ENOSPC) {
-			saved.ID = roster.ID{} // the old copy may be what fills the disk, and the shard has a better one
-		}
-		lm.removeFolders(saved.ID)
-		return fmt.Errorf("receiving the copy: %w", err)
-	}
-	if err := lm.adopt(received); err != nil {
-		_ = frame.WriteJSON(stream, answerTo(err)) // for the master's log
-		return err
-	}
-	h.copiesReceived.Add(1)
-	if err := frame.WriteJSON(stream, answer{}); err != nil {
-		return err
-	}
-	if _, err := readAnswer(in); err != nil {
-		return err
-	}
-	lm.logger.Info("joined the shard as a replica", "master", master.Node, "took", time.Since(began).Round(time.Millisecond))
-	return nil
-}
-
-func (lm *localMember) adopt(received member.Received) error {
-	lm.mu.Lock()
-	defer lm.mu.Unlock()
-	state, err := received.Adopt()
-	if err != nil {
-		return err
-	}
-	return lm.start(state, false)
-}
-
-// sayGoodbye has the master remove this replica now, rather than once it misses it.
-func (lm *localMember) sayGoodbye() {
-	h := lm.host
-	if master := h.Status().Master; master != "" && master != h.opts.Node {
-		ctx, cancel := context.WithTimeout(h.ctx, h.electionTimeout())
-		defer cancel()
-		_, _ = h.ask(ctx, master, hello{Call: callLeave, Shard: lm.shard})
-	}
 }

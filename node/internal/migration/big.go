@@ -39,7 +39,8 @@ func readsPieces(s *state.State) bool {
 // awaitReadsPieces is readsPieces with a short wait, since a node that has just started has yet to name its features.
 func (r *masterRole) awaitReadsPieces() bool {
 	timeout := min(r.cluster.HoldLimit()/2, silenceLimit/4) // the source is waiting for an answer
-	for deadline := time.Now().Add(timeout); !readsPieces(r.cluster.State()); {
+	deadline := time.Now().Add(timeout)
+	for !readsPieces(r.cluster.State()) {
 		if time.Now().After(deadline) || !sleep(r.ctx, retryPause) {
 			return false
 		}

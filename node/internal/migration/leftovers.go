@@ -23,7 +23,7 @@ func (r *masterRole) keepSwept() {
 			r.sweep(unswept.Ranges())
 		}
 		unswept = kept
-		if lost := s.Lost(); lost.Len() > 0 {
+		if !slotset.IsEmpty(s.Lost()) {
 			if r.editor.LetGo(r.leaderEpoch) != nil {
 				sleep(r.ctx, retryPause)
 			}
@@ -50,7 +50,8 @@ func (r *masterRole) sweep(ranges []slots.Range) {
 			kept := s.Kept()
 			return !kept.Has(slot)
 		})
-		if r.release(held); err != nil {
+		r.release(held)
+		if err != nil {
 			return // the next master sweeps
 		}
 	}
@@ -67,8 +68,8 @@ func (m *Mover) AddSlots(ctx context.Context, add *slots.Set) error {
 
 // AddMissingSlots is AddSlots for all slots that the shard does not serve.
 func (m *Mover) AddMissingSlots(ctx context.Context) error {
-	missing := slotset.All()
-	if missing.Subtract(&m.cluster.State().View.Slots); missing.Len() == 0 {
+	missing := slotset.Without(slotset.All(), m.cluster.State().View.Slots)
+	if slotset.IsEmpty(missing) {
 		return nil
 	}
 	return m.AddSlots(ctx, &missing)

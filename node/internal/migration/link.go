@@ -70,6 +70,8 @@ type message struct {
 	Record   gossip.Shard // the target's, if it has accepted
 }
 
+func (m message) hasData() bool { return m.Kind == image || m.Kind == piece }
+
 // link is a connection to the master of another shard.
 type link struct {
 	shard, node string
@@ -102,7 +104,8 @@ func (m *Mover) follow(l *link) (stop func()) {
 				return
 			}
 			s = m.cluster.State()
-			if now, _ := s.Master(l.shard); now.ID != was.ID && now.ID != l.node {
+			now, _ := s.Master(l.shard)
+			if now.ID != was.ID && now.ID != l.node {
 				l.close()
 			}
 		}
@@ -122,7 +125,8 @@ func (l *link) send(msg message) error {
 
 func (l *link) receive() (msg message, err error) {
 	l.conn.SetDeadline(time.Now().Add(l.allowance))
-	switch err = l.dec.Decode(&msg); {
+	err = l.dec.Decode(&msg)
+	switch {
 	case err != nil:
 		return msg, fmt.Errorf("lost touch with node %s: %w", l.node, err)
 	case msg.Error != "":
@@ -162,13 +166,17 @@ func (l *link) receiveWhole() (message, error) {
 	var parts [][]byte
 	for size := 0; ; {
 		msg, err := l.receive()
-		if err == nil && (msg.Kind == image || msg.Kind == piece) {
-			l.onData(msg)
-		}
-		if err != nil || !msg.More && parts == nil {
+		if err != nil {
 			return msg, err
 		}
-		if parts, size = append(parts, msg.Image), size+len(msg.Image); !msg.More {
+		if msg.hasData() {
+			l.onData(msg)
+		}
+		if !msg.More && parts == nil {
+			return msg, nil // it came in one message
+		}
+		parts, size = append(parts, msg.Image), size+len(msg.Image)
+		if !msg.More {
 			msg.Image = make([]byte, 0, size)
 			for _, part := range parts {
 				msg.Image = append(msg.Image, part...)

@@ -5,10 +5,21 @@
 // data through its own log, and now logs that it owns the slots at a higher epoch.
 // The source then drops them.
 //
+// Say that shard A claims slot 7 at epoch 1, and moves it to B. The move is in three log entries:
+//
+//	A: 7 is frozen for handoff h    A holds its commands, and nobody serves it.
+//	B: 7 at epoch 2, h accepted     The slot changes hands here, and B serves it.
+//	A: h is closed, 7 is gone       A has dropped its keys.
+//
+// If A hears no answer, or its master dies, after the first entry, A cannot tell whether the second
+// exists. To serve again might make two owners, and to drop the keys might leave none. So A asks B.
+// If B's log has the entry, A goes on to the third. If not, B first aborts the batch, so that the entry
+// never comes, and A closes the handoff and serves slot 7 at epoch 1 as before.
+//
 // Invariants:
 //   - Only the target's log decides. The source, whoever its master is, stays
 //     frozen until a leased master of the target has said which way it went.
-//   - A handoff lives within one leader epoch of each master. So a later master of the
+//   - A handoff lives within one leader epoch of each shard. So a later master of the
 //     target that does not find it accepted knows that it never will be.
 //   - The target accepts only what the source has committed.
 //   - A move never writes to a slot that its shard serves.
@@ -53,6 +64,7 @@ type Mover struct {
 	tasks    sync.WaitGroup
 
 	// sending is held, by sending to it, while a batch leaves or its verdict is applied.
+	// See "Lock order" in docs/architecture.md.
 	sending chan struct{}
 
 	mu struct {
@@ -85,7 +97,7 @@ func (m *Mover) Close() {
 	m.mu.Lock()
 	m.cancel() // under mu, so that no task starts afterwards
 	m.mu.Unlock()
-	m.editor.StopEdits() // only now that the leader epoch is over, so that no verdict is given on an entry still on its way
+	m.editor.StopEdits() // not sooner: an edit that is cut short may still commit, so no verdict may follow it
 	m.tasks.Wait()
 }
 
@@ -125,7 +137,8 @@ func (m *Mover) begin() (*masterRole, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.cluster.State()
-	if old := m.mu.role; old != nil && (old.leaderEpoch != s.LeaderEpoch() || old.shard != s.Status.Shard) {
+	old := m.mu.role
+	if old != nil && (old.leaderEpoch != s.LeaderEpoch() || old.shard != s.Status.Shard) {
 		old.end()
 		m.mu.role = nil
 		clear(m.mu.open)
@@ -168,9 +181,10 @@ func (r *masterRole) leased(do func(*state.State, store.Env) error) error {
 		view := r.gate.Enter()
 		now := time.Now()
 		// The lease first: a State read after it cannot lack what an earlier leader epoch logged.
-		sure := view.Stream == r.stream && r.stream.Leased(now)
+		leased := view.Stream == r.stream && r.stream.Leased(now)
 		s := r.cluster.State()
-		if sure && s.View == view && s.LeaderEpoch() == r.leaderEpoch {
+		current := s.View == view && s.LeaderEpoch() == r.leaderEpoch
+		if leased && current {
 			defer r.gate.Leave()
 			return do(s, store.Env{Now: now.UnixMilli(), Journal: r.stream})
 		}
@@ -225,7 +239,8 @@ type fateKnown chan struct{}
 func (s fateKnown) Settled() { close(s) }
 
 func (r *masterRole) awaitCommit(seq uint64) error {
-	if done := make(fateKnown); r.stream.Notify(seq, done) {
+	done := make(fateKnown)
+	if r.stream.Notify(seq, done) {
 		select {
 		case <-done:
 		case <-r.ctx.Done():

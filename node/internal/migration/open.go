@@ -13,7 +13,18 @@ import (
 )
 
 // This file serves tools that move a slot with CLUSTER SETSLOT and MIGRATE. Their
-// marks only record an intent: the slot moves whole, at the first step that needs it to.
+// marks only note an intent: the slot moves whole, at the first command that needs it to.
+//
+// This is what redis-cli sends to move slot 7 from A to B:
+//
+//	to B: SETSLOT 7 IMPORTING A    B marks the slot.
+//	to A: SETSLOT 7 MIGRATING B    A marks it, and still serves it.
+//	to A: MIGRATE ... KEYS k       A sends the whole slot, which changes hands. If it has no keys, this is left out.
+//	to B: SETSLOT 7 NODE B         B serves the slot already, or else fetches it now.
+//	to A: SETSLOT 7 NODE B         A waits until its handoff is closed, and has nothing more to do.
+//
+// So Move may be called at either end, more than once, and at any stage. It looks where the slot
+// stands, takes the one step that is missing, and looks again.
 
 // OpenSlot is a slot that a tool has begun to move.
 type OpenSlot struct {
@@ -91,16 +102,24 @@ const (
 // nextStep decides for a slot that should come to this shard, or else go to another. A frozen
 // slot is done in neither case, since its handoff may yet go either way.
 func nextStep(s standing, coming bool) step {
+	steps := [...]struct{ coming, going step }{
+		served:    {stepDone, stepSend},
+		frozen:    {stepWait, stepWait},
+		stranded:  {stepAdd, stepWait}, // only an operator's word takes it back, and this is one
+		unowned:   {stepAdd, stepDone},
+		elsewhere: {stepFetch, stepDone},
+	}[s]
 	if coming {
-		return [...]step{served: stepDone, frozen: stepWait, stranded: stepAdd, unowned: stepAdd, elsewhere: stepFetch}[s]
+		return steps.coming
 	}
-	return [...]step{served: stepSend, frozen: stepWait, stranded: stepWait, unowned: stepDone, elsewhere: stepDone}[s]
+	return steps.going
 }
 
 // Move gives a slot to a shard, if this node's shard is at either end. It returns when the slot has arrived.
 func (m *Mover) Move(slot int, target string) error {
 	return m.asMaster(func(r *masterRole) error {
-		for deadline := time.Now().Add(r.cluster.HoldLimit()); ; {
+		deadline := time.Now().Add(r.cluster.HoldLimit())
+		for {
 			var err error
 			var thawed <-chan struct{}
 			s := r.cluster.State()
@@ -138,7 +157,7 @@ func (m *Mover) Move(slot int, target string) error {
 	})
 }
 
-// fetch takes one batch of the wanted slots from a shard.
+// fetch asks for one batch of the wanted slots from a shard.
 func (r *masterRole) fetch(source, task string, wanted []slots.Range) error {
 	if source == r.shard {
 		return errors.New("the new owner of the slots is not known yet")

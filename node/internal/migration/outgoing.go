@@ -86,8 +86,11 @@ func (r *masterRole) catchUp(l *link, out outgoing, maxRounds int) error {
 		if err != nil {
 			return err
 		}
-		if _, err := l.ask(message{Kind: synced}); err != nil || bytes < r.pieceBytes()/2 {
+		if _, err := l.ask(message{Kind: synced}); err != nil {
 			return err
+		}
+		if bytes < r.pieceBytes()/2 {
+			break
 		}
 	}
 	return nil

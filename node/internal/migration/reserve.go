@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -23,8 +24,7 @@ type reservations []*reservation
 // conflict returns a reservation that shares a slot with set, or nil.
 func (rs reservations) conflict(set slots.Set) *reservation {
 	for _, held := range rs {
-		rest := set
-		if rest.Subtract(&held.slots); rest != set {
+		if slotset.Overlap(set, held.slots) {
 			return held
 		}
 	}
@@ -58,7 +58,8 @@ func (m *Mover) tryReserve(want *reservation) (inTheWay *reservation) {
 
 // seize reserves slots, and ends any batch that is arriving in them.
 func (r *masterRole) seize(set slots.Set) (*reservation, error) {
-	for want := (&reservation{slots: set}); ; {
+	want := &reservation{slots: set}
+	for {
 		held := r.tryReserve(want)
 		if held == nil {
 			return want, nil

@@ -114,7 +114,8 @@ func (r *masterRole) applyVerdict(h slotlist.Handoff, verdict message) error {
 	if verdict.Kind != answer || verdict.Record.ID != h.Target {
 		return errors.New("the target has sent something other than its verdict")
 	}
-	// After a refusal too. A target that was taken over may own the slots, and not know how it got them.
+	// Learn the target's claims after a refusal too. After CLUSTER FAILOVER TAKEOVER, a target may
+	// have the slots from gossip, without the entry that accepted them. Its claims then beat ours.
 	if err := r.editor.Learn(verdict.Record); err != nil {
 		return err
 	}

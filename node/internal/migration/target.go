@@ -55,7 +55,8 @@ func (r *masterRole) receiveBatch(l *link) (err error) {
 		return err
 	}
 	err = r.receiveAdmitted(l, offered)
-	if r.release(held); err != nil {
+	r.release(held)
+	if err != nil {
 		_ = l.report(err) // now, since a big slot takes long to sweep
 		l.close()
 		r.sweep(offered.Slots)
@@ -69,7 +70,8 @@ func (r *masterRole) receiveBatch(l *link) (err error) {
 
 func (r *masterRole) receiveAdmitted(l *link, offered message) error {
 	batch := slotset.Of(offered.Slots)
-	// First, or half a batch could pass for the keys that DELSLOTS left.
+	// Keys that DELSLOTS left here count again after ADDSLOTS. That must end before the first
+	// image comes, or a batch that fails halfway would be taken for them.
 	if err := r.editor.Disown(r.leaderEpoch, batch); err != nil {
 		return err
 	}
@@ -107,14 +109,15 @@ func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slo
 		if err := checkStep(msg, batch, received); err != nil {
 			return nil, err
 		}
-		if msg.Kind == image || msg.Kind == piece {
+		if msg.hasData() {
 			seq, err := r.put(msg, flushes)
 			if err != nil {
 				return nil, err
 			}
-			slot := slotset.Of(only(msg.Slot))
-			if received.Subtract(&slot); msg.Kind == image || msg.Last {
-				received.Add(only(msg.Slot)[0])
+			if msg.Kind == image || msg.Last {
+				received.Add(slots.Range{First: msg.Slot, Last: msg.Slot})
+			} else {
+				received = slotset.Without(received, slotset.Of(only(msg.Slot))) // a new round of pieces has begun
 			}
 			last = max(last, seq)
 			continue
@@ -184,7 +187,8 @@ func (r *masterRole) put(msg message, flushes int64) (seq uint64, err error) {
 	return seq, err
 }
 
-// resolve says for good whether a handoff was accepted.
+// resolve says for good whether a handoff was accepted. It first ends the batch, if that is still
+// arriving, and reads the log under the lease, so that no entry can contradict the answer later.
 func (r *masterRole) resolve(l *link, id string) error {
 	r.mu.Lock()
 	held := r.mu.reserved.of(id)

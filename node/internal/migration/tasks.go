@@ -201,7 +201,8 @@ func (r *masterRole) advance(s *state.State, order slotlist.Import) error {
 		}
 		master, _ := s.Master(source)
 		r.noteImport(order, func(t *Task) {
-			if t.Source = master.ID; t.State == Waiting {
+			t.Source = master.ID
+			if t.State == Waiting {
 				t.State, t.Started = Running, time.Now()
 			}
 		})

@@ -85,7 +85,8 @@ type syncingWriter struct {
 
 func (w *syncingWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
-	if w.unsynced += n; err == nil && w.unsynced >= syncEvery {
+	w.unsynced += n
+	if err == nil && w.unsynced >= syncEvery {
 		w.unsynced, err = 0, w.file.Sync()
 	}
 	if err != nil {

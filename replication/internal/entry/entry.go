@@ -170,7 +170,8 @@ func (r *Reader) readFragment(f *frame.Fields, apply func(uint64, []byte) error)
 		r.partial.add(f.Rest)
 		record, r.newest = r.partial.bytes, int(offset)
 	}
-	if r.unclosed = end < total; r.unclosed {
+	r.unclosed = end < total
+	if r.unclosed {
 		return nil
 	}
 	defer r.closeRecord()

@@ -46,7 +46,8 @@ func (m *Member) overlap(t *term, first journal.Cut) bool {
 		if failure != nil || flying == 0 || flying == maxFlights || log.BytesAfter(0) > throttleLag {
 			continue
 		}
-		if t.yielder.Yield(); log.EndsWith(newest.Data) {
+		t.yielder.Yield()
+		if log.EndsWith(newest.Data) {
 			if cut := m.state.journal.CutAfter(t.number, newest.Last); cut.Data != nil {
 				submit(cut)
 			}

@@ -136,7 +136,9 @@ func Load(file *disk.MemberFile, machine transfer.Machine, d roster.Durability) 
 	err = file.Update(func(r *disk.HardState) {
 		sameBoot := r.Boot != "" && r.Boot == file.BootID()
 		shorter := r.GroupState.Index > s.Log.Last().Index
-		if r.TailMayBeLost = r.TailMayBeLost || shorter || !r.Synced && !sameBoot; !r.TailMayBeLost {
+		rebootedUnsynced := !r.Synced && !sameBoot
+		r.TailMayBeLost = r.TailMayBeLost || shorter || rebootedUnsynced
+		if !r.TailMayBeLost {
 			r.GroupState = s.Log.GroupState()
 		}
 		s.markOpen(r)
@@ -208,7 +210,8 @@ func (s *State) apply(l *raft.Log, resign func()) (entry.Kind, error) {
 		must(s.reader.Seq() <= s.journal.Last(), "a master commits only records that it has executed")
 	default:
 		if kind == entry.Begin {
-			if resign(); s.journal.Dirty() {
+			resign()
+			if s.journal.Dirty() {
 				s.journal.GiveUp(journal.Void)
 				return kind, ErrDiverged
 			}

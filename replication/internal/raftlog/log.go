@@ -280,7 +280,8 @@ func (l *Log) beforePins(index uint64) uint64 {
 func (l *Log) Trim(floor uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if floor = min(floor, l.needed()); floor <= l.mu.base {
+	floor = min(floor, l.needed())
+	if floor <= l.mu.base {
 		return
 	}
 	n := int(floor - l.mu.base)

@@ -9,13 +9,21 @@ import (
 
 // This file decides whether the next generation is due, who bootstraps it, and whether it keeps the data.
 //
-// Take a memory-only shard with the master M, the replica R and the witness W. A prime marks a restart.
+// The rule is that a shard may forget, but never goes back. Data that might lack an acknowledged
+// write would bring an old value back to life, so it is kept only with proof that it lacks none.
+// The one exception is a durable shard after a power cut, which keeps its most complete disk.
 //
-//	M' R  W    Nothing is due: R and W elect R.
-//	M  R' W'   M bootstraps, with all its data: nobody can have written without it.
-//	M' R  W'   R bootstraps. It keeps its data if W proves that it never stood in for R.
-//	           Otherwise M and W may have acknowledged writes that R lacks, so the shard starts empty.
-//	M' R' W    The shard starts empty.
+// Take a memory-only shard with the master M, the replica R and the witness W. A client sets k to 1,
+// which all three store. Then R stalls, and the client sets k to 2, which commits on M and W alone:
+// W has stood in for R. Now some of them restart, which a prime marks, and so lose their logs.
+//
+//	M' R  W    Nothing is due. R and W are a quorum, and W gives R the second write.
+//	M  R' W'   M bootstraps, with k = 2: nobody can have written without the last master.
+//	M' R  W'   R bootstraps, empty. It holds k = 1, and nobody is left who knows better.
+//	M' R' W    The shard starts empty, since a witness holds no keys.
+//
+// Had R never stalled, W would have saved that R has all that it has. In the third case R
+// would then keep its data, with k = 2.
 
 // Data says what the next generation starts with.
 type Data uint8
@@ -39,12 +47,12 @@ type Decision struct {
 	Data       Data
 	GroupState roster.GroupState // the newest
 	Meta       []byte            // to start with
-	// Outwait says that some voter was not heard, and may hold a lease.
+	// Outwait says that some voter was not heard, and may hold a lease. The founder waits a timeout for that to end.
 	Outwait bool
 }
 
-// Decide decides whether the next generation is due. While patient, it does not
-// give up on a master, or on data, that is merely out of reach.
+// Decide reports whether the next generation is due, and how it begins. With waitForAbsent
+// it does not give up on a master, or on data, that is merely out of reach.
 func (rs Reports) Decide(waitForAbsent bool) (Decision, bool) {
 	group := rs.Newest()
 	voters := group.Members.Voters()
@@ -52,47 +60,67 @@ func (rs Reports) Decide(waitForAbsent bool) (Decision, bool) {
 	if t.heard == len(voters) && !canElect {
 		t.stopped = t.heard // those that still run do so in vain, and stop when they vote
 	}
-	if t.heard-t.stopped >= t.quorum || !rs.heardEveryFounder() {
+	quorumRuns := t.heard-t.stopped >= t.quorum
+	if quorumRuns || !rs.heardEveryFounder() {
 		return Decision{}, false
 	}
-	found := func(r Report, data Data, meta []byte) (Decision, bool) {
-		unheard := slices.ContainsFunc(rs.electorate(), func(v roster.Member) bool { return !rs.heard(v) })
-		return Decision{Node: r.ID.Node, Data: data, GroupState: group, Meta: meta, Outwait: unheard}, true
+
+	// First look for proof that some node has every acknowledged write.
+	for _, r := range t.willing {
+		if rs.provesItself(r, t) {
+			return rs.choose(r, Complete, group.Meta), true
+		}
 	}
 	master, masterHeard := rs[group.Master.Node]
-	waitsForMaster := waitForAbsent && !masterHeard
-
-	for _, r := range t.willing {
-		if !r.HasData || !r.Intact {
-			continue
-		}
-		if r.ID == group.Master && (t.heard >= t.quorum || rs.blockAll(r.Memberships)) {
-			return found(r, Complete, group.Meta)
-		}
-		if t.lost() && t.noneIsAheadOf(r) && r.GroupState.Compare(group) == 0 {
-			return found(r, Complete, group.Meta)
-		}
+	if waitForAbsent && !masterHeard {
+		return Decision{}, false // it may be alive, with all the data
 	}
-	if r, ok := rs.coveringReplica(group); ok && !waitsForMaster {
-		return found(r, Complete, r.GroupState.Meta) // any newer meta has not committed
-	}
-	if !t.lost() || canElect || len(t.willing) == 0 {
-		return Decision{}, false
+	if r, ok := rs.coveringReplica(group); ok {
+		return rs.choose(r, Complete, r.GroupState.Meta), true // any newer meta has not committed
 	}
 
-	if waitsForMaster || waitForAbsent && rs.coveringReplicaIsUnheard(group) {
-		return Decision{}, false
-	}
-
-	best := t.willing[0]
-	durable := best.Durability != roster.MemoryOnly
+	// There is none, so going on may lose writes. Wait while there is any other hope.
 	switch {
-	case durable && !t.allData:
-		return Decision{}, false // a disk that is away may have more
-	case durable && best.HasData && master.Durability != roster.MemoryOnly:
-		return found(best, MostComplete, group.Meta)
+	case !t.lost(), canElect:
+		return Decision{}, false // the old group may yet commit
+	case len(t.willing) == 0:
+		return Decision{}, false // no node that was heard wants the shard
+	case waitForAbsent && rs.coveringReplicaIsUnheard(group):
+		return Decision{}, false // it may be alive, with all the data
 	}
-	return found(best, Empty, group.Meta)
+	best := t.willing[0]
+	if best.Durability == roster.MemoryOnly {
+		return rs.choose(best, Empty, group.Meta), true
+	}
+	if !t.heardAllData {
+		return Decision{}, false // a disk that is away may have more
+	}
+	// A memory-only master may have acknowledged any number of writes that reached no disk.
+	if !best.HasData || master.Durability == roster.MemoryOnly {
+		return rs.choose(best, Empty, group.Meta), true
+	}
+	return rs.choose(best, MostComplete, group.Meta), true
+}
+
+// provesItself reports whether r's own log shows that it has every acknowledged write,
+// and enough voters were heard for it to go on.
+func (rs Reports) provesItself(r Report, t tally) bool {
+	if !r.HasData || !r.Intact {
+		return false
+	}
+	group := rs.Newest()
+	// Every write went through the last master. Its voters need only keep another from being elected.
+	noRivalPossible := t.heard >= t.quorum || rs.blockAll(r.Memberships)
+	if r.ID == group.Master && noRivalPossible {
+		return true
+	}
+	knowsNewestGroup := r.GroupState.Compare(group) == 0
+	return t.lost() && knowsNewestGroup && t.noneIsAheadOf(r)
+}
+
+func (rs Reports) choose(founder Report, data Data, meta []byte) Decision {
+	unheard := slices.ContainsFunc(rs.electorate(), func(v roster.Member) bool { return !rs.heard(v) })
+	return Decision{Node: founder.ID.Node, Data: data, GroupState: rs.Newest(), Meta: meta, Outwait: unheard}
 }
 
 // tally sums up the reports of a membership's voters.
@@ -102,17 +130,17 @@ type tally struct {
 	blocking int
 
 	heard, stopped int  // of those heard, how many run no more
-	allData        bool // every voter that is no witness was heard
+	heardAllData   bool // every voter that is no witness was heard
 	intact         []Report
 	// willing holds those who could bootstrap: the longest copy first; of equals, the last master, then the lowest id.
 	willing []Report
 }
 
 func (rs Reports) count(voters roster.Members) tally {
-	t := tally{quorum: voters.Quorum(), blocking: len(voters) - voters.Quorum() + 1, allData: true}
+	t := tally{quorum: voters.Quorum(), blocking: len(voters) - voters.Quorum() + 1, heardAllData: true}
 	for _, v := range voters {
 		if !rs.heard(v) {
-			t.allData = t.allData && v.Witness
+			t.heardAllData = t.heardAllData && v.Witness
 			continue
 		}
 		t.heard++
@@ -157,7 +185,9 @@ func (rs Reports) canElect() bool {
 			continue
 		}
 		for _, v := range members.Voters() {
-			if voter := rs[v.Node]; voter.ID == v.ID && voter.Running && voter.Last.Compare(candidate.Last) <= 0 {
+			voter := rs[v.Node]
+			stillVotes := voter.ID == v.ID && voter.Running
+			if stillVotes && voter.Last.Compare(candidate.Last) <= 0 {
 				votes++
 			}
 		}
@@ -192,14 +222,16 @@ func (rs Reports) blockAll(memberships []roster.Members) bool {
 
 // coveringReplica returns a replica that has every committed entry, by the word of its witness.
 //
-// It goes by the replica's own group state, since the master may have saved newer ones as it died.
-// Those cannot have committed: of three voters, or of any membership that is one change away,
+// It goes by the replica's own group state, since the master may have saved a newer one as it died.
+// That cannot have committed: of three voters, or of any membership that is one change away,
 // every quorum includes the replica or the witness. And the replica has all that either took.
 func (rs Reports) coveringReplica(newest roster.GroupState) (Report, bool) {
 	for _, r := range rs {
 		voters := r.GroupState.Members.Voters()
-		usable := r.ReadsCover && r.Willing && r.Intact && r.HasData && r.ID.Generation == newest.Master.Generation
-		if usable && len(voters) == 3 && voters.Has(r.ID) && rs.isCovered(voters, r.ID) {
+		wouldBootstrap := r.Willing && r.ReadsCover
+		isWhole := r.Intact && r.HasData && r.ID.Generation == newest.Master.Generation
+		isOneOfThree := len(voters) == 3 && voters.Has(r.ID)
+		if wouldBootstrap && isWhole && isOneOfThree && rs.isCovered(voters, r.ID) {
 			return r, true
 		}
 	}

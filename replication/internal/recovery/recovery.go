@@ -1,7 +1,7 @@
 // Package recovery decides what a node does when it hears from no leader of its
 // shard: join one, wait, or bootstrap the next generation. It does no I/O.
 //
-// A generation is bootstrapped with the votes of a majority of the newest membership.
+// One node, the founder, bootstraps a generation with the votes of a majority of the newest membership.
 // Each voter stops its Raft instance and remembers the founder. A later founder also
 // needs the vote of every founder that its voters remember, so two can never both succeed.
 //

@@ -88,7 +88,7 @@ func heard(reports ...Report) Reports {
 	return rs
 }
 
-func TestFounder(t *testing.T) {
+func TestDecide(t *testing.T) {
 	const wait = "wait"
 	for name, c := range map[string]struct {
 		reports             Reports

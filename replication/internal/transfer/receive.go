@@ -87,7 +87,8 @@ func (in *receiver) applyFrame(kind uint64, f *frame.Fields) error {
 		if f.Err() != nil || !in.expects(part) || in.piecewise == nil {
 			return errOutOfPlace
 		}
-		if in.percent = int(min(percent, 100)); last {
+		in.percent = int(min(percent, 100))
+		if last {
 			in.parts++
 		}
 		return in.piecewise.LoadPiece(int(part), in.join(f.Rest), Piece{Last: last, AppliedSeq: appliedSeq})

@@ -75,7 +75,8 @@ func (p *pipeline) AppendEntries(args *raft.AppendEntriesRequest, out *raft.Appe
 	behind := len(args.Entries) == MaxEntries
 	if l := p.link.Load(); l != nil && len(rest) == 0 && !behind {
 		f.req.floor, f.req.inSync = t.Progress.advice(p.peer.id)
-		if f.link = l; l.send(&f.req, f.sent.Add(t.appendTimeout())) != nil {
+		f.link = l
+		if l.send(&f.req, f.sent.Add(t.appendTimeout())) != nil {
 			l.close() // collect meets the error too
 		}
 	} else {

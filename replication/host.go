@@ -130,6 +130,7 @@ type Host struct {
 	timeout atomic.Int64
 	own     atomic.Pointer[localMember]
 
+	// See "Lock order" in docs/architecture.md.
 	moving     wait.Mutex // held while the member of the own shard is replaced, taken over or closed
 	publishing sync.Mutex
 	serving    sync.WaitGroup // one for each peer connection; it grows only under mu, while ctx is live
@@ -166,6 +167,7 @@ func Open(opts Options) (*Host, error) {
 		if err := lm.resume(); err != nil {
 			return nil, errors.Join(err, h.Close())
 		}
+		lm.startRecovery()
 	}
 	h.publish()
 	return h, nil

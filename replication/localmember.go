@@ -27,6 +27,7 @@ type localMember struct {
 	// unsaved is why the disk last failed the local member, until a member runs again.
 	unsaved atomic.Pointer[error]
 
+	// See "Lock order" in docs/architecture.md.
 	recovering struct {
 		wait.Mutex
 		stop func()
@@ -55,13 +56,10 @@ func (lm *localMember) resume() error {
 	if lm.state != nil && saved.TailMayBeLost {
 		lm.logger.Warn("the log may have lost its end, and any torn entry was cut off; this member will not vote as its old self")
 	}
-	if lm.state != nil && !saved.TailMayBeLost && len(saved.RecoveryVotes) == 0 {
-		if err := lm.start(lm.state, true); err != nil {
-			return err
-		}
+	if lm.state == nil || saved.TailMayBeLost || len(saved.RecoveryVotes) > 0 {
+		return nil
 	}
-	lm.startRecovery()
-	return nil
+	return lm.start(lm.state, true)
 }
 
 // load reads the last identity's state from disk, if it left one. It needs mu.
@@ -70,7 +68,8 @@ func (lm *localMember) load() error {
 	folder, durability := lm.file.Folder(saved.ID), roster.Durability(lm.host.opts.Durability)
 	var err error
 	switch {
-	case saved.Durability == roster.MemoryOnly || !folder.Exists() || !saved.ID.Witness && !lm.inOwnShard():
+	case saved.Durability == roster.MemoryOnly, !folder.Exists(): // nothing was left
+	case !saved.ID.Witness && !lm.inOwnShard(): // the data of a shard that the node has left
 	case saved.ID.Witness:
 		if lm.state, err = member.Load(lm.file, transfer.Nothing{}, saved.Durability); err != nil {
 			lm.logger.Warn("a witness's log is unreadable; its master will start another", "error", err)
@@ -166,7 +165,8 @@ func (lm *localMember) stop() {
 
 // drop gives up the identity. Its files stay until a new identity replaces them. It needs mu.
 func (lm *localMember) drop() {
-	if lm.stop(); lm.state != nil {
+	lm.stop()
+	if lm.state != nil {
 		lm.state.Abandon()
 		lm.state = nil
 		lm.noteDisk(lm.file.Update(func(r *disk.HardState) { r.TailMayBeLost = true }))
@@ -189,7 +189,8 @@ func (lm *localMember) close() error {
 	lm.mu.Lock()
 	defer lm.mu.Unlock()
 	defer lm.file.Close()
-	if lm.stop(); lm.state == nil {
+	lm.stop()
+	if lm.state == nil {
 		return nil
 	}
 	state := lm.state

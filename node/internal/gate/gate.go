@@ -60,7 +60,7 @@ type View struct {
 
 // Gate holds the current View. The zero Gate is closed.
 type Gate struct {
-	mu       sync.RWMutex
+	mu       sync.RWMutex // see "Lock order" in docs/architecture.md
 	view     atomic.Pointer[View]
 	wanted   atomic.Bool
 	electing atomic.Bool

@@ -32,7 +32,7 @@ var ErrNotMaster = errors.New("this node is not its shard's master")
 type term struct {
 	number uint64
 	ctx    context.Context
-	// reconciling is held for a change of membership or a handover.
+	// reconciling is held for a change of membership or a handover. See "Lock order" in docs/architecture.md.
 	reconciling wait.Mutex
 	// appending is held while an entry without records commits, and by a handover, which must see none.
 	appending    wait.Mutex
@@ -159,7 +159,8 @@ func (m *Member) flush(t *term) bool {
 			t.yielder.Yield()
 		}
 		cut := m.state.journal.Cut(t.number, offset)
-		if offset = cut.Offset; cut.Data == nil {
+		offset = cut.Offset
+		if cut.Data == nil {
 			return true
 		}
 		var ok bool

@@ -69,7 +69,7 @@ type Member struct {
 	nudged  chan struct{} // the replicas should learn now what has committed
 
 	// serving is the term in which this member is the master, or 0. Changing it
-	// and telling the node happen together under phase.
+	// and telling the node happen together under phase. See "Lock order" in docs/architecture.md.
 	serving atomic.Uint64
 	phase   sync.Mutex
 	// term is set while this member leads, from when its first entry has committed.
@@ -212,7 +212,8 @@ func (m *Member) Status() Status {
 	if m.ctx.Err() != nil {
 		return s
 	}
-	if s.Leading = m.transport.Leads(s.Term); s.Leading {
+	s.Leading = m.transport.Leads(s.Term)
+	if s.Leading {
 		s.Followers = m.transport.Progress.Followers(s.Term)
 	}
 	if term := m.serving.Load(); term != 0 {

@@ -32,7 +32,7 @@ import (
 
 type (
 	// Machine is the state that a group replicates, in parts that are copied one at a time.
-	Machine = transfer.Machine
+	Machine interface{ transfer.Machine }
 	// Piecewise is a Machine whose parts are copied in pieces, and so may have any size.
 	Piecewise = transfer.Piecewise
 	// Cutter makes the pieces of a part.

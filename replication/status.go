@@ -147,17 +147,17 @@ func (h *Host) Transfers() []Transfer { return h.transfers.List() }
 
 type (
 	// Fate is what is known of a record that was appended to a Stream.
-	Fate = journal.Fate
+	Fate journal.Fate
 	// Waiter is told when a record's fate is no longer Pending. Its Settled must not block.
-	Waiter = journal.Waiter
+	Waiter interface{ journal.Waiter }
 )
 
 // The fates of a record.
 const (
-	Pending   = journal.Pending   // it may yet commit
-	Committed = journal.Committed // it is safe, with every one before it
-	Void      = journal.Void      // it never took effect and never will
-	Unknown   = journal.Unknown   // it may or may not take effect
+	Pending   = Fate(journal.Pending)   // it may yet commit
+	Committed = Fate(journal.Committed) // it is safe, with every one before it
+	Void      = Fate(journal.Void)      // it never took effect and never will
+	Unknown   = Fate(journal.Unknown)   // it may or may not take effect
 )
 
 // Stream carries a master's records to its group. Sequence number 0 stands for
@@ -183,7 +183,7 @@ func (s *Stream) Draft() (add func([]byte), end func() uint64) {
 func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
 
 // Fate says what became of record seq.
-func (s *Stream) Fate(seq uint64) Fate { return s.member.Journal().Fate(seq) }
+func (s *Stream) Fate(seq uint64) Fate { return Fate(s.member.Journal().Fate(seq)) }
 
 // Notify calls w.Settled once, when record seq is no longer Pending. If that is
 // so already, it returns false and calls nothing.

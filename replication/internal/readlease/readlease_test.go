@@ -78,9 +78,9 @@ func TestAPromiseBindsForOneTimeout(t *testing.T) {
 		assert.False(t, promise.AllowsVote(false), "one that has restarted may have")
 		time.Sleep(timeout / 2)
 		promise.Renew()
-		time.Sleep(timeout - 1)
+		time.Sleep(timeout - time.Nanosecond)
 		assert.False(t, promise.AllowsVote(false))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.True(t, promise.AllowsVote(false))
 	})
 }

@@ -61,7 +61,7 @@ func (d *Driver) Promote(ctx context.Context, urgency Urgency) error {
 	return nil
 }
 
-var errMasterDown = errors.New("Master is down or failed, please use CLUSTER FAILOVER FORCE")
+var errMasterDown = errors.New("Master is down or failed, please use CLUSTER FAILOVER FORCE") //nolint:staticcheck // Redis's text
 
 // askToLead has the master hand over. A replica that is just catching up gets a while for it.
 func (d *Driver) askToLead(ctx context.Context) error {

@@ -11,14 +11,5 @@ func BytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)
 // StringOf returns a string that is valid as long as the bytes do not change.
 func StringOf(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// FieldAt returns a field of *s. The caller has checked by reflection that a T lies at offset.
-func FieldAt[T, S any](s *S, offset uintptr) *T { return (*T)(unsafe.Add(unsafe.Pointer(s), offset)) }
-
-// Address tells values apart, and keeps its value alive. Nothing is read through it.
-type Address unsafe.Pointer
-
-// AddressOf returns the Address of *p.
-func AddressOf[T any](p *T) Address { return Address(p) }
-
 // PrefetchValue starts loading the first cache line of *p.
 func PrefetchValue[T any](p *T) { PrefetchByte((*byte)(unsafe.Pointer(p))) }

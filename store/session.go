@@ -29,7 +29,7 @@ type (
 // ErrOOM refuses a command for want of memory.
 const ErrOOM = core.ErrOOM
 
-// Session runs one client's commands, one at a time. It needs no closing.
+// Session runs one client's commands, one at a time.
 //
 // Its field NoTouch keeps commands from counting as uses of their keys. OnRead, if
 // set, hears under the lock of each key that a read-only command opens. Host, if set,
@@ -38,6 +38,9 @@ type Session core.Tx
 
 // NewSession returns a Session for one client.
 func (s *Store) NewSession() *Session { return (*Session)(s.db.NewTx()) }
+
+// Close voids the Session's fill leases. One that never ran LEASE.GET needs no closing.
+func (s *Session) Close() { s.tx().Leases().VoidHolder(s.tx()) }
 
 func (s *Session) tx() *core.Tx { return (*core.Tx)(s) }
 
@@ -111,15 +114,8 @@ func (t Tx) Lifetime(key []byte) (exists bool, expiry int64) {
 }
 
 // Set does what SET does. The deadline is in Unix milliseconds, or 0.
-func (t Tx) Set(key, value []byte, deadline int64) {
-	it := t.tx.Find(key)
-	it.PutBytes(core.String, value, deadline)
-	it.Notify(core.StringEvent, "set")
-	if deadline != 0 {
-		it.Notify(core.GenericEvent, "expire")
-	}
-}
+func (t Tx) Set(key, value []byte, deadline int64) { t.tx.Find(key).SetString(value, deadline) }
 
 // Block asks for the command to be run again, and reports whether it may wait. If
 // so it must write no reply.
-func (t Tx) Block(b Block) bool { return t.tx.Block(b.Keys, b.Timeout, b.Args) }
+func (t Tx) Block(b Block) bool { return t.tx.Wait(b) }

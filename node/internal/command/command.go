@@ -113,8 +113,6 @@ type Family struct {
 	Info   []Section
 	// Forget, if set, drops what the Family keeps for a caller, at RESET and when the caller leaves.
 	Forget func(Call)
-	// Leave, if set, does so only when the caller leaves.
-	Leave func(*caller.Caller)
 	// ResetStats, if set, is called for CONFIG RESETSTAT.
 	ResetStats func()
 }

@@ -137,16 +137,6 @@ func (t *Table) Forget(c Call) {
 	}
 }
 
-// Leave is Forget for a caller that is gone.
-func (t *Table) Leave(c Call) {
-	t.Forget(c)
-	for _, family := range t.families {
-		if family.Leave != nil {
-			family.Leave(c.Caller())
-		}
-	}
-}
-
 // ResetStats sets all counters to zero.
 func (t *Table) ResetStats() {
 	for _, cmd := range t.all {

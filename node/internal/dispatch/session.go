@@ -94,7 +94,8 @@ func (s *Session) Rest() {
 func (s *Session) Close() {
 	s.Rest()
 	s.unpark()
-	s.d.opts.Commands.Leave(s)
+	s.d.opts.Commands.Forget(s)
+	s.caller.Store.Close()
 }
 
 // Run runs requests and writes their replies to out, until none is Pending, out has reply.FlushSize

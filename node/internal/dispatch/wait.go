@@ -7,7 +7,6 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
-	"github.com/shoal-cache/shoal/node/internal/lease"
 	"github.com/shoal-cache/shoal/node/internal/parking"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -103,20 +102,20 @@ func (s *Session) park(r *request, block *store.Block) {
 		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx) },
 		Then: func(ctx context.Context) {
 			if !woken || ctx.Err() != nil { // a client that has left must take nothing
-				s.giveUp(r, context.Cause(ctx))
+				s.giveUp(r, block, context.Cause(ctx))
 			}
 		},
 	}
 }
 
 // giveUp answers a parked request that has timed out or was unblocked.
-func (s *Session) giveUp(r *request, cause error) {
+func (s *Session) giveUp(r *request, block *store.Block, cause error) {
 	start := len(s.out.Buf)
 	switch {
 	case errors.Is(cause, caller.ErrUnblocked):
 		s.out.Error(string(caller.ErrUnblocked))
-	case r.cmd.Spec.Group == lease.Group:
-		lease.WriteBusy(s.Out())
+	case block.OnTimeout != nil:
+		block.OnTimeout(s.Out())
 	default:
 		s.out.NullArray()
 	}

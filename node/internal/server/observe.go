@@ -8,14 +8,10 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-// observer passes the store's changes on to leases, waiters and trackers.
+// observer passes the store's changes on to waiters, watches and trackers.
 type observer struct{ *Server }
 
 func (o observer) Changed(change store.Change) {
-	// A refresh outlives the value that it is to replace, so expiry voids nothing.
-	if change.Cause == store.Written || change.Cause == store.Missing {
-		o.leases.Void(change.Slot, change.Key)
-	}
 	if change.Cause == store.Missing {
 		return
 	}
@@ -34,7 +30,6 @@ func (o observer) Changed(change store.Change) {
 
 func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
 	if slot == store.ManySlots {
-		o.leases.VoidSlots(everySlot)
 		o.dispatcher.Parked.AllChanged()
 		o.dispatcher.Watches.Break(func(key watch.Key) bool { return key.Exists })
 		o.tracking.Flushed(tracking.CauseOf(in, seq))
@@ -46,7 +41,7 @@ func everySlot(int) bool { return true }
 
 // release voids the leases and watches, and wakes the waiters in the slots that match.
 func (s *Server) release(match func(slot int) bool) {
-	s.leases.VoidSlots(match)
+	s.opts.Store.VoidLeases(match)
 	s.dispatcher.Parked.WakeAll(match)
 	s.dispatcher.Watches.Break(func(key watch.Key) bool { return match(key.Slot) })
 }

@@ -5,13 +5,11 @@ package server
 import (
 	"log/slog"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/auth"
-	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/commands/basic"
 	"github.com/shoal-cache/shoal/node/internal/commands/caching"
@@ -26,7 +24,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
-	"github.com/shoal-cache/shoal/node/internal/lease"
 	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
@@ -70,7 +67,6 @@ type Server struct {
 	stats      *stats.Counters
 	slow       *slowlog.Recorder
 	broker     *channels.Broker
-	leases     *lease.Table
 	tracking   tracking.Table
 
 	maintainers sync.WaitGroup // housekeeping goroutines
@@ -104,11 +100,11 @@ func New(opts Options) *Server {
 	s.Conns = conn.NewSet(conn.Options{Config: opts.Config, Dispatcher: s.dispatcher, Stats: s.stats, Logger: opts.Logger})
 	s.Auth.Callers = s.Conns
 	s.broker = channels.New(channels.Parts{Config: opts.Config, Store: opts.Store, Hub: hub, Callers: s.Conns, Peers: opts.Relay})
-	s.leases = lease.NewTable(s.dispatcher.Parked.Changed)
+	opts.Store.OnLeaseEnd(s.dispatcher.Parked.Changed)
 	opts.Store.Observe(observer{s})
 	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
 
-	table.AddStored(slices.Concat(store.Commands(), s.leases.Commands())...)
+	table.AddStored(store.Commands()...)
 	table.Add(
 		s.Conns.Family(), s.stats.Family(),
 		basic.Family(basic.Parts{Auth: s.Auth, Gate: opts.Gate, Clustered: opts.Config.Current().ClusterEnabled}),
@@ -122,22 +118,18 @@ func New(opts Options) *Server {
 	return s
 }
 
-// leaseFamily is what fill leases add to a node besides their commands, which the store runs.
+// leaseFamily shows the store's fill leases in INFO.
 func (s *Server) leaseFamily() command.Family {
-	return command.Family{
-		Info:       []command.Section{{Title: "Leases", Write: s.infoLeases}},
-		Leave:      func(c *caller.Caller) { s.leases.VoidHolder(c.Store) },
-		ResetStats: s.leases.ResetStats,
-	}
+	return command.Family{Info: []command.Section{{Title: "Leases", Write: s.infoLeases}}}
 }
 
 func (s *Server) infoLeases(i *command.Info) {
-	stats := s.leases.Stats()
-	i.Int("leases_held", int64(stats.Held))
-	i.Int("leases_granted", stats.Granted)
-	i.Int("leases_filled", stats.Filled)
-	i.Int("leases_lapsed", stats.Lapsed)
-	i.Int("leases_voided", stats.Voided)
+	stats := s.opts.Store.Stats()
+	i.Int("leases_held", stats.LeasesHeld)
+	i.Int("leases_granted", stats.LeasesGranted)
+	i.Int("leases_filled", stats.LeasesFilled)
+	i.Int("leases_lapsed", stats.LeasesLapsed)
+	i.Int("leases_voided", stats.LeasesVoided)
 }
 
 // Serve reads the users, begins to accept clients on listeners, which it takes over, and returns.

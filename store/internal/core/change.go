@@ -25,6 +25,15 @@ func (it *Item) PutBytes(id TypeID, value []byte, deadline int64) {
 	it.write(table.Kind(id), value, table.Times{Deadline: deadline})
 }
 
+// SetString does what SET does, events included. A deadline of 0 is none.
+func (it *Item) SetString(value []byte, deadline int64) {
+	it.PutBytes(String, value, deadline)
+	it.Notify(StringEvent, "set")
+	if deadline != 0 {
+		it.Notify(GenericEvent, "expire")
+	}
+}
+
 // PutObject replaces whatever the key held with object.
 func (it *Item) PutObject(id TypeID, object Object, deadline int64) {
 	it.announceOverwrite(id)

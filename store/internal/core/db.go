@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/lease/tokens"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
@@ -64,6 +65,7 @@ type DB struct {
 	annex   Annex
 	memory  atomic.Pointer[table.Memory] // replaced only under all locks
 
+	leases    tokens.Table
 	observers []Observer
 	events    atomic.Pointer[subscription]
 	limit     atomic.Pointer[limit]
@@ -108,6 +110,7 @@ func New(catalog *Catalog) *DB {
 func (db *DB) Close() {
 	db.lock(allLocks)
 	db.discard()
+	db.voidCleared(ManySlots)
 	db.unlock(allLocks)
 	db.discarding.Wait()
 }

@@ -81,6 +81,10 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 		detail, slot := head[1], int(int16(head[2])|int16(head[3])<<8)
 		switch noticeKind(head[0]) {
 		case noticeChange:
+			// A refresh outlives the value that it is to replace, so expiry and eviction void nothing.
+			if Cause(detail) == Written || Cause(detail) == Missing {
+				tx.db.leases.Void(slot, key)
+			}
 			by := tx
 			if tx.own || Cause(detail) == Expired {
 				by = nil
@@ -93,6 +97,7 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 				sub.send(tx.notices.events[detail], key, in, seq)
 			}
 		case noticeCleared:
+			tx.db.voidCleared(slot)
 			for _, o := range tx.db.observers {
 				o.Cleared(slot, in, seq)
 			}

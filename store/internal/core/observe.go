@@ -91,9 +91,7 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 			s.copies.keyChanged(key)
 		}
 	}
-	if len(tx.db.observers) > 0 {
-		tx.notices.add(noticeChange, byte(cause), slot, key)
-	}
+	tx.notices.add(noticeChange, byte(cause), slot, key)
 }
 
 func (tx *Tx) noteCleared(slot int) { tx.notices.add(noticeCleared, 0, slot, nil) }

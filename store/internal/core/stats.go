@@ -11,6 +11,9 @@ type Stats struct {
 	Expired, ExpiredFields, Evicted int64
 	Flushes                         int64 // never reset
 
+	// Fill leases: those that stand now, and what has become of the others.
+	LeasesHeld, LeasesGranted, LeasesFilled, LeasesLapsed, LeasesVoided int64
+
 	UsedMemory int64 // what counts toward maxmemory
 	Room       int64 // what may be added before keys are evicted; MaxInt64 without a limit
 }
@@ -21,6 +24,9 @@ func (db *DB) Stats(now int64) Stats {
 		Expired: db.expired.Load(), ExpiredFields: db.expiredParts.Load(), Evicted: db.evicted.Load(),
 		Flushes: db.flushes.Load(), UsedMemory: db.used(), Room: math.MaxInt64,
 	}
+	leases := &db.leases.Counts
+	s.LeasesHeld, s.LeasesGranted = leases.Held.Load(), leases.Granted.Load()
+	s.LeasesFilled, s.LeasesLapsed, s.LeasesVoided = leases.Filled.Load(), leases.Lapsed.Load(), leases.Voided.Load()
 	if l := db.limit.Load(); l.maxMemory != 0 {
 		s.Room = max(l.data-s.UsedMemory, 0)
 	}
@@ -46,6 +52,7 @@ func (db *DB) ResetStats() {
 	db.expiredParts.Store(0)
 	db.evicted.Store(0)
 	db.peak.Store(0)
+	db.leases.ResetCounts()
 	for i := range db.stripes {
 		db.stripes[i].hits.Store(0)
 		db.stripes[i].misses.Store(0)

@@ -51,12 +51,13 @@ type Result struct {
 	Block *Block // set if the command wrote no reply, and wants to wait
 }
 
-// Block asks for a command to be run again when one of its keys changes. If
-// Timeout passes first, the reply is a null array.
+// Block asks for a command to be run again when one of its keys changes.
 type Block struct {
 	Keys    [][]byte
 	Timeout time.Duration // 0 is for ever
 	Args    [][]byte      // what to run then
+	// OnTimeout writes the reply if Timeout passes first. If it is nil, that is a null array.
+	OnTimeout func(out *protocol.Writer)
 }
 
 // frame is what belongs to one command in a unit.
@@ -179,10 +180,15 @@ func (tx *Tx) borrow() *buffers {
 // one of the keys changes, or with args if those are not nil. It returns false in
 // a transaction or a script, where the command must answer at once.
 func (tx *Tx) Block(keys [][]byte, timeout time.Duration, args [][]byte) bool {
+	return tx.Wait(Block{Keys: keys, Timeout: timeout, Args: args})
+}
+
+// Wait is Block for a command that has its own reply to a timeout.
+func (tx *Tx) Wait(b Block) bool {
 	if tx.grouped || tx.depth > 1 || tx.replaying {
 		return false
 	}
-	tx.block = &Block{keys, timeout, args}
+	tx.block = &b
 	return true
 }
 

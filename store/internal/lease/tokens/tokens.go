@@ -1,4 +1,4 @@
-// Package lease lets one caller rebuild a missing key while the rest wait for it.
+// Package tokens keeps the fill leases that stand, each known by its token.
 //
 // A stale fill would go: A misses and reads the database; B changes the database
 // and deletes the key; A stores what it read. B's delete voids A's token, even
@@ -8,7 +8,7 @@
 // Invariants:
 //   - A key has at most one token that stands, and no token is ever issued twice.
 //   - Whenever a token ends, the key's waiters are told.
-package lease
+package tokens
 
 import (
 	"crypto/rand"
@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/store"
 )
 
 const (
@@ -30,40 +29,39 @@ const (
 
 const errFull protocol.Error = "ERR too many fill leases are held on this node"
 
+// Holder is a pointer that tells one client from another.
+type Holder any
+
 type lease struct {
 	key, token string
 	slot       int
-	holder     *store.Session
+	holder     Holder
 	until      time.Time
 	timer      *time.Timer
 }
 
-// Stats counts what has become of leases.
-type Stats struct {
-	Held                            int // now
-	Granted, Filled, Lapsed, Voided int64
+// Counts say what has become of leases.
+type Counts struct {
+	Held                            atomic.Int64 // now
+	Granted, Filled, Lapsed, Voided atomic.Int64
 }
 
-// Table holds a master's leases.
+// Table holds a master's leases. The zero Table is empty.
 type Table struct {
-	ended func(slot int, key []byte)
-	busy  [buckets]atomic.Int32
+	// Ended, if set, is called whenever a key's lease ends. It must not block or use the Table.
+	Ended  func(slot int, key []byte)
+	Counts Counts
+
+	busy [buckets]atomic.Int32
 
 	mu       sync.Mutex
 	byKey    map[string]*lease
-	byHolder map[*store.Session]map[*lease]struct{}
+	byHolder map[Holder]map[*lease]struct{}
 	bytes    int
-	stats    Stats
 }
 
-// NewTable returns a Table that calls ended, which must not block, whenever a
-// key's lease ends.
-func NewTable(ended func(slot int, key []byte)) *Table {
-	return &Table{ended: ended, byKey: map[string]*lease{}, byHolder: map[*store.Session]map[*lease]struct{}{}}
-}
-
-// grant returns a new token, or "" if another stands. The slot must be locked.
-func (t *Table) grant(slot int, key []byte, holder *store.Session, hold time.Duration) (token string, err error) {
+// Grant returns a new token, or "" if another stands. The slot must be locked.
+func (t *Table) Grant(slot int, key []byte, holder Holder, hold time.Duration) (token string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.standing(key) != nil {
@@ -78,13 +76,17 @@ func (t *Table) grant(slot int, key []byte, holder *store.Session, hold time.Dur
 		defer t.mu.Unlock()
 		t.standing([]byte(l.key))
 	})
+	if t.byKey == nil {
+		t.byKey, t.byHolder = map[string]*lease{}, map[Holder]map[*lease]struct{}{}
+	}
 	if t.byHolder[holder] == nil {
 		t.byHolder[holder] = map[*lease]struct{}{}
 	}
 	t.byKey[l.key], t.byHolder[holder][l] = l, struct{}{}
 	t.bytes += len(key) + leaseSize
 	t.busy[slot%buckets].Add(1)
-	t.stats.Granted++
+	t.Counts.Held.Add(1)
+	t.Counts.Granted.Add(1)
 	return l.token, nil
 }
 
@@ -93,7 +95,7 @@ func (t *Table) standing(key []byte) *lease {
 	l := t.byKey[string(key)]
 	if l != nil && !time.Now().Before(l.until) {
 		t.end(l)
-		t.stats.Lapsed++
+		t.Counts.Lapsed.Add(1)
 		return nil
 	}
 	return l
@@ -107,7 +109,10 @@ func (t *Table) end(l *lease) {
 	}
 	t.bytes -= len(l.key) + leaseSize
 	t.busy[l.slot%buckets].Add(-1)
-	t.ended(l.slot, []byte(l.key))
+	t.Counts.Held.Add(-1)
+	if t.Ended != nil {
+		t.Ended(l.slot, []byte(l.key))
+	}
 }
 
 // redeem calls use if token stands, and reports whether it does.
@@ -122,17 +127,19 @@ func (t *Table) redeem(key, token []byte, use func(*lease)) bool {
 	return true
 }
 
-// fill ends a lease whose value is about to be stored. The slot must be locked.
-func (t *Table) fill(key, token []byte) bool {
+// Fill ends a lease whose value is about to be stored. The slot must be locked.
+func (t *Table) Fill(key, token []byte) bool {
 	return t.redeem(key, token, func(l *lease) {
 		t.end(l)
-		t.stats.Filled++
+		t.Counts.Filled.Add(1)
 	})
 }
 
-func (t *Table) release(key, token []byte) bool { return t.redeem(key, token, t.end) }
+// Release ends a lease whose holder gives up.
+func (t *Table) Release(key, token []byte) bool { return t.redeem(key, token, t.end) }
 
-func (t *Table) extend(key, token []byte, hold time.Duration) bool {
+// Extend has a lease stand for hold from now.
+func (t *Table) Extend(key, token []byte, hold time.Duration) bool {
 	return t.redeem(key, token, func(l *lease) {
 		l.until = time.Now().Add(hold)
 		l.timer.Reset(hold)
@@ -141,9 +148,13 @@ func (t *Table) extend(key, token []byte, hold time.Duration) bool {
 
 // Void ends the lease on a key that is written or deleted. The slot must be locked.
 func (t *Table) Void(slot int, key []byte) {
-	if t.busy[slot%buckets].Load() == 0 {
-		return
+	if t.busy[slot%buckets].Load() != 0 {
+		t.voidKey(key)
 	}
+}
+
+// voidKey is apart from Void so that Void, which every write calls, is inlined.
+func (t *Table) voidKey(key []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if l := t.byKey[string(key)]; l != nil {
@@ -153,7 +164,7 @@ func (t *Table) Void(slot int, key []byte) {
 
 func (t *Table) void(l *lease) {
 	t.end(l)
-	t.stats.Voided++
+	t.Counts.Voided.Add(1)
 }
 
 // VoidSlots ends the leases in the slots that match.
@@ -167,8 +178,8 @@ func (t *Table) VoidSlots(match func(slot int) bool) {
 	}
 }
 
-// VoidHolder ends the leases of a connection that has gone.
-func (t *Table) VoidHolder(holder *store.Session) {
+// VoidHolder ends the leases of a client that has gone.
+func (t *Table) VoidHolder(holder Holder) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for l := range t.byHolder[holder] {
@@ -176,18 +187,10 @@ func (t *Table) VoidHolder(holder *store.Session) {
 	}
 }
 
-// Stats returns the counts.
-func (t *Table) Stats() Stats {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	stats := t.stats
-	stats.Held = len(t.byKey)
-	return stats
-}
-
-// ResetStats sets the counts of past leases to zero.
-func (t *Table) ResetStats() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.stats = Stats{}
+// ResetCounts sets the counts of past leases to zero.
+func (t *Table) ResetCounts() {
+	t.Counts.Granted.Store(0)
+	t.Counts.Filled.Store(0)
+	t.Counts.Lapsed.Store(0)
+	t.Counts.Voided.Store(0)
 }

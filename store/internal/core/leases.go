@@ -1,0 +1,15 @@
+package core
+
+import "github.com/shoal-cache/shoal/store/internal/lease/tokens"
+
+// Leases returns the fill leases. The keyspace voids that of a key which is written, deleted
+// or flushed, when the unit ends and before its locks are released.
+func (db *DB) Leases() *tokens.Table { return &db.leases }
+
+// Leases returns the keyspace's fill leases.
+func (tx *Tx) Leases() *tokens.Table { return &tx.db.leases }
+
+// voidCleared voids the leases in a slot that has lost its keys, or with ManySlots in all.
+func (db *DB) voidCleared(cleared int) {
+	db.leases.VoidSlots(func(slot int) bool { return cleared == ManySlots || slot == cleared })
+}

@@ -1,0 +1,11 @@
+package store
+
+// OnLeaseEnd has ended called whenever a key's fill lease ends, which is when a LEASE.GET that
+// has blocked should run again. ended must not block or use the Store. Call OnLeaseEnd before
+// anything else uses the Store.
+func (s *Store) OnLeaseEnd(ended func(slot int, key []byte)) { s.db.Leases().Ended = ended }
+
+// VoidLeases ends the fill leases in the slots that match. It is for slots whose writes go
+// elsewhere from now on. The Store itself voids a lease when its key is written, deleted or
+// flushed, and when its Session is closed.
+func (s *Store) VoidLeases(match func(slot int) bool) { s.db.Leases().VoidSlots(match) }

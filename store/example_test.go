@@ -40,3 +40,24 @@ func Example_fillLease() {
 	// :1
 	// ["hit" "fresh" $-1 :-1]
 }
+
+func ExampleStore_HotKeys() {
+	s := store.New(store.Options{})
+	defer s.Close()
+	session := s.NewSession()
+	runLine(session, nil, "SET star 1")
+	for range 99 {
+		runLine(session, nil, "GET star")
+	}
+	for range 25 {
+		runLine(session, nil, "INCR visits")
+	}
+
+	hottest, all := s.HotKeys()
+	for _, h := range hottest {
+		fmt.Printf("%s: %.0f%% of reads, %.0f%% of writes\n", h.Key, 100*h.Rates.Reads/all.Reads, 100*h.Rates.Writes/all.Writes)
+	}
+	// Output:
+	// star: 100% of reads, 4% of writes
+	// visits: 0% of reads, 96% of writes
+}

@@ -11,7 +11,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
 	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
 	"github.com/shoal-cache/shoal/node/internal/command"
-	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/protocol"
@@ -27,13 +26,11 @@ type commands struct {
 	promoter *failover.Driver
 	store    *store.Store
 	mover    *migration.Mover
-	meters   *meter.Meters
 	surveyor *overview.Surveyor
 }
 
 // Parts are the parts of the node that the commands use.
 type Parts struct {
-	Meters   *meter.Meters
 	Cluster  *cluster.Observer
 	Slots    *ownership.Editor
 	Members  *membership.Manager
@@ -45,7 +42,7 @@ type Parts struct {
 
 // Family returns the commands.
 func Family(p Parts) command.Family {
-	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Meters, p.Surveyor}
+	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Surveyor}
 	return command.Family{
 		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
 		Info: []command.Section{{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster}},

@@ -71,8 +71,8 @@ func (a commands) slotStats(c command.Call, args [][]byte) error {
 	view := a.cluster.State().View
 	for slot := q.within.First; slot <= q.within.Last; slot++ {
 		if view.Slots.Has(slot) {
-			cpu, in, out := a.meters.SlotLoad(slot)
-			rows = append(rows, slotStats{slot, [...]int64{int64(a.store.CountSlot(slot)), a.store.SlotStats(slot).Bytes, cpu.Microseconds(), in, out}})
+			s := a.store.SlotStats(slot)
+			rows = append(rows, slotStats{slot, [...]int64{int64(s.Keys), s.Bytes, s.Time.Microseconds(), s.BytesIn, s.BytesOut}})
 		}
 	}
 	if q.metric >= 0 {

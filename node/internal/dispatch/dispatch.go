@@ -17,7 +17,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
-	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
 	"github.com/shoal-cache/shoal/node/internal/parking"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
@@ -59,7 +58,6 @@ type Options struct {
 	Hub      *pubsub.Hub
 	Stats    *stats.Counters
 	Monitors *monitor.Feed
-	Meters   *meter.Meters
 	// Slow hears of each command that took long enough for SLOWLOG or LATENCY to care.
 	Slow func(by *caller.Caller, cmd *command.Command, args [][]byte, took time.Duration)
 	// Closing is closed when scripts must stop.

@@ -2,13 +2,11 @@ package dispatch
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/auth"
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
-	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/protocol"
@@ -31,7 +29,6 @@ type Session struct {
 	paced     bool      // the next write has waited for a copy of its slot
 	parked    *parked   // the next request, if it has blocked
 	replies   replyMode
-	rng       uint64 // decides which commands are sampled
 
 	txn       *transaction // set between MULTI and EXEC
 	watched   watch.Set
@@ -43,7 +40,7 @@ type Session struct {
 // NewSession returns the Session of a new caller. It must be closed.
 func (d *Dispatcher) NewSession(id int64, link caller.Link) *Session {
 	c := caller.New(id, link, d.opts.Store.NewSession(), d.opts.Hub)
-	s := &Session{d: d, caller: c, rng: rand.Uint64()}
+	s := &Session{d: d, caller: c}
 	c.Store.Host, c.Store.OnCall = host{s}, s.vetCall
 	d.opts.Auth.User(c) // a caller that needs no password now stays logged in
 	return s
@@ -187,24 +184,10 @@ func (s *Session) execute(r *request) (done bool) {
 	return true
 }
 
-// exec hands a request to the store, and measures it if it is in the sample.
+// exec hands a request to the store.
 func (s *Session) exec(r *request) store.Result {
 	s.announce(r)
-	s.rng = s.rng*6364136223846793005 + 1442695040888963407 // Knuth's linear generator
-	meters, out := s.d.opts.Meters, s.Out()
-	weight := meters.Weight(uint32(s.rng >> 32))
-	if weight == 0 && !meters.Profiling() {
-		return s.caller.Store.Exec(r.cmd.Spec, r.args, r.slot, s.pass.env, out)
-	}
-	start, began := len(out.Buf), time.Now()
-	result := s.caller.Store.Exec(r.cmd.Spec, r.args, r.slot, s.pass.env, out)
-	if result.Block == nil {
-		meters.Record(meter.Sample{
-			Spec: r.cmd.Spec, Args: r.args, Slot: r.slot, Weight: weight,
-			Took: time.Since(began), ReplyBytes: len(out.Buf) - start, Wrote: result.Wrote,
-		})
-	}
-	return result
+	return s.caller.Store.Exec(r.cmd.Spec, r.args, r.slot, s.pass.env, s.Out())
 }
 
 // call runs one of the node's commands.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,76 +15,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
 )
 
-// load is seeded traffic on a clock of its own.
-type load struct {
-	*Sampler
-	random *rand.Rand
-	now    time.Time
+// fixedStore has 10,000 reads a second, of which a share goes to one key.
+type fixedStore struct {
+	key   string
+	share float64
 }
 
-func newLoad(seed uint64) *load {
-	now := time.Now()
-	return &load{NewSampler(now), rand.New(rand.NewPCG(seed, 0)), now}
+func (s *fixedStore) HotKeys() ([]store.HotKey, store.Rates) {
+	return []store.HotKey{{Key: []byte(s.key), Rates: store.Rates{Reads: 10_000 * s.share, Writes: 2, Bytes: 3, Variance: 4}, Frequency: 9}},
+		store.Rates{Reads: 10_000, Writes: 6, Bytes: 7, Variance: 8}
 }
 
-// run reads for a time at a rate, with share of the reads going to hot, and the rest evenly to keys others.
-func (l *load) run(length time.Duration, rate int, hot string, share float64, keys int) {
-	const tick = 100 * time.Millisecond
-	for range length / tick {
-		for range rate / 10 {
-			if weight := l.Weight(l.random.Uint32()); weight > 0 {
-				key := hot
-				if l.random.Float64() >= share {
-					key = strconv.Itoa(l.random.IntN(keys))
-				}
-				l.Record(Access{Key: []byte(key), Bytes: 100}, weight)
-			}
-		}
-		l.now = l.now.Add(tick)
-		l.Advance(l.now)
-	}
+func TestTheAnswerToASurveyIsThatOfTheFirstRelease(t *testing.T) {
+	assert.JSONEq(t, `{
+		"version": 1,
+		"all": {"reads": 10000, "writes": 6, "bytes": 7, "variance": 8},
+		"keys": [{"key": "aw==", "reads": 5000, "writes": 2, "bytes": 3, "variance": 4}]
+	}`, string(NewWatcher(&fixedStore{"k", 0.5}, nil, nil).Answer()))
 }
 
-func (l *load) hot() []Hot { return merge([]Report{l.Report(l.now)}) }
-
-func TestAKeyShowsWhileItIsHot(t *testing.T) {
-	for _, rate := range []int{2_000, 50_000, 1_000_000} {
-		l := newLoad(1)
-		l.run(2*time.Second, rate, "", 0, 1e6)
-		l.run(time.Second/2, rate, "star", 0.2, 1e6)
-		require.Len(t, l.hot(), 1, rate)
-
-		l.run(2*time.Second, rate, "star", 0.2, 1e6)
-		star := l.hot()[0]
-		assert.Equal(t, "star", string(star.Key))
-		assert.InEpsilon(t, 0.2*float64(rate), star.Reads, 0.15)
-		assert.InEpsilon(t, 100*star.Reads, star.Bytes, 0.001)
-		assert.InDelta(t, 0.2, star.Share, 0.03)
-
-		l.run(1500*time.Millisecond, rate, "", 0, 1e6)
-		assert.Empty(t, l.hot(), rate)
-	}
-}
-
-func TestUniformLoadFlagsNothing(t *testing.T) {
-	for _, keys := range []int{100, 1000, 1e6} {
-		for _, rate := range []int{10, 500, 200_000} {
-			l := newLoad(2)
-			for range 10 {
-				l.run(300*time.Millisecond, rate, "", 0, keys)
-				require.Empty(t, l.hot(), "%d keys at %d/s", keys, rate)
-			}
-		}
-	}
-}
-
-func TestABurstLeavesFewSamples(t *testing.T) {
-	l := newLoad(3)
-	l.run(100*time.Millisecond, 20_000_000, "", 0, 1e9)
-	assert.Less(t, len(l.tallies[0].keys), 12*quota)
-	assert.InEpsilon(t, 2_000_000, l.tallies[0].all.Reads, 0.1)
+func TestAShareThatMayBeLuckIsNotHot(t *testing.T) {
+	half := Report{Shard: "s", All: Rates{Reads: 5000}, Keys: []Usage{
+		{[]byte("lucky"), Rates{Reads: 100, Variance: 320}}, {[]byte("sure"), Rates{Reads: 100, Variance: 300}},
+	}}
+	assert.Equal(t, []Hot{{Usage{[]byte("sure"), Rates{Reads: 200, Variance: 600}}, "s", 0.02}}, merge([]Report{half, half}))
 }
 
 type fixedPeers []Report
@@ -103,17 +59,15 @@ func (p fixedPeers) Gather(context.Context) (answers []Answer) {
 func TestOnlyAShareOfTheWholeClusterIsAlarming(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		l, peers := newLoad(4), fixedPeers{
+		own, peers := &fixedStore{key: "a\nkey"}, fixedPeers{
 			{Version: reportVersion, Shard: "there", All: Rates{Reads: 90_000}},
 			{Version: reportVersion + 1, Shard: "newer", All: Rates{Reads: 1e9}},
 		}
-		w := NewWatcher(l.Sampler, peers, slog.New(slog.NewTextHandler(&log, nil)))
+		w := NewWatcher(own, peers, slog.New(slog.NewTextHandler(&log, nil)))
 		run := func(share float64) (int, int64) {
-			for range 2 {
-				l.run(time.Second, 10_000, "a\nkey", share, 1e6)
-				time.Sleep(time.Second)
-				w.Check(l.now)
-			}
+			own.share = share
+			time.Sleep(time.Second)
+			w.Check(time.Now())
 			return w.Alarms()
 		}
 		now, _ := run(0.5)

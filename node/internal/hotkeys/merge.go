@@ -1,6 +1,7 @@
 package hotkeys
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -29,12 +30,10 @@ func merge(reports []Report) []Hot {
 	var all Rates
 	sums := map[place]Rates{}
 	for _, report := range reports {
-		all.add(report.All, 1)
+		all = all.plus(report.All)
 		for _, usage := range report.Keys {
 			at := place{report.Shard, string(usage.Key)}
-			sum := sums[at]
-			sum.add(usage.Rates, 1)
-			sums[at] = sum
+			sums[at] = sums[at].plus(usage.Rates)
 		}
 	}
 	var hot []Hot
@@ -43,7 +42,7 @@ func merge(reports []Report) []Hot {
 			hot = append(hot, Hot{Usage{[]byte(at.key), sum}, at.shard, sum.Reads / max(all.Reads, math.SmallestNonzeroFloat64)})
 		}
 	}
-	slices.SortFunc(hot, func(a, b Hot) int { return busiestFirst(a.Usage, b.Usage) })
+	slices.SortFunc(hot, func(a, b Hot) int { return cmp.Or(cmp.Compare(b.uses(), a.uses()), slices.Compare(a.Key, b.Key)) })
 	return hot
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Moment is a reading of the clock and of the processor time that the process has used.
@@ -27,8 +28,11 @@ type Cost struct {
 func (c *Cost) add(other Cost) { c.Time, c.Bytes = c.Time+other.Time, c.Bytes+other.Bytes }
 
 // Profiler is Redis's HOTKEYS: a session, off until it is started, that ranks one
-// node's keys by time or bytes. The zero Profiler has no session.
+// node's keys by time or bytes. It begins with no session.
 type Profiler struct {
+	// Store reports its commands while a session runs.
+	Store *store.Store
+
 	active atomic.Bool
 
 	mu      sync.Mutex
@@ -42,7 +46,7 @@ type session struct {
 	byTime, byBytes        ranking
 }
 
-// Active reports whether commands should be passed to Record.
+// Active reports whether a session is running.
 func (p *Profiler) Active() bool { return p.active.Load() }
 
 // Start begins a session, in place of the last one.
@@ -53,6 +57,7 @@ func (p *Profiler) Start(plan Plan, now Moment) error {
 		return protocol.Error("ERR hotkey tracking session already in progress")
 	}
 	p.session = &session{Plan: plan, began: now, byTime: ranking{}, byBytes: ranking{}}
+	p.Store.Profile(p.record)
 	return nil
 }
 
@@ -73,6 +78,7 @@ func (p *Profiler) stopIf(now Moment, due func(*session) bool) bool {
 		return false
 	}
 	p.active.Store(false)
+	p.Store.Profile(nil)
 	p.session.ended = now
 	return true
 }
@@ -88,14 +94,14 @@ func (p *Profiler) Reset() error {
 	return nil
 }
 
-// Record shares a command's cost among its keys. slot is negative if they have no one slot.
-func (p *Profiler) Record(slot int, keys [][]byte, cost Cost) {
+// record shares a command's cost among its keys. slot is negative if they have no one slot.
+func (p *Profiler) record(slot int, keys [][]byte, took time.Duration, bytes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.Active() {
 		return
 	}
-	s := p.session
+	s, cost := p.session, Cost{took, int64(bytes)}
 	if s.all.add(cost); s.chosen && (slot < 0 || !s.slots.Has(slot)) {
 		return
 	}
@@ -177,8 +183,12 @@ func (s *session) writeSlots(out *protocol.Writer) {
 	}
 }
 
-// maxRanked bounds a ranking.
-const maxRanked = 4096
+const (
+	// maxRanked bounds a ranking.
+	maxRanked = 4096
+	// maxName is how much of a key it keeps.
+	maxName = 512
+)
 
 // ranking sums an amount for each key. When it is full, the lesser half goes, and
 // the rest are marked down by as much, so that a newcomer can catch up (Misra and

@@ -44,9 +44,9 @@ type Answer struct {
 
 // Watcher surveys the cluster's hot keys, and logs those of this node that are alarming.
 type Watcher struct {
-	sampler *Sampler
-	peers   Peers
-	logger  *slog.Logger
+	source Source
+	peers  Peers
+	logger *slog.Logger
 
 	surveying sync.Mutex
 	surveyed  time.Time
@@ -59,17 +59,17 @@ type Watcher struct {
 	detected int64
 }
 
-// NewWatcher returns a Watcher for the node that sampler measures. peers may be nil.
-func NewWatcher(sampler *Sampler, peers Peers, logger *slog.Logger) *Watcher {
+// NewWatcher returns a Watcher for the node whose store is source. peers may be nil.
+func NewWatcher(source Source, peers Peers, logger *slog.Logger) *Watcher {
 	if peers == nil {
 		peers = alone{}
 	}
-	return &Watcher{sampler: sampler, peers: peers, logger: logger, alarms: map[string]time.Time{}}
+	return &Watcher{source: source, peers: peers, logger: logger, alarms: map[string]time.Time{}}
 }
 
 // Answer returns this node's part of a peer's survey.
 func (w *Watcher) Answer() []byte {
-	reply, _ := json.Marshal(w.sampler.Report(time.Now())) // its numbers are finite
+	reply, _ := json.Marshal(reportOf(w.source)) // its numbers are finite
 	return reply
 }
 
@@ -89,7 +89,7 @@ func (w *Watcher) Survey() []Hot {
 			reports = append(reports, report)
 		}
 	}
-	own := w.sampler.Report(time.Now())
+	own := reportOf(w.source)
 	own.Shard = w.peers.Shard()
 	w.hot, w.surveyed = merge(append(reports, own)), time.Now()
 	return w.hot
@@ -103,7 +103,7 @@ func (w *Watcher) Check(now time.Time) {
 	}
 	w.checked = now
 	var found []Hot
-	if slices.ContainsFunc(merge([]Report{w.sampler.Report(now)}), Hot.alarming) {
+	if slices.ContainsFunc(merge([]Report{reportOf(w.source)}), Hot.alarming) {
 		shard := w.peers.Shard()
 		found = slices.DeleteFunc(slices.Clone(w.Survey()), func(h Hot) bool { return h.Shard != shard || !h.alarming() })
 	}

@@ -20,7 +20,7 @@ func (m *Meters) Family() command.Family {
 		command.New("hotkeys|get", 2, admin, "server", "Returns the ranking.", m.hotKeysGet),
 		command.New("hotkeys|reset", 2, admin, "server", "Forgets the ranking.", m.hotKeysReset),
 	}
-	return command.Family{Rows: rows, Info: []command.Section{{Title: "Hotkeys", Write: m.info}}, ResetStats: m.resetSlots}
+	return command.Family{Rows: rows, Info: []command.Section{{Title: "Hotkeys", Write: m.info}}}
 }
 
 func (m *Meters) info(i *command.Info) {

@@ -42,7 +42,7 @@ func (s *Server) maintainOnce() (more bool) {
 func (s *Server) sweep(now time.Time) {
 	s.Conns.Sweep(now, tick)
 	s.stats.Sample(now)
-	s.Meters.Advance(now)
+	s.Meters.Advance()
 	s.tracking.Trim(trimEffort)
 }
 

@@ -87,7 +87,7 @@ func New(opts Options) *Server {
 	s := &Server{
 		Commands: table,
 		Auth:     &auth.Service{Config: opts.Config, Commands: table, Logger: opts.Logger},
-		Meters:   meter.New(opts.Gate, opts.Peers, opts.Logger),
+		Meters:   meter.New(opts.Store, opts.Gate, opts.Peers, opts.Logger),
 		opts:     opts,
 		stats:    &stats.Counters{Commands: table},
 		slow:     slowlog.New(opts.Config, table),
@@ -95,7 +95,7 @@ func New(opts Options) *Server {
 	}
 	s.dispatcher = dispatch.New(dispatch.Options{
 		Config: opts.Config, Store: opts.Store, Gate: opts.Gate, Router: opts.Router, Logger: opts.Logger, Commands: table,
-		Auth: s.Auth, Hub: hub, Stats: s.stats, Monitors: monitors, Meters: s.Meters, Slow: s.slow.NoteSlow, Closing: s.stop,
+		Auth: s.Auth, Hub: hub, Stats: s.stats, Monitors: monitors, Slow: s.slow.NoteSlow, Closing: s.stop,
 	})
 	s.Conns = conn.NewSet(conn.Options{Config: opts.Config, Dispatcher: s.dispatcher, Stats: s.stats, Logger: opts.Logger})
 	s.Auth.Callers = s.Conns

@@ -5,11 +5,13 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/lease/tokens"
 	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/traffic"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -66,6 +68,8 @@ type DB struct {
 	memory  atomic.Pointer[table.Memory] // replaced only under all locks
 
 	leases    tokens.Table
+	sampler   *traffic.Sampler
+	profiler  atomic.Pointer[Profiler]
 	observers []Observer
 	events    atomic.Pointer[subscription]
 	limit     atomic.Pointer[limit]
@@ -82,6 +86,7 @@ type DB struct {
 
 	replicationWaits atomic.Int32
 	brakes           brakes
+	loads            [slots.Count]slotLoad
 
 	applier    applier
 	sweeper    sweeper
@@ -92,7 +97,7 @@ type DB struct {
 
 // New returns an empty keyspace with no limit on its memory.
 func New(catalog *Catalog) *DB {
-	db := &DB{catalog: catalog}
+	db := &DB{catalog: catalog, sampler: traffic.NewSampler(time.Now())}
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
 	db.collector.wake = make(chan struct{}, 1)
@@ -168,14 +173,21 @@ type SlotStats struct {
 	Keys    int
 	Bytes   int64  // about what its keys and values take
 	Version uint64 // rises with every change, in this process
+
+	// What its commands have cost since ResetStats, estimated from a sample.
+	Time              time.Duration
+	BytesIn, BytesOut int64
 }
 
 // SlotStats describes a slot.
 func (db *DB) SlotStats(slot int) SlotStats {
 	db.lock(lockOf(slot))
 	defer db.unlock(lockOf(slot))
-	s := db.slot(slot)
-	return SlotStats{s.Len(), s.bytes, s.version}
+	s, load := db.slot(slot), &db.loads[uint(slot)%slots.Count]
+	return SlotStats{
+		Keys: s.Len(), Bytes: s.bytes, Version: s.version,
+		Time: time.Duration(load.nanos.Load()), BytesIn: load.bytesIn.Load(), BytesOut: load.bytesOut.Load(),
+	}
 }
 
 // KeysInSlot returns up to limit of a slot's keys.

@@ -3,6 +3,7 @@ package core
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
@@ -46,6 +47,7 @@ type walk struct {
 // whether more is urgent. On a replica it only tidies.
 func (db *DB) Maintain(env Env) (more bool) {
 	db.sweeper.now.Store(env.Now)
+	db.sampler.Advance(time.Now()) // rates need a clock that is never set back, which env.Now may be
 	db.notePeak()
 	if env.Replica {
 		db.forgive() // its master may have a higher limit

@@ -53,6 +53,9 @@ func (db *DB) ResetStats() {
 	db.evicted.Store(0)
 	db.peak.Store(0)
 	db.leases.ResetCounts()
+	for slot := range db.loads {
+		db.loads[slot].reset()
+	}
 	for i := range db.stripes {
 		db.stripes[i].hits.Store(0)
 		db.stripes[i].misses.Store(0)

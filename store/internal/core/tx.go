@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/traffic"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -87,6 +88,7 @@ type Tx struct {
 	version   uint64 // rises when an entry or a cell may have moved
 	warming   []prefetched
 	indexes   []int
+	sample    *traffic.Access // set while a command in the sample runs
 
 	// The unit.
 	env       Env
@@ -196,14 +198,23 @@ func (tx *Tx) clock() usage.Clock {
 	return usage.Clock{Tick: uint16(tx.db.tick.Load()), Seconds: uint32(uint64(tx.env.Now) / 1000)}
 }
 
-func (tx *Tx) random() uint16 {
-	tx.chance = tx.chance*6364136223846793005 + 1442695040888963407
-	return uint16(tx.chance >> 48)
+func (tx *Tx) random() uint16 { return uint16(tx.random32() >> 16) }
+
+func (tx *Tx) random32() uint32 {
+	tx.chance = tx.chance*6364136223846793005 + 1442695040888963407 // Knuth's linear generator
+	return uint32(tx.chance >> 32)
 }
 
 // Exec runs a command whose arity is right and whose keys lie in slot, and writes
 // its reply to out. Between Begin and End it joins their unit, and returns nothing.
 func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+	if weight := tx.db.sampler.Weight(tx.random32()); weight > 0 || tx.db.profiler.Load() != nil {
+		return tx.measure(weight, cmd, args, slot, env, out)
+	}
+	return tx.exec(cmd, args, slot, env, out)
+}
+
+func (tx *Tx) exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
 	if tx.grouped {
 		tx.answer(cmd, args, slot, out)
 		return Result{}
@@ -333,6 +344,9 @@ func (tx *Tx) answer(cmd *Command, args [][]byte, slot int, out *protocol.Writer
 		} else {
 			out.Error("ERR " + err.Error())
 		}
+	}
+	if tx.sample != nil {
+		tx.noteFrequency(tx.sample)
 	}
 }
 

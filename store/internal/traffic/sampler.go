@@ -1,14 +1,12 @@
-// Package hotkeys finds the keys that take a large share of a cluster's traffic.
+// Package traffic estimates which keys a keyspace's commands go to.
 //
-// Each node samples a few thousand accesses a second, whatever its load, and keeps
-// the last second and a half of them. So its memory is fixed, and an access that is
-// not sampled costs one random number. A key is called hot only if its share is too
-// large to be the luck of the sample.
-package hotkeys
+// It samples a few thousand accesses a second, whatever the load, and keeps the last
+// second and a half of them. So its memory is fixed, and an access that is not sampled
+// costs one random number.
+package traffic
 
 import (
 	"cmp"
-	"hash/maphash"
 	"maps"
 	"math/bits"
 	"slices"
@@ -26,24 +24,29 @@ const (
 	quota = 1024
 	// maxName is how much of a key is kept.
 	maxName = 512
-	// reported is how many keys a node reports. It is enough for all above hotShare.
+	// leastShare is the part of a window's accesses below which a key is left out.
+	// Such keys are most of the sample, and far from hot.
+	leastShare = 0.0025
+	// reported is how many keys a report has at most. It is enough for all above 1%.
 	reported = 128
 )
 
 // Access is one use of a key.
 type Access struct {
-	Key   []byte
-	Write bool
-	Bytes int // of the request and the reply
+	Key       []byte
+	Hash      uint64 // of Key
+	Write     bool
+	Bytes     int // of the request and the reply
+	Frequency int // the key's LFU count
 }
 
 // Rates is traffic, for each second.
 type Rates struct {
-	Reads  float64 `json:"reads"`
-	Writes float64 `json:"writes"`
-	Bytes  float64 `json:"bytes"`
+	Reads  float64
+	Writes float64 // commands that changed something
+	Bytes  float64 // of requests and replies
 	// Variance is that of Reads + Writes, which are estimates.
-	Variance float64 `json:"variance"`
+	Variance float64
 }
 
 func (r *Rates) uses() float64 { return r.Reads + r.Writes }
@@ -57,12 +60,14 @@ func (r *Rates) add(other Rates, scale float64) {
 
 // Usage is the traffic of one key.
 type Usage struct {
-	Key []byte `json:"key"`
-	Rates
+	Key   []byte // its first 512 bytes, which must not be changed
+	Rates Rates
+	// Frequency is its LFU count at its latest sample, as OBJECT FREQ gives it, or 0 if it was missing.
+	Frequency int
 }
 
 func busiestFirst(a, b Usage) int {
-	return cmp.Or(cmp.Compare(b.uses(), a.uses()), slices.Compare(a.Key, b.Key))
+	return cmp.Or(cmp.Compare(b.Rates.uses(), a.Rates.uses()), slices.Compare(a.Key, b.Key))
 }
 
 // tally is one window's samples. Its Rates are totals, not yet divided by time.
@@ -73,10 +78,9 @@ type tally struct {
 	keys    map[uint64]Usage // by hash, since names may be cut
 }
 
-// Sampler estimates one node's traffic.
+// Sampler estimates a keyspace's traffic.
 type Sampler struct {
 	mask atomic.Uint32 // one access in mask+1 is sampled
-	seed maphash.Seed
 
 	mu      sync.Mutex
 	tallies []tally // oldest first; the last is being gathered
@@ -84,7 +88,7 @@ type Sampler struct {
 
 // NewSampler returns a Sampler that has seen nothing up to now.
 func NewSampler(now time.Time) *Sampler {
-	return &Sampler{seed: maphash.MakeSeed(), tallies: []tally{{began: now}}}
+	return &Sampler{tallies: []tally{{began: now}}}
 }
 
 // Weight returns how many accesses one stands for, given 32 random bits. It is
@@ -103,20 +107,20 @@ func (s *Sampler) Record(a Access, weight int) {
 	if a.Write {
 		sample.Reads, sample.Writes = 0, w
 	}
-	hash := maphash.Bytes(s.seed, a.Key)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := &s.tallies[len(s.tallies)-1]
-	usage, known := t.keys[hash]
+	usage, known := t.keys[a.Hash]
 	if !known {
 		usage.Key = slices.Clone(a.Key[:min(len(a.Key), maxName)])
 	}
 	if t.keys == nil {
 		t.keys = map[uint64]Usage{}
 	}
-	usage.add(sample, 1)
-	t.keys[hash] = usage
+	usage.Rates.add(sample, 1)
+	usage.Frequency = a.Frequency
+	t.keys[a.Hash] = usage
 	t.all.add(sample, 1)
 	if t.samples++; t.samples%quota == 0 {
 		s.mask.Store(s.mask.Load()<<1 | 1)
@@ -141,36 +145,24 @@ func (s *Sampler) Advance(now time.Time) {
 	s.tallies = append(s.tallies, next)
 }
 
-// reportVersion is the version of Report's form between peers.
-const reportVersion = 1
-
-// Report is a node's recent traffic.
-type Report struct {
-	Version int     `json:"version"`
-	Shard   string  `json:"-"`
-	All     Rates   `json:"all"`
-	Keys    []Usage `json:"keys"` // the busiest
-}
-
-// Report returns the traffic up to now.
-func (s *Sampler) Report(now time.Time) Report {
-	report, keys := Report{Version: reportVersion}, map[uint64]Usage{}
+// Report returns the busiest keys up to now, busiest first, and the traffic of all keys.
+func (s *Sampler) Report(now time.Time) (busiest []Usage, all Rates) {
+	keys := map[uint64]Usage{}
 	s.mu.Lock()
 	scale := 1 / max(now.Sub(s.tallies[0].began), window).Seconds()
 	for _, t := range s.tallies {
-		report.All.add(t.all, scale)
+		all.add(t.all, scale)
 		for hash, usage := range t.keys {
-			if usage.uses() < t.all.uses()*hotShare/4 { // most of the sample, and far from hot
+			if usage.Rates.uses() < t.all.uses()*leastShare {
 				continue
 			}
 			sum := keys[hash]
-			sum.Key = usage.Key
-			sum.add(usage.Rates, scale)
+			sum.Key, sum.Frequency = usage.Key, usage.Frequency
+			sum.Rates.add(usage.Rates, scale)
 			keys[hash] = sum
 		}
 	}
 	s.mu.Unlock()
-	report.Keys = slices.SortedFunc(maps.Values(keys), busiestFirst)
-	report.Keys = report.Keys[:min(len(report.Keys), reported)]
-	return report
+	busiest = slices.SortedFunc(maps.Values(keys), busiestFirst)
+	return busiest[:min(len(busiest), reported)], all
 }

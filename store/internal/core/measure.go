@@ -1,0 +1,106 @@
+package core
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store/internal/table"
+	"github.com/shoal-cache/shoal/store/internal/traffic"
+	"github.com/shoal-cache/shoal/store/internal/usage"
+)
+
+// This file measures the commands that are in the sample, to find hot keys and busy slots.
+
+// slotLoad estimates what a slot's commands have cost.
+type slotLoad struct{ nanos, bytesIn, bytesOut atomic.Int64 }
+
+func (l *slotLoad) reset() {
+	l.nanos.Store(0)
+	l.bytesIn.Store(0)
+	l.bytesOut.Store(0)
+}
+
+// Profiler hears what a command has cost: its time, and the bytes of its request and reply.
+type Profiler = func(slot int, keys [][]byte, took time.Duration, bytes int)
+
+// Profile has every command reported to p, or none if p is nil.
+func (db *DB) Profile(p Profiler) {
+	if p == nil {
+		db.profiler.Store(nil)
+	} else {
+		db.profiler.Store(&p)
+	}
+}
+
+// HotKeys returns the busiest keys, busiest first, and the traffic of all keys. It takes no slot's lock.
+func (db *DB) HotKeys() ([]traffic.Usage, traffic.Rates) { return db.sampler.Report(time.Now()) }
+
+// measure is exec for a command that stands for weight others, or that only a Profiler wants.
+func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+	if cmd.Flags&(NoTouch|ReadOnly|Write) == NoTouch { // like WATCH, it makes no use of its keys
+		return tx.exec(cmd, args, slot, env, out)
+	}
+	indexes := cmd.KeyIndexes(nil, args)
+	var access traffic.Access
+	sampled := weight > 0 && len(indexes) > 0
+	if sampled {
+		// One key stands for all, so that a long MGET makes no more samples than a GET.
+		access.Key = args[indexes[rand.IntN(len(indexes))]]
+		access.Hash = table.Hash(access.Key)
+		tx.sample = &access
+	}
+	start, began := len(out.Buf), time.Now()
+	result := tx.exec(cmd, args, slot, env, out)
+	if tx.sample = nil; result.Block != nil {
+		return result
+	}
+	took, bytesIn, bytesOut := time.Since(began), wireSize(args), len(out.Buf)-start
+
+	if sampled {
+		access.Write, access.Bytes = result.Wrote, (bytesIn+bytesOut)/len(indexes)
+		tx.db.sampler.Record(access, weight*len(indexes))
+		load := &tx.db.loads[slots.Of(access.Key)]
+		load.nanos.Add(int64(weight) * int64(took))
+		load.bytesIn.Add(int64(weight * bytesIn))
+		load.bytesOut.Add(int64(weight * bytesOut))
+	}
+	if profiler := tx.db.profiler.Load(); profiler != nil {
+		keys := make([][]byte, len(indexes))
+		for i, at := range indexes {
+			keys[i] = args[at]
+		}
+		(*profiler)(slot, keys, took, bytesIn+bytesOut)
+	}
+	return result
+}
+
+// noteFrequency adds the key's LFU count to the sample while the unit has its lock,
+// so that listing hot keys never waits for one.
+func (tx *Tx) noteFrequency(a *traffic.Access) {
+	slot := slots.Of(a.Key)
+	if tx.held&lockOf(slot) == 0 {
+		return
+	}
+	if e, _ := tx.db.slot(slot).Find(tx.memory, a.Hash, a.Key); e != nil {
+		a.Frequency = usage.Usage(e.Usage()).Frequency(tx.clock())
+	}
+}
+
+// wireSize returns the length of a request in RESP.
+func wireSize(args [][]byte) int {
+	header := func(n int) int {
+		size := len("$0\r\n")
+		for ; n > 9; n /= 10 {
+			size++
+		}
+		return size
+	}
+	size := header(len(args))
+	for _, arg := range args {
+		size += header(len(arg)) + len(arg) + len("\r\n")
+	}
+	return size
+}

@@ -61,3 +61,20 @@ func ExampleStore_HotKeys() {
 	// star: 100% of reads, 4% of writes
 	// visits: 0% of reads, 96% of writes
 }
+
+func ExampleStore_SetOwners() {
+	s := store.New(store.Options{})
+	defer s.Close()
+	s.SetOwners(func(int) string { return "192.0.2.2:7000" })
+	var owned slots.Set
+	owned.Add(slots.Range{First: 0, Last: 8191})
+
+	session := s.NewSession()
+	fmt.Println(runLine(session, &owned, "SET bar 1")) // slot 5061
+	fmt.Println(runLine(session, &owned, "SET foo 1"))
+	fmt.Println(s.Len())
+	// Output:
+	// +OK
+	// -MOVED 12182 192.0.2.2:7000
+	// 1
+}

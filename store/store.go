@@ -1,5 +1,7 @@
 // Package store is Shoal's keyspace: the data types and their commands, expiry
-// and eviction. It uses no socket and writes no file.
+// and eviction. It redirects commands for slots that it does not own ([Store.SetOwners]),
+// lists its hottest keys ([Store.HotKeys]) and keeps the fill leases of the LEASE
+// commands. It uses no socket and writes no file.
 //
 // A master runs commands through a [Session], which hands their effects to a
 // [Journal] as records. A replica gives those to [Store.Apply]. Slots are copied

@@ -122,7 +122,7 @@ func (s *Session) reroute(r *request) admission {
 		s.heldSince = time.Now()
 	}
 	left := router.HoldLimit() - time.Since(s.heldSince)
-	if refusal := router.Refuse(max(r.slot, -1), left > 0 && !s.caller.HungUp()); refusal != "" {
+	if refusal := s.d.refusal(r.slot, left > 0 && !s.caller.HungUp()); refusal != "" {
 		s.redirected(r)
 		return admission{refusal: refusal}
 	}

@@ -40,8 +40,10 @@ type Router interface {
 	Changed() <-chan struct{}
 	// Refuse returns the error reply to a command for slot, which is -1 if it has no
 	// key. If patient, it may return "" to have the command held and tried again.
-	// It must not block or enter the gate.
+	// It returns gate.Elsewhere if the slot has an Owner. It must not block or enter the gate.
 	Refuse(slot int, patient bool) string
+	// Owner returns the address of the other node that serves a slot, or "". It must not block either.
+	Owner(slot int) (addr string)
 	// HoldLimit is how long a command may be held before patience ends.
 	HoldLimit() time.Duration
 }
@@ -79,10 +81,22 @@ type Dispatcher struct {
 // New returns a Dispatcher, and adds the commands that steer a Session to opts.Commands.
 func New(opts Options) *Dispatcher {
 	d := &Dispatcher{opts: opts, clustered: opts.Config.Current().ClusterEnabled}
+	if opts.Router != nil {
+		opts.Store.SetOwners(opts.Router.Owner)
+	}
 	table := opts.Commands
 	table.Add(d.transactionFamily(), d.sessionFamily())
 	d.multi, d.exec, d.discard, d.watch = table.Named("multi"), table.Named("exec"), table.Named("discard"), table.Named("watch")
 	return d
+}
+
+// refusal returns the reply to a command that the View does not allow, or "" to have it tried again
+// after the next change. That is also the answer if its owner has changed between the two questions.
+func (d *Dispatcher) refusal(slot int, patient bool) string {
+	if text := d.opts.Router.Refuse(max(slot, -1), patient); text != gate.Elsewhere {
+		return text
+	}
+	return string(d.opts.Store.Redirect(slot))
 }
 
 // Verdict implements reply.Judge, and counts the error.
@@ -91,7 +105,7 @@ func (d *Dispatcher) Verdict(h reply.Hold, fate replication.Fate) string {
 	if h.Kind == reply.Write && fate == replication.Unknown {
 		text = errUnknownFate
 	} else if d.opts.Router != nil {
-		text = cmp.Or(d.opts.Router.Refuse(max(int(h.Slot), -1), false), text)
+		text = cmp.Or(d.refusal(int(h.Slot), false), text)
 	}
 	d.opts.Stats.CountError([]byte(text))
 	return text

@@ -29,6 +29,10 @@ const (
 	Master
 )
 
+// Elsewhere stands in for the reply to a command that the View does not allow and
+// that another node would serve. The store turns it into a redirection.
+const Elsewhere = "elsewhere"
+
 // Stream carries a master's effects to its shard. Sequence number 0 stands for
 // "nothing", and is always committed.
 type Stream interface {

@@ -19,7 +19,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
-	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -183,12 +182,14 @@ func (r *rig) Changed() <-chan struct{} {
 
 func (r *rig) HoldLimit() time.Duration { return patience }
 
-func (r *rig) Refuse(slot int, patient bool) string {
+func (r *rig) Refuse(_ int, patient bool) string {
 	if patient && (r.opts.Gate.Peek().Role == gate.Closed || !r.stream.Leased(time.Now())) {
 		return ""
 	}
-	return string(protocol.Moved(slot, "there:1"))
+	return gate.Elsewhere
 }
+
+func (r *rig) Owner(int) string { return "there:1" }
 
 func (r *rig) until(what string, condition func() bool) {
 	r.t.Helper()

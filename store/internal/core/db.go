@@ -65,6 +65,7 @@ type DB struct {
 	stripes [stripeCount]stripe
 	catalog *Catalog
 	annex   Annex
+	owner   func(slot int) (addr string) // nil if nothing is redirected
 	memory  atomic.Pointer[table.Memory] // replaced only under all locks
 
 	leases    tokens.Table

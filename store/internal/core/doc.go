@@ -1,6 +1,7 @@
 // Package core is the keyspace on which commands run: locks, values, effects,
-// expiry and eviction. It knows no command and no data type. Each [Family] of
-// commands is a package beside this one, named in store/families.go.
+// expiry, eviction, redirection, and the sample that finds hot keys. It knows no
+// command and no data type. Each [Family] of commands is a package beside this
+// one, named in store/families.go.
 //
 // # A command
 //

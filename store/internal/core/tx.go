@@ -208,6 +208,16 @@ func (tx *Tx) random32() uint32 {
 // Exec runs a command whose arity is right and whose keys lie in slot, and writes
 // its reply to out. Between Begin and End it joins their unit, and returns nothing.
 func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+	owned := env.Slots
+	if tx.grouped {
+		owned = tx.env.Slots
+	}
+	if owned != nil && (slot < 0 || !owned.Has(slot)) {
+		if refusal := tx.db.misrouted(cmd, args, owned); refusal != "" {
+			out.Error(string(refusal))
+			return Result{}
+		}
+	}
 	if weight := tx.db.sampler.Weight(tx.random32()); weight > 0 || tx.db.profiler.Load() != nil {
 		return tx.measure(weight, cmd, args, slot, env, out)
 	}

@@ -1,5 +1,5 @@
 // Package router decides what becomes of a command that the gate does not allow: it is
-// held, redirected or refused.
+// held, refused, or left to the store to redirect. It gives the store the owners' addresses.
 package router
 
 import (
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -33,13 +34,31 @@ func (r Router) Refuse(slot int, mayHold bool) string {
 	return string(refusal(r.State(), slot, mayHold, longAgo))
 }
 
+// Owner returns the address of the master that serves a slot, or "" if there is none or it is this node.
+func (r Router) Owner(slot int) (addr string) {
+	s := r.State()
+	shard, assigned := shardOf(s, slot)
+	master, _ := s.Master(shard)
+	if !assigned || !s.Served(shard) || master.ID == s.Topology.Self().ID {
+		return ""
+	}
+	return s.Endpoint(master) + ":" + strconv.Itoa(master.Port)
+}
+
+// shardOf returns the shard that a command for slot belongs to: the node's own if it has no key.
+func shardOf(s *state.State, slot int) (shard string, assigned bool) {
+	if slot < 0 || s.View.Slots.Has(slot) {
+		return s.Status.Shard, true
+	}
+	shard = s.Topology.Owner(slot)
+	return shard, shard != ""
+}
+
 func refusal(s *state.State, slot int, mayHold bool, longAgo time.Time) protocol.Error {
-	hasKey, shard := slot >= 0, s.Status.Shard
-	if hasKey && !s.View.Slots.Has(slot) {
-		shard = s.Topology.Owner(slot)
-		if shard == "" {
-			return errUnassigned
-		}
+	hasKey := slot >= 0
+	shard, assigned := shardOf(s, slot)
+	if !assigned {
+		return errUnassigned
 	}
 	master, _ := s.Master(shard)
 	mine, troubledSince := master.ID == s.Topology.Self().ID, s.TroubledSince(shard)
@@ -55,7 +74,7 @@ func refusal(s *state.State, slot int, mayHold bool, longAgo time.Time) protocol
 	case mayHold && (inCharge || troubledSince.After(longAgo)):
 		return ""
 	case hasKey && !mine && s.Served(shard):
-		return protocol.Moved(slot, s.Endpoint(master)+":"+strconv.Itoa(master.Port))
+		return gate.Elsewhere
 	case !hasKey && s.Status.Role == replication.Unready:
 		return errLoading
 	case !hasKey && !mine:

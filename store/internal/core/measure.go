@@ -38,11 +38,11 @@ func (db *DB) Profile(p Profiler) {
 // HotKeys returns the busiest keys, busiest first, and the traffic of all keys. It takes no slot's lock.
 func (db *DB) HotKeys() ([]traffic.Usage, traffic.Rates) { return db.sampler.Report(time.Now()) }
 
-// measure is exec for a command that stands for weight others, or that only a Profiler wants.
+// usesKeys is false for a command such as WATCH, which only names them.
+func (c *Command) usesKeys() bool { return c.Flags&(NoTouch|ReadOnly|Write) != NoTouch }
+
+// measure wraps Exec for a command that stands for weight others, or that only a Profiler wants.
 func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
-	if cmd.Flags&(NoTouch|ReadOnly|Write) == NoTouch { // like WATCH, it makes no use of its keys
-		return tx.exec(cmd, args, slot, env, out)
-	}
 	indexes := cmd.KeyIndexes(nil, args)
 	var access traffic.Access
 	sampled := weight > 0 && len(indexes) > 0
@@ -50,10 +50,10 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 		// One key stands for all, so that a long MGET makes no more samples than a GET.
 		access.Key = args[indexes[rand.IntN(len(indexes))]]
 		access.Hash = table.Hash(access.Key)
-		tx.sample = &access
 	}
+	tx.sample = &access
 	start, began := len(out.Buf), time.Now()
-	result := tx.exec(cmd, args, slot, env, out)
+	result := tx.Exec(cmd, args, slot, env, out)
 	if tx.sample = nil; result.Block != nil {
 		return result
 	}
@@ -81,7 +81,7 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 // so that listing hot keys never waits for one.
 func (tx *Tx) noteFrequency(a *traffic.Access) {
 	slot := slots.Of(a.Key)
-	if tx.held&lockOf(slot) == 0 {
+	if a.Key == nil || tx.held&lockOf(slot) == 0 {
 		return
 	}
 	if e, _ := tx.db.slot(slot).Find(tx.memory, a.Hash, a.Key); e != nil {

@@ -88,7 +88,7 @@ type Tx struct {
 	version   uint64 // rises when an entry or a cell may have moved
 	warming   []prefetched
 	indexes   []int
-	sample    *traffic.Access // set while a command in the sample runs
+	sample    *traffic.Access // set while a command is measured; it has a Key if it is in the sample
 
 	// The unit.
 	env       Env
@@ -219,12 +219,10 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 		}
 	}
 	if weight := tx.db.sampler.Weight(tx.random32()); weight > 0 || tx.db.profiler.Load() != nil {
-		return tx.measure(weight, cmd, args, slot, env, out)
+		if tx.sample == nil && cmd.usesKeys() {
+			return tx.measure(weight, cmd, args, slot, env, out)
+		}
 	}
-	return tx.exec(cmd, args, slot, env, out)
-}
-
-func (tx *Tx) exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
 	if tx.grouped {
 		tx.answer(cmd, args, slot, out)
 		return Result{}

@@ -49,7 +49,6 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 	if sampled {
 		// One key stands for all, so that a long MGET makes no more samples than a GET.
 		access.Key = args[indexes[rand.IntN(len(indexes))]]
-		access.Hash = table.Hash(access.Key)
 	}
 	tx.sample = &access
 	start, began := len(out.Buf), time.Now()
@@ -84,7 +83,7 @@ func (tx *Tx) noteFrequency(a *traffic.Access) {
 	if a.Key == nil || tx.held&lockOf(slot) == 0 {
 		return
 	}
-	if e, _ := tx.db.slot(slot).Find(tx.memory, a.Hash, a.Key); e != nil {
+	if e, _ := tx.db.slot(slot).Find(tx.memory, table.Hash(a.Key), a.Key); e != nil {
 		a.Frequency = usage.Usage(e.Usage()).Frequency(tx.clock())
 	}
 }

@@ -32,6 +32,15 @@ const (
 var seed = rand.Uint64()
 
 // Hash returns the hash by which a key is found. It differs between processes.
+//
+// It is XXH3, because cespare/xxhash takes a seed only through its streaming Digest, which
+// costs a pipelined SET over 3% more. Measured with redis-benchmark -P 64 -c 16 -d 100 -r 100000
+// against one node on one core, as the median change in the node's CPU time per command over
+// alternating rounds. Single rounds differed by some 10%.
+//
+//	rounds           GET     SET
+//	27 of 300,000    +4.4%   +7.0%
+//	60 of  80,000    +0.4%   +4.1%
 func Hash(key []byte) uint64 { return xxh3.HashSeed(key, seed) }
 
 // SlotOf returns the slot whose lock guards the blocks of an arena owner.

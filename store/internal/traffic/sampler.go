@@ -9,10 +9,13 @@ import (
 	"cmp"
 	"maps"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -34,7 +37,6 @@ const (
 // Access is one use of a key.
 type Access struct {
 	Key       []byte
-	Hash      uint64 // of Key
 	Write     bool
 	Bytes     int // of the request and the reply
 	Frequency int // the key's LFU count
@@ -81,6 +83,7 @@ type tally struct {
 // Sampler estimates a keyspace's traffic.
 type Sampler struct {
 	mask atomic.Uint32 // one access in mask+1 is sampled
+	seed uint64        // keeps clients from choosing keys that are counted as one
 
 	mu      sync.Mutex
 	tallies []tally // oldest first; the last is being gathered
@@ -88,7 +91,7 @@ type Sampler struct {
 
 // NewSampler returns a Sampler that has seen nothing up to now.
 func NewSampler(now time.Time) *Sampler {
-	return &Sampler{tallies: []tally{{began: now}}}
+	return &Sampler{seed: rand.Uint64(), tallies: []tally{{began: now}}}
 }
 
 // Weight returns how many accesses one stands for, given 32 random bits. It is
@@ -107,11 +110,14 @@ func (s *Sampler) Record(a Access, weight int) {
 	if a.Write {
 		sample.Reads, sample.Writes = 0, w
 	}
+	digest := xxhash.NewWithSeed(s.seed)
+	_, _ = digest.Write(a.Key) // it never fails
+	hash := digest.Sum64()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := &s.tallies[len(s.tallies)-1]
-	usage, known := t.keys[a.Hash]
+	usage, known := t.keys[hash]
 	if !known {
 		usage.Key = slices.Clone(a.Key[:min(len(a.Key), maxName)])
 	}
@@ -120,7 +126,7 @@ func (s *Sampler) Record(a Access, weight int) {
 	}
 	usage.Rates.add(sample, 1)
 	usage.Frequency = a.Frequency
-	t.keys[a.Hash] = usage
+	t.keys[hash] = usage
 	t.all.add(sample, 1)
 	if t.samples++; t.samples%quota == 0 {
 		s.mask.Store(s.mask.Load()<<1 | 1)

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -34,7 +33,7 @@ func (l *load) run(length time.Duration, rate int, hot string, share float64, ke
 				if l.random.Float64() >= share {
 					key = strconv.Itoa(l.random.IntN(keys))
 				}
-				l.Record(Access{Key: []byte(key), Hash: xxhash.Sum64String(key), Bytes: 100}, weight)
+				l.Record(Access{Key: []byte(key), Bytes: 100}, weight)
 			}
 		}
 		l.now = l.now.Add(tick)
@@ -88,4 +87,14 @@ func TestABurstLeavesFewSamples(t *testing.T) {
 	l.run(100*time.Millisecond, 20_000_000, "", 0, 1e9)
 	assert.Less(t, len(l.tallies[0].keys), 12*quota)
 	assert.InEpsilon(t, 2_000_000, l.tallies[0].all.Reads, 0.1)
+}
+
+func TestLongKeysThatBeginAlikeAreCountedApart(t *testing.T) {
+	l := newLoad(4)
+	for i, end := range []string{"a", "b"} {
+		l.Record(Access{Key: append(make([]byte, maxName), end...)}, 1+i)
+	}
+	busiest, _ := l.Report(l.now.Add(time.Second))
+	require.Len(t, busiest, 2)
+	assert.Equal(t, []float64{2, 1}, []float64{busiest[0].Rates.Reads, busiest[1].Rates.Reads})
 }

@@ -37,12 +37,14 @@ const applications = {
     const client = createCluster({ rootNodes: [{ url: `redis://${host}:${port}` }] });
     const heard = new EventEmitter();
     await client.on("error", console.error).connect();
-    await client.subscribe(tags, (message, channel) => heard.emit(channel, message));
+    await client.subscribe(tags, (message, channel) => heard.emit(channel + message));
     return async (tag, n) => {
       assert.equal(await client.eval(counting, { keys: [tag] }), n);
       assert.deepEqual(await client.multi().incr(tag).get(tag).exec(), [n, String(n)]);
-      const [message] = await Promise.all([once(heard, tag), client.publish(tag, String(n))]);
-      assert.deepEqual(message, [String(n)]);
+      // node-redis subscribes anew when its node becomes a replica, and misses what is published meanwhile.
+      const arrival = once(heard, tag + n);
+      do await client.publish(tag, String(n));
+      while (!(await Promise.race([arrival, sleep(500)])));
     };
   },
 

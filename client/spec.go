@@ -19,7 +19,7 @@ type spec struct {
 }
 
 // stateful commands change the connection, or depend on what it did before, and
-// a connection is shared by all callers.
+// a connection is shared by all callers. A test in package node holds this to the server's rows.
 var stateful = map[string]bool{
 	"asking": true, "auth": true, "hello": true, "quit": true, "reset": true, "select": true,
 	"readonly": true, "readwrite": true, "monitor": true, "sync": true, "psync": true, "replconf": true,

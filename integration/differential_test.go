@@ -83,9 +83,9 @@ func comparedCommands(t *testing.T, n *harness.Node) (names []string) {
 
 func TestEveryCommandHasAGenerator(t *testing.T) {
 	t.Parallel()
-	generated := differential.Generated()
+	samples := differential.Samples()
 	for _, name := range comparedCommands(t, harness.StartNode(t)) {
-		assert.NotEqual(t, generated[name], notGenerated[name] != "", "%s needs either a generator or a reason for none", name)
+		assert.NotEqual(t, samples[name] != nil, notGenerated[name] != "", "%s needs either a generator or a reason for none", name)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 // Flags describe a command.
@@ -28,6 +29,10 @@ const (
 	Dangerous = core.Dangerous
 	// NoTouch keeps the command from counting as a use of its keys.
 	NoTouch = core.NoTouch
+	// Brief says that the command is as quick as a Fast one, though Redis does not call it so.
+	Brief = core.Brief
+	// RunsScript says that the command runs a script, which may have no keys.
+	RunsScript = core.RunsScript
 )
 
 // flagNames are in the order of the flags.
@@ -40,6 +45,25 @@ var flagNames = []string{
 // negative Last counts from the end.
 type KeyRange = core.KeyRange
 
+// KeyFlags describe the use of one key: one of KeyRO, KeyRW, KeyOW and KeyRM, and any of the rest.
+type KeyFlags = use.Flags
+
+// The flags of a key, with the meanings that they have in Redis's key specifications.
+const (
+	KeyRO     = use.RO
+	KeyRW     = use.RW
+	KeyOW     = use.OW
+	KeyRM     = use.RM
+	KeyAccess = use.Access
+	KeyUpdate = use.Update
+	KeyInsert = use.Insert
+	KeyDelete = use.Delete
+)
+
+// KeyUse gives the flags of a command's First key, and of the Rest if theirs differ. ByArgs, if
+// set, replaces First for one call.
+type KeyUse = use.Keys
+
 // Command describes a command. Those from Commands and Define can be run.
 type Command struct {
 	Name  string // in lower case; "object|freq" for a subcommand
@@ -48,8 +72,12 @@ type Command struct {
 	Keys  KeyRange
 	// FindKeys, if set, replaces Keys in finding them.
 	FindKeys func(dst []int, args [][]byte) []int
-	Group    string
-	Summary  string
+	// Use says what it does with its keys. Unset, it is the most that Flags allow.
+	Use KeyUse
+	// KeyPattern, if set, returns a pattern by which a call reads keys that it does not name, or nil.
+	KeyPattern func(args [][]byte) []byte
+	Group      string
+	Summary    string
 	// Tips tell a cluster client where to send a command that has no one slot, and how to merge the replies.
 	Tips        []string
 	Subcommands []*Command
@@ -64,6 +92,7 @@ func describe(rows []*core.Command) (commands []*Command) {
 	for _, row := range rows {
 		commands = append(commands, &Command{
 			Name: row.Name, Arity: row.Arity, Flags: row.Flags, Keys: row.Keys, FindKeys: row.FindKeys,
+			Use: row.Use, KeyPattern: row.KeyPattern,
 			Group: row.Group, Summary: row.Summary, Tips: row.Tips, Subcommands: describe(row.Subcommands), row: row,
 		})
 	}
@@ -89,6 +118,21 @@ func (c *Command) KeyIndexes(dst []int, args [][]byte) []int {
 		return c.FindKeys(dst, args)
 	}
 	return c.Keys.AppendIndexes(dst, len(args))
+}
+
+// KeyFlags returns how a call uses the nth of its KeyIndexes, or with nil args how any call may.
+func (c *Command) KeyFlags(args [][]byte, n int) KeyFlags {
+	switch {
+	case n > 0 && c.Use.Rest != 0:
+		return c.Use.Rest
+	case args != nil && c.Use.ByArgs != nil:
+		return c.Use.ByArgs(args)
+	case c.Use.First != 0:
+		return c.Use.First
+	case c.Flags&ReadOnly != 0:
+		return use.Reads.First
+	}
+	return use.Modifies.First
 }
 
 // FlagNames returns the flags as COMMAND shows them.
@@ -118,7 +162,7 @@ func (c *Command) Categories() (categories []string) {
 		}
 	}
 	add("@keyspace", c.Group == "server" && c.Flags&core.AllKeys != 0)
-	add("@read", c.Flags&ReadOnly != 0 && c.Group != "scripting")
+	add("@read", c.Flags&ReadOnly != 0 && c.Flags&RunsScript == 0)
 	add("@write", c.Flags&Write != 0)
 	add(groupCategories[c.Group], true)
 	add("@pubsub", c.Flags&PubSub != 0)

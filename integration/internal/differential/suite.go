@@ -113,19 +113,19 @@ func nameOf(args []string) string {
 	return name
 }
 
-// Generated returns the names of the commands that the rules can produce.
-func Generated() map[string]bool {
-	const samples = 200
-	names := map[string]bool{}
+// Samples returns undamaged commands that the rules produce, by name.
+func Samples() map[string][][]string {
+	const perRule = 200
+	samples := map[string][][]string{}
 	for _, s := range suites {
 		g := newGenerator(s, 0, 0)
 		for _, r := range s.rules {
-			for range samples {
+			for range perRule {
 				for _, args := range g.expand(r.parsed) {
-					names[nameOf(args)] = true
+					samples[nameOf(args)] = append(samples[nameOf(args)], args)
 				}
 			}
 		}
 	}
-	return names
+	return samples
 }

@@ -11,12 +11,15 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-var commands = []*store.Command{
-	{Name: "get", Flags: store.ReadOnly, Keys: store.KeyRange{First: 1, Last: 1, Step: 1}, Group: "string"},
-	{Name: "rename", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: 2, Step: 1}},
-	{Name: "sunionstore", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: -1, Step: 1}},
-	{Name: "sort", Flags: store.Write, Keys: store.KeyRange{First: 1, Last: 1, Step: 1}},
-	{Name: "publish"}, {Name: "subscribe"}, {Name: "psubscribe"}, {Name: "config"}, {Name: "config|get"},
+var commands = append(store.Commands(),
+	&store.Command{Name: "publish", Flags: store.PubSub}, &store.Command{Name: "subscribe", Flags: store.PubSub},
+	&store.Command{Name: "psubscribe", Flags: store.PubSub}, &store.Command{Name: "config"}, &store.Command{Name: "config|get"},
+)
+
+var channels = map[string]Channels{
+	"publish":    {At: store.KeyRange{First: 1, Last: 1, Step: 1}},
+	"subscribe":  {At: store.KeyRange{First: 1, Last: -1, Step: 1}},
+	"psubscribe": {At: store.KeyRange{First: 1, Last: -1, Step: 1}, Patterns: true},
 }
 
 func newRegistry() *Registry { return NewRegistry(commands, func() string { return "resetchannels" }) }
@@ -28,6 +31,7 @@ func TestKeysAndChannels(t *testing.T) {
 		"get r1": "", "get rx": "rx", "get w": "w",
 		"rename both w": "", "rename r1 w": "r1", "rename w both": "w",
 		"sunionstore w r1 both": "", "sunionstore r1 both": "r1", "sunionstore both w": "w",
+		"strlen w": "", "strlen other": "other", "set w v": "", "set w v GET": "w",
 		"sort both BY nosort": "", "sort both GET secret:*": "secret:*",
 		"publish news.a x": "", "publish other news.a": "other", "subscribe news.a other": "other",
 		"psubscribe news.*": "", "psubscribe news.a*": "news.a*", "psubscribe *": "*",
@@ -37,7 +41,7 @@ func TestKeysAndChannels(t *testing.T) {
 			if cmd.Name != string(args[0]) {
 				continue
 			}
-			if denial := r.Find("u").User().Check(cmd, args); denial != nil {
+			if denial := r.Find("u").User().Check(cmd, channels[cmd.Name], args); denial != nil {
 				got = denial.Object
 			}
 		}

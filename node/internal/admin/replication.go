@@ -25,7 +25,7 @@ func (a commands) replicationCommands() []command.Row {
 			Name: "role", Arity: 1, Flags: store.NoScript | store.Loading | store.Stale | store.Fast, Group: "server",
 			Summary: "Says whether this node is a master or a replica.",
 		}},
-		{Run: a.wait, Spec: store.Command{
+		{Run: a.wait, Traits: command.Stateful, Spec: store.Command{
 			Name: "wait", Arity: 3, Group: "generic", Tips: []string{"request_policy:all_shards", "response_policy:agg_min"},
 			Summary: "Waits until replicas have applied this connection's writes.",
 		}},

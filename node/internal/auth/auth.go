@@ -95,7 +95,7 @@ func (s *Service) Authenticate(user, password string) bool {
 		return false
 	}
 	account := users.Login(cmp.Or(user, acl.Default), password)
-	return account != nil && account.User().Check(s.Commands.Named("info").Spec, nil) == nil
+	return account != nil && account.User().Check(s.Commands.Named("info").Spec, acl.Channels{}, nil) == nil
 }
 
 // User returns the rules under which the client acts, or nil if it must log in.
@@ -123,7 +123,7 @@ func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byt
 	if user.Unrestricted {
 		return ""
 	}
-	denial := user.Check(cmd.Spec, args)
+	denial := user.Check(cmd.Spec, cmd.Channels, args)
 	if denial == nil {
 		return ""
 	}

@@ -24,7 +24,7 @@ func (s *Service) Family() command.Family {
 	const own, admin = command.Anytime | store.NoScript, command.Anytime | store.NoScript | store.Admin
 	const handshake = own | store.Fast | store.NoAuth | store.AllowBusy
 	rows := []command.Row{
-		command.New("auth", -2, handshake, "connection", "Logs in.", s.auth).With(command.LockFree).Hiding(command.From(1)),
+		command.New("auth", -2, handshake, "connection", "Logs in.", s.auth).With(command.LockFree | command.Stateful).Hiding(command.From(1)),
 		command.New("acl|whoami", 2, own, "server", "Names this connection's user.", aclWhoAmI),
 		command.New("acl|cat", -2, own, "server", "Lists the categories, or the commands in one.", s.aclCat),
 		command.New("acl|genpass", -2, own, "server", "Returns a random password.", aclGenPass),
@@ -160,7 +160,7 @@ func (s *Service) aclDryRun(c command.Call, args [][]byte) error {
 	case refusal != "":
 		return refusal
 	}
-	if denial := account.User().Check(cmd.Spec, args[3:]); denial != nil {
+	if denial := account.User().Check(cmd.Spec, cmd.Channels, args[3:]); denial != nil {
 		c.Out().BulkString(denial.Full())
 		return nil
 	}

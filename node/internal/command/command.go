@@ -7,6 +7,7 @@ package command
 import (
 	"context"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -49,6 +50,9 @@ const (
 	NotQueued
 	// KeepsCaching does not use up a CLIENT CACHING that came before it.
 	KeepsCaching
+	// Stateful changes how its connection behaves or depends on what that did before, so callers
+	// who share a connection cannot use it. A test holds the Go client's list to this.
+	Stateful
 )
 
 // Anytime are the flags of a command that needs no data.
@@ -61,6 +65,8 @@ type Row struct {
 	Spec   store.Command
 	Run    Handler
 	Traits Traits
+	// Channels are those that the ACL checks, if it has the flag store.PubSub.
+	Channels acl.Channels
 	// Secret, if set, reports whether an argument must be kept out of MONITOR and SLOWLOG.
 	Secret func(args [][]byte, i int) bool
 }
@@ -79,6 +85,24 @@ func (r Row) With(traits Traits) Row {
 // Keyed says where its keys are.
 func (r Row) Keyed(keys store.KeyRange) Row {
 	r.Spec.Keys = keys
+	return r
+}
+
+// Using says what it does with its keys.
+func (r Row) Using(flags store.KeyFlags) Row {
+	r.Spec.Use.First = flags
+	return r
+}
+
+// Reaching gives it a store.Command.KeyPattern.
+func (r Row) Reaching(pattern func(args [][]byte) []byte) Row {
+	r.Spec.KeyPattern = pattern
+	return r
+}
+
+// On gives it Channels.
+func (r Row) On(channels acl.Channels) Row {
+	r.Channels = channels
 	return r
 }
 

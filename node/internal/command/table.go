@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -15,10 +16,11 @@ const MaxName = 32
 
 // Command is an entry of the Table: one of the store's, or a Row. It does not change, but for its Counters.
 type Command struct {
-	Spec   *store.Command
-	Run    Handler // nil for the store's
-	Traits Traits
-	Subs   map[string]*Command // set for a container
+	Spec     *store.Command
+	Run      Handler // nil for the store's
+	Traits   Traits
+	Channels acl.Channels
+	Subs     map[string]*Command // set for a container
 
 	Stored   bool // the store runs it, inside the gate
 	Keyed    bool // it is routed by its keys
@@ -61,7 +63,7 @@ func (t *Table) AddStored(specs ...*store.Command) {
 	for _, spec := range specs {
 		cmd := t.insert(spec)
 		cmd.Stored = true
-		cmd.Brief = spec.Flags&store.Fast != 0 || spec.Name == "set"
+		cmd.Brief = spec.Flags&(store.Fast|store.Brief) != 0
 		cmd.Keyed = spec.Keys != (store.KeyRange{}) || spec.FindKeys != nil
 		cmd.UsesData = cmd.Keyed || spec.Flags&(store.Write|store.ReadOnly) != 0
 		cmd.MayWrite = cmd.UsesData && spec.Flags&store.ReadOnly == 0
@@ -89,7 +91,7 @@ func (t *Table) addRow(row Row, shared Traits) {
 		t.addRow(t.Help(container, row.Spec.Group).With(shared), shared)
 	}
 	cmd := t.insert(&row.Spec)
-	cmd.Run, cmd.Traits, cmd.secret = row.Run, row.Traits, row.Secret
+	cmd.Run, cmd.Traits, cmd.Channels, cmd.secret = row.Run, row.Traits, row.Channels, row.Secret
 	cmd.Keyed = cmd.Is(Routed)
 }
 
@@ -106,6 +108,9 @@ func (t *Table) insert(spec *store.Command) *Command {
 	}
 	if (*into)[name] != nil || len(name) > MaxName {
 		panic("command: " + spec.Name + " is declared twice, or its name is too long")
+	}
+	if absent[container] != "" {
+		panic("command: " + container + " is declared, and also listed in absent.go")
 	}
 	cmd := &Command{Spec: spec, isSub: isSub}
 	(*into)[name] = cmd

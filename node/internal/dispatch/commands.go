@@ -21,8 +21,8 @@ func (d *Dispatcher) sessionFamily() command.Family {
 		Traits: command.LockFree,
 		Rows: []command.Row{
 			command.New("reset", 1, handshake, "connection", "Makes the connection as good as new.", own((*Session).reset)).
-				With(command.WhileListening | command.NotQueued),
-			command.New("client|reply", 3, plain, "connection", "Turns replies on or off, or skips the next.", own((*Session).setReplies)).With(command.KeepsCaching),
+				With(command.Stateful | command.WhileListening | command.NotQueued),
+			command.New("client|reply", 3, plain, "connection", "Turns replies on or off, or skips the next.", own((*Session).setReplies)).With(command.Stateful | command.KeepsCaching),
 			command.New("client|pause", -3, plain|store.Admin, "connection", "Holds all commands, or all writes, for a time.", d.clientPause).With(command.KeepsCaching),
 			command.New("client|unpause", 2, plain|store.Admin, "connection", "Ends a pause.", d.clientUnpause).With(command.KeepsCaching),
 		},

@@ -38,7 +38,7 @@ func (h host) Permits(args [][]byte) bool {
 	opts := &h.s.d.opts
 	cmd, _ := opts.Commands.Resolve(args, nil)
 	user := opts.Auth.User(h.s.caller)
-	return user != nil && user.Check(cmd.Spec, args) == nil
+	return user != nil && user.Check(cmd.Spec, cmd.Channels, args) == nil
 }
 
 func (h host) Impatient() bool {

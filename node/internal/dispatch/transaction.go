@@ -51,14 +51,14 @@ func (d *Dispatcher) transactionFamily() command.Family {
 		return func(command.Call, [][]byte) error { return protocol.Error("ERR " + name + " without MULTI") }
 	}
 	return command.Family{
-		Traits: command.LockFree,
+		Traits: command.LockFree | command.Stateful,
 		Rows: []command.Row{
 			command.New("multi", 1, quick, group, "Queues the following commands until EXEC.", own((*Session).multi)),
 			command.New("exec", 1, command.Anytime|store.NoScript, group, "Runs the queued commands as one.", without("EXEC")),
 			command.New("discard", 1, quick, group, "Forgets the queued commands and the watched keys.", without("DISCARD")),
 			command.New("unwatch", 1, quick, group, "Forgets the watched keys.", own((*Session).unwatch)),
 			command.New("watch", -2, quick, group, "Makes the next EXEC fail if one of the keys changes.", own((*Session).watch)).
-				Keyed(everyArg).With(command.Routed),
+				Keyed(everyArg).Using(store.KeyRO).With(command.Routed),
 		},
 		Info:   []command.Section{{Title: "Clients", Write: func(i *command.Info) { i.Int("total_watched_keys", d.Watches.Len()) }}},
 		Forget: func(c command.Call) { c.(*Session).discard() },

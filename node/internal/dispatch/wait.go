@@ -76,10 +76,10 @@ type parked struct {
 	deadline time.Time // zero for never
 }
 
-// lineOf says what a blocking command competes for. Readers of a stream each want
-// their own entries; all other waiters of a group want the same.
+// lineOf says what a blocking command competes for. One that only reads takes nothing
+// from the others; all other waiters of a group want the same.
 func lineOf(spec *store.Command) parking.Line {
-	if spec.Group == "stream" {
+	if spec.KeyFlags(nil, 0)&store.KeyRO != 0 {
 		return parking.NoLine
 	}
 	return parking.Line(spec.Group)

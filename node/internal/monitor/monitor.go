@@ -31,7 +31,7 @@ func (f *Feed) Family() command.Family {
 		return command.OK(c, args)
 	}
 	return command.Family{
-		Rows:   []command.Row{command.New("monitor", 1, flags, "server", "Streams the commands that this node runs.", begin)},
+		Rows:   []command.Row{command.New("monitor", 1, flags, "server", "Streams the commands that this node runs.", begin).With(command.Stateful)},
 		Forget: func(c command.Call) { f.set(c.Caller(), false) },
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 const (
@@ -24,12 +25,12 @@ var Family = core.Family{
 	Group: "bitmap",
 	Commands: []*core.Command{
 		{Name: "bitcount", Arity: -2, Flags: reads, Keys: core.FirstArg, Run: bitCount, Summary: "Counts the bits that are set."},
-		{Name: "bitfield", Arity: -2, Flags: writes, Keys: core.FirstArg, Run: bitField, Summary: "Reads and changes integers of any width in a string."},
+		{Name: "bitfield", Arity: -2, Flags: writes, Keys: core.FirstArg, Use: use.Varying(use.Modifies, bitFieldUse), Run: bitField, Summary: "Reads and changes integers of any width in a string."},
 		{Name: "bitfield_ro", Arity: -2, Flags: reads | core.Fast, Keys: core.FirstArg, Run: bitFieldRO, Summary: "Reads integers of any width in a string."},
-		{Name: "bitop", Arity: -4, Flags: writes, Keys: core.KeyRange{First: 2, Last: -1, Step: 1}, Run: bitOp, Summary: "Combines strings bit by bit and stores the result."},
+		{Name: "bitop", Arity: -4, Flags: writes, Keys: core.KeyRange{First: 2, Last: -1, Step: 1}, Use: use.Stores, Run: bitOp, Summary: "Combines strings bit by bit and stores the result."},
 		{Name: "bitpos", Arity: -3, Flags: reads, Keys: core.FirstArg, Run: bitPos, Summary: "Finds the first bit that is set, or clear."},
 		{Name: "getbit", Arity: 3, Flags: reads | core.Fast, Keys: core.FirstArg, Run: getBit, Summary: "Returns one bit."},
-		{Name: "setbit", Arity: 4, Flags: writes, Keys: core.FirstArg, Run: setBit, Summary: "Sets or clears one bit."},
+		{Name: "setbit", Arity: 4, Flags: writes, Keys: core.FirstArg, Use: use.Modifies, Run: setBit, Summary: "Sets or clears one bit."},
 	},
 }
 

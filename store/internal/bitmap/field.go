@@ -5,6 +5,7 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 type verb uint8
@@ -177,4 +178,19 @@ func runSteps(tx *core.Tx, args [][]byte, mayWrite bool) error {
 		it.Changed(core.StringEvent, "setbit")
 	}
 	return nil
+}
+
+// bitFieldUse counts a BITFIELD as a read if it has nothing but GET and OVERFLOW.
+func bitFieldUse(args [][]byte) use.Flags {
+	for rest := args[2:]; len(rest) > 0; {
+		switch {
+		case core.Is(rest[0], "get") && len(rest) >= 3:
+			rest = rest[3:]
+		case core.Is(rest[0], "overflow") && len(rest) >= 2:
+			rest = rest[2:]
+		default:
+			return use.RW | use.Access | use.Update
+		}
+	}
+	return use.RO | use.Access
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 // Flags describe a command.
@@ -35,6 +36,10 @@ const (
 	AnyKeys
 	// AllKeys locks every slot.
 	AllKeys
+	// Brief says that the command is as quick as a Fast one, though Redis does not call it so.
+	Brief
+	// RunsScript says that the command runs a script, which may have no keys.
+	RunsScript
 )
 
 // KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -73,7 +78,12 @@ type Command struct {
 	// FindKeys, if set, replaces Keys in finding them. It gets arguments of the
 	// right arity that may be wrong in any other way, and must append every key
 	// that Run will open.
-	FindKeys    func(dst []int, args [][]byte) []int
+	FindKeys func(dst []int, args [][]byte) []int
+	// Use says what it does with its keys. Unset, it is the most that Flags allow:
+	// use.Reads for a ReadOnly command, and else use.Modifies.
+	Use use.Keys
+	// KeyPattern, if set, returns a pattern by which a call reads keys that it does not name, or nil.
+	KeyPattern  func(args [][]byte) []byte
 	Group       string // that of its Family, unless set
 	Summary     string
 	Tips        []string // for cluster clients, as COMMAND shows them

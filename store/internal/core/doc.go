@@ -11,6 +11,9 @@
 // error. Nothing is rolled back. Storing a string of over a megabyte may end the
 // command there and then, with [ErrNoMemory] and the key as it was.
 //
+// The row also says what it does with each key, by which the ACL grants them. No
+// other place lists commands by name: a new property is a new flag or field.
+//
 // # Values
 //
 // A value is either packed, bytes that lie beside the key outside the Go heap,

@@ -5,6 +5,7 @@ package generic
 import (
 	"github.com/shoal-cache/shoal/store/internal/arg"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 const (
@@ -25,38 +26,38 @@ var (
 var Family = core.Family{
 	Group: "generic",
 	Commands: []*core.Command{
-		{Name: "copy", Arity: -3, Flags: core.Write | core.DenyOOM, Keys: core.TwoArgs, Run: copyKey, Summary: "Copies a value to another key."},
+		{Name: "copy", Arity: -3, Flags: core.Write | core.DenyOOM, Keys: core.TwoArgs, Use: use.Copies, Run: copyKey, Summary: "Copies a value to another key."},
 		{Name: "dbsize", Group: "server", Arity: 1, Flags: peeks | core.AllKeys, Tips: core.SumOfShards, Run: dbSize, Summary: "Returns the number of keys on this node."},
-		{Name: "del", Arity: -2, Flags: deletes, Keys: core.AllArgs, Tips: core.SumOfSplit, Run: del, Summary: "Deletes keys."},
+		{Name: "del", Arity: -2, Flags: deletes, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Removes, Run: del, Summary: "Deletes keys."},
 		{Name: "dump", Arity: 2, Flags: core.ReadOnly, Keys: first, Run: dump, Summary: "Returns a value in the form that Shoal's RESTORE takes."},
-		{Name: "exists", Arity: -2, Flags: peeks, Keys: core.AllArgs, Tips: core.SumOfSplit, Run: exists, Summary: "Counts the keys that exist."},
-		{Name: "expire", Arity: -3, Flags: retimes, Keys: first, Run: expire(arg.EX, "expire"), Summary: "Gives a key some seconds to live."},
-		{Name: "expireat", Arity: -3, Flags: retimes, Keys: first, Run: expire(arg.EXAT, "expireat"), Summary: "Gives a key a deadline in Unix seconds."},
+		{Name: "exists", Arity: -2, Flags: peeks, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Peeks, Run: exists, Summary: "Counts the keys that exist."},
+		{Name: "expire", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.EX, "expire"), Summary: "Gives a key some seconds to live."},
+		{Name: "expireat", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.EXAT, "expireat"), Summary: "Gives a key a deadline in Unix seconds."},
 		{Name: "expiretime", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.EXAT), Summary: "Returns a key's deadline in Unix seconds."},
 		{Name: "flushall", Group: "server", Arity: -1, Flags: flushes, Tips: core.EveryShard, Run: flush, Summary: "Deletes every key of this shard."},
 		{Name: "flushdb", Group: "server", Arity: -1, Flags: flushes, Tips: core.EveryShard, Run: flush, Summary: "Deletes every key of this shard, as FLUSHALL does."},
 		{Name: "keys", Arity: 2, Flags: core.ReadOnly | core.Dangerous, Tips: core.JoinShards, Run: keys, Summary: "Returns this node's keys that match a pattern."},
-		{Name: "move", Arity: 3, Flags: retimes, Keys: first, Run: move, Summary: "Always fails: there is only database 0."},
+		{Name: "move", Arity: 3, Flags: retimes, Keys: first, Use: use.Modifies, Run: move, Summary: "Always fails: there is only database 0."},
 		{Name: "object", Arity: -2, Summary: "Holds the OBJECT subcommands.", Subcommands: []*core.Command{
-			{Name: "object|encoding", Arity: 3, Flags: looks, Keys: second, Run: inspect(encoding), Summary: "Names the form in which a value is kept."},
-			{Name: "object|freq", Arity: 3, Flags: looks, Keys: second, Run: inspect(frequency), Summary: "Returns the logarithmic count of a key's uses."},
-			{Name: "object|idletime", Arity: 3, Flags: looks, Keys: second, Run: inspect(idleTime), Summary: "Returns the seconds since a key was used."},
-			{Name: "object|refcount", Arity: 3, Flags: looks, Keys: second, Run: inspect(refCount), Summary: "Returns 1: values are never shared."},
+			{Name: "object|encoding", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(encoding), Summary: "Names the form in which a value is kept."},
+			{Name: "object|freq", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(frequency), Summary: "Returns the logarithmic count of a key's uses."},
+			{Name: "object|idletime", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(idleTime), Summary: "Returns the seconds since a key was used."},
+			{Name: "object|refcount", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(refCount), Summary: "Returns 1: values are never shared."},
 		}},
-		{Name: "persist", Arity: 2, Flags: retimes, Keys: first, Run: persist, Summary: "Removes a key's deadline."},
-		{Name: "pexpire", Arity: -3, Flags: retimes, Keys: first, Run: expire(arg.PX, "pexpire"), Summary: "Gives a key some milliseconds to live."},
-		{Name: "pexpireat", Arity: -3, Flags: retimes, Keys: first, Run: expire(arg.PXAT, "pexpireat"), Summary: "Gives a key a deadline in Unix milliseconds."},
+		{Name: "persist", Arity: 2, Flags: retimes, Keys: first, Use: use.Updates, Run: persist, Summary: "Removes a key's deadline."},
+		{Name: "pexpire", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.PX, "pexpire"), Summary: "Gives a key some milliseconds to live."},
+		{Name: "pexpireat", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.PXAT, "pexpireat"), Summary: "Gives a key a deadline in Unix milliseconds."},
 		{Name: "pexpiretime", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.PXAT), Summary: "Returns a key's deadline in Unix milliseconds."},
 		{Name: "pttl", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.PX), Summary: "Returns the milliseconds that a key has left."},
 		{Name: "randomkey", Arity: 1, Flags: core.ReadOnly, Run: randomKey, Summary: "Returns some key of this node."},
-		{Name: "rename", Arity: 3, Flags: core.Write, Keys: core.TwoArgs, Run: rename, Summary: "Renames a key, in place of any with the new name."},
-		{Name: "renamenx", Arity: 3, Flags: core.Write | core.Fast, Keys: core.TwoArgs, Run: renameNX, Summary: "Renames a key if the new name is free."},
-		{Name: "restore", Arity: -4, Flags: restores, Keys: first, Run: restore, Summary: "Creates a key from what Shoal's DUMP returned."},
-		{Name: "restore-asking", Group: "server", Arity: -4, Flags: restores, Keys: first, Run: restore, Summary: "Does what RESTORE does."},
+		{Name: "rename", Arity: 3, Flags: core.Write, Keys: core.TwoArgs, Use: use.Split(use.Takes, use.Replaces), Run: rename, Summary: "Renames a key, in place of any with the new name."},
+		{Name: "renamenx", Arity: 3, Flags: core.Write | core.Fast, Keys: core.TwoArgs, Use: use.Split(use.Takes, use.Creates), Run: renameNX, Summary: "Renames a key if the new name is free."},
+		{Name: "restore", Arity: -4, Flags: restores, Keys: first, Use: use.Replaces, Run: restore, Summary: "Creates a key from what Shoal's DUMP returned."},
+		{Name: "restore-asking", Group: "server", Arity: -4, Flags: restores, Keys: first, Use: use.Replaces, Run: restore, Summary: "Does what RESTORE does."},
 		{Name: "scan", Arity: -2, Flags: core.ReadOnly, Run: scan, Summary: "Walks over this node's keys, a few at a time."},
-		{Name: "touch", Arity: -2, Flags: core.ReadOnly | core.Fast, Keys: core.AllArgs, Tips: core.SumOfSplit, Run: touch, Summary: "Counts as a use of keys, and counts those that exist."},
+		{Name: "touch", Arity: -2, Flags: core.ReadOnly | core.Fast, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Peeks, Run: touch, Summary: "Counts as a use of keys, and counts those that exist."},
 		{Name: "ttl", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.EX), Summary: "Returns the seconds that a key has left."},
-		{Name: "type", Arity: 2, Flags: peeks, Keys: first, Run: typeOf, Summary: "Returns the type of a key's value."},
-		{Name: "unlink", Arity: -2, Flags: deletes | core.Fast, Keys: core.AllArgs, Tips: core.SumOfSplit, Run: del, Summary: "Deletes keys, as DEL does."},
+		{Name: "type", Arity: 2, Flags: peeks, Keys: first, Use: use.Peeks, Run: typeOf, Summary: "Returns the type of a key's value."},
+		{Name: "unlink", Arity: -2, Flags: deletes | core.Fast, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Removes, Run: del, Summary: "Deletes keys, as DEL does."},
 	},
 }

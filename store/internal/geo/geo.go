@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/arg"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 	"github.com/shoal-cache/shoal/store/internal/zset"
 )
 
@@ -24,16 +25,16 @@ var first = core.FirstArg
 var Family = core.Family{
 	Group: "geo",
 	Commands: []*core.Command{
-		{Name: "geoadd", Arity: -5, Flags: grows, Keys: first, Run: geoAdd, Summary: "Adds places, or moves them."},
+		{Name: "geoadd", Arity: -5, Flags: grows, Keys: first, Use: use.Updates, Run: geoAdd, Summary: "Adds places, or moves them."},
 		{Name: "geodist", Arity: -4, Flags: reads, Keys: first, Run: geoDist, Summary: "Returns the distance between two places."},
 		{Name: "geohash", Arity: -2, Flags: reads, Keys: first, Run: describe(writeGeohash, (*protocol.Writer).Null), Summary: "Returns places' geohashes."},
 		{Name: "geopos", Arity: -2, Flags: reads, Keys: first, Run: describe(writePoint, (*protocol.Writer).NullArray), Summary: "Returns places' longitudes and latitudes."},
-		{Name: "georadius", Arity: -6, Flags: stores, Keys: first, FindKeys: radiusKeys(6), Run: find(aroundPoint | mayStore), Summary: "Finds the places near a point."},
+		{Name: "georadius", Arity: -6, Flags: stores, Keys: first, FindKeys: radiusKeys(6), Use: use.Copies, Run: find(aroundPoint | mayStore), Summary: "Finds the places near a point."},
 		{Name: "georadius_ro", Arity: -6, Flags: reads, Keys: first, Run: find(aroundPoint), Summary: "Finds the places near a point, and cannot store them."},
-		{Name: "georadiusbymember", Arity: -5, Flags: stores, Keys: first, FindKeys: radiusKeys(5), Run: find(aroundMember | mayStore), Summary: "Finds the places near another."},
+		{Name: "georadiusbymember", Arity: -5, Flags: stores, Keys: first, FindKeys: radiusKeys(5), Use: use.Copies, Run: find(aroundMember | mayStore), Summary: "Finds the places near another."},
 		{Name: "georadiusbymember_ro", Arity: -5, Flags: reads, Keys: first, Run: find(aroundMember), Summary: "Finds the places near another, and cannot store them."},
 		{Name: "geosearch", Arity: -7, Flags: reads, Keys: first, Run: find(byOptions), Summary: "Finds the places in a circle or a box."},
-		{Name: "geosearchstore", Arity: -8, Flags: stores, Keys: core.TwoArgs, Run: find(byOptions | mustStore), Summary: "Stores the places in a circle or a box."},
+		{Name: "geosearchstore", Arity: -8, Flags: stores, Keys: core.TwoArgs, Use: use.Stores, Run: find(byOptions | mustStore), Summary: "Stores the places in a circle or a box."},
 	},
 }
 

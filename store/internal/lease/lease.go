@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 const (
@@ -31,10 +32,10 @@ const (
 var Family = core.Family{
 	Group: "lease",
 	Commands: []*core.Command{
-		{Name: "lease.get", Arity: -2, Flags: writes | core.Blocking, Keys: core.FirstArg, Run: get, Summary: "Returns a string, or the right to fill it, or waits for whoever has that."},
-		{Name: "lease.set", Arity: -4, Flags: writes | core.DenyOOM, Keys: core.FirstArg, Run: set, Summary: "Stores a value if its token still stands."},
-		{Name: "lease.extend", Arity: 4, Flags: fast, Keys: core.FirstArg, Run: extend, Summary: "Keeps a token standing for longer."},
-		{Name: "lease.release", Arity: 3, Flags: fast, Keys: core.FirstArg, Run: release, Summary: "Gives a token up, so that the next waiter gets one."},
+		{Name: "lease.get", Arity: -2, Flags: writes | core.Blocking, Keys: core.FirstArg, Use: use.Modifies, Run: get, Summary: "Returns a string, or the right to fill it, or waits for whoever has that."},
+		{Name: "lease.set", Arity: -4, Flags: writes | core.DenyOOM, Keys: core.FirstArg, Use: use.Updates, Run: set, Summary: "Stores a value if its token still stands."},
+		{Name: "lease.extend", Arity: 4, Flags: fast, Keys: core.FirstArg, Use: use.Updates, Run: extend, Summary: "Keeps a token standing for longer."},
+		{Name: "lease.release", Arity: 3, Flags: fast, Keys: core.FirstArg, Use: use.Updates, Run: release, Summary: "Gives a token up, so that the next waiter gets one."},
 	},
 }
 

@@ -55,7 +55,7 @@ const leftOut = "Left out: answers with an error."
 
 func running(name string, flags core.Flags, summary string, run core.Handler) *core.Command {
 	return &core.Command{
-		Name: name, Arity: -3, Flags: flags | core.NoScript | core.Stale | core.AnyKeys,
+		Name: name, Arity: -3, Flags: flags | core.NoScript | core.Stale | core.AnyKeys | core.RunsScript,
 		FindKeys: core.CountedKeys(2), Summary: summary, Run: run,
 	}
 }

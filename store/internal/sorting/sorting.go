@@ -12,6 +12,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/list"
 	"github.com/shoal-cache/shoal/store/internal/set"
+	"github.com/shoal-cache/shoal/store/internal/use"
 	"github.com/shoal-cache/shoal/store/internal/zset"
 )
 
@@ -21,9 +22,19 @@ const sorts = core.AnyKeys | core.Dangerous
 var Family = core.Family{
 	Group: "generic",
 	Commands: []*core.Command{
-		{Name: "sort", Arity: -2, Flags: sorts | core.Write | core.DenyOOM | core.ByValue, Keys: core.FirstArg, FindKeys: findKeys, Run: sort(true), Summary: "Returns or stores a collection's elements in order."},
-		{Name: "sort_ro", Arity: -2, Flags: sorts | core.ReadOnly, Keys: core.FirstArg, FindKeys: findSource, Run: sort(false), Summary: "Returns a collection's elements in order."},
+		{Name: "sort", Arity: -2, Flags: sorts | core.Write | core.DenyOOM | core.ByValue, Keys: core.FirstArg, FindKeys: findKeys, Use: use.Copies, KeyPattern: keyPattern, Run: sort(true), Summary: "Returns or stores a collection's elements in order."},
+		{Name: "sort_ro", Arity: -2, Flags: sorts | core.ReadOnly, Keys: core.FirstArg, FindKeys: findSource, KeyPattern: keyPattern, Run: sort(false), Summary: "Returns a collection's elements in order."},
 	},
+}
+
+// keyPattern returns the first pattern of a BY or GET that reads other keys.
+func keyPattern(args [][]byte) []byte {
+	for i := 2; i+1 < len(args); i++ {
+		if (core.Is(args[i], "by") || core.Is(args[i], "get")) && bytes.ContainsRune(args[i+1], '*') {
+			return args[i+1]
+		}
+	}
+	return nil
 }
 
 // A row is an element with what it is sorted by.

@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/arg"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 const (
@@ -27,31 +28,31 @@ var Family = core.Family{
 	Group: "stream",
 	Types: []core.Type{{ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" }}},
 	Commands: []*core.Command{
-		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Run: xAck, Summary: "Takes entries off a group's pending list."},
-		{Name: "xadd", Arity: -5, Flags: grows | fast, Keys: first, Run: xAdd, Summary: "Appends an entry to a stream."},
-		{Name: "xautoclaim", Arity: -6, Flags: writes | fast, Keys: first, Run: xAutoClaim, Summary: "Finds idle pending entries and gives them to a consumer."},
-		{Name: "xclaim", Arity: -6, Flags: writes | fast, Keys: first, Run: xClaim, Summary: "Gives pending entries to a consumer."},
-		{Name: "xdel", Arity: -3, Flags: writes | fast, Keys: first, Run: xDel, Summary: "Removes entries from a stream."},
+		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xAck, Summary: "Takes entries off a group's pending list."},
+		{Name: "xadd", Arity: -5, Flags: grows | fast, Keys: first, Use: use.Updates, Run: xAdd, Summary: "Appends an entry to a stream."},
+		{Name: "xautoclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xAutoClaim, Summary: "Finds idle pending entries and gives them to a consumer."},
+		{Name: "xclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xClaim, Summary: "Gives pending entries to a consumer."},
+		{Name: "xdel", Arity: -3, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xDel, Summary: "Removes entries from a stream."},
 		{Name: "xgroup", Arity: -2, Summary: "Holds the commands that manage consumer groups.", Subcommands: []*core.Command{
-			{Name: "xgroup|create", Arity: -5, Flags: grows, Keys: second, Run: createGroup, Summary: "Adds a consumer group."},
-			{Name: "xgroup|createconsumer", Arity: 5, Flags: grows, Keys: second, Run: createConsumer, Summary: "Adds a consumer to a group."},
-			{Name: "xgroup|delconsumer", Arity: 5, Flags: writes, Keys: second, Run: deleteConsumer, Summary: "Removes a consumer with its pending entries."},
-			{Name: "xgroup|destroy", Arity: 4, Flags: writes, Keys: second, Run: destroyGroup, Summary: "Removes a consumer group."},
-			{Name: "xgroup|setid", Arity: -5, Flags: writes, Keys: second, Run: setGroupID, Summary: "Moves a group to another place in its stream."},
+			{Name: "xgroup|create", Arity: -5, Flags: grows, Keys: second, Use: use.Inserts, Run: createGroup, Summary: "Adds a consumer group."},
+			{Name: "xgroup|createconsumer", Arity: 5, Flags: grows, Keys: second, Use: use.Inserts, Run: createConsumer, Summary: "Adds a consumer to a group."},
+			{Name: "xgroup|delconsumer", Arity: 5, Flags: writes, Keys: second, Use: use.Deletes, Run: deleteConsumer, Summary: "Removes a consumer with its pending entries."},
+			{Name: "xgroup|destroy", Arity: 4, Flags: writes, Keys: second, Use: use.Deletes, Run: destroyGroup, Summary: "Removes a consumer group."},
+			{Name: "xgroup|setid", Arity: -5, Flags: writes, Keys: second, Use: use.Updates, Run: setGroupID, Summary: "Moves a group to another place in its stream."},
 		}},
 		{Name: "xinfo", Arity: -2, Summary: "Holds the commands that describe streams.", Subcommands: []*core.Command{
 			{Name: "xinfo|consumers", Arity: 4, Flags: reads, Keys: second, Run: infoConsumers, Summary: "Describes a group's consumers."},
 			{Name: "xinfo|groups", Arity: 3, Flags: reads, Keys: second, Run: infoGroups, Summary: "Describes a stream's groups."},
 			{Name: "xinfo|stream", Arity: -3, Flags: reads, Keys: second, Run: infoStream, Summary: "Describes a stream."},
 		}},
-		{Name: "xlen", Arity: 2, Flags: reads | fast, Keys: first, Run: xLen, Summary: "Counts a stream's entries."},
+		{Name: "xlen", Arity: 2, Flags: reads | fast, Keys: first, Use: use.Peeks, Run: xLen, Summary: "Counts a stream's entries."},
 		{Name: "xpending", Arity: -3, Flags: reads, Keys: first, Run: xPending, Summary: "Describes a group's unacknowledged entries."},
 		{Name: "xrange", Arity: -4, Flags: reads, Keys: first, Run: xRange, Summary: "Returns the entries between two ids."},
 		{Name: "xread", Arity: -4, Flags: reads | core.Blocking, FindKeys: readKeys, Run: xRead, Summary: "Returns the entries after given ids, or waits for some."},
-		{Name: "xreadgroup", Arity: -7, Flags: writes | core.Blocking, FindKeys: readKeys, Run: xReadGroup, Summary: "Delivers entries to a group's consumer, or waits for some."},
+		{Name: "xreadgroup", Arity: -7, Flags: writes | core.Blocking, FindKeys: readKeys, Use: use.Reads, Run: xReadGroup, Summary: "Delivers entries to a group's consumer, or waits for some."},
 		{Name: "xrevrange", Arity: -4, Flags: reads, Keys: first, Run: xRevRange, Summary: "Returns the entries between two ids, newest first."},
-		{Name: "xsetid", Arity: -3, Flags: grows | fast, Keys: first, Run: xSetID, Summary: "Sets the id after which new entries come."},
-		{Name: "xtrim", Arity: -4, Flags: writes, Keys: first, Run: xTrim, Summary: "Removes a stream's oldest entries."},
+		{Name: "xsetid", Arity: -3, Flags: grows | fast, Keys: first, Use: use.Updates, Run: xSetID, Summary: "Sets the id after which new entries come."},
+		{Name: "xtrim", Arity: -4, Flags: writes, Keys: first, Use: use.Deletes, Run: xTrim, Summary: "Removes a stream's oldest entries."},
 	},
 }
 

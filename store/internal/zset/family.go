@@ -6,6 +6,7 @@ package zset
 import (
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
+	"github.com/shoal-cache/shoal/store/internal/use"
 )
 
 const (
@@ -31,33 +32,33 @@ var Family = core.Family{
 	Group: "sorted-set",
 	Types: []core.Type{{ID: core.SortedSet, Check: checkPacked, Load: loadLarge, Patch: patchLarge, Encoding: encoding}},
 	Commands: []*core.Command{
-		{Name: "bzmpop", Arity: -5, Flags: shrinks | blocks, FindKeys: core.CountedKeys(2), Run: multiPop(true), Summary: "Takes members from the first sorted set that has any, waiting if need be."},
-		{Name: "bzpopmax", Arity: -3, Flags: shrinks | blocks | fast, Keys: collection.BeforeTimeout, Run: blockingPop(falling), Summary: "Takes the highest member, waiting for one if need be."},
-		{Name: "bzpopmin", Arity: -3, Flags: shrinks | blocks | fast, Keys: collection.BeforeTimeout, Run: blockingPop(rising), Summary: "Takes the lowest member, waiting for one if need be."},
-		{Name: "zadd", Arity: -4, Flags: grows | fast, Keys: first, Run: add(false), Summary: "Adds members, or changes their scores."},
-		{Name: "zcard", Arity: 2, Flags: reads | fast, Keys: first, Run: zCard, Summary: "Returns the number of members."},
+		{Name: "bzmpop", Arity: -5, Flags: shrinks | blocks, FindKeys: core.CountedKeys(2), Use: use.Takes, Run: multiPop(true), Summary: "Takes members from the first sorted set that has any, waiting if need be."},
+		{Name: "bzpopmax", Arity: -3, Flags: shrinks | blocks | fast, Keys: collection.BeforeTimeout, Use: use.Takes, Run: blockingPop(falling), Summary: "Takes the highest member, waiting for one if need be."},
+		{Name: "bzpopmin", Arity: -3, Flags: shrinks | blocks | fast, Keys: collection.BeforeTimeout, Use: use.Takes, Run: blockingPop(rising), Summary: "Takes the lowest member, waiting for one if need be."},
+		{Name: "zadd", Arity: -4, Flags: grows | fast, Keys: first, Use: use.Updates, Run: add(false), Summary: "Adds members, or changes their scores."},
+		{Name: "zcard", Arity: 2, Flags: reads | fast, Keys: first, Use: use.Peeks, Run: zCard, Summary: "Returns the number of members."},
 		{Name: "zcount", Arity: 4, Flags: reads | fast, Keys: first, Run: count(byScore), Summary: "Counts the members between two scores."},
 		{Name: "zdiff", Arity: -3, Flags: reads, FindKeys: counted, Run: combine("zdiff", difference, shown), Summary: "Returns the members of a sorted set that the others lack."},
-		{Name: "zdiffstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Run: combine("zdiffstore", difference, stored), Summary: "Stores the members of a sorted set that the others lack."},
-		{Name: "zincrby", Arity: 4, Flags: grows | fast, Keys: first, Run: add(true), Summary: "Adds to a member's score."},
+		{Name: "zdiffstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Use: use.Stores, Run: combine("zdiffstore", difference, stored), Summary: "Stores the members of a sorted set that the others lack."},
+		{Name: "zincrby", Arity: 4, Flags: grows | fast, Keys: first, Use: use.Modifies, Run: add(true), Summary: "Adds to a member's score."},
 		{Name: "zinter", Arity: -3, Flags: reads, FindKeys: counted, Run: combine("zinter", intersection, shown), Summary: "Returns the members that sorted sets share."},
 		{Name: "zintercard", Arity: -3, Flags: reads, FindKeys: counted, Run: combine("zintercard", intersection, tallied), Summary: "Counts the members that sorted sets share."},
-		{Name: "zinterstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Run: combine("zinterstore", intersection, stored), Summary: "Stores the members that sorted sets share."},
+		{Name: "zinterstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Use: use.Stores, Run: combine("zinterstore", intersection, stored), Summary: "Stores the members that sorted sets share."},
 		{Name: "zlexcount", Arity: 4, Flags: reads | fast, Keys: first, Run: count(byLex), Summary: "Counts the members between two strings."},
-		{Name: "zmpop", Arity: -4, Flags: shrinks, FindKeys: counted, Run: multiPop(false), Summary: "Takes members from the first sorted set that has any."},
+		{Name: "zmpop", Arity: -4, Flags: shrinks, FindKeys: counted, Use: use.Takes, Run: multiPop(false), Summary: "Takes members from the first sorted set that has any."},
 		{Name: "zmscore", Arity: -3, Flags: reads | fast, Keys: first, Run: scores(true), Summary: "Returns the scores of several members."},
-		{Name: "zpopmax", Arity: -2, Flags: shrinks | fast, Keys: first, Run: pop(falling), Summary: "Takes the highest members."},
-		{Name: "zpopmin", Arity: -2, Flags: shrinks | fast, Keys: first, Run: pop(rising), Summary: "Takes the lowest members."},
+		{Name: "zpopmax", Arity: -2, Flags: shrinks | fast, Keys: first, Use: use.Takes, Run: pop(falling), Summary: "Takes the highest members."},
+		{Name: "zpopmin", Arity: -2, Flags: shrinks | fast, Keys: first, Use: use.Takes, Run: pop(rising), Summary: "Takes the lowest members."},
 		{Name: "zrandmember", Arity: -2, Flags: reads, Keys: first, Run: zRandMember, Summary: "Returns random members."},
 		{Name: "zrange", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{open: true}), Summary: "Returns the members between two ranks, scores or strings."},
 		{Name: "zrangebylex", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{by: byLex}), Summary: "Returns the members between two strings."},
 		{Name: "zrangebyscore", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{by: byScore}), Summary: "Returns the members between two scores."},
-		{Name: "zrangestore", Arity: -5, Flags: stores, Keys: core.TwoArgs, Run: zRangeStore, Summary: "Stores the members between two ranks, scores or strings."},
+		{Name: "zrangestore", Arity: -5, Flags: stores, Keys: core.TwoArgs, Use: use.Stores, Run: zRangeStore, Summary: "Stores the members between two ranks, scores or strings."},
 		{Name: "zrank", Arity: -3, Flags: reads | fast, Keys: first, Run: rank("zrank", rising), Summary: "Returns a member's place, counted from the lowest."},
-		{Name: "zrem", Arity: -3, Flags: shrinks | fast, Keys: first, Run: zRem, Summary: "Removes members."},
-		{Name: "zremrangebylex", Arity: 4, Flags: shrinks, Keys: first, Run: removeRange(byLex, "zremrangebylex"), Summary: "Removes the members between two strings."},
-		{Name: "zremrangebyrank", Arity: 4, Flags: shrinks, Keys: first, Run: removeRange(byRank, "zremrangebyrank"), Summary: "Removes the members between two ranks."},
-		{Name: "zremrangebyscore", Arity: 4, Flags: shrinks, Keys: first, Run: removeRange(byScore, "zremrangebyscore"), Summary: "Removes the members between two scores."},
+		{Name: "zrem", Arity: -3, Flags: shrinks | fast, Keys: first, Use: use.Deletes, Run: zRem, Summary: "Removes members."},
+		{Name: "zremrangebylex", Arity: 4, Flags: shrinks, Keys: first, Use: use.Deletes, Run: removeRange(byLex, "zremrangebylex"), Summary: "Removes the members between two strings."},
+		{Name: "zremrangebyrank", Arity: 4, Flags: shrinks, Keys: first, Use: use.Deletes, Run: removeRange(byRank, "zremrangebyrank"), Summary: "Removes the members between two ranks."},
+		{Name: "zremrangebyscore", Arity: 4, Flags: shrinks, Keys: first, Use: use.Deletes, Run: removeRange(byScore, "zremrangebyscore"), Summary: "Removes the members between two scores."},
 		{Name: "zrevrange", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{backward: true}), Summary: "Returns the members between two ranks, highest first."},
 		{Name: "zrevrangebylex", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{by: byLex, backward: true}), Summary: "Returns the members between two strings, highest first."},
 		{Name: "zrevrangebyscore", Arity: -4, Flags: reads, Keys: first, Run: showRange(query{by: byScore, backward: true}), Summary: "Returns the members between two scores, highest first."},
@@ -65,7 +66,7 @@ var Family = core.Family{
 		{Name: "zscan", Arity: -3, Flags: reads, Keys: first, Run: zScan, Summary: "Returns the members and scores a few at a time."},
 		{Name: "zscore", Arity: 3, Flags: reads | fast, Keys: first, Run: scores(false), Summary: "Returns a member's score."},
 		{Name: "zunion", Arity: -3, Flags: reads, FindKeys: counted, Run: combine("zunion", union, shown), Summary: "Returns the members of any of several sorted sets."},
-		{Name: "zunionstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Run: combine("zunionstore", union, stored), Summary: "Stores the members of any of several sorted sets."},
+		{Name: "zunionstore", Arity: -4, Flags: stores, Keys: first, FindKeys: storing, Use: use.Stores, Run: combine("zunionstore", union, stored), Summary: "Stores the members of any of several sorted sets."},
 	},
 }
 

@@ -30,14 +30,14 @@ func Family(f Parts) command.Family {
 		command.New("ping", -1, store.Fast, "connection", "Answers PONG, or the message given.", ping).
 			With(command.LockFree|command.WhileListening).Tipped("request_policy:all_shards", "response_policy:all_succeeded"),
 		command.New("echo", 2, quick, "connection", "Answers the message given.", echo).With(command.LockFree),
-		command.New("select", 2, quick, "connection", "Chooses database 0, the only one.", f.selectDB).With(command.LockFree),
+		command.New("select", 2, quick, "connection", "Chooses database 0, the only one.", f.selectDB).With(command.LockFree | command.Stateful),
 		command.New("quit", -1, handshake, "connection", "Closes the connection after its replies.", quit).
-			With(command.WhileListening | command.NotQueued),
+			With(command.WhileListening | command.NotQueued | command.Stateful),
 		command.New("hello", -1, handshake, "connection", "Chooses the protocol version and describes the node.", f.hello).
-			With(command.LockFree).Hiding(command.AfterAuth),
-		command.New("readonly", 1, quick, "cluster", "Lets this connection read from a replica.", setReadOnly(true)),
-		command.New("readwrite", 1, quick, "cluster", "Undoes READONLY.", setReadOnly(false)),
-		command.New("asking", 1, store.Fast, "cluster", "Has no effect: slots move whole, so Shoal never answers ASK.", command.OK),
+			With(command.LockFree | command.Stateful).Hiding(command.AfterAuth),
+		command.New("readonly", 1, quick, "cluster", "Lets this connection read from a replica.", setReadOnly(true)).With(command.Stateful),
+		command.New("readwrite", 1, quick, "cluster", "Undoes READONLY.", setReadOnly(false)).With(command.Stateful),
+		command.New("asking", 1, store.Fast, "cluster", "Has no effect: slots move whole, so Shoal never answers ASK.", command.OK).With(command.Stateful),
 	}}
 }
 

@@ -2,6 +2,8 @@
 package caching
 
 import (
+	"slices"
+
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/tracking"
@@ -19,8 +21,9 @@ type Parts struct {
 func Family(f Parts) command.Family {
 	const own = command.Anytime | store.NoScript
 	rows := []command.Row{
-		command.New("client|tracking", -3, own, "connection", "Turns on or off the notices that a key has changed.", f.clientTracking),
-		command.New("client|caching", 3, own, "connection", "Says whether the next command's keys are tracked.", clientCaching),
+		command.New("client|tracking", -3, own, "connection", "Turns on or off the notices that a key has changed.", f.clientTracking).
+			With(command.Stateful).Reaching(broadcastKeys),
+		command.New("client|caching", 3, own, "connection", "Says whether the next command's keys are tracked.", clientCaching).With(command.Stateful),
 		command.New("client|getredir", 2, own, "connection", "Returns the id of the client that gets this one's notices.", clientGetRedir),
 		command.New("client|trackinginfo", 2, own, "connection", "Describes this connection's tracking.", clientTrackingInfo),
 	}
@@ -207,4 +210,12 @@ func flagsOf(t *tracking.Mode, caching bool) []string {
 	add("noloop", t.NoLoop)
 	add("broken_redirect", t.Broken.Load())
 	return flags
+}
+
+// broadcastKeys is "*" for a CLIENT TRACKING with BCAST, which would tell the names of all keys.
+func broadcastKeys(args [][]byte) []byte {
+	if slices.ContainsFunc(args[3:], func(arg []byte) bool { return command.Is(arg, "bcast") }) {
+		return []byte("*")
+	}
+	return nil
 }

@@ -2,7 +2,6 @@
 package catalog
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -85,46 +84,6 @@ func writeWords(out *protocol.Writer, words []string) {
 	}
 }
 
-// keyFlags says how a command uses its keys, as far as its row knows.
-func keyFlags(spec *store.Command) []string {
-	if spec.Flags&store.ReadOnly != 0 {
-		return []string{"RO", "access"}
-	}
-	return []string{"RW", "access", "update"}
-}
-
-func writeKeySpecs(out *protocol.Writer, spec *store.Command) {
-	keys := spec.Keys
-	if keys == (store.KeyRange{}) && spec.FindKeys == nil {
-		out.Set(0)
-		return
-	}
-	search := func(step, kind string, fields int) {
-		out.BulkString(step)
-		out.Map(2)
-		command.WriteStrings(out, "type", kind, "spec")
-		out.Map(fields)
-	}
-	out.Set(1)
-	out.Map(3)
-	out.BulkString("flags")
-	writeWords(out, keyFlags(spec))
-	if spec.FindKeys != nil {
-		search("begin_search", "unknown", 0)
-		search("find_keys", "unknown", 0)
-		return
-	}
-	if keys.Last > 0 {
-		keys.Last -= keys.First
-	}
-	search("begin_search", "index", 1)
-	command.WriteInt(out, "index", int64(keys.First))
-	search("find_keys", "range", 3)
-	command.WriteInt(out, "lastkey", int64(keys.Last))
-	command.WriteInt(out, "keystep", int64(keys.Step))
-	command.WriteInt(out, "limit", 0)
-}
-
 func (f family) commandDocs(c command.Call, args [][]byte) error {
 	writeDocs(c.Out(), slices.DeleteFunc(f.named(args[2:]), func(cmd *command.Command) bool { return cmd == nil }))
 	return nil
@@ -162,36 +121,4 @@ func (f family) commandList(c command.Call, args [][]byte) error {
 	}
 	command.WriteList(c.Out(), f.table.Names(keep))
 	return nil
-}
-
-func (f family) commandGetKeys(withFlags bool) command.Handler {
-	return func(c command.Call, args [][]byte) error {
-		args = args[2:]
-		cmd, refusal := f.table.Resolve(args, nil)
-		invalid := func(what string) error { return protocol.Error(fmt.Sprintf("ERR Invalid %s", what)) }
-		switch {
-		case cmd == nil:
-			return invalid("command specified")
-		case !cmd.Keyed:
-			return protocol.Error("ERR The command has no key arguments")
-		case refusal != "":
-			return invalid("number of arguments specified for command")
-		}
-		keys := cmd.Spec.KeyIndexes(nil, args)
-		if len(keys) == 0 && !strings.HasPrefix(cmd.Spec.Name, "eval") {
-			return invalid("arguments specified for command")
-		}
-		out := c.Out()
-		out.Array(len(keys))
-		for _, i := range keys {
-			if withFlags {
-				out.Array(2)
-			}
-			out.Bulk(args[i])
-			if withFlags {
-				writeWords(out, keyFlags(cmd.Spec))
-			}
-		}
-		return nil
-	}
 }

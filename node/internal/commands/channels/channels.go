@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
@@ -65,20 +66,22 @@ func (b *Broker) Family() command.Family {
 		return command.New(name, arity, open|flags, "pubsub", summary, run)
 	}
 	listen := func(name string, arity int, summary string, run command.Handler) command.Row {
-		return row(name, arity, store.NoScript, summary, run).With(command.WhileListening)
+		return row(name, arity, store.NoScript, summary, run).With(command.WhileListening | command.Stateful)
 	}
 	first, all := store.KeyRange{First: 1, Last: 1, Step: 1}, store.KeyRange{First: 1, Last: -1, Step: 1}
 	return command.Family{
 		Traits: command.LockFree,
 		Rows: []command.Row{
-			listen("subscribe", -2, "Listens to channels of the whole cluster.", b.subscribe(pubsub.Channel)),
-			listen("psubscribe", -2, "Listens to the channels that fit patterns.", b.subscribe(pubsub.Pattern)),
-			listen("ssubscribe", -2, "Listens to channels of this shard.", b.subscribe(pubsub.Shard)).Keyed(all).With(command.Routed),
+			listen("subscribe", -2, "Listens to channels of the whole cluster.", b.subscribe(pubsub.Channel)).On(acl.Channels{At: all}),
+			listen("psubscribe", -2, "Listens to the channels that fit patterns.", b.subscribe(pubsub.Pattern)).On(acl.Channels{At: all, Patterns: true}),
+			listen("ssubscribe", -2, "Listens to channels of this shard.", b.subscribe(pubsub.Shard)).
+				On(acl.Channels{At: all}).Keyed(all).With(command.Routed),
 			listen("unsubscribe", -1, "Undoes SUBSCRIBE.", b.unsubscribe(pubsub.Channel)),
 			listen("punsubscribe", -1, "Undoes PSUBSCRIBE.", b.unsubscribe(pubsub.Pattern)),
 			listen("sunsubscribe", -1, "Undoes SSUBSCRIBE.", b.unsubscribe(pubsub.Shard)).Keyed(all),
-			row("publish", 3, store.Fast, "Sends a message to a channel's subscribers on every node.", b.publish(pubsub.Channel)),
-			row("spublish", 3, store.Fast, "Sends a message to a shard channel's subscribers.", b.publish(pubsub.Shard)).Keyed(first).With(command.Routed),
+			row("publish", 3, store.Fast, "Sends a message to a channel's subscribers on every node.", b.publish(pubsub.Channel)).On(acl.Channels{At: first}),
+			row("spublish", 3, store.Fast, "Sends a message to a shard channel's subscribers.", b.publish(pubsub.Shard)).
+				On(acl.Channels{At: first}).Keyed(first).With(command.Routed),
 			row("pubsub|channels", -2, 0, "Lists the channels that have subscribers here.", b.listChannels(pubsub.Channel)),
 			row("pubsub|shardchannels", -2, 0, "Lists the shard channels that have subscribers here.", b.listChannels(pubsub.Shard)),
 			row("pubsub|numsub", -2, 0, "Counts this node's subscribers to channels.", b.countSubscribers(pubsub.Channel)),

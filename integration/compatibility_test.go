@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,5 +73,28 @@ func TestWhatIsLeftOutSaysSoAndIsListed(t *testing.T) {
 			words = words[:1]
 		}
 		assert.True(t, strings.Contains(page, "`"+strings.Join(words, " ")+"`"), "%s is not listed as left out", name)
+	}
+}
+
+func TestNothingListedAsLeftOutExists(t *testing.T) {
+	t.Parallel()
+	_, page := compatibilityPage(t)
+	_, page, _ = strings.Cut(page, "## Left out")
+	page, _, _ = strings.Cut(page, "\n## ")
+	var listed []string
+	for line := range strings.Lines(page) {
+		if cells := strings.Split(line, "|"); len(cells) > 2 {
+			commands, _, _ := strings.Cut(cells[2], "; the options")
+			for _, quoted := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(commands, -1) {
+				listed = append(listed, strings.ToLower(strings.ReplaceAll(quoted[1], " ", "|")))
+			}
+		}
+	}
+	require.Subset(t, listed, []string{"swapdb", "function|load"})
+	for name, doc := range commandDocs(harness.StartNode(t)) {
+		container, _, _ := strings.Cut(name, "|")
+		if slices.Contains(listed, name) || slices.Contains(listed, container) {
+			assert.True(t, onlyRefuses(doc), "%s exists, and is listed as left out", name)
+		}
 	}
 }

@@ -29,10 +29,12 @@ var Family = core.Family{
 	Types: []core.Type{{ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" }}},
 	Commands: []*core.Command{
 		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xAck, Summary: "Takes entries off a group's pending list."},
+		{Name: "xackdel", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Keys{First: use.RW | use.Update | use.Delete}, Run: xAckDel, Summary: "Acknowledges entries and removes them."},
 		{Name: "xadd", Arity: -5, Flags: grows | fast, Keys: first, Use: use.Updates, Run: xAdd, Summary: "Appends an entry to a stream."},
 		{Name: "xautoclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xAutoClaim, Summary: "Finds idle pending entries and gives them to a consumer."},
 		{Name: "xclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xClaim, Summary: "Gives pending entries to a consumer."},
 		{Name: "xdel", Arity: -3, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xDel, Summary: "Removes entries from a stream."},
+		{Name: "xdelex", Arity: -5, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xDelEx, Summary: "Removes entries, with a choice of what their groups keep."},
 		{Name: "xgroup", Arity: -2, Summary: "Holds the commands that manage consumer groups.", Subcommands: []*core.Command{
 			{Name: "xgroup|create", Arity: -5, Flags: grows, Keys: second, Use: use.Inserts, Run: createGroup, Summary: "Adds a consumer group."},
 			{Name: "xgroup|createconsumer", Arity: 5, Flags: grows, Keys: second, Use: use.Inserts, Run: createConsumer, Summary: "Adds a consumer to a group."},

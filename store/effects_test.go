@@ -1,0 +1,33 @@
+package store_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/store"
+)
+
+// A replica of the first release has neither XDELEX nor XACKDEL.
+func TestNewStreamCommandsReplicateAsOldOnes(t *testing.T) {
+	record := func(commands ...string) (joined string) {
+		log := new(journal)
+		c := connect(t, newStore(t, store.Options{}), log)
+		for _, setup := range []string{"XADD s 1 a 1", "XGROUP CREATE s g 0", "XREADGROUP GROUP g ann STREAMS s >"} {
+			c.do("%s", setup)
+		}
+		log.records = nil
+		for _, command := range commands {
+			c.do("%s", command)
+		}
+		require.Len(t, log.records, 1)
+		return string(log.records[0])
+	}
+	assert.Equal(t, record("xdel s 1-0"), record("XDELEX s IDS 2 1 7"))
+	for _, command := range []string{"XDELEX s DELREF IDS 1 1", "XACKDEL s g ACKED IDS 1 1"} {
+		effects := record(command)
+		assert.Regexp(t, `(?s)xack.s.g.1-0.*xdel.s.1-0`, effects)
+		assert.NotRegexp(t, `(?i)xdelex|xackdel`, effects)
+	}
+}

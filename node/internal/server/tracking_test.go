@@ -146,3 +146,21 @@ func TestALoweredLimitInvalidatesEarly(t *testing.T) {
 	assert.Regexp(t, `^>\[invalidate \[[abc]\]\]>\[invalidate \[[abc]\]\]$`, c.read()+c.read())
 	assert.Equal(t, "1", c.info("tracking_total_keys"))
 }
+
+func TestAKeyThatIsReadAfterItsWriteInOneUnitIsTracked(t *testing.T) {
+	const script = `EVAL "redis.call('SET', KEYS[1], 'v') return redis.call('GET', KEYS[1])" 1 k`
+	for _, mode := range []string{"CLIENT TRACKING ON NOLOOP", "CLIENT TRACKING ON"} {
+		r := start(t)
+		holder, other := r.dial3(mode), r.dial()
+		holder.check(script, "v")
+		holder.quiet()
+		other.check("SET k w", "OK")
+		holder.expect(staleK)
+
+		holder.send("MULTI", "SET k v", "GET k", "EXEC")
+		holder.expect("OK", "QUEUED", "QUEUED", "[OK v]")
+		holder.quiet()
+		other.check("SET k w", "OK")
+		holder.expect(staleK)
+	}
+}

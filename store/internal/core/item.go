@@ -112,7 +112,7 @@ func (it *Item) countRead() {
 		it.Notify(MissEvent, "keymiss")
 	}
 	if it.tx.OnRead != nil && it.tx.frame.flags&ReadOnly != 0 {
-		it.tx.OnRead(it.slot, it.Key)
+		it.tx.noteRead(it.slot, it.Key)
 	}
 }
 

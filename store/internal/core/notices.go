@@ -18,6 +18,7 @@ const (
 	noticeEvent                     // the detail is a place in notices.events
 	noticeCleared                   // the slot may be ManySlots
 	noticeCall                      // of the next in notices.calls
+	noticeRead                      // for OnRead
 
 	maxNoticeHead = 16
 )
@@ -60,6 +61,16 @@ func (n *notices) size() int {
 	return n.fullSize + cap(n.last) + callSize*cap(n.calls)
 }
 
+// noteRead tells OnRead of a key, but not before the unit's earlier changes have been announced.
+// An Observer would take those for changes to what was read, and stop watching the key.
+func (tx *Tx) noteRead(slot int, key []byte) {
+	if len(tx.notices.last) == 0 {
+		tx.OnRead(slot, key)
+	} else {
+		tx.notices.add(noticeRead, 0, slot, key)
+	}
+}
+
 // announce delivers the unit's notices in order, and forgets them.
 func (tx *Tx) announce(seq uint64) {
 	n := &tx.notices
@@ -100,6 +111,10 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 			tx.db.voidCleared(slot)
 			for _, o := range tx.db.observers {
 				o.Cleared(slot, in, seq)
+			}
+		case noticeRead:
+			if tx.OnRead != nil { // the unit may have ended with CLIENT TRACKING OFF
+				tx.OnRead(slot, key)
 			}
 		case noticeCall:
 			calls[0](in, max(seq, tx.seen))

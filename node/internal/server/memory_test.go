@@ -162,10 +162,12 @@ func TestDefaultLimitLetsLargeValuesPass(t *testing.T) {
 	r.stream.edit(func() { r.stream.room = make(chan struct{}) })
 	p.write(encode("MULTI"), encode("SET", "k", value), encode("EXEC"))
 	p.expect("OK", "QUEUED")
-	r.until("EXEC waits", func() bool { return r.stream.asked.Load() && stateOf(r.Conns.Caller(1)).Memory < 100*mb })
+	r.until("EXEC finds no room", r.stream.asked.Load)
+	p.write(encode("EXISTS", filler(mb/2))) // which is read only once the wait has begun
+	r.until("EXEC waits", func() bool { return stateOf(r.Conns.Caller(1)).Memory/(mb/2) == 2*70+1 })
 	assert.Zero(t, r.evicted(later()), "the value counts once, and the wait is not the client's fault")
 	r.stream.edit(func() { close(r.stream.room); r.stream.room = nil })
-	p.expect("[OK]")
+	p.expect("[OK]", "0")
 
 	p.send("MGET k k")
 	_, err := p.in.Peek(1)

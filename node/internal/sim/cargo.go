@@ -76,7 +76,7 @@ func cargoScript(step int) []string {
 // changeCargo is a client that takes step after step.
 func (l *workload) changeCargo() {
 	for last := l.acknowledgedStep(0); l.pause(cargoPause); {
-		master := l.masterOf(0)
+		master := l.masterOfSlot(cargoSlot)
 		if master == nil {
 			continue
 		}
@@ -104,7 +104,7 @@ func (w *world) checkCargo(mayBeMissing bool) {
 		return
 	}
 	last, _ := strconv.Atoi(w.mustDo(cargoSlot, cargoScript(1)...))
-	master := w.masterOf(0)
+	master := w.masterOfSlot(cargoSlot)
 	if master == nil || w.failure() != nil {
 		return
 	}

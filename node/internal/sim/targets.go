@@ -67,9 +67,11 @@ func (w *world) resolveOne(target string, others []*machine) []*machine {
 }
 
 // masterOf returns the node that serves the key with that number, or nil.
-func (w *world) masterOf(key int) *machine {
+func (w *world) masterOf(key int) *machine { return w.masterOfSlot(keySlot(key)) }
+
+func (w *world) masterOfSlot(slot int) *machine {
 	for _, m := range w.machines() {
-		if view := m.leasedView(); view != nil && view.Slots.Has(keySlot(key)) {
+		if view := m.leasedView(); view != nil && view.Slots.Has(slot) {
 			return m
 		}
 	}

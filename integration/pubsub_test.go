@@ -92,5 +92,17 @@ func TestEndlessScriptsOnAReplicaYieldToItsElection(t *testing.T) {
 
 	master.Kill()
 	replica.WaitInfo("role", "master")
-	require.Equal(t, "acknowledged", replica.Do("GET", key).Str)
+
+	// Scripts that were still queued now run on a master, where nothing but SCRIPT KILL stops them.
+	replica.Do("CLIENT", "KILL", "TYPE", "normal")
+	reader, read := replica.Dial(), make(chan string, 1)
+	go func() {
+		reply, _ := reader.Do("GET", key) // an error shows as the wrong value
+		read <- reply.Str
+	}()
+	harness.Wait(t, "the key to be read", func() error {
+		_, err := replica.Try("SCRIPT", "KILL")
+		return harness.Unless(len(read) > 0, "SCRIPT KILL said %v", err)
+	})
+	require.Equal(t, "acknowledged", <-read)
 }

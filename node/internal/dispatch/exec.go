@@ -136,7 +136,9 @@ func (s *Session) runQueued(r *request, out *protocol.Writer) {
 	counters := s.counters(r.cmd)
 	counters.Calls.Add(1)
 	counters.Nanos.Add(int64(time.Since(began)))
-	s.countFailure(r.cmd, out.Buf[start:])
+	if text := out.Buf[start:]; isError(text) {
+		s.countFailure(r.cmd, text)
+	}
 }
 
 // runInto runs one of the node's commands as a part of another, with its reply on out.

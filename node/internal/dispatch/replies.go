@@ -69,11 +69,10 @@ func (s *Session) counters(cmd *command.Command) *command.Counters {
 	return cmd.CountersFor(s.caller.ID)
 }
 
-// countFailure counts a reply if it is an error. ran is the command that made it, if one did.
+func isError(text []byte) bool { return len(text) > 0 && text[0] == '-' }
+
+// countFailure counts an error reply. ran is the command that made it, if one did.
 func (s *Session) countFailure(ran *command.Command, text []byte) {
-	if len(text) == 0 || text[0] != '-' {
-		return
-	}
 	s.d.opts.Stats.CountError(text[1:])
 	if ran != nil {
 		s.counters(ran).Failed.Add(1)
@@ -82,8 +81,8 @@ func (s *Session) countFailure(ran *command.Command, text []byte) {
 
 // replied ends the reply that begins at start, and drops it if the client wants none.
 func (s *Session) replied(ran *command.Command, start int) {
-	if len(s.out.Buf) > start && s.out.Buf[start] == '-' { // spares the call
-		s.countFailure(ran, s.out.Buf[start:])
+	if text := s.out.Buf[start:]; isError(text) {
+		s.countFailure(ran, text)
 	}
 	if s.replies == repliesOn {
 		return

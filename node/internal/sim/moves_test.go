@@ -27,10 +27,8 @@ var (
 // ownerOf waits until a slot is served, and returns by whom.
 func (w *world) ownerOf(slot int) (owner *machine) {
 	w.awaitAll(func() error {
-		for _, owner = range w.machines() {
-			if view := owner.leasedView(); view != nil && view.Slots.Has(slot) {
-				return nil
-			}
+		if owner = w.masterOfSlot(slot); owner != nil {
+			return nil
 		}
 		return fmt.Errorf("slot %d has no master", slot)
 	})

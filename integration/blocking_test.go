@@ -134,7 +134,7 @@ func startQueue(t *testing.T, c *harness.Cluster, key string) (round func()) {
 			select {
 			case job := <-taken:
 				got = append(got, job)
-			case <-time.After(harness.Patience):
+			case <-time.After(harness.WaitLimit):
 				require.FailNow(t, "jobs are missing", "only %d were taken", len(got))
 			}
 		}

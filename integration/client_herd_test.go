@@ -48,7 +48,7 @@ func startHerd(t *testing.T, seed *harness.Node, key string) *herd {
 		}
 	}
 	for range herdClients {
-		c := goClient(t, seed, client.Options{Timeout: harness.Patience})
+		c := goClient(t, seed, client.Options{Timeout: harness.WaitLimit})
 		for range herdCallers / herdClients {
 			go func() { h.results <- result(c.GetOrLoad(t.Context(), key, time.Hour, load)) }()
 		}
@@ -73,7 +73,7 @@ func (h *herd) finish(t *testing.T) int {
 		select {
 		case got := <-h.results:
 			require.Equal(t, "loaded", got)
-		case <-time.After(harness.Patience):
+		case <-time.After(harness.WaitLimit):
 			t.Fatal("a caller still waits")
 		}
 	}
@@ -96,7 +96,7 @@ func TestClientHerdHasOneSuccessorToAKilledLoader(t *testing.T) {
 		require.NoError(t, err)
 		t.Fatal(result(c.GetOrLoad(t.Context(), "k", time.Hour, func(context.Context) ([]byte, error) {
 			fmt.Println("loading")
-			time.Sleep(2 * harness.Patience)
+			time.Sleep(2 * harness.WaitLimit)
 			return []byte("not killed"), nil
 		})))
 	}

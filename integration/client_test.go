@@ -183,7 +183,7 @@ func TestClientAuthenticates(t *testing.T) {
 	}
 }
 
-// The client's Timeout is far above Patience, so only finding the successor can end a call.
+// The client's Timeout is far above WaitLimit, so only finding the successor can end a call.
 func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
@@ -228,7 +228,7 @@ func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 		}
 		progress()
 		fault.lose(master)
-		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), harness.WaitLimit)
 		defer cancel()
 		_, err := c.Get(ctx, key)
 		require.NoError(t, err, "a read is retried")
@@ -236,7 +236,7 @@ func TestClientWithOneSeedOutlivesIt(t *testing.T) {
 		stop.Store(true)
 		writers.Wait()
 
-		again, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		again, cancel := context.WithTimeout(t.Context(), harness.WaitLimit)
 		defer cancel()
 		total, err := strconv.ParseInt(result(idle.Get(again, key)), 10, 64)
 		require.NoError(t, err)
@@ -251,7 +251,7 @@ func TestClientNeverResendsAWriteThatASilentMasterMayHave(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3, 1)
 	master := cluster.MasterOf("n")
-	c, ctx := goClient(t, master, client.Options{Timeout: harness.Patience}), t.Context()
+	c, ctx := goClient(t, master, client.Options{Timeout: harness.WaitLimit}), t.Context()
 	require.Equal(t, "1", result(c.Incr(ctx, "n")))
 	master.Pause()
 	_, err := c.Incr(ctx, "n")
@@ -266,7 +266,7 @@ func TestClientScansEveryKeyAcrossAFailover(t *testing.T) {
 	data := harness.Dataset{Prefix: "scan:", Keys: 9000, ValueSize: 20}
 	data.Write(t, cluster.Masters()...)
 	seen := map[string]bool{}
-	for key, err := range goClient(t, cluster.Nodes[0], client.Options{Timeout: harness.Patience}).Scan(t.Context(), "scan:*") {
+	for key, err := range goClient(t, cluster.Nodes[0], client.Options{Timeout: harness.WaitLimit}).Scan(t.Context(), "scan:*") {
 		require.NoError(t, err)
 		require.True(t, strings.HasPrefix(key, data.Prefix))
 		if len(seen) == 0 {

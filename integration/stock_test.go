@@ -56,7 +56,7 @@ func repeatThroughFailovers(t *testing.T, c *harness.Cluster, rounds map[string]
 			done[key] = count
 			running.Go(func() {
 				for ; !stopped.Load(); time.Sleep(time.Millisecond) {
-					ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
+					ctx, cancel := context.WithTimeout(context.Background(), harness.WaitLimit)
 					err := play(ctx, key, count.Load()+1)
 					if cancel(); errors.Is(err, errAgain) {
 						continue
@@ -155,7 +155,7 @@ func TestGoRedisThroughFailovers(t *testing.T) {
 		"queue": func(ctx context.Context, key string, n int64) error {
 			pushed := make(chan error, 1)
 			time.AfterFunc(time.Millisecond, func() { pushed <- stock.RPush(ctx, key, n).Err() })
-			popped, err := stock.BLPop(ctx, harness.Patience, key).Result()
+			popped, err := stock.BLPop(ctx, harness.WaitLimit, key).Result()
 			return errors.Join(err, <-pushed, harness.Unless(fmt.Sprint(popped) == fmt.Sprint([]any{key, n}), "popped %v", popped))
 		},
 		"channel":       hears(stock.Subscribe, stock.Publish),

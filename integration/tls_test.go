@@ -61,7 +61,7 @@ func TestClientsOverTLS(t *testing.T) {
 	roots, served := x509.NewCertPool(), ""
 	roots.AddCert(authority.Leaf)
 	connect := func(cert *tls.Certificate) (*redis.Client, error) {
-		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + port, MaxRetries: -1, DialerRetries: 1, ReadTimeout: harness.Patience, TLSConfig: &tls.Config{
+		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + port, MaxRetries: -1, DialerRetries: 1, ReadTimeout: harness.WaitLimit, TLSConfig: &tls.Config{
 			RootCAs:              roots,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cert, nil },
 			VerifyConnection:     func(s tls.ConnectionState) error { served = s.PeerCertificates[0].Subject.CommonName; return nil },

@@ -88,7 +88,7 @@ func (r reader) follow(command, shown string) {
 
 func (r reader) run(command, shown string) error {
 	p := r.start(command)
-	if code := p.WaitUpTo(10 * harness.Patience); code != 0 { // it may have to compile everything
+	if code := p.WaitUpTo(10 * harness.WaitLimit); code != 0 { // it may have to compile everything
 		return fmt.Errorf("it exited with %d:\n%s", code, p.Output())
 	}
 	return looksLike(shown, p.Output())

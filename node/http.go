@@ -33,13 +33,13 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	if err != nil {
 		return fmt.Errorf("http-port: %w", err)
 	}
-	const patience = 10 * time.Second
+	const timeout = 10 * time.Second
 	s := &http.Server{
 		Handler: web.Handler(web.Options{
 			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Auth.Authenticate,
 			Protected: func() bool { return n.config.Current().ProtectedMode },
 		}),
-		ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
+		ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
 		ConnState: web.LimitConnections(descriptors.HTTPConnections),
 		ErrorLog:  slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
 	}

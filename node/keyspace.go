@@ -25,8 +25,8 @@ func (k keyspace) Empty() bool { return k.Len() == 0 }
 
 func (k keyspace) Dump(slot int, dst []byte) ([]byte, uint64) { return k.DumpSlot(slot, dst) }
 
-func (k keyspace) Load(slot int, image []byte, stamp uint64) error {
-	return k.LoadSlot(slot, image, stamp)
+func (k keyspace) Load(slot int, image []byte, appliedSeq uint64) error {
+	return k.LoadSlot(slot, image, appliedSeq)
 }
 
 // Apply heeds the pace as a client does, or a replica's snapshot might never end.
@@ -44,7 +44,7 @@ func (k keyspace) Cut(slot int) replication.Cutter {
 }
 
 func (k keyspace) LoadPiece(slot int, data []byte, piece replication.Piece) error {
-	return k.Store.LoadPiece(slot, data, store.Piece{Last: piece.Last, Stamp: piece.AppliedSeq, Covered: piece.Covered})
+	return k.Store.LoadPiece(slot, data, store.Piece{Last: piece.Last, AppliedSeq: piece.AppliedSeq, Covered: piece.Covered})
 }
 
 type cutter struct {
@@ -59,5 +59,5 @@ func (c *cutter) Next(dst []byte) ([]byte, replication.Piece) {
 	}
 	c.begun = true
 	data, piece := c.Copy.Next(dst)
-	return data, replication.Piece{Last: piece.Last, AppliedSeq: piece.Stamp, Covered: piece.Covered}
+	return data, replication.Piece{Last: piece.Last, AppliedSeq: piece.AppliedSeq, Covered: piece.Covered}
 }

@@ -132,7 +132,7 @@ func (lm *localMember) recoverOnce(ctx context.Context, waitForAbsent bool) {
 	}
 	if decision, ok := reports.Decide(waitForAbsent); ok && decision.Node == self {
 		if err := lm.proposeGeneration(ctx, reports, waitForAbsent); err != nil {
-			lm.logger.Debug("did not found the next generation", "error", err)
+			lm.logger.Debug("did not bootstrap the next generation", "error", err)
 		}
 	}
 }
@@ -202,7 +202,7 @@ func (lm *localMember) proposeGeneration(ctx context.Context, reports recovery.R
 		return lm.reload() // a bootstrap would delete them, and they may be the last of the data
 	}
 	generation := basis.Master.Generation.After(1)
-	lm.logger.Warn("the shard has lost its quorum; founding the next generation", "generation", generation.Number(), "data", decision.Data.String())
+	lm.logger.Warn("the shard has lost its quorum; bootstrapping the next generation", "generation", generation.Number(), "data", decision.Data.String())
 	return lm.bootstrap(generation, decision.Meta, decision.Data != recovery.Empty, false)
 }
 

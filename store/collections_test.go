@@ -48,8 +48,8 @@ func (f *followed) checkReplica() {
 	f.log.feed(f.t, f.replica, f.applied)
 	require.Equal(f.t, f.store.Digest(0), f.replica.Digest(0))
 	if f.applied = len(f.log.records); f.applied%2 == 0 {
-		image, stamp := f.store.DumpSlot(slots.Of(f.key), nil)
-		require.NoError(f.t, f.replica.LoadSlot(slots.Of(f.key), image, stamp))
+		image, appliedSeq := f.store.DumpSlot(slots.Of(f.key), nil)
+		require.NoError(f.t, f.replica.LoadSlot(slots.Of(f.key), image, appliedSeq))
 	}
 }
 

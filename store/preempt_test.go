@@ -91,8 +91,8 @@ func TestCopiesGetPastAnEndlessScript(t *testing.T) {
 			require.Zero(t, s.Len())
 		},
 		"dump": func(t *testing.T, s *store.Store) {
-			_, stamp := s.DumpSlot(slot, nil)
-			require.EqualValues(t, 1, stamp)
+			_, appliedSeq := s.DumpSlot(slot, nil)
+			require.EqualValues(t, 1, appliedSeq)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -207,8 +207,8 @@ func TestCopyUnderWrites(t *testing.T) {
 		if slot%4 == 0 {
 			turns <- slot
 		}
-		image, stamp := master.DumpSlot(slot, nil)
-		require.NoError(t, copied.LoadSlot(slot, image, stamp))
+		image, appliedSeq := master.DumpSlot(slot, nil)
+		require.NoError(t, copied.LoadSlot(slot, image, appliedSeq))
 		if slot%300 == 0 {
 			applied = log.feed(t, copied, applied)
 		}

@@ -5,7 +5,7 @@
 //
 // A master runs commands through a [Session], which hands their effects to a
 // [Journal] as records. A replica gives those to [Store.Apply]. Slots are copied
-// one at a time, in pieces. The last has a stamp that says which records the slot already holds.
+// one at a time, in pieces. The last has an applied sequence number, which says which records the slot already holds.
 //
 // Commands are added in packages under internal; see internal/core.
 package store
@@ -60,14 +60,14 @@ func (s *Store) Close() { s.db.Close() }
 // whether more is urgent. Call it several times a second, on replicas too.
 func (s *Store) Maintain(env Env) (more bool) { return s.db.Maintain(env) }
 
-// Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
+// Apply applies a record to the slots whose applied sequence number is below seq, and sets it to seq.
 func (s *Store) Apply(seq uint64, record []byte) error { return s.db.Apply(seq, record) }
 
 // Expect names records that will soon be applied, so that their cache misses overlap.
 func (s *Store) Expect(records [][]byte) { s.db.Expect(records) }
 
-// DumpSlot appends a slot's image to dst. The stamp is the sequence number of the last record in it.
-func (s *Store) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
+// DumpSlot appends a slot's image to dst. appliedSeq is the sequence number of the last record in it.
+func (s *Store) DumpSlot(slot int, dst []byte) (image []byte, appliedSeq uint64) {
 	return s.db.DumpSlot(slot, dst)
 }
 
@@ -75,8 +75,8 @@ func (s *Store) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
 func (s *Store) BeginLoad() { s.db.BeginLoad() }
 
 // LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
-func (s *Store) LoadSlot(slot int, image []byte, stamp uint64) error {
-	return s.db.LoadSlot(slot, image, stamp)
+func (s *Store) LoadSlot(slot int, image []byte, appliedSeq uint64) error {
+	return s.db.LoadSlot(slot, image, appliedSeq)
 }
 
 // ReplaceSlot is a master's write of a whole slot, with one record: it replaces the
@@ -120,7 +120,7 @@ func (s *Store) DropPiece(slot int, opts CopyOptions, env Env) (seq uint64, err 
 	return s.db.DropPiece(slot, opts, env)
 }
 
-// Reset empties the Store and sets every stamp to 0.
+// Reset empties the Store and sets every applied sequence number to 0.
 func (s *Store) Reset() { s.db.Reset() }
 
 // Len returns the number of keys, with those that have expired unnoticed.

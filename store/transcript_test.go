@@ -65,8 +65,8 @@ func runTranscript(t *testing.T, lines []string) {
 	}
 	copied := newStore(t, store.Options{})
 	for slot := range slots.Count {
-		image, stamp := master.DumpSlot(slot, nil)
-		require.NoError(t, copied.LoadSlot(slot, image, stamp))
+		image, appliedSeq := master.DumpSlot(slot, nil)
+		require.NoError(t, copied.LoadSlot(slot, image, appliedSeq))
 	}
 	assert.Equal(t, master.Digest(0), copied.Digest(0), "a copy differs")
 }

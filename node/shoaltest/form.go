@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	patience  = 30 * time.Second
+	waitLimit = 30 * time.Second
 	pollEvery = 5 * time.Millisecond
 )
 
@@ -95,8 +95,8 @@ func await(n *node.Node, command string, wanted ...string) error {
 		if err != nil || missing < 0 {
 			return err
 		}
-		if time.Since(start) > patience {
-			return fmt.Errorf("the cluster did not form in %v: %s on %s lacks %q", patience, command, n.Addr(), wanted[missing])
+		if time.Since(start) > waitLimit {
+			return fmt.Errorf("the cluster did not form in %v: %s on %s lacks %q", waitLimit, command, n.Addr(), wanted[missing])
 		}
 	}
 }
@@ -108,7 +108,7 @@ func ask(n *node.Node, command string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(patience))
+	conn.SetDeadline(time.Now().Add(waitLimit))
 	if _, err := io.WriteString(conn, command+"\r\nQUIT\r\n"); err != nil {
 		return "", err
 	}

@@ -29,8 +29,8 @@ func (c *caller) call(batch ...[]string) (ok bool) {
 	batch, err := c.try(batch)
 	for err == nil && len(batch) > 0 {
 		time.Sleep(time.Millisecond)
-		if batch, err = c.try(batch); len(batch) > 0 && time.Since(began) > harness.Patience {
-			err = fmt.Errorf("%s was refused for %v", batch[0][0], harness.Patience)
+		if batch, err = c.try(batch); len(batch) > 0 && time.Since(began) > harness.WaitLimit {
+			err = fmt.Errorf("%s was refused for %v", batch[0][0], harness.WaitLimit)
 		}
 	}
 	c.longest = max(c.longest, time.Since(began))

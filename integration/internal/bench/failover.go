@@ -47,7 +47,7 @@ func writeAt(t harness.T, n *harness.Node, key string) {
 	defer conn.Close()
 	for start := time.Now(); ; time.Sleep(2 * time.Millisecond) {
 		_, err := conn.Do("SET", key, "v")
-		if !harness.NotApplied(err) || time.Since(start) > harness.Patience {
+		if !harness.NotApplied(err) || time.Since(start) > harness.WaitLimit {
 			harness.Must(t, err)
 			return
 		}

@@ -127,7 +127,7 @@ func (h hotLoad) measureStaleness(record recorder, master *harness.Node, duratio
 }
 
 func awaitValue(c cacheClient, key, want string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), harness.WaitLimit)
 	defer cancel()
 	for ; ; time.Sleep(100 * time.Microsecond) {
 		if got, err := c.get(ctx, key); err != nil || string(got) == want {

@@ -111,7 +111,7 @@ func (l load) drive(conn net.Conn, index int, m mix, end time.Time) (latencies [
 	shard := l.shards[index%len(l.shards)]
 	random := rand.New(rand.NewPCG(uint64(index), uint64(end.UnixNano())))
 	in := bufio.NewReaderSize(conn, 16<<10)
-	conn.SetDeadline(end.Add(harness.Patience))
+	conn.SetDeadline(end.Add(harness.WaitLimit))
 	var out []byte
 	for sent := time.Now(); sent.Before(end); {
 		out = out[:0]

@@ -70,7 +70,7 @@ func followPromotion(t harness.T, master, replica *harness.Node, lose func(*harn
 }
 
 func readAndWrite(c *client.Client, key string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), harness.WaitLimit)
 	defer cancel()
 	var both errgroup.Group
 	both.Go(func() error {

@@ -120,7 +120,7 @@ func sampled(width int) comparer {
 }
 
 // slack is how far apart the two servers may run a command, in seconds.
-const slack = int64(harness.Patience) / 1e9
+const slack = int64(harness.WaitLimit) / 1e9
 
 func closeInTime(a, b reply, perSecond int64) bool {
 	return equal(a, b) || a.Kind == ':' && b.Kind == ':' && a.Int >= 0 && b.Int >= 0 && max(a.Int-b.Int, b.Int-a.Int) <= slack*perSecond

@@ -51,7 +51,7 @@ func Start(t harness.T) Servers {
 	shoal := harness.StartCluster(t, 1, 1)
 	for _, n := range shoal.Nodes {
 		// A new copy would hide a replica that had gone wrong, so a busy machine must not cause one.
-		n.Do("CONFIG", "SET", "cluster-node-timeout", strconv.FormatInt(harness.Patience.Milliseconds(), 10))
+		n.Do("CONFIG", "SET", "cluster-node-timeout", strconv.FormatInt(harness.WaitLimit.Milliseconds(), 10))
 	}
 	return Servers{shoal, redis.Nodes[0]}
 }

@@ -51,8 +51,8 @@ func startWorkload(t harness.T, c *harness.Cluster, prefix string, seed uint64) 
 	for _, shard := range shards {
 		for i := range clientsPerShard {
 			// The hasty find a new master while the patient still wait on the old one.
-			patience := []time.Duration{250 * time.Millisecond, 3 * time.Second}[i%2]
-			start(func(me client) { me.work(ctx, addrs, patience, shard) })
+			waitLimit := []time.Duration{250 * time.Millisecond, 3 * time.Second}[i%2]
+			start(func(me client) { me.work(ctx, addrs, waitLimit, shard) })
 		}
 	}
 	for _, addr := range addrs {
@@ -77,9 +77,9 @@ type client struct {
 }
 
 // work sends one command at a time and follows MOVED.
-func (c client) work(ctx context.Context, addrs []string, patience time.Duration, keys []*history) {
+func (c client) work(ctx context.Context, addrs []string, waitLimit time.Duration, keys []*history) {
 	router := harness.NewRouter(addrs)
-	router.Timeout = patience
+	router.Timeout = waitLimit
 	defer router.Close()
 	for n := 0; ctx.Err() == nil; n++ {
 		h := keys[c.random.IntN(len(keys))]

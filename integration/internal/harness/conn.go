@@ -75,7 +75,7 @@ func MovedTo(err error) (addr string, ok bool) {
 
 // Conn is a bare RESP connection: it sends nothing by itself and retries nothing.
 type Conn struct {
-	Timeout time.Duration // for each Write and Receive; Patience at first
+	Timeout time.Duration // for each Write and Receive; WaitLimit at first
 
 	conn    net.Conn
 	in      *bufio.Reader
@@ -84,11 +84,11 @@ type Conn struct {
 
 // Dial connects to a server.
 func Dial(addr string) (*Conn, error) {
-	conn, err := net.DialTimeout("tcp", addr, Patience)
+	conn, err := net.DialTimeout("tcp", addr, WaitLimit)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Timeout: Patience, conn: conn, in: bufio.NewReader(conn)}, nil
+	return &Conn{Timeout: WaitLimit, conn: conn, in: bufio.NewReader(conn)}, nil
 }
 
 // Close closes the connection.

@@ -23,9 +23,9 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is far above any promised time: tests assert outcomes,
+// WaitLimit bounds every wait. It is far above any promised time: tests assert outcomes,
 // and benchmarks measure times.
-const Patience = 30 * time.Second
+const WaitLimit = 30 * time.Second
 
 const pollInterval = 10 * time.Millisecond
 
@@ -42,14 +42,14 @@ type T interface {
 	TempDir() string
 }
 
-// Wait polls check until it returns nil, and fails with its last error after Patience,
+// Wait polls check until it returns nil, and fails with its last error after WaitLimit,
 // not counting the time for which the machine stalled.
 func Wait(t T, what string, check func() error) {
 	t.Helper()
-	WaitUpTo(t, Patience, what, check)
+	WaitUpTo(t, WaitLimit, what, check)
 }
 
-// WaitUpTo is Wait for work that may take longer than Patience.
+// WaitUpTo is Wait for work that may take longer than WaitLimit.
 func WaitUpTo(t T, limit time.Duration, what string, check func() error) {
 	t.Helper()
 	watch := startStopwatch()

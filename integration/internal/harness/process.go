@@ -98,10 +98,10 @@ func (p *Process) Kill() {
 // Wait waits for the process to end and returns its exit code, -1 after a signal.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	return p.WaitUpTo(Patience)
+	return p.WaitUpTo(WaitLimit)
 }
 
-// WaitUpTo is Wait for a program that may run longer than Patience.
+// WaitUpTo is Wait for a program that may run longer than WaitLimit.
 func (p *Process) WaitUpTo(limit time.Duration) int {
 	p.t.Helper()
 	select {
@@ -141,7 +141,7 @@ func (p *Process) stopped() error {
 func RedisCLI(t T, args ...string) string {
 	t.Helper()
 	p := Spawn(t, append([]string{Tool(t, "redis-cli")}, args...)...)
-	if code := p.WaitUpTo(12 * Patience); code != 0 { // a rebalance moves thousands of slots one by one
+	if code := p.WaitUpTo(12 * WaitLimit); code != 0 { // a rebalance moves thousands of slots one by one
 		t.Fatalf("redis-cli %s exited with %d", strings.Join(args, " "), code)
 	}
 	return strings.TrimSpace(p.Output())

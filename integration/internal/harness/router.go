@@ -15,7 +15,7 @@ var ErrNotSent = errors.New("not sent")
 // Router is a minimal cluster client for one goroutine. Unlike stock clients it hides no
 // outcome. The first argument of each command is its key.
 type Router struct {
-	Timeout time.Duration // for each reply; Patience at first
+	Timeout time.Duration // for each reply; WaitLimit at first
 
 	seeds  []string
 	owners map[int]string // by slot
@@ -24,7 +24,7 @@ type Router struct {
 
 // NewRouter returns a Router that asks any of seeds when it knows no better.
 func NewRouter(seeds []string) *Router {
-	return &Router{Timeout: Patience, seeds: seeds, owners: map[int]string{}, conns: map[string]*Conn{}}
+	return &Router{Timeout: WaitLimit, seeds: seeds, owners: map[int]string{}, conns: map[string]*Conn{}}
 }
 
 // Close closes all connections.
@@ -71,12 +71,12 @@ func (r *Router) At(addr string, args ...string) (Reply, error) {
 	return reply, err
 }
 
-// Do repeats Once, for up to Patience, while it is certain that nothing was applied.
+// Do repeats Once, for up to WaitLimit, while it is certain that nothing was applied.
 func (r *Router) Do(args ...string) (Reply, error) {
 	watch := startStopwatch()
 	for attempt := 0; ; attempt++ {
 		reply, err := r.Once(args...)
-		if !Refused(err) || watch.running() > Patience {
+		if !Refused(err) || watch.running() > WaitLimit {
 			return reply, err
 		}
 		if attempt > 0 {

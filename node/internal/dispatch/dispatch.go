@@ -39,12 +39,12 @@ type Router interface {
 	// Changed returns a channel that is closed at the next change of view, lease or topology.
 	Changed() <-chan struct{}
 	// Refuse returns the error reply to a command for slot, which is -1 if it has no
-	// key. If patient, it may return "" to have the command held and tried again.
+	// key. If mayHold, it may return "" to have the command held and tried again.
 	// It returns gate.Elsewhere if the slot has an Owner. It must not block or enter the gate.
-	Refuse(slot int, patient bool) string
+	Refuse(slot int, mayHold bool) string
 	// Owner returns the address of the other node that serves a slot, or "". It must not block either.
 	Owner(slot int) (addr string)
-	// HoldLimit is how long a command may be held before patience ends.
+	// HoldLimit is how long a command may be held before it is refused.
 	HoldLimit() time.Duration
 }
 
@@ -92,8 +92,8 @@ func New(opts Options) *Dispatcher {
 
 // refusal returns the reply to a command that the View does not allow, or "" to have it tried again
 // after the next change. That is also the answer if its owner has changed between the two questions.
-func (d *Dispatcher) refusal(slot int, patient bool) string {
-	if text := d.opts.Router.Refuse(max(slot, -1), patient); text != gate.Elsewhere {
+func (d *Dispatcher) refusal(slot int, mayHold bool) string {
+	if text := d.opts.Router.Refuse(max(slot, -1), mayHold); text != gate.Elsewhere {
 		return text
 	}
 	return string(d.opts.Store.Redirect(slot))

@@ -73,7 +73,7 @@ func (o *pieces) sendNews() (bytes int, appliedSeq uint64, err error) {
 		bytes += len(o.buf)
 		err = o.link.sendData(message{Kind: piece, Slot: o.slot, Image: o.buf, Last: p.Last, Percent: int(min(100*p.Covered/o.size, 99))})
 	}
-	return bytes, p.Stamp, err
+	return bytes, p.AppliedSeq, err
 }
 
 func (o *pieces) close() { o.copy.Close() }

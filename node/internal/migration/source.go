@@ -176,6 +176,6 @@ func (r *masterRole) resolveOpenHandoff() error {
 	if err != nil {
 		return err
 	}
-	r.logger.Info("settled a move that was interrupted", "slots", h.Slots, "accepted", verdict.Accepted)
+	r.logger.Info("resolved a move that was interrupted", "slots", h.Slots, "accepted", verdict.Accepted)
 	return r.applyVerdict(*h, verdict)
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-const patience = 20 * time.Second
+const waitLimit = 20 * time.Second
 
 const (
 	errNoAuth      = "NOAUTH Authentication required."
@@ -180,10 +180,10 @@ func (r *rig) Changed() <-chan struct{} {
 	return r.changed
 }
 
-func (r *rig) HoldLimit() time.Duration { return patience }
+func (r *rig) HoldLimit() time.Duration { return waitLimit }
 
-func (r *rig) Refuse(_ int, patient bool) string {
-	if patient && (r.opts.Gate.Peek().Role == gate.Closed || !r.stream.Leased(time.Now())) {
+func (r *rig) Refuse(_ int, mayHold bool) string {
+	if mayHold && (r.opts.Gate.Peek().Role == gate.Closed || !r.stream.Leased(time.Now())) {
 		return ""
 	}
 	return gate.Elsewhere
@@ -193,7 +193,7 @@ func (r *rig) Owner(int) string { return "there:1" }
 
 func (r *rig) until(what string, condition func() bool) {
 	r.t.Helper()
-	require.Eventually(r.t, condition, patience, time.Millisecond, what)
+	require.Eventually(r.t, condition, waitLimit, time.Millisecond, what)
 }
 
 func (r *rig) untilBlocked(n int64) {
@@ -220,7 +220,7 @@ func (r *rig) dial() *peer {
 	conn, err := net.Dial("tcp", r.addr)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(patience))
+	conn.SetDeadline(time.Now().Add(waitLimit))
 	return &peer{conn, r.t, bufio.NewReader(conn)}
 }
 
@@ -298,7 +298,7 @@ func (p *peer) silent() {
 	p.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
 	_, err := p.in.Peek(1)
 	require.ErrorIs(p.t, err, os.ErrDeadlineExceeded)
-	p.SetReadDeadline(time.Now().Add(patience))
+	p.SetReadDeadline(time.Now().Add(waitLimit))
 }
 
 func (p *peer) closed() {

@@ -52,8 +52,8 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &workload{world: w, histories: histories, ctx: ctx}
 	// The hasty find a new master while the patient still wait on the old one.
-	for _, patience := range []time.Duration{timeout / 2, 8 * timeout} {
-		l.running.Go(func() { l.followRedirects(patience) })
+	for _, waitLimit := range []time.Duration{timeout / 2, 8 * timeout} {
+		l.running.Go(func() { l.followRedirects(waitLimit) })
 	}
 	l.running.Go(l.useGoClient)
 	if w.layout.Piece > 0 {
@@ -96,7 +96,7 @@ func (s session) close() {
 }
 
 // send makes one try, and records what came of it.
-func (l *workload) send(s session, addr string, key int, op operation, patience time.Duration) (err error) {
+func (l *workload) send(s session, addr string, key int, op operation, waitLimit time.Duration) (err error) {
 	c := s[addr]
 	if c == nil {
 		if c, err = l.dial(addr); err != nil {
@@ -106,7 +106,7 @@ func (l *workload) send(s session, addr string, key int, op operation, patience 
 	}
 	h := l.histories[key]
 	op.call, op.client = time.Now(), addr
-	op.reply, err = c.do(patience, op.command(h.key)...)
+	op.reply, err = c.do(waitLimit, op.command(h.key)...)
 	if err != nil && codeOf(err) == "" {
 		c.Close()
 		delete(s, addr)
@@ -116,7 +116,7 @@ func (l *workload) send(s session, addr string, key int, op operation, patience 
 }
 
 // followRedirects is a client that remembers where MOVED has sent it, and after any other failure asks anywhere.
-func (l *workload) followRedirects(patience time.Duration) {
+func (l *workload) followRedirects(waitLimit time.Duration) {
 	s := session{}
 	defer s.close()
 	var routes [keyCount]string
@@ -126,7 +126,7 @@ func (l *workload) followRedirects(patience time.Duration) {
 			all := l.machines()
 			routes[key] = all[l.random.IntN(len(all))].addr()
 		}
-		if err := l.send(s, routes[key], key, op, patience); codeOf(err) == "MOVED" {
+		if err := l.send(s, routes[key], key, op, waitLimit); codeOf(err) == "MOVED" {
 			routes[key] = strings.Fields(err.Error())[2]
 		} else if err != nil {
 			routes[key] = ""

@@ -36,12 +36,12 @@ func (w *world) dial(addr string) (*conn, error) {
 }
 
 // do returns the text of a reply, which for an array is all that it holds, as RESP. Null is "".
-func (c *conn) do(patience time.Duration, command ...string) (string, error) {
+func (c *conn) do(waitLimit time.Duration, command ...string) (string, error) {
 	request := redcon.AppendArray(nil, len(command))
 	for _, arg := range command {
 		request = redcon.AppendBulkString(request, arg)
 	}
-	_ = c.SetDeadline(time.Now().Add(patience)) // it cannot fail
+	_ = c.SetDeadline(time.Now().Add(waitLimit)) // it cannot fail
 	if _, err := c.Write(request); err != nil {
 		return "", err
 	}
@@ -62,11 +62,11 @@ func (c *conn) do(patience time.Duration, command ...string) (string, error) {
 
 // do sends one command on a connection of its own.
 func (w *world) do(addr string, command ...string) (string, error) {
-	const patience = 10 * time.Second
+	const waitLimit = 10 * time.Second
 	c, err := w.dial(addr)
 	if err != nil {
 		return "", err
 	}
 	defer c.Close()
-	return c.do(patience, command...)
+	return c.do(waitLimit, command...)
 }

@@ -173,7 +173,7 @@ func (d *drawer) fault(name string) Fault {
 		f.Args = append(f.Args, pick(d, "rest", d.node()))
 	}
 	if !kinds[name].instant {
-		// The longest outlast the master's patience with a silent replica, and a spare's grace period.
+		// The longest outlast the master's wait for a silent replica, and a spare's grace period.
 		f.For = pick(d, d.duration(1, 100), d.duration(100, 1000), d.duration(500, 3000), d.duration(500, 3000), d.duration(2000, 16000))
 	}
 	return f

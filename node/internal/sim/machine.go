@@ -203,13 +203,13 @@ func (m *machine) kill() {
 
 // stop is kill by way of SIGTERM. It returns when the process has ended.
 func (m *machine) stop() {
-	const patience = 30 * time.Second // what the manual tells operators to allow
+	const waitLimit = 30 * time.Second // what the manual tells operators to allow
 	if p := m.running(); p != nil {
 		p.stopping.Store(true)
 		m.world.background.Go(func() { _ = p.node.Load().Close() }) // a failing disk makes it fail
 		select {
 		case <-p.killed:
-		case <-time.After(patience):
+		case <-time.After(waitLimit):
 			m.world.fail(fmt.Errorf("%w: node %s does not stop", ErrNotHealed, m.name))
 		}
 	}

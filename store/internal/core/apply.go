@@ -16,7 +16,7 @@ const maxIdleArgs = 16 << 10
 
 // applier is the state with which records are applied and images loaded.
 type applier struct {
-	patience patience // for closing holes
+	locker timedLocker // for closing holes
 
 	mu      sync.Mutex
 	tx      *Tx
@@ -99,12 +99,12 @@ func (a *applier) dropArgs(e *effect) {
 	a.args = a.args[:len(a.args)-len(e.args)]
 }
 
-// Apply applies a record to the slots whose stamp is below seq, and makes seq their stamp.
+// Apply applies a record to the slots whose applied sequence number is below seq, and sets it to seq.
 func (db *DB) Apply(seq uint64, record []byte) error {
 	if l := db.limit.Load(); l.maxMemory != 0 {
 		// A replica evicts nothing, but has its master's holes and garbage.
 		db.awaitCollector(l, len(record))
-		db.closeHoles(l, len(record), &db.applier.patience)
+		db.closeHoles(l, len(record), &db.applier.locker)
 	}
 	a := &db.applier
 	a.mu.Lock()
@@ -134,8 +134,8 @@ func (db *DB) Apply(seq uint64, record []byte) error {
 func (a *applier) applyOnce(e *effect, seq uint64) (err error) {
 	if e.op == opFlush {
 		a.flush(seq)
-	} else if a.tx.db.slot(e.slot).stamp < seq {
-		a.tx.stamp(e.slot)
+	} else if a.tx.db.slot(e.slot).appliedSeq < seq {
+		a.tx.markChanged(e.slot)
 		err = a.apply(e)
 		a.tx.closeItems(0)
 	}
@@ -228,17 +228,17 @@ func (a *applier) isEffect(cmd *Command, e *effect) bool {
 // flush spares the slots that were copied after it, or are still to come.
 func (a *applier) flush(seq uint64) {
 	tx := a.tx
-	tx.stamped = tx.stamped[:0]
+	tx.changedSlots = tx.changedSlots[:0]
 	for slot := range slots.Count {
-		if tx.db.slot(slot).stamp < seq {
-			tx.stamp(slot)
+		if tx.db.slot(slot).appliedSeq < seq {
+			tx.markChanged(slot)
 		}
 	}
-	if len(tx.stamped) == slots.Count {
+	if len(tx.changedSlots) == slots.Count {
 		tx.Flush()
 		return
 	}
-	for _, slot := range tx.stamped {
+	for _, slot := range tx.changedSlots {
 		tx.db.clearSlot(slot)
 	}
 	tx.noteCleared(ManySlots)

@@ -14,8 +14,8 @@ const (
 	ErrContended protocol.Error = "ERR Script could not lock the whole keyspace, which another client is using"
 )
 
-// widenPatience is how long a unit waits for locks out of order, where waiting for ever could deadlock.
-const widenPatience = 250 * time.Millisecond
+// widenTimeout is how long a unit waits for locks out of order, where waiting for ever could deadlock.
+const widenTimeout = 250 * time.Millisecond
 
 // Call runs a command from inside one that has the AnyKeys flag, as part of the
 // same unit. It writes the reply to out, or else returns it as an error.
@@ -68,7 +68,7 @@ func (tx *Tx) widen() bool {
 	for tx.held != allLocks {
 		if next := (^tx.held).first(); tx.db.stripes[next].mu.TryLock() {
 			tx.held |= 1 << next
-		} else if time.Since(began) < widenPatience {
+		} else if time.Since(began) < widenTimeout {
 			time.Sleep(20 * time.Microsecond)
 		} else {
 			tx.db.unlock(tx.held &^ before)

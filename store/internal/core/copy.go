@@ -71,10 +71,10 @@ type Copy struct {
 
 // Piece describes what Copy.Next has appended.
 type Piece struct {
-	// Last says that the receiver now has the slot as it was after record Stamp.
+	// Last says that the receiver now has the slot as it was after record AppliedSeq.
 	// Further pieces bring it up to date again.
-	Last  bool
-	Stamp uint64
+	Last       bool
+	AppliedSeq uint64
 	// Covered is about how much of the slot's memory the pieces so far stand for.
 	Covered int64
 }
@@ -145,7 +145,7 @@ func (c *Copy) Next(dst []byte) ([]byte, Piece) {
 		c.db.noteCopying()
 	}
 	c.earn(len(dst) - start)
-	return dst, Piece{Last: last, Stamp: s.stamp, Covered: min(int64(c.covered), s.bytes)}
+	return dst, Piece{Last: last, AppliedSeq: s.appliedSeq, Covered: min(int64(c.covered), s.bytes)}
 }
 
 func (c *Copy) appendWalked(dst []byte) []byte {

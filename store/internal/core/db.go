@@ -21,7 +21,7 @@ const (
 	stripeCount    = 64
 	slotsPerStripe = slots.Count / stripeCount
 
-	// notLoaded is the stamp of a slot to which no record applies yet.
+	// notLoaded is the appliedSeq of a slot to which no record applies yet.
 	notLoaded = math.MaxUint64
 	// maxClear is the most keys that a flush frees one by one.
 	maxClear = 4096
@@ -38,10 +38,10 @@ func (s lockSet) first() int { return bits.TrailingZeros64(uint64(s)) }
 
 type slotState struct {
 	table.Table
-	stamp   uint64
-	version uint64 // rises with every change
-	bytes   int64  // of its entries and Objects
-	copies  *Copy  // the first of those under way
+	appliedSeq uint64
+	version    uint64 // rises with every change
+	bytes      int64  // of its entries and Objects
+	copies     *Copy  // the first of those under way
 }
 
 // stripe is a lock and all that it guards besides its slots. The counters are atomic only so that
@@ -53,7 +53,7 @@ type stripe struct {
 	expires      atomic.Int64
 	deadlineSum  atomic.Int64 // wraps around
 	soonest      atomic.Int64 // nothing is due before this; 0 if nothing is timed
-	stamp        uint64       // the highest of its slots
+	appliedSeq   uint64       // the highest of its slots
 
 	objects objects
 	_       [16]byte // keeps cores out of each other's cache lines
@@ -105,10 +105,10 @@ func New(catalog *Catalog) *DB {
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()
 	}
-	db.applier.tx, db.applier.patience.replicating = db.ownTx(), true
-	db.sweeper.tx, db.sweeper.patience.limit = db.ownTx(), upkeepPatience
-	db.eviction.hasty.tx, db.eviction.hasty.patience.limit = db.ownTx(), writePatience
-	db.eviction.patient.tx = db.ownTx()
+	db.applier.tx, db.applier.locker.replicating = db.ownTx(), true
+	db.sweeper.tx, db.sweeper.locker.limit = db.ownTx(), upkeepLockTimeout
+	db.eviction.skipping.tx, db.eviction.skipping.locker.limit = db.ownTx(), writeLockTimeout
+	db.eviction.waiting.tx = db.ownTx()
 	return db
 }
 
@@ -154,10 +154,10 @@ func (db *DB) unlock(set lockSet) {
 	}
 }
 
-func (db *DB) setStamp(slot int, stamp uint64) {
-	db.slot(slot).stamp = stamp
+func (db *DB) setAppliedSeq(slot int, appliedSeq uint64) {
+	db.slot(slot).appliedSeq = appliedSeq
 	st := db.stripe(slot)
-	st.stamp = max(st.stamp, stamp)
+	st.appliedSeq = max(st.appliedSeq, appliedSeq)
 }
 
 // Len returns the number of keys, with those that have expired unnoticed.

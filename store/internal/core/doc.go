@@ -45,6 +45,6 @@
 // Invariants:
 //   - Locks are taken in rising order, or else with a time limit.
 //   - Work that serves all slots waits for no lock without a time limit.
-//   - A slot's stamp is the sequence number of the last record that changed it.
+//   - A slot's appliedSeq is the sequence number of the last record that changed it.
 //   - Applying a record reads no clock, and expires and evicts nothing.
 package core

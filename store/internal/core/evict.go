@@ -44,9 +44,9 @@ type candidate struct {
 }
 
 type eviction struct {
-	excess  atomic.Int64 // how far writes may leave memory over the limit
-	hasty   evictor      // passes over keys that stay locked
-	patient evictor      // waits for them
+	excess   atomic.Int64 // how far writes may leave memory over the limit
+	skipping evictor      // passes over keys that stay locked
+	waiting  evictor      // waits for them
 }
 
 // outcome is how a run of evictions ended.
@@ -59,7 +59,7 @@ const (
 )
 
 type evictor struct {
-	patience patience
+	locker timedLocker
 
 	mu      sync.Mutex // taken before any slot's lock
 	tx      *Tx
@@ -117,12 +117,12 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	db.awaitCollector(l, size)
 	result := madeRoom
 	if db.used() > l.data {
-		result = db.eviction.hasty.evict(l, env, 1)
+		result = db.eviction.skipping.evict(l, env, 1)
 	}
 	if result == keysLocked {
-		result = db.eviction.patient.evict(l, env, 1)
+		result = db.eviction.waiting.evict(l, env, 1)
 	}
-	db.closeHoles(l, size, &db.eviction.patient.patience)
+	db.closeHoles(l, size, &db.eviction.waiting.locker)
 	return result == madeRoom
 }
 
@@ -133,7 +133,7 @@ func (db *DB) shrink(env Env) bool {
 		db.ghosts.Store(nil)
 	}
 	if l.maxMemory != 0 && db.used() > l.data {
-		result := db.eviction.hasty.evict(l, env, shrinkStep)
+		result := db.eviction.skipping.evict(l, env, shrinkStep)
 		if result == keysLocked {
 			return false // the excess is still Maintain's to evict
 		}
@@ -220,7 +220,7 @@ func (st *stripe) evictable(volatile bool) int {
 // rank adds candidates from the hand's stripe.
 func (v *evictor) rank(env Env, want int) {
 	tx, stripe := v.tx, v.hand.stripe()
-	if !tx.tryBegin(&v.patience, stripe, env) {
+	if !tx.tryBegin(&v.locker, stripe, env) {
 		v.hand, v.passed = stripeStart(stripe+1), true
 		return
 	}
@@ -258,7 +258,7 @@ func (v *evictor) queue(c candidate) {
 
 func (v *evictor) remove(c candidate, env Env) {
 	tx := v.tx
-	if !tx.tryBegin(&v.patience, c.slot%stripeCount, env) {
+	if !tx.tryBegin(&v.locker, c.slot%stripeCount, env) {
 		return
 	}
 	defer tx.end()

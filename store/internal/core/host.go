@@ -14,8 +14,8 @@ type Host interface {
 	Resolve(args [][]byte) (flags Flags, run func(out *protocol.Writer) error, err error)
 	// Permits reports whether the client may run a command that exists.
 	Permits(args [][]byte) bool
-	// Impatient reports whether the node is waiting for running commands to end.
-	Impatient() bool
+	// GateWaits reports whether the node is waiting for running commands to end.
+	GateWaits() bool
 	// ScriptMemory returns how many bytes all running scripts may hold together.
 	ScriptMemory() int64
 	Log(level slog.Level, message string, attrs ...slog.Attr)

@@ -15,8 +15,8 @@ import (
 // fields of opPut and the frequency (1 byte) of each key.
 // No bytes at all are an empty image too.
 
-// DumpSlot appends a slot's image to dst, and returns the slot's stamp with it.
-func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
+// DumpSlot appends a slot's image to dst, and returns the slot's applied sequence number with it.
+func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, appliedSeq uint64) {
 	db.lockForReplication(lockOf(slot))
 	defer db.unlock(lockOf(slot))
 	var annex []byte
@@ -30,20 +30,20 @@ func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, stamp uint64) {
 	for e := range db.entries(slot) {
 		dst = append(db.stripe(slot).appendEntry(dst, e), byte(usage.Usage(e.Usage()).Frequency(clock)))
 	}
-	return dst, db.slot(slot).stamp
+	return dst, db.slot(slot).appliedSeq
 }
 
 // LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
-func (db *DB) LoadSlot(slot int, image []byte, stamp uint64) error {
+func (db *DB) LoadSlot(slot int, image []byte, appliedSeq uint64) error {
 	a := &db.applier
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.begin(lockOf(slot))
-	defer a.tx.endAt(stamp)
+	defer a.tx.endAt(appliedSeq)
 	if db.slot(slot).Len() > 0 {
 		a.tx.noteCleared(slot)
 	}
-	a.tx.stamp(slot)
+	a.tx.markChanged(slot)
 	return a.tx.loadSlot(slot, image, slot == 0)
 }
 
@@ -110,17 +110,17 @@ func (db *DB) loadAnnex(dump []byte) error {
 // BeginLoad empties the keyspace, and has Apply skip each slot until it is loaded.
 func (db *DB) BeginLoad() { db.reset(notLoaded) }
 
-// Reset empties the keyspace and sets every stamp to 0.
+// Reset empties the keyspace and sets every applied sequence number to 0.
 func (db *DB) Reset() { db.reset(0) }
 
-func (db *DB) reset(stamp uint64) {
+func (db *DB) reset(appliedSeq uint64) {
 	tx := db.ownTx()
 	tx.beginForReplication(allLocks, Env{})
 	defer tx.end()
 	tx.Flush()
 	_ = db.loadAnnex(nil) // an empty dump is always sound
 	for slot := range slots.Count {
-		db.slot(slot).stamp, db.stripe(slot).stamp = stamp, 0
+		db.slot(slot).appliedSeq, db.stripe(slot).appliedSeq = appliedSeq, 0
 	}
 }
 

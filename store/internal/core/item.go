@@ -66,7 +66,7 @@ func (tx *Tx) open(slot int, key []byte) *Item {
 	tx.opened++
 	it.Key, it.tx, it.slot, it.hash, it.dirty, it.hidden = key, tx, slot, table.Hash(key), false, false
 	it.locate()
-	tx.seen = max(tx.seen, tx.db.slot(slot).stamp)
+	tx.seen = max(tx.seen, tx.db.slot(slot).appliedSeq)
 	return it
 }
 

@@ -25,7 +25,7 @@ const (
 type sweeper struct {
 	now atomic.Int64 // of the last Maintain
 
-	patience patience
+	locker timedLocker
 
 	mu     sync.Mutex
 	tx     *Tx
@@ -84,7 +84,7 @@ func (s *sweeper) step(env Env) (reads, removals int, stay bool) {
 	if !due && !w.underWay {
 		return 0, 0, false
 	}
-	if !tx.tryBegin(&s.patience, stripe, env) {
+	if !tx.tryBegin(&s.locker, stripe, env) {
 		return 0, 0, false
 	}
 	defer tx.end()

@@ -53,8 +53,8 @@ func (c *Copy) stopPacing() { c.db.brakes.lift(c) }
 // rounds is how many times the Copy has sent its slot, or has had to start again.
 func (c *Copy) rounds() int { return min(int(c.pacer.sent/c.pacer.size)+c.pacer.restarts, maxRounds) }
 
-// patience is for how long after a piece writers wait for the next.
-func (c *Copy) patience() time.Duration { return firstStall << max(c.rounds()-1, 0) }
+// stallLimit is for how long after a piece writers wait for the next.
+func (c *Copy) stallLimit() time.Duration { return firstStall << max(c.rounds()-1, 0) }
 
 // spend accounts for a write, which has added cost bytes to the queue or to a value's changes.
 func (c *Copy) spend(cost int) {
@@ -65,7 +65,7 @@ func (c *Copy) spend(cost int) {
 	if p.credit >= 0 {
 		return
 	}
-	if left := c.patience() - time.Since(p.earned); left > 0 {
+	if left := c.stallLimit() - time.Since(p.earned); left > 0 {
 		c.db.brakes.hold(c, left)
 	}
 }
@@ -77,7 +77,7 @@ func (c *Copy) earn(size int) {
 	if p.credit = min(p.credit+int64(size)/2, creditPieces*int64(c.opts.PieceBytes)); p.credit >= 0 {
 		c.db.brakes.lift(c)
 	} else {
-		c.db.brakes.hold(c, c.patience())
+		c.db.brakes.hold(c, c.stallLimit())
 	}
 }
 

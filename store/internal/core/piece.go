@@ -23,15 +23,15 @@ const (
 )
 
 // LoadPiece adds a piece to a slot that BeginLoad has emptied. With the last, the slot
-// gets its stamp, and records apply to it. After an error the slot is empty.
+// gets its appliedSeq, and records apply to it. After an error the slot is empty.
 func (db *DB) LoadPiece(slot int, data []byte, piece Piece) error {
 	a := &db.applier
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.begin(lockOf(slot))
-	defer a.tx.endAt(piece.Stamp)
+	defer a.tx.endAt(piece.AppliedSeq)
 	if piece.Last {
-		a.tx.stamp(slot)
+		a.tx.markChanged(slot)
 	}
 	return a.tx.loadPiece(slot, data, true)
 }

@@ -34,20 +34,20 @@ func (tx *Tx) startEffect(op byte, slot int) []byte {
 	} else if len(record) == 0 && tx.draft == nil {
 		record = append(record, FormatVersion)
 	}
-	tx.stamp(slot)
+	tx.markChanged(slot)
 	return append(record, op, byte(slot), byte(slot>>8))
 }
 
-func (tx *Tx) stamp(slot int) {
-	n := len(tx.stamped)
-	if n > 0 && tx.stamped[n-1] == slot {
+func (tx *Tx) markChanged(slot int) {
+	n := len(tx.changedSlots)
+	if n > 0 && tx.changedSlots[n-1] == slot {
 		return
 	}
 	if n >= 2*slots.Count { // most are repeats
-		slices.Sort(tx.stamped)
-		tx.stamped = slices.Compact(tx.stamped)
+		slices.Sort(tx.changedSlots)
+		tx.changedSlots = slices.Compact(tx.changedSlots)
 	}
-	tx.stamped = append(tx.stamped, slot)
+	tx.changedSlots = append(tx.changedSlots, slot)
 }
 
 // Effect has replicas run args in place of the running command, which may name
@@ -79,9 +79,9 @@ func (tx *Tx) Flush() {
 	tx.noteCleared(ManySlots)
 	if tx.recording {
 		record := tx.startEffect(opFlush, 0)
-		tx.buffers.record, tx.stamped = record, tx.stamped[:0]
+		tx.buffers.record, tx.changedSlots = record, tx.changedSlots[:0]
 		for slot := range slots.Count {
-			tx.stamp(slot)
+			tx.markChanged(slot)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) 
 		borrowed := lockOf(stripe) &^ tx.held
 		tx.db.lock(borrowed)
 		mem := tx.db.memory.Load()
-		tx.seen = max(tx.seen, tx.db.stripes[stripe].stamp)
+		tx.seen = max(tx.seen, tx.db.stripes[stripe].appliedSeq)
 		for budget := table.WholeLeaf; h.stripe() == stripe && count > 0 && budget > 0; {
 			s, next := tx.db.slot(h.slot()), uint64(0)
 			if refs = refs[:0]; s.Len() > 0 && tx.env.serves(h.slot()) {
@@ -72,7 +72,7 @@ func (tx *Tx) live(e table.Entry) bool {
 // Len returns the number of keys. The command must have the AllKeys flag.
 func (tx *Tx) Len() int {
 	for i := range tx.db.stripes {
-		tx.seen = max(tx.seen, tx.db.stripes[i].stamp)
+		tx.seen = max(tx.seen, tx.db.stripes[i].appliedSeq)
 	}
 	return tx.db.Len()
 }

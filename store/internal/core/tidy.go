@@ -13,13 +13,13 @@ const maxHoleShare = 8
 
 // owners lets the arena move the blocks of one Memory.
 type owners struct {
-	db       *DB
-	memory   *table.Memory
-	patience *patience
+	db     *DB
+	memory *table.Memory
+	locker *timedLocker
 }
 
 func (o owners) Lock(owner uint16) bool {
-	if !o.patience.lock(o.db, table.SlotOf(owner)%stripeCount) {
+	if !o.locker.lock(o.db, table.SlotOf(owner)%stripeCount) {
 		return false
 	}
 	if o.db.memory.Load() != o.memory {
@@ -39,7 +39,7 @@ func (o owners) Moved(owner uint16, from, to arena.Ref) {
 func (db *DB) tidy() (more bool) {
 	const tolerated = 256 << 10
 	mem := db.memory.Load()
-	movers := owners{db, mem, &db.sweeper.patience}
+	movers := owners{db, mem, &db.sweeper.locker}
 	more = mem.Unspill(movers)
 	if mem.Waste() == 0 {
 		db.purging.Store(false)
@@ -51,8 +51,8 @@ func (db *DB) tidy() (more bool) {
 	return mem.Promote() || more
 }
 
-// closeHoles compacts for a write of size bytes, with no lock held. If it must wait for one, it does so with patient.
-func (db *DB) closeHoles(l *limit, size int, patient *patience) {
+// closeHoles compacts for a write of size bytes, with no lock held. If it must wait for one, it does so with waiting.
+func (db *DB) closeHoles(l *limit, size int, waiting *timedLocker) {
 	mem := db.memory.Load()
 	// A step moves far more than most writes add, and large writes take several.
 	for range 1 + size>>15 {
@@ -63,11 +63,11 @@ func (db *DB) closeHoles(l *limit, size int, patient *patience) {
 		if over <= 0 {
 			return
 		}
-		waiting := &db.eviction.hasty.patience
+		locker := &db.eviction.skipping.locker
 		if over > l.maxMemory/maxHoleShare {
-			waiting = patient
+			locker = waiting
 		}
-		if !mem.Compact(owners{db, mem, waiting}) {
+		if !mem.Compact(owners{db, mem, locker}) {
 			return
 		}
 	}

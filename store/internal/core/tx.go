@@ -91,22 +91,22 @@ type Tx struct {
 	sample    *traffic.Access // set while a command is measured; it has a Key if it is in the sample
 
 	// The unit.
-	env       Env
-	wanted    lockSet
-	held      lockSet
-	memory    *table.Memory
-	home      int // in a cluster, the one slot that it may use, or NoSlot
-	grouped   bool
-	recording bool
-	full      bool // memory was over the limit when it began
-	wrote     bool
-	seen      uint64
-	block     *Block
-	buffers   *buffers
-	draft     *draft   // the start of the record, if it is long; buffers.record is the rest
-	spare     [][]byte // the arguments of a command that has run, while its effects are recorded
-	stamped   []int    // the slots that the record changes
-	notices   notices
+	env          Env
+	wanted       lockSet
+	held         lockSet
+	memory       *table.Memory
+	home         int // in a cluster, the one slot that it may use, or NoSlot
+	grouped      bool
+	recording    bool
+	full         bool // memory was over the limit when it began
+	wrote        bool
+	seen         uint64
+	block        *Block
+	buffers      *buffers
+	draft        *draft   // the start of the record, if it is long; buffers.record is the rest
+	spare        [][]byte // the arguments of a command that has run, while its effects are recorded
+	changedSlots []int    // the slots that the record changes
+	notices      notices
 
 	frame  frame
 	depth  int
@@ -303,7 +303,7 @@ func (tx *Tx) end() Result {
 	var seq uint64
 	if tx.draft != nil {
 		seq = tx.endDraft()
-	} else if len(tx.stamped) > 0 {
+	} else if len(tx.changedSlots) > 0 {
 		seq = tx.env.Journal.Append(tx.buffers.record)
 	}
 	return tx.endAt(seq)
@@ -311,11 +311,11 @@ func (tx *Tx) end() Result {
 
 // endAt ends a unit whose record has the given number, or 0 if it has none.
 func (tx *Tx) endAt(seq uint64) Result {
-	if len(tx.stamped) > 0 {
-		for _, slot := range tx.stamped {
-			tx.db.setStamp(slot, seq)
+	if len(tx.changedSlots) > 0 {
+		for _, slot := range tx.changedSlots {
+			tx.db.setAppliedSeq(slot, seq)
 		}
-		tx.stamped = trimmed(tx.stamped, maxIdleItems)
+		tx.changedSlots = trimmed(tx.changedSlots, maxIdleItems)
 	}
 	if len(tx.notices.last) > 0 {
 		tx.announce(seq)
@@ -385,14 +385,14 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 	if tx.block != nil && tx.block.Args == nil {
 		tx.block.Args = args
 	}
-	tx.settle(tx.items[firstItem:tx.opened], args, err != nil)
+	tx.finishItems(tx.items[firstItem:tx.opened], args, err != nil)
 	tx.closeItems(firstItem)
 	tx.frame, tx.Out = outer, outerOut
 	return err
 }
 
-// settle accounts for, records and notes what a command did to its Items.
-func (tx *Tx) settle(items []*Item, args [][]byte, failed bool) {
+// finishItems accounts for, records and notes what a command did to its Items.
+func (tx *Tx) finishItems(items []*Item, args [][]byte, failed bool) {
 	changed, scattered := false, false
 	for _, it := range items {
 		scattered = scattered || it.slot != items[0].slot
@@ -428,6 +428,6 @@ func (tx *Tx) settle(items []*Item, args [][]byte, failed bool) {
 // keys needs no memory for each. The command must be ReadOnly or ByValue.
 func (tx *Tx) Done() {
 	last := tx.opened - 1
-	tx.settle(tx.items[last:tx.opened], nil, false)
+	tx.finishItems(tx.items[last:tx.opened], nil, false)
 	tx.closeItems(last)
 }

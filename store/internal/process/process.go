@@ -88,7 +88,7 @@ type Governor struct {
 	checked   time.Time
 	allocated int64 // then
 	// What was held after the last release, and the most in objects since.
-	settled, objects int64
+	baseline, objects int64
 }
 
 // NewGovernor returns a Governor that stays under the runtime's present limit and percentage.
@@ -114,7 +114,7 @@ func (g *Governor) Step(b Budget, now time.Time) (released bool) {
 	}
 	if released = g.wantsRelease(b, h, now) || b.Urgent; released {
 		debug.FreeOSMemory()
-		g.settled, g.objects = ReadHeap().Held, b.Objects
+		g.baseline, g.objects = ReadHeap().Held, b.Objects
 	}
 	return released
 }
@@ -125,7 +125,7 @@ func (g *Governor) wantsRelease(b Budget, h Heap, now time.Time) bool {
 		return false
 	}
 	quiet := h.Allocated-g.allocated < quietBytes
-	g.checked, g.allocated, g.settled = now, h.Allocated, min(g.settled, h.Held)
-	dropped, grown := g.objects-b.Objects, h.Held-g.settled
+	g.checked, g.allocated, g.baseline = now, h.Allocated, min(g.baseline, h.Held)
+	dropped, grown := g.objects-b.Objects, h.Held-g.baseline
 	return dropped > worthReleasing+b.Objects/4 || quiet && grown > worthReleasing+b.Objects/4
 }

@@ -42,7 +42,7 @@ func TestReleaseFollowsDeletesAndQuiet(t *testing.T) {
 	}
 	assert.False(t, step(100, 200, 500), "busy")
 	assert.True(t, step(10, 200, 600), "busy, but most values are gone")
-	g.settled, g.objects = 20*mib, 10*mib
+	g.baseline, g.objects = 20*mib, 10*mib
 	assert.False(t, step(10, 21, 600), "quiet, with little to give back")
 	assert.False(t, step(10, 90, 700), "busy")
 	assert.True(t, step(10, 90, 700), "quiet")

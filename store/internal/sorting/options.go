@@ -73,8 +73,8 @@ func checkSlot(option string, pattern, key []byte) error {
 	if i := bytes.IndexAny(pattern, `*?[\`); i >= 0 {
 		fixed = pattern[:i]
 	}
-	settled := len(fixed) == len(pattern) || len(slots.Tag(fixed)) < len(fixed)
-	if settled && slots.Of(fixed) == slots.Of(key) {
+	tagIsFixed := len(fixed) == len(pattern) || len(slots.Tag(fixed)) < len(fixed)
+	if tagIsFixed && slots.Of(fixed) == slots.Of(key) {
 		return nil
 	}
 	return core.Errorf("%s option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots.", option)

@@ -92,7 +92,7 @@ func (s *stream) loadGroup(r *wire.Reader) {
 			if g.pendingAt(at) != nil {
 				r.Fail()
 			}
-			s.stamp(g, s.assign(g, c, at), r.Int(), r.Int())
+			s.setDelivery(g, s.assign(g, c, at), r.Int(), r.Int())
 		}
 	}
 }

@@ -110,7 +110,7 @@ func (g *group) pendingFrom(start id) (found id) {
 	return found
 }
 
-// assign makes an entry pending for c, whether or not it was for another. The caller must then stamp it.
+// assign makes an entry pending for c, whether or not it was for another. The caller must then call setDelivery.
 func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	p := &pending{id: at, owner: c, deliveries: 1}
 	if old, replaced := g.pending.Set(p); replaced {
@@ -123,8 +123,8 @@ func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	return p
 }
 
-// stamp says when a pending entry was last delivered, and how often.
-func (s *stream) stamp(g *group, p *pending, time, deliveries int64) {
+// setDelivery says when a pending entry was last delivered, and how often.
+func (s *stream) setDelivery(g *group, p *pending, time, deliveries int64) {
 	p.time, p.deliveries = time, deliveries
 	s.followers.pendingChanged(g, p)
 }

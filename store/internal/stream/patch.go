@@ -81,7 +81,7 @@ func (s *stream) takeGroupStep(step byte, r *wire.Reader) {
 			c, _ = s.meet(g, name, 0)
 		}
 		p := s.assign(g, c, loadID(r))
-		s.stamp(g, p, r.Int(), r.Int())
+		s.setDelivery(g, p, r.Int(), r.Int())
 	case stepAcknowledge:
 		if p := g.pendingAt(loadID(r)); p != nil {
 			s.acknowledge(g, p)

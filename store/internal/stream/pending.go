@@ -174,7 +174,7 @@ func (c *claim) try(tx *core.Tx, at id) {
 	} else if !c.justID {
 		deliveries = increment(deliveries)
 	}
-	c.stream.stamp(c.group, p, c.time, deliveries)
+	c.stream.setDelivery(c.group, p, c.time, deliveries)
 	c.by.active = tx.Now()
 	if c.justID {
 		at.reply(tx.Out)

@@ -267,7 +267,7 @@ func (r *reading) deliver(tx *core.Tx, src *source, c *consumer) int {
 	walk := func(start, end id, visit func(entry) bool) {
 		s.ascend(start, end, func(e entry) bool {
 			if s.advance(g, e.id); !r.noAck {
-				s.stamp(g, s.assign(g, c, e.id), tx.Now(), 1)
+				s.setDelivery(g, s.assign(g, c, e.id), tx.Now(), 1)
 				c.active = tx.Now()
 			}
 			return visit(e)
@@ -281,7 +281,7 @@ func (r *reading) redeliver(tx *core.Tx, src *source, c *consumer) int {
 		c.pending.Ascend(&pending{id: src.after.next()}, func(p *pending) bool {
 			if e, b := src.stream.find(p.id); b != nil {
 				e.reply(tx.Out)
-				src.stream.stamp(src.group, p, tx.Now(), increment(p.deliveries))
+				src.stream.setDelivery(src.group, p, tx.Now(), increment(p.deliveries))
 			} else {
 				tx.Out.Array(2)
 				p.id.reply(tx.Out)

@@ -8,17 +8,17 @@ import (
 // A script may hold its lock for seconds. Eviction, expiry and compaction serve all
 // slots, so they wait for a lock only so long, and then go on without its stripe.
 const (
-	// writePatience is for what a write does before it runs.
-	writePatience = 2 * time.Millisecond
-	// upkeepPatience is for Maintain. It is long enough to get a turn at a lock that
+	// writeLockTimeout is for what a write does before it runs.
+	writeLockTimeout = 2 * time.Millisecond
+	// upkeepLockTimeout is for Maintain. It is long enough to get a turn at a lock that
 	// is never free because many clients queue for it.
-	upkeepPatience = 50 * time.Millisecond
+	upkeepLockTimeout = 50 * time.Millisecond
 	// quickTries outlast most commands, and cost less than joining the queue.
 	quickTries = 1000
 )
 
-// patience takes locks with a time limit. The zero patience waits for ever.
-type patience struct {
+// timedLocker takes locks with a time limit. The zero timedLocker waits for ever.
+type timedLocker struct {
 	limit time.Duration
 	// replicating has it wait as a record does: without a limit, but a replica's scripts give way.
 	replicating bool
@@ -28,13 +28,13 @@ type patience struct {
 }
 
 // lock reports whether it got a stripe's lock.
-func (p *patience) lock(db *DB, stripe int) bool {
-	mu, overdue := &db.stripes[stripe].mu, &p.overdue[stripe]
-	if p.replicating {
+func (l *timedLocker) lock(db *DB, stripe int) bool {
+	mu, overdue := &db.stripes[stripe].mu, &l.overdue[stripe]
+	if l.replicating {
 		db.lockForReplication(lockOf(stripe))
 		return true
 	}
-	if p.limit == 0 {
+	if l.limit == 0 {
 		mu.Lock()
 		return true
 	}
@@ -60,16 +60,16 @@ func (p *patience) lock(db *DB, stripe int) bool {
 	select {
 	case <-granted:
 		return true
-	case <-time.After(p.limit):
+	case <-time.After(l.limit):
 		overdue.Add(1)
 		close(givenUp)
 		return false
 	}
 }
 
-// tryBegin starts a unit on one stripe, unless patience runs out first.
-func (tx *Tx) tryBegin(p *patience, stripe int, env Env) bool {
-	if !p.lock(tx.db, stripe) {
+// tryBegin starts a unit on one stripe, unless its lock is not free in time.
+func (tx *Tx) tryBegin(l *timedLocker, stripe int, env Env) bool {
+	if !l.lock(tx.db, stripe) {
 		return false
 	}
 	tx.begin(0, env)

@@ -73,6 +73,9 @@ type Caller struct {
 	Link
 	ID      int64
 	Created time.Time
+	// Proxied says that the client came by a proxy port, this node's or another's, and so
+	// takes the cluster for one standalone server. It is set before the first command.
+	Proxied bool
 
 	// These belong to the goroutine that runs its commands.
 	Store     *store.Session

@@ -16,10 +16,11 @@ import (
 
 // ports are the sockets that a node listens on.
 type ports struct {
-	network        platform.Network
-	clients, peers []net.Listener
-	secure         []net.Listener // for clients that speak TLS
-	probes         []net.PacketConn
+	network            platform.Network
+	clients, peers     []net.Listener
+	secure             []net.Listener // for clients that speak TLS
+	proxy, secureProxy []net.Listener
+	probes             []net.PacketConn
 }
 
 // listen opens the node's ports, and writes into cfg those that it was left to pick.
@@ -32,9 +33,16 @@ func listen(on platform.Network, cfg *config.Config) (p *ports, err error) {
 		}
 		cfg.Port = portOf(p.clients[0])
 	}
-	if cfg.TLS.Port != 0 {
-		if p.secure, err = server.Listen(p.network, cfg.Bind, cfg.TLS.Port); err != nil {
-			return nil, errors.Join(fmt.Errorf("tls-port: %w", err), p.close())
+	for _, extra := range []struct {
+		name string
+		port int
+		into *[]net.Listener
+	}{{"tls-port", cfg.TLS.Port, &p.secure}, {"proxy-port", cfg.ProxyPort, &p.proxy}, {"proxy-tls-port", cfg.TLS.ProxyPort, &p.secureProxy}} {
+		if extra.port == 0 {
+			continue
+		}
+		if *extra.into, err = server.Listen(p.network, cfg.Bind, extra.port); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", extra.name, err), p.close())
 		}
 	}
 	switch {
@@ -63,10 +71,10 @@ func listen(on platform.Network, cfg *config.Config) (p *ports, err error) {
 // addr returns where clients connect, without TLS if they can.
 func (p *ports) addr() string { return slices.Concat(p.clients, p.secure)[0].Addr().String() }
 
-// forClients returns all the listeners for clients.
-func (p *ports) forClients(source *certs.Source) []net.Listener {
-	listeners := slices.Clone(p.clients)
-	for _, l := range p.secure {
+// withTLS returns the plain listeners, and the secure ones made to speak TLS.
+func withTLS(plain, secure []net.Listener, source *certs.Source) []net.Listener {
+	listeners := slices.Clone(plain)
+	for _, l := range secure {
 		listeners = append(listeners, tls.NewListener(l, source.ServerConfig()))
 	}
 	return listeners
@@ -100,7 +108,7 @@ func (p *ports) listenForPeers(bind []string, port int) (err error) {
 
 // close closes whichever sockets those who took them over have not.
 func (p *ports) close() error {
-	for _, l := range slices.Concat(p.clients, p.secure, p.peers) {
+	for _, l := range slices.Concat(p.clients, p.secure, p.proxy, p.secureProxy, p.peers) {
 		l.Close()
 	}
 	for _, s := range p.probes {

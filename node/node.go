@@ -113,10 +113,14 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return err
 	}
-	n.server = server.New(server.Options{
+	serving := server.Options{
 		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
-	})
+	}
+	if cfg.ClusterEnabled {
+		serving.Cluster, serving.Forward = n.cluster.Router, n.cluster.Bus
+	}
+	n.server = server.New(serving)
 	n.governMemory(ownsProcess)
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
@@ -144,7 +148,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.serveHTTP(cfg, surveyor); err != nil {
 		return err
 	}
-	if err := n.server.Serve(ports.forClients(n.certs)); err != nil {
+	if err := n.server.Serve(withTLS(ports.clients, ports.secure, n.certs), withTLS(ports.proxy, ports.secureProxy, n.certs)...); err != nil {
 		return err
 	}
 	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", settings.Version())

@@ -17,12 +17,13 @@ type Node struct {
 	Port int
 	Dir  string
 
-	t        T
-	settings settings
-	busPort  int // where it listens behind a Network; 0 without one
-	log      output
-	process  *Process // nil while stopped on purpose
-	paused   bool
+	t         T
+	settings  settings
+	busPort   int // where it listens behind a Network; 0 without one
+	proxyPort int // 0 without one
+	log       output
+	process   *Process // nil while stopped on purpose
+	paused    bool
 }
 
 // StartNode starts a server and waits until it answers.
@@ -43,6 +44,9 @@ func NewNode(t T, options ...Option) *Node {
 		n.settings.binary = Binary(t)
 	}
 	n.IP, n.Port = n.settings.ip, Ports(t, 1)
+	if n.settings.proxied {
+		n.proxyPort = Ports(t, 1)
+	}
 	if network := n.settings.network; network != nil {
 		n.busPort = Ports(t, 1) + BusOffset
 		network.forward(hostPort(n.IP, n.Port+BusOffset), hostPort(n.IP, n.busPort))
@@ -56,6 +60,9 @@ func NewNode(t T, options ...Option) *Node {
 
 // Addr returns the address for clients.
 func (n *Node) Addr() string { return hostPort(n.IP, n.Port) }
+
+// ProxyAddr returns the address of a Proxied node's proxy port.
+func (n *Node) ProxyAddr() string { return hostPort(n.IP, n.proxyPort) }
 
 func (n *Node) String() string { return n.Addr() }
 
@@ -80,6 +87,9 @@ func (n *Node) argv() []string {
 	argv = append(argv, "--port", strconv.Itoa(n.Port), "--bind", n.IP, "--dir", n.Dir)
 	if n.IP != localhost {
 		argv = append(argv, "--bind-source-addr", n.IP, "--cluster-announce-ip", n.IP)
+	}
+	if n.proxyPort != 0 {
+		argv = append(argv, "--proxy-port", strconv.Itoa(n.proxyPort))
 	}
 	if n.busPort != 0 {
 		argv = append(argv, "--cluster-port", strconv.Itoa(n.busPort),
@@ -226,7 +236,18 @@ func (n *Node) ResetPeakRSS() {
 // Dial opens a connection that is closed when the test ends.
 func (n *Node) Dial() *Conn {
 	n.t.Helper()
-	conn, err := Dial(n.Addr())
+	return n.dial(n.Addr())
+}
+
+// DialProxy is Dial for the proxy port.
+func (n *Node) DialProxy() *Conn {
+	n.t.Helper()
+	return n.dial(n.ProxyAddr())
+}
+
+func (n *Node) dial(addr string) *Conn {
+	n.t.Helper()
+	conn, err := Dial(addr)
 	Must(n.t, err)
 	n.t.Cleanup(func() { conn.Close() })
 	return conn

@@ -14,6 +14,7 @@ type settings struct {
 	ip       string
 	hosts    int
 	cuttable bool
+	proxied  bool
 	network  *Network
 }
 
@@ -64,3 +65,6 @@ func Cuttable() Option { return func(s *settings) { s.cuttable = true } }
 
 // Through sends what a node receives from its peers through a Network.
 func Through(network *Network) Option { return func(s *settings) { s.network = network } }
+
+// Proxied gives a node a proxy port.
+func Proxied() Option { return func(s *settings) { s.proxied = true } }

@@ -40,8 +40,9 @@ type Service struct {
 	Callers  caller.Directory
 	Logger   *slog.Logger
 
-	users   atomic.Pointer[acl.Registry] // nil until Open
-	denials acl.Log
+	users    atomic.Pointer[acl.Registry] // nil until Open
+	denials  acl.Log
+	visitors visitors
 }
 
 // Open reads the users, once all commands are known.

@@ -76,6 +76,9 @@ type Caller struct {
 	// Proxied says that the client came by a proxy port, this node's or another's, and so
 	// takes the cluster for one standalone server. It is set before the first command.
 	Proxied bool
+	// In a cluster such a client has a Caller AtEntry, whose commands on keys run elsewhere,
+	// and a Forwarded one at each owner.
+	AtEntry, Forwarded bool
 
 	// These belong to the goroutine that runs its commands.
 	Store     *store.Session
@@ -135,6 +138,9 @@ func (c *Caller) SubscriptionBytes() (size int64) {
 	}
 	return size
 }
+
+// Database returns the database that the caller has selected. Any goroutine may call it.
+func (c *Caller) Database() int { return 0 }
 
 // Protocol returns 2 or 3.
 func (c *Caller) Protocol() int64 {

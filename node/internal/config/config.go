@@ -23,11 +23,13 @@ type Config struct {
 	Ignored []string // Redis directives that were given and mean nothing here
 	Unsaved bool     // save asked for RDB files and appendonly is off, so nothing is kept on disk
 
-	Port           int      // 0 asks for any free port, or for none beside TLS.Port
-	Bind           []string // never empty; a leading '-' marks an address that may be missing
-	BindSourceAddr string
-	ProtectedMode  bool
-	Dir            string // absolute
+	Port            int // 0 asks for any free port, or for none beside TLS.Port
+	ProxyPort       int
+	ProxySplitMulti bool
+	Bind            []string // never empty; a leading '-' marks an address that may be missing
+	BindSourceAddr  string
+	ProtectedMode   bool
+	Dir             string // absolute
 
 	RequirePass, RequirePassFile string // the first holds what the second names
 	MasterAuth, MasterAuthFile   string // likewise; see PeerSecret
@@ -82,7 +84,7 @@ type Config struct {
 
 // TLS is the tls-* directives.
 type TLS struct {
-	Port                          int
+	Port, ProxyPort               int
 	CertFile, KeyFile             string
 	ClientCertFile, ClientKeyFile string // what this node shows when it dials, if not the above
 	CACertFile, CACertDir         string
@@ -92,7 +94,7 @@ type TLS struct {
 }
 
 // Used reports whether clients or peers speak TLS.
-func (t TLS) Used() bool { return t.Port != 0 || t.Cluster }
+func (t TLS) Used() bool { return t.Port != 0 || t.ProxyPort != 0 || t.Cluster }
 
 // PeerSecret returns what peers must know, or "".
 func (c *Config) PeerSecret() string { return cmp.Or(c.MasterAuth, c.RequirePass) }

@@ -28,6 +28,18 @@ var directives = []Directive{
 		value: port(func(c *Config) *int { return &c.Port }),
 	},
 	{
+		Name: "proxy-port", Default: "0", Help: "Port on which the cluster looks like [one standalone Redis](plain-clients.md). 0 means off.",
+		value: port(func(c *Config) *int { return &c.ProxyPort }),
+	},
+	{
+		Name: "proxy-tls-port", Default: "0", Help: "The same for clients that speak TLS.",
+		value: port(func(c *Config) *int { return &c.TLS.ProxyPort }),
+	},
+	{
+		Name: "proxy-split-multi", Default: "no", Live: true, Help: "A proxy port runs a transaction over several slots slot by slot, and so not atomically, unless it has `WATCH`.",
+		value: yesNo(func(c *Config) *bool { return &c.ProxySplitMulti }),
+	},
+	{
 		Name: "bind", Default: "127.0.0.1", Help: "Addresses to listen on. `*` is every IPv4 address, `::*` every IPv6 one; a leading `-` marks one that may be missing.",
 		value: addresses(func(c *Config) *[]string { return &c.Bind }),
 	},

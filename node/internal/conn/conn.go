@@ -1,4 +1,4 @@
-// Package conn serves clients over sockets. It parses their input, has a dispatch.Session run
+// Package conn serves clients over sockets. It parses their input, has a Session run
 // the requests, and sends the replies in order. It knows no command.
 //
 // Invariants:
@@ -36,13 +36,13 @@ const lingerTime = 50 * time.Millisecond
 type Conn struct {
 	set     *Set
 	socket  net.Conn
-	raw     syscall.RawConn // nil if socket has no descriptor of its own
+	direct  direct
 	caller  *caller.Caller
 	traffic *stats.Traffic
 	outbox  outbox
 
 	// These belong to the connection's goroutine.
-	session    *dispatch.Session
+	session    Session
 	ws         *workspace // nil while idle
 	parser     protocol.Parser
 	wait       *dispatch.Wait // must be carried out before anything more runs
@@ -60,17 +60,11 @@ type Conn struct {
 	waiting *waiting
 }
 
-func newConn(set *Set, socket net.Conn, id int64) *Conn {
-	c := &Conn{set: set, socket: socket, traffic: set.opts.Stats.TrafficFor(id)}
-	c.outbox.conn, c.session = c, set.opts.Dispatcher.NewSession(id, link{c})
+func newConn(set *Set, socket net.Conn, id int64, open Opener) *Conn {
+	c := &Conn{set: set, socket: socket, direct: directTo(socket), traffic: set.opts.Stats.TrafficFor(id)}
+	c.outbox.conn, c.session = c, open(id, link{c})
 	c.caller = c.session.Caller()
 	c.touch(time.Now())
-	if direct, ok := socket.(syscall.Conn); ok {
-		raw, err := direct.SyscallConn()
-		if err == nil && raw.Control(func(fd uintptr) { c.outbox.fd = fd }) == nil {
-			c.raw = raw
-		}
-	}
 	return c
 }
 
@@ -98,8 +92,8 @@ func (c *Conn) Serve() {
 			c.received(c.backlog.take(c.room()))
 		case c.inputErr != nil:
 			c.caller.Quit()
-		case c.raw != nil:
-			c.noteReadError(c.raw.Read(readable))
+		case c.direct.possible():
+			c.noteReadError(c.direct.whenReadable(readable))
 		default:
 			n, err := c.socket.Read(c.room())
 			c.noteReadError(err)
@@ -120,10 +114,10 @@ func (c *Conn) noteReadError(err error) {
 // readable reads and runs what the socket holds. It is the callback of one long
 // RawConn.Read: returning false after a short read waits for the poller's next
 // event, where net.Conn would first spend a system call to find nothing.
-func (c *Conn) readable(fd uintptr) (leave bool) {
+func (c *Conn) readable(uintptr) (leave bool) {
 	for {
 		room := c.room()
-		n, err := readNow(fd, room)
+		n, err := c.direct.read(room)
 		switch {
 		case n > 0:
 			c.received(n)

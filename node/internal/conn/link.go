@@ -30,7 +30,7 @@ func (l link) Interrupt() {
 func (l link) State(now time.Time) caller.LinkState {
 	c := l.conn
 	return caller.LinkState{
-		Descriptor: c.outbox.fd, Idle: c.idle(now), Blocked: c.blocked(), Unsent: int64(c.outbox.unsent()), Memory: c.holding(now).total,
+		Descriptor: c.direct.fd, Idle: c.idle(now), Blocked: c.blocked(), Unsent: int64(c.outbox.unsent()), Memory: c.holding(now).total,
 	}
 }
 

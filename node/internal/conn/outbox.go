@@ -39,7 +39,6 @@ func recycle(b *reply.Buffer) {
 // blocking; only a full socket costs a goroutine.
 type outbox struct {
 	conn *Conn
-	fd   uintptr // valid until closed, if conn.raw is set
 
 	mu         sync.Mutex
 	queue      *reply.Buffer // not yet sent; nil when empty
@@ -237,10 +236,10 @@ func (o *outbox) takeDeferred(replies *reply.Buffer) {
 // write sends as much of buf as the socket takes at once. An error is left for
 // drain to meet again.
 func (o *outbox) write(buf []byte) int {
-	if len(buf) == 0 || o.closed || o.conn.raw == nil {
+	if len(buf) == 0 || o.closed {
 		return 0
 	}
-	n, _ := writeNow(o.fd, buf)
+	n := o.conn.direct.write(buf)
 	o.conn.traffic.Out.Add(int64(n))
 	return n
 }

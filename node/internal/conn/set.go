@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
+	"github.com/shoal-cache/shoal/node/internal/mux"
 	"github.com/shoal-cache/shoal/node/internal/stats"
 )
 
@@ -32,6 +33,7 @@ type Set struct {
 
 	mu         sync.Mutex
 	conns      map[int64]*Conn
+	forwarded  int // how many of them are streams from entry nodes
 	lastID     int64
 	lastClosed int64 // the latest lastActive among closed connections
 }
@@ -46,23 +48,37 @@ func NewSet(opts Options) *Set {
 }
 
 // Add returns a connection that must be served, or nil if there are maxclients already.
-func (s *Set) Add(socket net.Conn) *Conn {
+func (s *Set) Add(socket net.Conn, open Opener) *Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= s.opts.Config.Current().MaxClients {
+	if len(s.conns)-s.forwarded >= s.opts.Config.Current().MaxClients {
 		return nil
 	}
-	s.lastID++
-	c := newConn(s, socket, s.lastID)
-	s.conns[s.lastID] = c
 	s.opts.Stats.AcceptedConns.Add(1)
+	return s.add(socket, open)
+}
+
+// AddForwarded is Add for the client of an entry node. It counts as a client there and not here.
+func (s *Set) AddForwarded(stream *mux.Stream) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forwarded++
+	return s.add(stream, func(id int64, link caller.Link) Session { return s.opts.Dispatcher.NewForwardedSession(id, link) })
+}
+
+func (s *Set) add(socket net.Conn, open Opener) *Conn {
+	s.lastID++
+	c := newConn(s, socket, s.lastID, open)
+	s.conns[s.lastID] = c
 	return c
 }
 
 func (s *Set) remove(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.conns, c.caller.ID)
+	if delete(s.conns, c.caller.ID); c.caller.Forwarded {
+		s.forwarded--
+	}
 	s.lastClosed = max(s.lastClosed, c.lastActive.Load())
 }
 
@@ -73,9 +89,9 @@ func (s *Set) all() []*Conn {
 	return slices.Collect(maps.Values(s.conns))
 }
 
-// open returns the connections that are not being closed.
+// open returns the connections of this node's own clients that are not being closed.
 func (s *Set) open() []*Conn {
-	return slices.DeleteFunc(s.all(), func(c *Conn) bool { return c.caller.Quitting() })
+	return slices.DeleteFunc(s.all(), func(c *Conn) bool { return c.caller.Quitting() || c.caller.Forwarded })
 }
 
 // Len counts the connections, with those that are being closed.
@@ -93,7 +109,7 @@ func (s *Set) Callers() (callers []*caller.Caller) {
 func (s *Set) Caller(id int64) *caller.Caller {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.conns[id]; c != nil && !c.caller.Quitting() {
+	if c := s.conns[id]; c != nil && !c.caller.Quitting() && !c.caller.Forwarded {
 		return c.caller
 	}
 	return nil
@@ -136,7 +152,7 @@ func (s *Set) Sweep(now time.Time, period time.Duration) {
 // expectsOutput reports whether the client has a reason to be silent.
 func (c *Conn) expectsOutput() bool {
 	_, waits := c.waitsFor()
-	return waits || c.caller.Monitoring.Load() || c.caller.Subscriptions.Active()
+	return waits || c.caller.Forwarded || c.caller.Monitoring.Load() || c.caller.Subscriptions.Active()
 }
 
 // Shed closes the clients that have been quiet for longest, all but keep. The node could

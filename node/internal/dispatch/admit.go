@@ -56,6 +56,8 @@ func (s *Session) allows(r *request) bool {
 		return true
 	case view.Role != gate.Replica || r.cmd.MayWrite:
 		return false
+	case s.forwarded != nil: // the clients of a proxy port never read from a replica
+		return false
 	}
 	// A replica serves a read that names no key, or that may be stale.
 	return r.slot == store.NoSlot || s.caller.ReadOnly.Load() || r.cmd.Spec.Flags&store.PubSub != 0
@@ -123,7 +125,11 @@ func (s *Session) reroute(r *request) admission {
 	}
 	left := router.HoldLimit() - time.Since(s.heldSince)
 	if refusal := s.d.refusal(r.slot, left > 0 && !s.caller.HungUp()); refusal != "" {
-		s.redirected(r)
+		if s.forwarded != nil {
+			s.forwarded.refusal = refusal
+		} else {
+			s.redirected(r)
+		}
 		return admission{refusal: refusal}
 	}
 	s.wait = &Wait{Kind: ForPermission, Sleep: func(ctx context.Context) {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -23,6 +24,9 @@ const (
 // ErrHTTP ends a Session. A web page can make a browser send HTTP here, with commands for a body.
 const ErrHTTP protocol.Error = "ERR This port speaks RESP, not HTTP"
 
+// IsHTTP reports whether a request that names no command is a line of HTTP.
+func IsHTTP(args [][]byte) bool { return command.Is(args[0], "post") || command.Is(args[0], "host:") }
+
 var argSize = int(reflect.TypeFor[[]byte]().Size())
 
 // request is a command that has been looked up.
@@ -31,7 +35,8 @@ type request struct {
 	cmd     *command.Command // nil if there is no such command
 	refusal protocol.Error   // why it cannot run on any node, if so
 	slot    int
-	key     []byte // its first key, if slot is not store.NoSlot
+	key     []byte        // its first key, if slot is not store.NoSlot
+	order   forward.Order // set if it is an entry node's own, and not its client's
 }
 
 // batch holds the requests that were queued together.
@@ -91,11 +96,14 @@ func (s *Session) Queue(args [][]byte) error {
 	}
 	b.requests = append(b.requests, request{args: args, slot: store.NoSlot})
 	r := &b.requests[len(b.requests)-1]
+	if s.forwarded != nil && s.takeOrder(r) {
+		return nil
+	}
 	r.cmd, r.refusal = s.d.opts.Commands.Resolve(args, likely)
 	if r.refusal == "" && r.cmd.Keyed {
 		s.locate(r)
 	}
-	if r.cmd == nil && (command.Is(args[0], "post") || command.Is(args[0], "host:")) {
+	if r.cmd == nil && IsHTTP(args) {
 		b.empty()
 		return ErrHTTP
 	}

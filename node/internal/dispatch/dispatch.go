@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
 	"github.com/shoal-cache/shoal/node/internal/parking"
@@ -23,6 +24,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/node/internal/stats"
 	"github.com/shoal-cache/shoal/node/internal/watch"
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -100,15 +102,19 @@ func (d *Dispatcher) refusal(slot int, mayHold bool) string {
 }
 
 // Verdict implements reply.Judge, and counts the error.
-func (d *Dispatcher) Verdict(h reply.Hold, fate replication.Fate) string {
-	text := errNotApplied
-	if h.Kind == reply.Write && fate == replication.Unknown {
+func (d *Dispatcher) Verdict(out *protocol.Writer, h reply.Hold, fate replication.Fate) {
+	text, mayBeApplied := errNotApplied, h.Kind == reply.Write && fate == replication.Unknown
+	if mayBeApplied {
 		text = errUnknownFate
 	} else if d.opts.Router != nil {
 		text = cmp.Or(d.refusal(int(h.Slot), false), text)
 	}
+	if h.Forwarded && !mayBeApplied {
+		forward.Refuse(out, text)
+		return
+	}
 	d.opts.Stats.CountError([]byte(text))
-	return text
+	out.Error(text)
 }
 
 // Maintain has the store do a step of expiry, eviction and tidying, and reports whether more is urgent.

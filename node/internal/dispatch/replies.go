@@ -31,7 +31,7 @@ func (s *Session) holdReply(start, slot int, result store.Result) {
 		s.caller.LastWrite, kind = caller.Write{Stream: stream, Seq: result.Seq}, reply.Write
 	}
 	if end > start && (result.Wrote || stream.Fate(result.Seq) != replication.Committed) {
-		s.out.Holds = append(s.out.Holds, reply.Hold{Start: start, End: end, Stream: stream, Seq: result.Seq, Slot: int32(slot), Kind: kind})
+		s.out.Holds = append(s.out.Holds, reply.Hold{Start: start, End: end, Stream: stream, Seq: result.Seq, Slot: int32(slot), Kind: kind, Forwarded: s.forwarded != nil})
 	}
 }
 
@@ -49,6 +49,9 @@ func (s *Session) refuse(r *request) {
 
 // reject answers a request with an error, without running it.
 func (s *Session) reject(r *request, refusal string) {
+	if s.diverted() {
+		return
+	}
 	start := len(s.out.Buf)
 	s.out.Error(refusal)
 	if r.cmd != nil {

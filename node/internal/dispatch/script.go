@@ -76,12 +76,15 @@ func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 // vetCall is asked before each command that a script runs.
 func (s *Session) vetCall(args [][]byte) error {
 	opts := &s.d.opts
-	if user := opts.Auth.User(s.caller); user != nil && user.Unrestricted && !opts.Monitors.Any() {
+	if user := opts.Auth.User(s.caller); user != nil && user.Unrestricted && !opts.Monitors.Any() && !s.scoped() {
 		return nil
 	}
 	cmd, refusal := opts.Commands.Resolve(args, nil)
 	if refusal == "" {
 		refusal = opts.Auth.Forbidden(s.caller, cmd, args, auth.InScript)
+	}
+	if refusal == "" && s.scoped() {
+		refusal = s.checkScope(cmd, args)
 	}
 	if refusal != "" {
 		return refusal

@@ -29,6 +29,7 @@ type Session struct {
 	paced     bool      // the next write has waited for a copy of its slot
 	parked    *parked   // the next request, if it has blocked
 	replies   replyMode
+	forwarded *forwarded // set if the requests come from an entry node
 
 	txn       *transaction // set between MULTI and EXEC
 	watched   watch.Set
@@ -63,7 +64,7 @@ func (s *Session) TakePushes() {
 }
 
 // Guest reports whether the caller has yet to log in.
-func (s *Session) Guest() bool { return s.d.opts.Auth.User(s.caller) == nil }
+func (s *Session) Guest() bool { return s.forwarded == nil && s.d.opts.Auth.User(s.caller) == nil }
 
 // Held returns the memory in its transaction, its watches and the requests that have yet to run, without their input.
 func (s *Session) Held() int64 {
@@ -106,6 +107,12 @@ func (s *Session) Run(now time.Time, out *reply.Buffer) *Wait {
 	s.beginSeries(now)
 	for s.Pending() && len(out.Buf) < reply.FlushSize && s.wait == nil && !s.caller.Quitting() {
 		r := &b.requests[b.next]
+		if r.order != "" {
+			if s.obey(r) {
+				b.next++
+			}
+			continue
+		}
 		s.join(r)
 		if !s.dispatch(r) {
 			continue
@@ -129,6 +136,9 @@ func (s *Session) Run(now time.Time, out *reply.Buffer) *Wait {
 func (s *Session) finish(r *request) {
 	s.batch.next++
 	s.unpark()
+	if s.forwarded != nil {
+		s.forwarded.timeout = 0
+	}
 	if !s.caller.Caching || s.txn != nil {
 		return
 	}
@@ -137,6 +147,9 @@ func (s *Session) finish(r *request) {
 
 // dispatch runs or refuses one request. It returns false if the request must be tried again after a wait.
 func (s *Session) dispatch(r *request) (done bool) {
+	if s.diverted() {
+		return true
+	}
 	if r.refusal == "" {
 		r.refusal = s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, auth.TopLevel)
 	}
@@ -147,7 +160,7 @@ func (s *Session) dispatch(r *request) (done bool) {
 	case s.txn != nil && !r.cmd.Is(command.NotQueued):
 		return s.inTransaction(r)
 	case s.caller.Listening() && !r.cmd.Is(command.WhileListening):
-		s.reject(r, "ERR Can't execute '"+r.cmd.Spec.Name+"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
+		s.reject(r, string(errListening(r.cmd)))
 		return true
 	case s.paused(r.cmd):
 		return false
@@ -169,6 +182,10 @@ func (s *Session) dispatch(r *request) (done bool) {
 	return true
 }
 
+func errListening(cmd *command.Command) protocol.Error {
+	return protocol.Error("ERR Can't execute '" + cmd.Spec.Name + "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
+}
+
 // execute runs one of the store's commands, and returns false if it has blocked.
 func (s *Session) execute(r *request) (done bool) {
 	start := len(s.out.Buf)
@@ -187,6 +204,9 @@ func (s *Session) execute(r *request) (done bool) {
 // exec hands a request to the store.
 func (s *Session) exec(r *request) store.Result {
 	s.announce(r)
+	if f := s.forwarded; f != nil {
+		f.slot, f.served = r.slot, &s.pass.view.Slots
+	}
 	return s.caller.Store.Exec(r.cmd.Spec, r.args, r.slot, s.pass.env, s.Out())
 }
 

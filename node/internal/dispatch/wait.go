@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/node/internal/parking"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -91,10 +92,13 @@ func (s *Session) park(r *request, block *store.Block) {
 	if s.parked == nil {
 		// Before it sleeps it tries once more, for a change that came just now.
 		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), block.Keys)}
-		if block.Timeout > 0 {
-			s.parked.deadline = time.Now().Add(block.Timeout)
+		if timeout := s.timeoutOf(block); timeout > 0 {
+			s.parked.deadline = time.Now().Add(timeout)
 		}
 		return
+	}
+	if s.forwarded != nil {
+		forward.Blocked{Timeout: block.Timeout, Args: r.args}.Write(s.Out())
 	}
 	var woken bool
 	s.wait = &Wait{
@@ -103,6 +107,8 @@ func (s *Session) park(r *request, block *store.Block) {
 		Then: func(ctx context.Context) {
 			if !woken || ctx.Err() != nil { // a client that has left must take nothing
 				s.giveUp(r, block, context.Cause(ctx))
+			} else if s.forwarded != nil {
+				s.handBack()
 			}
 		},
 	}

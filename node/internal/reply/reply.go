@@ -31,6 +31,7 @@ type Hold struct {
 	Seq        uint64
 	Slot       int32
 	Kind       Kind
+	Forwarded  bool // the reply goes to an entry node
 }
 
 var holdSize = int(reflect.TypeFor[Hold]().Size())
@@ -88,9 +89,9 @@ func (b *Buffer) Size() int {
 	return len(b.Buf) + len(b.Holds)*holdSize
 }
 
-// Judge words the error that replaces a reply whose record did not commit.
+// Judge writes the error that replaces a reply whose record did not commit.
 type Judge interface {
-	Verdict(h Hold, fate replication.Fate) string
+	Verdict(out *protocol.Writer, h Hold, fate replication.Fate)
 }
 
 // Release lifts the holds up to the first that is pending, and replaces each reply whose record did not commit.
@@ -105,7 +106,7 @@ func (b *Buffer) Release(fateOf func(gate.Stream, uint64) replication.Fate, judg
 		lifted++
 		if fate != replication.Committed && h.Kind != Push {
 			rewritten.Buf = append(rewritten.Buf, b.Buf[copied:h.Start]...)
-			rewritten.Error(judge.Verdict(h, fate))
+			judge.Verdict(&rewritten, h, fate)
 			copied = h.End
 		}
 	}

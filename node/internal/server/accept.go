@@ -6,6 +6,10 @@ import (
 	"errors"
 	"net"
 	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/conn"
+	"github.com/shoal-cache/shoal/node/internal/mux"
 )
 
 const (
@@ -15,7 +19,7 @@ const (
 	handshakeLimit = 10 * time.Second
 )
 
-func (s *Server) accept(l net.Listener) {
+func (s *Server) accept(l net.Listener, open conn.Opener) {
 	listening, stop := context.WithCancel(context.Background())
 	defer stop()
 	failing := false
@@ -27,9 +31,9 @@ func (s *Server) accept(l net.Listener) {
 		case err == nil && !s.opts.Descriptors.Take():
 			s.turnAway(socket)
 		case isTLS:
-			s.greet(listening, secure)
+			s.greet(listening, secure, open)
 		case err == nil:
-			s.admit(socket)
+			s.admit(socket, open)
 		default:
 			if !failing {
 				s.opts.Logger.Warn("cannot accept clients", "err", err)
@@ -41,7 +45,7 @@ func (s *Server) accept(l net.Listener) {
 }
 
 // greet admits a client once its handshake is done. As many may be shaking hands as may be connected.
-func (s *Server) greet(ctx context.Context, socket *tls.Conn) {
+func (s *Server) greet(ctx context.Context, socket *tls.Conn, open conn.Opener) {
 	if s.greeting.Add(1) > int64(s.opts.Config.Current().MaxClients) {
 		s.greeting.Add(-1)
 		s.turnAway(socket)
@@ -58,8 +62,33 @@ func (s *Server) greet(ctx context.Context, socket *tls.Conn) {
 			s.opts.Descriptors.Return()
 			return
 		}
-		s.admit(socket)
+		s.admit(socket, open)
 	})
+}
+
+func (s *Server) openOrdinary(id int64, link caller.Link) conn.Session {
+	return s.dispatcher.NewSession(id, link)
+}
+
+func (s *Server) openProxied(id int64, link caller.Link) conn.Session {
+	if s.proxy != nil {
+		return s.proxy.NewSession(id, link)
+	}
+	session := s.dispatcher.NewSession(id, link) // a standalone node needs no proxy to look like one
+	session.Caller().Proxied = true
+	return session
+}
+
+// admitForwarded starts to serve the client of an entry node.
+func (s *Server) admitForwarded(stream *mux.Stream) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.stop:
+		stream.Close()
+	default:
+		s.serving.Go(s.Conns.AddForwarded(stream).Serve)
+	}
 }
 
 const (
@@ -69,7 +98,7 @@ const (
 )
 
 // admit starts to serve a new client, or tells it why not.
-func (s *Server) admit(socket net.Conn) {
+func (s *Server) admit(socket net.Conn, open conn.Opener) {
 	cfg := s.opts.Config.Current()
 	refusal := errProtected
 	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) || s.Auth.NeedsPassword() {
@@ -81,7 +110,7 @@ func (s *Server) admit(socket net.Conn) {
 			// Without probes the client is served all the same.
 			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
 		}
-		if c := s.Conns.Add(socket); c != nil {
+		if c := s.Conns.Add(socket, open); c != nil {
 			s.serving.Go(func() {
 				c.Serve()
 				s.opts.Descriptors.Return()

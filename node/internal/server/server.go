@@ -5,11 +5,13 @@ package server
 import (
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/auth"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/commands/basic"
 	"github.com/shoal-cache/shoal/node/internal/commands/caching"
@@ -26,6 +28,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
+	"github.com/shoal-cache/shoal/node/internal/proxy"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/node/internal/stats"
 	"github.com/shoal-cache/shoal/node/internal/tracking"
@@ -47,7 +50,10 @@ type Options struct {
 	Router dispatch.Router // may be nil if the View always allows everything
 	Peers  hotkeys.Peers   // may be nil if there are none
 	Relay  pubsub.Peers    // the same
-	Logger *slog.Logger
+	// Cluster and Forward serve the proxy ports. They are nil outside a cluster.
+	Cluster state.Source
+	Forward proxy.Peers
+	Logger  *slog.Logger
 	// Descriptors bounds the clients' sockets, unless it is nil.
 	Descriptors *descriptors.Share
 	// Shutdown is called for SHUTDOWN. It must begin to stop the node, and not wait.
@@ -68,6 +74,7 @@ type Server struct {
 	slow       *slowlog.Recorder
 	broker     *channels.Broker
 	tracking   tracking.Table
+	proxy      *proxy.Proxy // nil outside a cluster
 
 	maintainers sync.WaitGroup // housekeeping goroutines
 	acceptors   sync.WaitGroup
@@ -115,6 +122,13 @@ func New(opts Options) *Server {
 		caching.Family(caching.Parts{Table: &s.tracking, Callers: s.Conns}),
 		catalog.Family(table), s.Auth.Family(), s.broker.Family(), s.slow.Family(), s.Meters.Family(), monitors.Family(), s.leaseFamily(),
 	)
+	if opts.Cluster != nil {
+		s.proxy = proxy.New(proxy.Options{
+			Config: opts.Config, Cluster: opts.Cluster, Peers: opts.Forward, Dispatcher: s.dispatcher,
+			Commands: table, Auth: s.Auth, Store: opts.Store, Logger: opts.Logger, Serve: s.admitForwarded,
+		})
+		table.Add(s.proxy.Family())
+	}
 	return s
 }
 
@@ -132,8 +146,8 @@ func (s *Server) infoLeases(i *command.Info) {
 	i.Int("leases_voided", stats.LeasesVoided)
 }
 
-// Serve reads the users, begins to accept clients on listeners, which it takes over, and returns.
-func (s *Server) Serve(listeners []net.Listener) error {
+// Serve reads the users, begins to accept clients, and returns. It takes over the listeners of the ordinary and the proxy ports.
+func (s *Server) Serve(ordinary []net.Listener, proxied ...net.Listener) error {
 	if err := s.Auth.Open(); err != nil {
 		return err
 	}
@@ -143,9 +157,15 @@ func (s *Server) Serve(listeners []net.Listener) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners = listeners
-	for _, l := range listeners {
-		s.acceptors.Go(func() { s.accept(l) })
+	if s.proxy != nil {
+		s.proxy.Start()
+	}
+	s.listeners = slices.Concat(ordinary, proxied)
+	for _, l := range ordinary {
+		s.acceptors.Go(func() { s.accept(l, s.openOrdinary) })
+	}
+	for _, l := range proxied {
+		s.acceptors.Go(func() { s.accept(l, s.openProxied) })
 	}
 	s.maintainers.Go(func() { s.Conns.WatchMemory(s.stop) })
 	s.everyTick(s.Conns.Census)
@@ -172,11 +192,16 @@ func (s *Server) StopAccepting() {
 func (s *Server) Close() {
 	s.closeOnce.Do(func() {
 		s.StopAccepting()
+		s.mu.Lock()
 		close(s.stop)
+		s.mu.Unlock()
 		s.Conns.Quit()
 		giveUp := time.AfterFunc(closeGrace, s.Conns.GiveUp)
 		defer giveUp.Stop()
 		s.serving.Wait()
+		if s.proxy != nil {
+			s.proxy.Close()
+		}
 		s.broker.Close()
 		s.maintainers.Wait()
 	})

@@ -22,17 +22,17 @@ const (
 
 // script is a compiled script with what its first line declares.
 type script struct {
-	digest  string
-	program *vm.Program
-	used    atomic.Bool // since eviction last passed it
-	coolOff coolOff     // since a replica stopped it
+	digest, source string
+	program        *vm.Program
+	used           atomic.Bool // since eviction last passed it
+	coolOff        coolOff     // since a replica stopped it
 
 	declared                      bool // it begins with #!lua
 	noWrites, allowOOM, noCluster bool
 }
 
 func compile(source, digest string) (*script, error) {
-	s := &script{digest: digest}
+	s := &script{digest: digest, source: source}
 	if strings.HasPrefix(source, "#!") {
 		end := strings.IndexByte(source, '\n')
 		if end < 0 {

@@ -104,7 +104,7 @@ func (f Parts) hello(c command.Call, args [][]byte) error {
 	c.Out().Resp3 = version == 3
 
 	role := "master"
-	if f.Gate.Peek().Role == gate.Replica {
+	if f.Gate.Peek().Role == gate.Replica && !c.Caller().Proxied {
 		role = "replica"
 	}
 	out := c.Out()
@@ -113,7 +113,7 @@ func (f Parts) hello(c command.Call, args [][]byte) error {
 	out.Int(version)
 	out.BulkString("id")
 	out.Int(c.Caller().ID)
-	command.WriteStrings(out, "mode", command.Mode(f.Clustered), "role", role, "modules")
+	command.WriteStrings(out, "mode", command.Mode(f.Clustered && !c.Caller().Proxied), "role", role, "modules")
 	out.Array(0)
 	return nil
 }

@@ -98,7 +98,9 @@ func (f Parts) parseMode(options [][]byte) (*tracking.Mode, error) {
 
 func (f Parts) startTracking(c *caller.Caller, t *tracking.Mode) {
 	t.Notify = f.notifier(c, t)
-	c.Tracking.Store(t)
+	if c.Tracking.Store(t); c.AtEntry {
+		return // the owners track for it
+	}
 	c.Store.OnRead = func(slot int, key []byte) {
 		if t.Tracks(c.Caching) {
 			f.Table.Read(c.ID, slot, key)
@@ -137,7 +139,7 @@ func (f Parts) notifier(c *caller.Caller, t *tracking.Mode) func([]byte, trackin
 // invalidate tells the client that key, or every key if it is nil, is stale. RESP2
 // has room for that only on a connection that is subscribed.
 func invalidate(c *caller.Caller, key []byte, cause tracking.Cause) {
-	out := protocol.Writer{Buf: make([]byte, 0, 96+len(key)), Resp3: c.Resp3.Load()}
+	out := protocol.Writer{Buf: make([]byte, 0, 96+len(key)), Resp3: c.Resp3.Load() || c.Forwarded}
 	switch {
 	case out.Resp3:
 		out.Push(2)

@@ -1,0 +1,221 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/forward"
+	"github.com/shoal-cache/shoal/protocol"
+)
+
+const errUnknownFate protocol.Error = "TIMEOUT The master was lost before it answered, so the write may or may not have been applied"
+
+// call is one request to one node. It is unsent, under way on an upstream, or has its reply.
+type call struct {
+	statement
+	queued []statement // if set, it is the EXEC of these
+	place
+	onlyKey []byte
+	node    string    // if set, it goes there whatever its slot, and is given up if that fails
+	pinned  *upstream // if set, it goes there or nowhere: that is where its keys are watched
+
+	writes     bool // it cannot be sent again unless it was certainly not applied
+	caching    bool // CLIENT CACHING came before it
+	awaitsSlot bool // it has no key, but must wait until the owner serves its slot
+	waits      bool // it may take for ever, though it is never Blocked
+
+	via        *upstream // set while it is under way
+	end        int64     // where it ends among the bytes sent via that
+	skip       int       // the replies to MULTI and its queue, which come before its own
+	blocked    bool      // it waits at its owner, and has not been applied
+	deadline   time.Time // of a call that has been blocked; zero for never
+	refusal    string    // why it was last not applied
+	stuckSince time.Time
+
+	reply      []byte
+	answeredBy *upstream
+}
+
+// statement is a command with its arguments.
+type statement struct {
+	cmd  *command.Command // nil for what the proxy sends of its own accord
+	args [][]byte
+}
+
+// consumed stands for a reply that the client has been given.
+var consumed = []byte("+\r\n")
+
+func (s *Session) newCall(cmd *command.Command, args [][]byte, at place, onlyKey []byte) call {
+	s.rememberScript(cmd, args)
+	return call{statement: statement{cmd, args}, place: at, onlyKey: onlyKey, writes: cmd.MayWrite, caching: s.caller.Caching}
+}
+
+func (c *call) unsent() bool { return c.via == nil && c.reply == nil }
+
+func (c *call) mayHaveRun() bool {
+	return c.answeredBy != nil || c.reply != nil && hasCode(forward.Line(c.reply), "TIMEOUT")
+}
+
+func (c *call) fail(why protocol.Error) { c.via, c.reply = nil, errorReply(why) }
+
+func (c *call) held() int { return len(c.reply) + len(c.args)*argSize }
+
+// forgetCalls leaves no pointer into the input, which may be unmapped.
+func (s *Session) forgetCalls() {
+	clear(s.calls)
+	s.calls = s.calls[:0]
+}
+
+// exchange sends calls, and returns their replies.
+func (s *Session) exchange(calls ...call) (replies [][]byte) {
+	s.calls = calls
+	s.sendCalls()
+	for i := range calls {
+		replies = append(replies, s.await(&calls[i], keep))
+	}
+	s.calls = nil
+	return replies
+}
+
+// holding says for how long a reply must last.
+type holding bool
+
+const (
+	borrow holding = false // until the Session next reads or waits
+	keep   holding = true
+)
+
+// await returns the reply to the first of the Session's calls that has not been awaited.
+func (s *Session) await(c *call, how holding) []byte {
+	wanted := c
+	if how == keep {
+		wanted = nil
+	}
+	for s.cause = nil; c.reply == nil; {
+		switch {
+		case s.gone:
+			c.fail(errUnknownFate)
+		case s.cause != nil:
+			s.unblock(c)
+		case c.via == nil:
+			s.retry()
+		case !s.receive(c.via, wanted):
+			s.sleep(c.blocked || c.waits)
+		}
+	}
+	return c.reply
+}
+
+// unblock ends a call whose client has been unblocked, or has left. Closing
+// its stream is the way to make the owner forget it.
+func (s *Session) unblock(c *call) {
+	cause, wasBlocked := s.cause, c.blocked
+	if s.cause = nil; c.via != nil {
+		s.lose(c.via)
+	}
+	switch {
+	case c.reply != nil:
+	case wasBlocked && errors.Is(cause, caller.ErrTimedOut):
+		c.deadline = time.Now() // only the owner knows what this command answers when its time is up
+	case errors.Is(cause, caller.ErrUnblocked), errors.Is(cause, caller.ErrTimedOut):
+		c.fail(caller.ErrUnblocked)
+	default:
+		c.reply = s.nullArray()
+	}
+}
+
+func (s *Session) nullArray() []byte {
+	out := protocol.Writer{Resp3: s.caller.Resp3.Load()}
+	out.NullArray()
+	return out.Buf
+}
+
+// receive takes the next message of an upstream, and reports false if none has come.
+// A reply to wanted is only borrowed.
+func (s *Session) receive(u *upstream, wanted *call) bool {
+	message, err := u.next()
+	switch {
+	case err != nil:
+		s.lose(u)
+	case message == nil:
+		return false
+	case forward.IsPush(message):
+		s.takePush(u, message)
+	case len(u.waiting) == 0: // the owner's last words before it closes the stream
+		s.lose(u)
+	case u.waiting[0].skip > 0:
+		u.waiting[0].skip--
+	default:
+		s.takeReply(u, message, wanted)
+	}
+	return true
+}
+
+func (s *Session) takePush(u *upstream, push []byte) {
+	blocked, ok := forward.ParseBlocked(push)
+	if !ok || len(u.waiting) == 0 {
+		s.invalidate(staleKeys(push))
+		return
+	}
+	c := u.waiting[0]
+	c.blocked, c.stuckSince, c.args = true, time.Time{}, cloneArgs(blocked.Args)
+	if c.deadline.IsZero() && blocked.Timeout > 0 {
+		c.deadline = time.Now().Add(blocked.Timeout)
+	}
+	s.releasePushes() // it is alone in its round, so no reply is overtaken
+}
+
+func cloneArgs(args [][]byte) [][]byte {
+	clones := make([][]byte, len(args))
+	for i, arg := range args {
+		clones[i] = protocol.Append(nil, arg)
+	}
+	return clones
+}
+
+func (s *Session) takeReply(u *upstream, reply []byte, wanted *call) {
+	c := u.pop()
+	c.via, c.blocked = nil, false
+	refusal, refused := forward.Refusal(reply)
+	switch {
+	case !refused:
+		if c.reply, c.answeredBy = reply, u; c != wanted {
+			c.reply = bytes.Clone(reply)
+		}
+		u.noteReply(reply)
+	case refusal == forward.Woken:
+		s.holdPushes()
+		u.send(c, s.settingsFor(u, s.proxy.currentRoutes()), s)
+	case passes(refusal):
+		u.refusing, c.refusal = true, refusal
+	default:
+		u.refusing, u.spoiled = true, true
+		c.fail(protocol.Error(refusal))
+	}
+}
+
+// passes reports whether a refusal comes of a change of master or owner.
+func passes(refusal string) bool {
+	return slices.ContainsFunc([]string{"MOVED", "TRYAGAIN", "CLUSTERDOWN", "READONLY", "LOADING"},
+		func(code string) bool { return hasCode(refusal, code) })
+}
+
+// lose closes an upstream. Its calls become unsent, but for the writes that may have run.
+func (s *Session) lose(u *upstream) {
+	for _, c := range u.waiting {
+		arrived := c.end <= u.written
+		if c.writes && arrived && !c.blocked {
+			c.fail(errUnknownFate)
+		}
+		c.via, c.blocked = nil, false
+	}
+	u.close()
+	s.upstreams = slices.DeleteFunc(s.upstreams, func(other *upstream) bool { return other == u })
+	if u.settings.tracking != nil {
+		s.invalidate(nil) // nobody remembers what the client has read there
+	}
+}

@@ -76,7 +76,7 @@ func TestProtectedModeLastsUntilThereIsAPassword(t *testing.T) {
 		socket, err := listener.Accept()
 		require.NoError(t, err)
 		listener.Close()
-		if r.admit(distant{socket}); want != "-DENIED" {
+		if r.admit(distant{socket}, r.openOrdinary); want != "-DENIED" {
 			c.send("PING")
 		}
 		line, err := c.in.ReadString('\n')

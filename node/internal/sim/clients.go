@@ -56,6 +56,7 @@ func (w *world) startClients(histories []*history) (stop func()) {
 		l.running.Go(func() { l.followRedirects(waitLimit) })
 	}
 	l.running.Go(l.useGoClient)
+	l.running.Go(l.useProxyPorts)
 	if w.layout.Piece > 0 {
 		l.running.Go(l.changeCargo)
 	}
@@ -74,16 +75,20 @@ func (l *workload) pause(d time.Duration) bool {
 // next draws a key and a command for it.
 func (l *workload) next() (key int, op operation) {
 	key = l.random.IntN(keyCount)
+	return key, l.nextOn(key)
+}
+
+func (l *workload) nextOn(key int) operation {
 	token := strconv.FormatUint(l.random.Uint64()>>16, 36)
 	switch draw := l.random.IntN(20); {
 	case draw < 5 || !l.histories[key].writable():
-		return key, operation{name: "GET"}
+		return operation{name: "GET"}
 	case draw < 7:
-		return key, operation{name: "SET", value: token + strings.Repeat("_", largeValue) + ";"}
+		return operation{name: "SET", value: token + strings.Repeat("_", largeValue) + ";"}
 	case draw < 11:
-		return key, operation{name: "SET", value: token + ";"}
+		return operation{name: "SET", value: token + ";"}
 	}
-	return key, operation{name: "APPEND", value: token + ";"}
+	return operation{name: "APPEND", value: token + ";"}
 }
 
 // session keeps a client's connections, by address.

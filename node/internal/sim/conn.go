@@ -37,19 +37,34 @@ func (w *world) dial(addr string) (*conn, error) {
 
 // do returns the text of a reply, which for an array is all that it holds, as RESP. Null is "".
 func (c *conn) do(waitLimit time.Duration, command ...string) (string, error) {
-	request := redcon.AppendArray(nil, len(command))
-	for _, arg := range command {
-		request = redcon.AppendBulkString(request, arg)
-	}
-	_ = c.SetDeadline(time.Now().Add(waitLimit)) // it cannot fail
-	if _, err := c.Write(request); err != nil {
+	if err := c.send(waitLimit, command); err != nil {
 		return "", err
 	}
-	for c.buf = c.buf[:0]; ; {
-		if size, reply := redcon.ReadNextRESP(c.buf); size > 0 && reply.Type == redcon.Error {
-			return "", errorReply(reply.Data)
-		} else if size > 0 {
-			return string(reply.Data), nil
+	return c.receive()
+}
+
+// send writes commands at once. Their replies must come within waitLimit.
+func (c *conn) send(waitLimit time.Duration, commands ...[]string) error {
+	var requests []byte
+	for _, command := range commands {
+		requests = redcon.AppendArray(requests, len(command))
+		for _, arg := range command {
+			requests = redcon.AppendBulkString(requests, arg)
+		}
+	}
+	_ = c.SetDeadline(time.Now().Add(waitLimit)) // it cannot fail
+	_, err := c.Write(requests)
+	return err
+}
+
+func (c *conn) receive() (string, error) {
+	for {
+		if size, reply := redcon.ReadNextRESP(c.buf); size > 0 {
+			text := string(reply.Data)
+			if c.buf = append(c.buf[:0], c.buf[size:]...); reply.Type == redcon.Error {
+				return "", errorReply(text)
+			}
+			return text, nil
 		}
 		c.buf = append(c.buf, 0)[:len(c.buf)] // makes room if there is none
 		n, err := c.Read(c.buf[len(c.buf):cap(c.buf)])

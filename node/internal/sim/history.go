@@ -57,6 +57,7 @@ type history struct {
 	operations []operation
 	refused    map[string]error // by value
 	unknown    int
+	pipelines  [][]operation // those that succeeded, in the order in which they were sent
 }
 
 func newHistory(key, initial string) *history {

@@ -164,6 +164,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 		}
 		w.fail(h.record(read, nil))
 		w.fail(h.checkRefusals())
+		w.fail(h.checkPipelines())
 		if !r.mayGoBack {
 			w.fail(h.checkOrder(r.mayForget, w.clock))
 		}

@@ -20,6 +20,7 @@ import (
 // The ways in which a run can break a promise.
 var (
 	ErrNotLinearizable = errors.New("promise 1 or 2: a write was lost, or an old value came back")
+	ErrReordered       = errors.New("a pipeline's commands on one key took effect out of order")
 	ErrUntruthful      = errors.New("promise 3: an error did not tell the truth")
 	ErrTwoOwners       = errors.New("promise 4: two nodes serve one slot")
 	ErrBystanderHurt   = errors.New("promise 4: a shard was stopped by the trouble of another")

@@ -41,9 +41,10 @@ type Options struct {
 	// File keeps the node's id and all records. If it is empty nothing is kept.
 	File string
 	// These are announced. An empty IP is learned from the first peer.
-	IP, Hostname  string
-	Port, BusPort int
-	Zone          string
+	IP, Hostname            string
+	Port, BusPort           int
+	Zone                    string
+	ProxyPort, ProxyTLSPort int
 	// Features names what this node understands that older versions may not.
 	Features []string
 	// Source is the address that peers are dialled from, if it matters.
@@ -129,6 +130,7 @@ func Open(opts Options) (*Gossip, error) {
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
 		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
+		ProxyPort: opts.ProxyPort, ProxyTLSPort: opts.ProxyTLSPort,
 		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare, Features: opts.Features,
 	}
 	self := link.Process{Node: g.self, Boot: saved.Nodes[g.self].Boot}

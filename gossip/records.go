@@ -36,6 +36,9 @@ type Node struct {
 	Zone        string `json:"zone,omitempty"`
 	// Features is missing from a record that an older node has passed on. Ask Topology.Understands.
 	Features []string `json:"features,omitempty"`
+	// ProxyPort and ProxyTLSPort are 0 if it has none, and in a record that an older node has passed on.
+	ProxyPort    int `json:"proxy_port,omitempty"`
+	ProxyTLSPort int `json:"proxy_tls_port,omitempty"`
 
 	// Shard is the shard whose data the node holds, or is about to.
 	Shard string `json:"shard"`
@@ -54,6 +57,9 @@ type Node struct {
 	// Trust only a node's own word for it: an older build drops it when it passes the record on.
 	Spare bool `json:"spare,omitempty"`
 }
+
+// HasProxyPort reports whether the node is known to have one of either kind.
+func (n Node) HasProxyPort() bool { return n.ProxyPort != 0 || n.ProxyTLSPort != 0 }
 
 // Addr is where clients reach the node, as Redis writes it: an IPv6 address has no brackets.
 func (n Node) Addr() string { return n.IP + ":" + strconv.Itoa(n.Port) }

@@ -273,6 +273,48 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		assert.Equal(t, "OK", p.sayWords("EVAL", "return redis.call('set', KEYS[1], 5)", "1", "{a}n"))
 	})
 
+	scenario("subscribers are those of the whole cluster", func(t *testing.T, p, other plain) {
+		ordinary := plain{t, c.Nodes[5].Dial()}
+		ordinary.converse("SUBSCRIBE news => subscribe news 1")
+		p.converse("SUBSCRIBE news => subscribe news 1\nPSUBSCRIBE n* => psubscribe n* 2\nSSUBSCRIBE a => ssubscribe a 1\nSSUBSCRIBE c => ssubscribe c 2")
+		harness.Wait(t, "the ordinary port's subscriber to be counted", func() error {
+			got := other.say("PUBSUB NUMSUB news")
+			return harness.Unless(got == "news 2", "%s", got)
+		})
+		other.converse(`
+			PUBSUB CHANNELS => news
+			PUBSUB NUMPAT => 1
+			PUBSUB SHARDCHANNELS => a c
+			PUBLISH news hello => 3`)
+		assert.Equal(t, "message news hello", nextReply(ordinary.Conn))
+		assert.Equal(t, []string{"message news hello", "pmessage n* news hello"}, []string{nextReply(p.Conn), nextReply(p.Conn)})
+		other.converse("SPUBLISH a one => 1")
+		assert.Equal(t, "smessage a one", nextReply(p.Conn))
+		c.Do("SPUBLISH", "c", "two")
+		assert.Equal(t, "smessage c two", nextReply(p.Conn))
+		p.converse("SUNSUBSCRIBE a => sunsubscribe a 1")
+		other.converse("PUBSUB SHARDNUMSUB a c => a 0 c 1")
+	})
+
+	scenario("each keyspace event comes once", func(t *testing.T, p, other plain) {
+		other.converse("CONFIG SET notify-keyspace-events EA => OK")
+		defer other.must("CONFIG", "SET", "notify-keyspace-events", "")
+		p.converse("PSUBSCRIBE __keyevent@0__:* => psubscribe __keyevent@0__:* 1")
+		for _, key := range []string{"a", "b", "c", "a"} {
+			other.must("SET", key, "v")
+			c.WaitEqualData() // a replica has had its chance to tell of it too
+			assert.Equal(t, "pmessage __keyevent@0__:* __keyevent@0__:set "+key, nextReply(p.Conn))
+		}
+	})
+
+	scenario("it answers for a Sentinel", func(t *testing.T, p, _ plain) {
+		address := strings.Replace(replica.ProxyAddr(), ":", " ", 1)
+		p.converse("SENTINEL get-master-addr-by-name anything => " + address + "\nSENTINEL replicas anything =>")
+		listed := p.must("SENTINEL", "MASTERS").Elems[0]
+		assert.Equal(t, "mymaster "+address, listed.Field("name").Str+" "+listed.Field("ip").Str+" "+listed.Field("port").Str)
+		assert.Len(t, p.must("SENTINEL", "SENTINELS", "anything").Elems, 5)
+	})
+
 	scenario("a scan outlasts moves and a failover", func(t *testing.T, p, _ plain) {
 		keys := append(p.fill("key:%d", 600), p.fill("{a}:%d", 600)...)
 		slices.Sort(keys)
@@ -299,11 +341,21 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		tracker.must("HELLO", "3")
 		tracker.converse("CLIENT TRACKING ON => OK\nGET a => 1")
 
-		c.MasterOf("a").Kill()
+		listener, lost := plainClient(t, replica), c.MasterOf("a")
+		listener.must("SENTINEL", "MASTERS")
+		listener.converse("SSUBSCRIBE a => ssubscribe a 1\nSUBSCRIBE +switch-master => subscribe +switch-master 1")
+
+		lost.Kill()
 		assert.Equal(t, "invalidate", nextReply(tracker.Conn), "so the entry node has seen the link end")
 		p.converse("INCR a => 2\nMGET a b => 2\nRPUSH {a}jobs first => 1")
 		assert.Equal(t, "{a}jobs first", nextReply(worker.Conn))
 		watcher.converse("EXEC =>\nGET a => 2")
-		other.converse("GET a => 2")
+		other.converse("GET a => 2\nSPUBLISH a again => 1")
+		addresses := strings.ReplaceAll(lost.ProxyAddr()+" "+replica.ProxyAddr(), ":", " ")
+		for unheard := []string{"smessage a again", "message +switch-master mymaster " + addresses}; len(unheard) > 0; {
+			reply, err := listener.Receive()
+			require.NoError(t, err)
+			unheard = slices.DeleteFunc(unheard, func(want string) bool { return want == strings.Join(reply.Strings(), " ") })
+		}
 	})
 }

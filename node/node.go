@@ -113,14 +113,11 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return err
 	}
-	serving := server.Options{
+	n.server = server.New(server.Options{
 		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
-	}
-	if cfg.ClusterEnabled {
-		serving.Cluster, serving.Forward = n.cluster.Router, n.cluster.Bus
-	}
-	n.server = server.New(serving)
+		Cluster: n.cluster.Router, Forward: n.cluster.Bus,
+	})
 	n.governMemory(ownsProcess)
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)

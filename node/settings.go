@@ -33,6 +33,7 @@ func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, 
 		State: state.Options{PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect}, MinLogBytes: on.MinLogBytes,
 		Gossip: gossip.Options{
 			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
+			ProxyPort: cfg.ProxyPort, ProxyTLSPort: cfg.TLS.ProxyPort,
 			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,
 		},
 		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk},

@@ -26,6 +26,7 @@ type Config struct {
 	Port            int // 0 asks for any free port, or for none beside TLS.Port
 	ProxyPort       int
 	ProxySplitMulti bool
+	SentinelNames   []string
 	Bind            []string // never empty; a leading '-' marks an address that may be missing
 	BindSourceAddr  string
 	ProtectedMode   bool

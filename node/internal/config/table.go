@@ -40,6 +40,10 @@ var directives = []Directive{
 		value: yesNo(func(c *Config) *bool { return &c.ProxySplitMulti }),
 	},
 	{
+		Name: "proxy-sentinel-names", Default: "mymaster", Live: true, Help: "The master names that `SENTINEL MASTERS` lists on a proxy port. Its other queries take any name.",
+		value: wordList("a master", func(c *Config) *[]string { return &c.SentinelNames }),
+	},
+	{
 		Name: "bind", Default: "127.0.0.1", Help: "Addresses to listen on. `*` is every IPv4 address, `::*` every IPv6 one; a leading `-` marks one that may be missing.",
 		value: addresses(func(c *Config) *[]string { return &c.Bind }),
 	},

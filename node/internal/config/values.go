@@ -143,11 +143,14 @@ func tlsProtocols(at func(*Config) *string) value {
 	return v
 }
 
-func addresses(at func(*Config) *[]string) value {
+func addresses(at func(*Config) *[]string) value { return wordList("an address", at) }
+
+// wordList takes one word or more, each of which names what.
+func wordList(what string, at func(*Config) *[]string) value {
 	v := field(at, func(s string) ([]string, error) {
 		list := strings.Fields(s)
 		if len(list) == 0 {
-			return nil, errors.New("argument must name an address")
+			return nil, errors.New("argument must name " + what)
 		}
 		return list, nil
 	}, func(list []string) string { return strings.Join(list, " ") })

@@ -100,7 +100,7 @@ func (s *Session) Queue(args [][]byte) error {
 		return nil
 	}
 	r.cmd, r.refusal = s.d.opts.Commands.Resolve(args, likely)
-	if r.refusal == "" && r.cmd.Keyed {
+	if r.refusal == "" && r.cmd.Keyed && !s.caller.AtEntry { // there any shard channel may be subscribed to
 		s.locate(r)
 	}
 	if r.cmd == nil && IsHTTP(args) {

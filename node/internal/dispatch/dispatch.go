@@ -59,9 +59,10 @@ type Options struct {
 	Logger   *slog.Logger
 	Commands *command.Table
 	Auth     *auth.Service
-	Hub      *pubsub.Hub
-	Stats    *stats.Counters
-	Monitors *monitor.Feed
+	// WideHub has the subscribers on a cluster node's proxy ports, and Hub all others.
+	Hub, WideHub *pubsub.Hub
+	Stats        *stats.Counters
+	Monitors     *monitor.Feed
 	// Slow hears of each command that took long enough for SLOWLOG or LATENCY to care.
 	Slow func(by *caller.Caller, cmd *command.Command, args [][]byte, took time.Duration)
 	// Closing is closed when scripts must stop.

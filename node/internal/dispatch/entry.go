@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/auth"
+	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/protocol"
@@ -12,6 +13,13 @@ import (
 
 // On a proxy port, a Session runs only the commands that concern the connection or the node.
 // This file lends the proxy the steps that the others must pass too. Nothing may be Pending.
+
+// NewEntrySession is NewSession for a client of this node's proxy port.
+func (d *Dispatcher) NewEntrySession(id int64, link caller.Link) *Session {
+	s := d.newSession(id, link, d.opts.WideHub)
+	s.caller.Proxied, s.caller.AtEntry = true, true
+	return s
+}
 
 // Check returns why the caller may not run a command, or "".
 func (s *Session) Check(cmd *command.Command, args [][]byte) protocol.Error {

@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/auth"
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/protocol"
@@ -40,7 +41,11 @@ type Session struct {
 
 // NewSession returns the Session of a new caller. It must be closed.
 func (d *Dispatcher) NewSession(id int64, link caller.Link) *Session {
-	c := caller.New(id, link, d.opts.Store.NewSession(), d.opts.Hub)
+	return d.newSession(id, link, d.opts.Hub)
+}
+
+func (d *Dispatcher) newSession(id int64, link caller.Link, hub *pubsub.Hub) *Session {
+	c := caller.New(id, link, d.opts.Store.NewSession(), hub)
 	s := &Session{d: d, caller: c}
 	c.Store.Host, c.Store.OnCall = host{s}, s.vetCall
 	d.opts.Auth.User(c) // a caller that needs no password now stays logged in
@@ -164,7 +169,7 @@ func (s *Session) dispatch(r *request) (done bool) {
 		return true
 	case s.paused(r.cmd):
 		return false
-	case !r.cmd.Stored && !r.cmd.Is(command.Routed):
+	case !r.cmd.Stored && (!r.cmd.Is(command.Routed) || s.caller.AtEntry):
 		s.leave()
 		s.call(r)
 		return true

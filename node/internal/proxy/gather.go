@@ -155,6 +155,13 @@ func (s *Session) waitForReplicas(r *request, out *protocol.Writer) error {
 	return write(out, slices.MinFunc(replies, func(a, b []byte) int { return int(forward.Int(a) - forward.Int(b)) }))
 }
 
+// publishInShard is SPUBLISH, whose channel has a slot in any database.
+func (s *Session) publishInShard(r *request, out *protocol.Writer) error {
+	c := s.callFor(r, slots.Of(r.args[1]))
+	c.writes = true // a message is delivered at most once
+	return write(out, s.exchange(c)[0])
+}
+
 func (s *Session) onAnyMaster(r *request, out *protocol.Writer) error {
 	return write(out, s.exchange(s.callFor(r, s.anySlot()))[0])
 }

@@ -38,6 +38,7 @@ func handlersFor(table *command.Table) map[*command.Command]*handler {
 		"multi":           {run: (*Session).multi},
 		"watch":           {run: (*Session).watch},
 		"unwatch":         {run: (*Session).unwatch},
+		"spublish":        {run: (*Session).publishInShard},
 		"client|tracking": {run: (*Session).clientTracking},
 
 		"dbsize":    {oneDatabase, (*Session).dbSize},

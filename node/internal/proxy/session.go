@@ -80,9 +80,8 @@ type Session struct {
 
 // NewSession returns the Session of a new client. It must be closed.
 func (p *Proxy) NewSession(id int64, link caller.Link) *Session {
-	s := &Session{proxy: p, local: p.opts.Dispatcher.NewSession(id, link), stirred: make(chan struct{}, 1)}
+	s := &Session{proxy: p, local: p.opts.Dispatcher.NewEntrySession(id, link), stirred: make(chan struct{}, 1)}
 	s.caller, s.tracker.stirred = s.local.Caller(), make(chan struct{}, 1)
-	s.caller.Proxied, s.caller.AtEntry = true, true
 	return s
 }
 

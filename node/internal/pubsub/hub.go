@@ -1,6 +1,7 @@
 // Package pubsub carries published messages to subscribers. A Hub knows one node's
 // subscriptions, a Queue keeps messages until the writes they tell of are committed,
-// and a Relay passes them to the other nodes.
+// and a Relay passes them to the other nodes. The clients of a proxy port have a Hub of
+// their own, the wide one, which hears from every shard.
 //
 // Invariants:
 //   - A subscriber gets a message at most once for each subscription that matches it.
@@ -44,8 +45,20 @@ func (k Kind) Prefix() string { return [kinds]string{"", "p", "s"}[k] }
 type Message struct {
 	Kind             Kind // Channel or Shard
 	Channel, Payload string
-	Local            bool // other nodes are not to hear of it
+	Scope            Scope
 }
+
+// Scope says who hears of a message.
+type Scope uint8
+
+const (
+	// Published is for every subscriber that its Kind reaches.
+	Published Scope = iota
+	// ReplicaEvent is a keyspace event for the subscribers of this node's ordinary port.
+	ReplicaEvent
+	// MasterEvent is one for those, and for the subscribers of every proxy port.
+	MasterEvent
+)
 
 func (m Message) size() int { return len(m.Channel) + len(m.Payload) + overhead }
 
@@ -79,6 +92,8 @@ func (s *Subscriber) reported(k Kind) int {
 // Hub holds a node's subscriptions. The zero Hub has none.
 type Hub struct {
 	subscribers atomic.Int64 // that are active
+	// onChange, if set, hears under the lock that a name has gained or lost a subscriber.
+	onChange func(k Kind, name string)
 
 	mu     sync.RWMutex
 	topics [kinds]map[string]map[*Subscriber]struct{}
@@ -96,7 +111,7 @@ func (h *Hub) Subscribe(s *Subscriber, k Kind, name string, out *protocol.Writer
 		topic := h.topics[k][name]
 		put(&topic, s, struct{}{})
 		put(&h.topics[k], name, topic)
-		h.resize(s, len(name)+overhead)
+		h.resize(s, k, name, +1)
 	}
 	confirm(out, k.Prefix()+"subscribe", &name, s.reported(k))
 }
@@ -115,8 +130,11 @@ func drop[K comparable, V any](m *map[K]V, key K) {
 	}
 }
 
-func (h *Hub) resize(s *Subscriber, by int) {
-	s.size += int64(by)
+// resize accounts for a subscription that was added or removed.
+func (h *Hub) resize(s *Subscriber, k Kind, name string, sign int) {
+	if s.size += int64(sign * (len(name) + overhead)); h.onChange != nil {
+		h.onChange(k, name)
+	}
 	if active := s.size > 0; s.active.Swap(active) != active {
 		if active {
 			h.subscribers.Add(1)
@@ -151,7 +169,7 @@ func (h *Hub) remove(s *Subscriber, k Kind, name string) {
 	if delete(h.topics[k][name], s); len(h.topics[k][name]) == 0 {
 		drop(&h.topics[k], name)
 	}
-	h.resize(s, -len(name)-overhead)
+	h.resize(s, k, name, -1)
 }
 
 func confirm(out *protocol.Writer, verb string, name *string, count int) {

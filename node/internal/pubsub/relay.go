@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,8 @@ const (
 	service       = "pubsub"
 	formatVersion = 1
 	headerSize    = 9
+	// masterEvent stands in the place of the Kind of one. Only a node that is in the Census is sent it.
+	masterEvent = 16
 
 	// peerTimeout is how long a peer may take to answer a dial, or to read writeSize bytes.
 	peerTimeout = 5 * time.Second
@@ -42,9 +45,10 @@ type Relay struct {
 	// Dropped counts the messages that did not reach a peer, once for each peer.
 	Dropped atomic.Int64
 
-	peers Peers
-	ctx   context.Context
-	stop  context.CancelFunc
+	peers  Peers
+	census *Census
+	ctx    context.Context
+	stop   context.CancelFunc
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -58,14 +62,14 @@ type link struct {
 	messages int64
 }
 
-// NewRelay returns a Relay that gives its peers' messages to hub.
-func NewRelay(peers Peers, hub *Hub) *Relay {
-	r := &Relay{peers: peers, links: map[string]*link{}}
+// NewRelay returns a Relay that has its peers' messages delivered.
+func NewRelay(peers Peers, census *Census, deliver func(Message)) *Relay {
+	r := &Relay{peers: peers, census: census, links: map[string]*link{}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	peers.Handle(service, func(conn net.Conn) {
 		defer conn.Close()
 		defer context.AfterFunc(r.ctx, func() { conn.Close() })()
-		receive(bufio.NewReader(conn), hub.Deliver)
+		receive(bufio.NewReader(conn), deliver)
 	})
 	return r
 }
@@ -83,6 +87,10 @@ func receive(in *bufio.Reader, deliver func(Message)) {
 			return
 		}
 		kind, channel, payload := Kind(header[0]), int64(binary.BigEndian.Uint32(header[1:])), int64(binary.BigEndian.Uint32(header[5:]))
+		scope := Published
+		if kind == masterEvent {
+			kind, scope = Channel, MasterEvent
+		}
 		if kind != Channel && kind != Shard || channel+payload > MaxMessage {
 			return
 		}
@@ -90,23 +98,40 @@ func receive(in *bufio.Reader, deliver func(Message)) {
 		if _, err := io.ReadFull(in, body); err != nil {
 			return
 		}
-		deliver(Message{Kind: kind, Channel: string(body[:channel]), Payload: string(body[channel:])})
+		deliver(Message{Kind: kind, Channel: string(body[:channel]), Payload: string(body[channel:]), Scope: scope})
 	}
 }
 
 func appendFrame(dst []byte, m Message) []byte {
+	if m.Scope == MasterEvent {
+		m.Kind = masterEvent
+	}
 	dst = binary.BigEndian.AppendUint32(append(dst, byte(m.Kind)), uint32(len(m.Channel)))
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(m.Payload)))
 	return append(append(dst, m.Channel...), m.Payload...)
 }
 
+// audience returns the nodes that may have subscribers to a message.
+func (r *Relay) audience(m Message) []string {
+	switch {
+	case m.Scope == ReplicaEvent:
+		return nil
+	case m.Scope == MasterEvent:
+		return r.census.Interested(m)
+	case m.Kind == Shard:
+		nodes := append(r.census.Interested(m), r.peers.Mates()...)
+		slices.Sort(nodes)
+		return slices.Compact(nodes)
+	}
+	return r.peers.Others()
+}
+
 // Send queues a message for every node that may have subscribers to it.
 func (r *Relay) Send(m Message) {
-	audience := r.peers.Others
-	if m.Kind == Shard {
-		audience = r.peers.Mates
+	nodes := r.audience(m)
+	if len(nodes) == 0 {
+		return
 	}
-	nodes := audience()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, node := range nodes {

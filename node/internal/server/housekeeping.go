@@ -44,6 +44,10 @@ func (s *Server) sweep(now time.Time) {
 	s.stats.Sample(now)
 	s.Meters.Advance()
 	s.tracking.Trim(trimEffort)
+	if s.proxy != nil {
+		s.broker.Maintain()
+		s.sentinel.Watch()
+	}
 }
 
 // fitClients keeps maxclients within the limit on descriptors, which may change at any time.

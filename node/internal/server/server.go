@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/commands/catalog"
 	"github.com/shoal-cache/shoal/node/internal/commands/channels"
 	"github.com/shoal-cache/shoal/node/internal/commands/clients"
+	"github.com/shoal-cache/shoal/node/internal/commands/sentinel"
 	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/commands/slowlog"
 	"github.com/shoal-cache/shoal/node/internal/config"
@@ -50,7 +51,7 @@ type Options struct {
 	Router dispatch.Router // may be nil if the View always allows everything
 	Peers  hotkeys.Peers   // may be nil if there are none
 	Relay  pubsub.Peers    // the same
-	// Cluster and Forward serve the proxy ports. They are nil outside a cluster.
+	// Cluster and Forward serve the proxy ports. Both may be nil if there are none.
 	Cluster state.Source
 	Forward proxy.Peers
 	Logger  *slog.Logger
@@ -75,6 +76,7 @@ type Server struct {
 	broker     *channels.Broker
 	tracking   tracking.Table
 	proxy      *proxy.Proxy // nil outside a cluster
+	sentinel   *sentinel.Sentinel
 
 	maintainers sync.WaitGroup // housekeeping goroutines
 	acceptors   sync.WaitGroup
@@ -90,7 +92,7 @@ type Server struct {
 // New returns a Server that knows the store's commands and its own. Nothing else
 // may use the store meanwhile.
 func New(opts Options) *Server {
-	table, hub, monitors := new(command.Table), new(pubsub.Hub), new(monitor.Feed)
+	table, hub, wideHub, monitors := new(command.Table), new(pubsub.Hub), new(pubsub.Hub), new(monitor.Feed)
 	s := &Server{
 		Commands: table,
 		Auth:     &auth.Service{Config: opts.Config, Commands: table, Logger: opts.Logger},
@@ -102,11 +104,13 @@ func New(opts Options) *Server {
 	}
 	s.dispatcher = dispatch.New(dispatch.Options{
 		Config: opts.Config, Store: opts.Store, Gate: opts.Gate, Router: opts.Router, Logger: opts.Logger, Commands: table,
-		Auth: s.Auth, Hub: hub, Stats: s.stats, Monitors: monitors, Slow: s.slow.NoteSlow, Closing: s.stop,
+		Auth: s.Auth, Hub: hub, WideHub: wideHub, Stats: s.stats, Monitors: monitors, Slow: s.slow.NoteSlow, Closing: s.stop,
 	})
 	s.Conns = conn.NewSet(conn.Options{Config: opts.Config, Dispatcher: s.dispatcher, Stats: s.stats, Logger: opts.Logger})
 	s.Auth.Callers = s.Conns
-	s.broker = channels.New(channels.Parts{Config: opts.Config, Store: opts.Store, Hub: hub, Callers: s.Conns, Peers: opts.Relay})
+	s.broker = channels.New(channels.Parts{
+		Config: opts.Config, Store: opts.Store, Hub: hub, WideHub: wideHub, Callers: s.Conns, Peers: opts.Relay, Cluster: opts.Cluster,
+	})
 	opts.Store.OnLeaseEnd(s.dispatcher.Parked.Changed)
 	opts.Store.Observe(observer{s})
 	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
@@ -123,6 +127,10 @@ func New(opts Options) *Server {
 		catalog.Family(table), s.Auth.Family(), s.broker.Family(), s.slow.Family(), s.Meters.Family(), monitors.Family(), s.leaseFamily(),
 	)
 	if opts.Cluster != nil {
+		s.sentinel = &sentinel.Sentinel{Parts: sentinel.Parts{Config: opts.Config, Cluster: opts.Cluster, Announce: s.broker.Announce}}
+		table.Add(s.sentinel.Family())
+	}
+	if opts.Cluster != nil && opts.Config.Current().ClusterEnabled {
 		s.proxy = proxy.New(proxy.Options{
 			Config: opts.Config, Cluster: opts.Cluster, Peers: opts.Forward, Dispatcher: s.dispatcher,
 			Commands: table, Auth: s.Auth, Store: opts.Store, Logger: opts.Logger, Serve: s.admitForwarded,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/caller"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -20,18 +21,23 @@ const errSubscriptionLimit protocol.Error = "ERR The subscriptions exceed client
 
 // Parts are what a Broker uses.
 type Parts struct {
-	Config  *config.Live
-	Store   *store.Store
-	Hub     *pubsub.Hub
-	Callers caller.Directory
-	Peers   pubsub.Peers // may be nil if there are none
+	Config *config.Live
+	Store  *store.Store
+	// WideHub has the subscribers on a cluster node's proxy ports, and Hub all others.
+	Hub, WideHub *pubsub.Hub
+	Callers      caller.Directory
+	Peers        pubsub.Peers // may be nil if there are none
+	Cluster      state.Source // may be nil if no node has a proxy port
 }
 
 // Broker is a node's part in publishing.
 type Broker struct {
 	Parts
-	queue pubsub.Queue
-	relay *pubsub.Relay // nil outside a cluster
+	queue    pubsub.Queue
+	relay    *pubsub.Relay // nil outside a cluster
+	census   pubsub.Census
+	reporter *pubsub.Reporter // nil without a Cluster
+	closers  []func()
 }
 
 // New returns a Broker, which must be closed.
@@ -39,23 +45,39 @@ func New(p Parts) *Broker {
 	b := &Broker{Parts: p}
 	b.queue.Send = b.send
 	if p.Config.Current().ClusterEnabled && p.Peers != nil {
-		b.relay = pubsub.NewRelay(p.Peers, p.Hub)
+		b.relay = pubsub.NewRelay(p.Peers, &b.census, b.receive)
+		b.closers = append(b.closers, b.relay.Close)
+	}
+	if p.Cluster != nil {
+		b.joinCensus()
 	}
 	p.Config.OnChange(b.subscribeToStore)
 	return b
 }
 
+// send passes on a message that was published on this node.
 func (b *Broker) send(m pubsub.Message) {
 	b.Hub.Deliver(m)
-	if b.relay != nil && !m.Local {
+	if m.Scope != pubsub.ReplicaEvent {
+		b.WideHub.Deliver(m)
+	}
+	if b.relay != nil {
 		b.relay.Send(m)
 	}
 }
 
-// Close stops passing messages to peers.
+// receive takes a message from another node.
+func (b *Broker) receive(m pubsub.Message) {
+	if m.Scope == pubsub.Published {
+		b.Hub.Deliver(m)
+	}
+	b.WideHub.Deliver(m)
+}
+
+// Close stops talking to peers.
 func (b *Broker) Close() {
-	if b.relay != nil {
-		b.relay.Close()
+	for _, stop := range b.closers {
+		stop()
 	}
 }
 
@@ -89,7 +111,7 @@ func (b *Broker) Family() command.Family {
 			row("pubsub|numpat", 2, 0, "Counts the patterns that have subscribers here.", b.countPatterns),
 		},
 		Info: []command.Section{
-			{Title: "Clients", Write: func(i *command.Info) { i.Int("pubsub_clients", b.Hub.Subscribers()) }},
+			{Title: "Clients", Write: func(i *command.Info) { i.Int("pubsub_clients", b.Hub.Subscribers()+b.WideHub.Subscribers()) }},
 			{Title: "Stats", Write: b.infoPubSub},
 		},
 		Forget: b.leave,
@@ -98,7 +120,7 @@ func (b *Broker) Family() command.Family {
 
 func (b *Broker) leave(c command.Call) {
 	if subs := &c.Caller().Subscriptions; subs.Active() {
-		b.Hub.Leave(subs)
+		b.hubOf(c).Leave(subs)
 		c.TakePushes()
 	}
 }
@@ -108,15 +130,15 @@ func (b *Broker) infoPubSub(i *command.Info) {
 	if b.relay != nil {
 		dropped += b.relay.Dropped.Load()
 	}
-	i.Int("pubsub_channels", b.Hub.Len(pubsub.Channel))
-	i.Int("pubsub_patterns", b.Hub.Len(pubsub.Pattern))
-	i.Int("pubsubshard_channels", b.Hub.Len(pubsub.Shard))
+	i.Int("pubsub_channels", b.Hub.Len(pubsub.Channel)+b.WideHub.Len(pubsub.Channel))
+	i.Int("pubsub_patterns", b.Hub.Len(pubsub.Pattern)+b.WideHub.Len(pubsub.Pattern))
+	i.Int("pubsubshard_channels", b.Hub.Len(pubsub.Shard)+b.WideHub.Len(pubsub.Shard))
 	i.Int("pubsub_dropped_messages", dropped)
 }
 
 func (b *Broker) subscribe(kind pubsub.Kind) command.Handler {
 	return func(c command.Call, args [][]byte) error {
-		hub, subs := b.Hub, &c.Caller().Subscriptions
+		hub, subs := b.hubOf(c), &c.Caller().Subscriptions
 		if kind == pubsub.Shard && c.Nested() {
 			return protocol.Error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")
 		}
@@ -126,6 +148,7 @@ func (b *Broker) subscribe(kind pubsub.Kind) command.Handler {
 		for _, name := range args[1:] {
 			hub.Subscribe(subs, kind, string(name), c.Out())
 		}
+		b.makeKnown(c)
 		return nil
 	}
 }
@@ -133,7 +156,8 @@ func (b *Broker) subscribe(kind pubsub.Kind) command.Handler {
 func (b *Broker) unsubscribe(kind pubsub.Kind) command.Handler {
 	return func(c command.Call, args [][]byte) error {
 		confirmations := protocol.Writer{Resp3: c.Caller().Resp3.Load()}
-		b.Hub.Unsubscribe(&c.Caller().Subscriptions, kind, command.Texts(args[1:]), &confirmations)
+		b.hubOf(c).Unsubscribe(&c.Caller().Subscriptions, kind, command.Texts(args[1:]), &confirmations)
+		b.makeKnown(c)
 		c.TakePushes() // once told that it has left a channel, a client expects no more from it
 		c.Out().Buf = append(c.Out().Buf, confirmations.Buf...)
 		return nil
@@ -146,7 +170,7 @@ func (b *Broker) publish(kind pubsub.Kind) command.Handler {
 			return fmt.Errorf("a message with its channel cannot be longer than %d bytes", pubsub.MaxMessage)
 		}
 		m := pubsub.Message{Kind: kind, Channel: string(args[1]), Payload: string(args[2])}
-		c.Out().Int(b.Hub.Audience(m))
+		c.Out().Int(b.audience(c, m))
 		if !c.Nested() {
 			b.queue.Add(m, nil, 0)
 		} else {
@@ -164,7 +188,7 @@ func (b *Broker) listChannels(kind pubsub.Kind) command.Handler {
 		} else if len(args) == 3 {
 			pattern = args[2]
 		}
-		names := b.Hub.Names(kind, pattern)
+		names := b.names(c, kind, pattern)
 		c.Out().Array(len(names))
 		command.WriteStrings(c.Out(), names...)
 		return nil
@@ -176,14 +200,14 @@ func (b *Broker) countSubscribers(kind pubsub.Kind) command.Handler {
 		c.Out().Array(2 * len(args[2:]))
 		for _, name := range args[2:] {
 			c.Out().Bulk(name)
-			c.Out().Int(b.Hub.Count(kind, name))
+			c.Out().Int(b.count(c, kind, name))
 		}
 		return nil
 	}
 }
 
 func (b *Broker) countPatterns(c command.Call, _ [][]byte) error {
-	c.Out().Int(b.Hub.Len(pubsub.Pattern))
+	c.Out().Int(int64(len(b.names(c, pubsub.Pattern, []byte("*")))))
 	return nil
 }
 
@@ -195,15 +219,18 @@ func (b *Broker) subscribeToStore(cfg *config.Config) {
 		classes = ""
 	}
 	err := b.Store.Subscribe(classes, func(event string, key []byte, in store.Journal, seq uint64) {
-		if b.Hub.Subscribers() == 0 {
+		if b.Hub.Subscribers() == 0 && b.WideHub.Subscribers() == 0 && !b.census.Any() {
 			return
 		}
-		stream := tracking.CauseOf(in, seq).Stream
+		stream, scope := tracking.CauseOf(in, seq).Stream, pubsub.MasterEvent
+		if stream == nil {
+			scope = pubsub.ReplicaEvent
+		}
 		if byKey {
-			b.queue.Add(pubsub.Message{Channel: "__keyspace@0__:" + string(key), Payload: event, Local: true}, stream, seq)
+			b.queue.Add(pubsub.Message{Channel: "__keyspace@0__:" + string(key), Payload: event, Scope: scope}, stream, seq)
 		}
 		if byEvent {
-			b.queue.Add(pubsub.Message{Channel: "__keyevent@0__:" + event, Payload: string(key), Local: true}, stream, seq)
+			b.queue.Add(pubsub.Message{Channel: "__keyevent@0__:" + event, Payload: string(key), Scope: scope}, stream, seq)
 		}
 	})
 	if err != nil {
@@ -221,7 +248,7 @@ func (b *Broker) ViewChanged(before, after *gate.View) {
 	case before != nil && before.Role == gate.Master && after.Role != gate.Master:
 		caller.Kill(b.Callers, func(c *caller.Caller) bool {
 			counts, _ := hub.Describe(&c.Subscriptions)
-			return counts[pubsub.Shard] > 0
+			return counts[pubsub.Shard] > 0 && !c.AtEntry
 		})
 	case after.Role != gate.Closed:
 		hub.Keep(&after.Slots)

@@ -44,19 +44,23 @@ func TestManifestsFormACluster(t *testing.T) {
 			for _, flag := range regexp.MustCompile(`(?m)^ +- (--\S+)$`).FindAllStringSubmatch(deployFile(t, file), -1) {
 				line += " " + flag[1]
 			}
-			port, web := strconv.Itoa(harness.Ports(t, 1)), strconv.Itoa(harness.Ports(t, 1))
+			port, web, proxy := strconv.Itoa(harness.Ports(t, 1)), strconv.Itoa(harness.Ports(t, 1)), strconv.Itoa(harness.Ports(t, 1))
 			for i := range 6 {
 				line = strings.NewReplacer("node"+strconv.Itoa(i+1), harness.HostIP(t, i), "shoal-"+strconv.Itoa(i)+".shoal", harness.HostIP(t, i)).Replace(line)
 			}
 			for i := range 6 {
 				ip := harness.HostIP(t, i)
-				own := strings.NewReplacer("0.0.0.0", ip, "$(POD_IP)", ip, "$(NODE_NAME)", "host"+strconv.Itoa(i%3), "/data", t.TempDir(), "=8080", "="+web)
+				own := strings.NewReplacer("0.0.0.0", ip, "$(POD_IP)", ip, "$(NODE_NAME)", "host"+strconv.Itoa(i%3), "/data", t.TempDir(), "=8080", "="+web, "=6380", "="+proxy)
 				harness.Spawn(t, append([]string{harness.Binary(t)}, strings.Fields(own.Replace(line)+" --port "+port)...)...)
 			}
 			for i := range 6 {
 				waitHTTP(t, "http://"+harness.HostIP(t, i)+":"+web+"/readyz", http.StatusOK)
 			}
 			requireServes(t, harness.HostIP(t, 5)+":"+port)
+			conn, err := harness.Dial(harness.HostIP(t, 4) + ":" + proxy)
+			require.NoError(t, err)
+			defer conn.Close()
+			plain{t, conn}.converse("GET k => NOAUTH...\nAUTH sesame => OK\nMGET k a b c => v")
 		})
 	}
 }

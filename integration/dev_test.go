@@ -80,9 +80,12 @@ func TestDevRunsAClusterThatSurvivesAKill(t *testing.T) {
 	reply, err := d.router(t).Do("GET", key)
 	require.NoError(t, err)
 	assert.Equal(t, "v", reply.Str)
-	for _, addr := range d.addrs[1:] {
-		_, err := router.At(addr, "PING")
-		assert.NoError(t, err)
+	proxyPorts := strings.Fields(regexp.MustCompile(`proxy ports:(.+)`).FindStringSubmatch(d.Output())[1])
+	require.Len(t, proxyPorts, 6)
+	for _, port := range proxyPorts[1:] {
+		reply, err := router.At("127.0.0.1:"+port, "GET", key)
+		require.NoError(t, err)
+		assert.Equal(t, "v", reply.Str)
 	}
 	d.requireStopsOn(t, syscall.SIGINT)
 }

@@ -22,7 +22,7 @@ func TestTutorial(t *testing.T) {
 	t.Parallel()
 	harness.Tool(t, "redis-cli")
 	const nodes = 6
-	r := reader{t: t, dir: t.TempDir(), port: harness.Ports(t, nodes+1)}
+	r := reader{t: t, dir: t.TempDir(), port: harness.Ports(t, 2*nodes+1)}
 	r.httpPort = r.port + nodes
 
 	// With an up-to-date binary in place, the page's go install has nothing to link.
@@ -34,7 +34,7 @@ func TestTutorial(t *testing.T) {
 	require.NoError(t, err)
 	swaps := []string{"/tmp/", r.dir + "/", ":8000", ":" + strconv.Itoa(r.httpPort)}
 	for i := range nodes {
-		swaps = append(swaps, strconv.Itoa(7000+i), strconv.Itoa(r.port+i))
+		swaps = append(swaps, strconv.Itoa(7000+i), strconv.Itoa(r.port+i), strconv.Itoa(7500+i), strconv.Itoa(r.httpPort+1+i))
 	}
 	page := strings.NewReplacer(swaps...).Replace(string(text))
 
@@ -70,7 +70,7 @@ func (r reader) follow(command, shown string) {
 	r.t.Log("$", command)
 	switch {
 	case command == "shoal dev":
-		dev := r.start("exec " + command + " --port " + strconv.Itoa(r.port) + " --http-port " + strconv.Itoa(r.httpPort))
+		dev := r.start("exec " + command + " --port " + strconv.Itoa(r.port) + " --http-port " + strconv.Itoa(r.httpPort) + " --proxy-port " + strconv.Itoa(r.httpPort+1))
 		r.t.Cleanup(func() { dev.Signal(syscall.SIGINT); dev.Wait() })
 		harness.Wait(r.t, command, func() error {
 			require.False(r.t, dev.Exited())

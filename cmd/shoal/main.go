@@ -60,6 +60,7 @@ Kill a node to watch a failover. Ctrl-C stops the cluster and deletes its data.`
 	}
 	cmd.Flags().IntVar(&options.Port, "port", 7000, "port of the first node; the others follow it")
 	cmd.Flags().IntVar(&options.HTTPPort, "http-port", 0, "port of the dashboard (default: --port + 1000, or a free one)")
+	cmd.Flags().IntVar(&options.ProxyPort, "proxy-port", 0, "proxy port of the first node; the others follow it (default: --port + 500, or free ones)")
 	cmd.Flags().IntVar(&options.Masters, "masters", 3, "number of masters")
 	cmd.Flags().IntVar(&options.Replicas, "replicas", 1, "replicas for each master")
 	return cmd

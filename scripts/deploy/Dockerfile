@@ -12,7 +12,7 @@ COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 WORKDIR /data
 VOLUME /data
-EXPOSE 6379 16379 16379/udp 8080
+EXPOSE 6379 6380 16379 16379/udp 8080
 ENTRYPOINT ["/usr/local/bin/shoal"]
 # Clients from outside the container need a password: -e SHOAL_REQUIREPASS=...
 CMD ["serve", "--bind", "0.0.0.0", "--dir", "/data"]

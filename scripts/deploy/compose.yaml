@@ -1,6 +1,7 @@
 # Three masters and three replicas:
 #   SHOAL_PASSWORD=... docker compose -f scripts/deploy/compose.yaml up
-# Nodes redirect clients to their own addresses, so clients must be on this project's network.
+# Any Redis client can use localhost:6380, which is node1's proxy port. A cluster client on port 6379
+# is redirected to the nodes' own addresses, so it must be on this project's network.
 # The dashboard is at http://localhost:8080, for the user default.
 name: shoal
 
@@ -15,6 +16,7 @@ x-node: &node
     - --cluster-masters=3
     - --cluster-replicas=1
     - --http-port=8080
+    - --proxy-port=6380
   environment:
     SHOAL_REQUIREPASS: ${SHOAL_PASSWORD:?set SHOAL_PASSWORD}
   mem_limit: 512m # maxmemory follows it
@@ -26,7 +28,7 @@ services:
     <<: *node
     build: {context: ../.., dockerfile: scripts/deploy/Dockerfile}
     volumes: ["node1:/data"]
-    ports: ["127.0.0.1:8080:8080"]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:6380:6380"]
   node2: {<<: *node, volumes: ["node2:/data"]}
   node3: {<<: *node, volumes: ["node3:/data"]}
   node4: {<<: *node, volumes: ["node4:/data"]}

@@ -1,7 +1,7 @@
 # Three masters and three replicas. Set the image to where you have pushed it, then:
 #   kubectl create secret generic shoal --from-literal=password=...
 #   kubectl apply -f scripts/deploy/kubernetes.yaml
-# Clients connect to shoal:6379.
+# Cluster clients connect to shoal:6379, and all others to shoal-proxy:6379.
 apiVersion: v1
 kind: Service
 metadata:
@@ -14,6 +14,18 @@ spec:
   ports:
     - {name: resp, port: 6379}
     - {name: http, port: 8080}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shoal-proxy
+spec:
+  # With type: LoadBalancer, this one address also serves clients outside Kubernetes.
+  # While a shard is without its replica no pod is ready, and yet they serve.
+  publishNotReadyAddresses: true
+  selector: {app: shoal}
+  ports:
+    - {name: resp, port: 6379, targetPort: proxy}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -60,6 +72,7 @@ spec:
             - --cluster-masters=3
             - --cluster-replicas=1
             - --http-port=8080
+            - --proxy-port=6380
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
@@ -69,6 +82,7 @@ spec:
               valueFrom: {secretKeyRef: {name: shoal, key: password}}
           ports:
             - {name: resp, containerPort: 6379}
+            - {name: proxy, containerPort: 6380}
             - {name: peers, containerPort: 16379}
             - {name: probes, containerPort: 16379, protocol: UDP}
             - {name: http, containerPort: 8080}

@@ -123,6 +123,8 @@ type speed struct {
 	p99       float64 // in milliseconds
 }
 
+const cpuMetric = "server CPU µs/command"
+
 // measure records the speed of load and what it costs the nodes, unless -only rules it out.
 func (b *bench) measure(record recorder, work string, nodes []*harness.Node, load func() speed) {
 	if !b.wants(work) {
@@ -134,5 +136,5 @@ func (b *bench) measure(record recorder, work string, nodes []*harness.Node, loa
 	used := cpuOf(nodes) - before
 	record(work, "commands/s", s.perSecond)
 	record(work, "p99 ms", s.p99)
-	record(work, "server CPU µs/command", used.Seconds()*1e6/float64(s.commands))
+	record(work, cpuMetric, used.Seconds()*1e6/float64(s.commands))
 }

@@ -47,8 +47,9 @@ var mixes = []mix{{name: "SET", writePercent: 100}, {name: "90% GET", writePerce
 
 func (m mix) String() string { return fmt.Sprintf("%s, pipeline %d", m.name, m.pipeline) }
 
+func argument(s string) []byte { return fmt.Appendf(nil, "$%d\r\n%s\r\n", len(s), s) }
+
 func newLoad(data harness.Dataset, masters []*harness.Node) load {
-	argument := func(s string) []byte { return fmt.Appendf(nil, "$%d\r\n%s\r\n", len(s), s) }
 	l := load{get: frame{"*2\r\n$3\r\nGET\r\n", ""}, set: frame{"*3\r\n$3\r\nSET\r\n", string(argument(data.Value(0)))}}
 	for _, n := range masters {
 		shard := shardLoad{addr: n.Addr(), keyBytes: len(argument(data.Key(0)))}

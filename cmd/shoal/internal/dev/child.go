@@ -19,10 +19,10 @@ const askTimeout = 5 * time.Second
 
 // child is the process of one node.
 type child struct {
-	port    int
-	logFile string
-	cmd     *exec.Cmd
-	done    chan struct{} // closed once the process has been reaped
+	port, proxyPort int
+	logFile         string
+	cmd             *exec.Cmd
+	done            chan struct{} // closed once the process has been reaped
 }
 
 func (c *cluster) start(dir string) error {
@@ -41,8 +41,11 @@ func (c *cluster) start(dir string) error {
 			return err
 		}
 		n := &child{port: port, logFile: nodeDir + ".log", done: make(chan struct{})}
+		if n.proxyPort, err = c.proxyPort(len(c.children)); err != nil {
+			return err
+		}
 		n.cmd = exec.Command(program, "serve", "--port", strconv.Itoa(port), "--bind", host,
-			"--cluster-enabled", "yes", "--dir", nodeDir)
+			"--cluster-enabled", "yes", "--dir", nodeDir, "--proxy-port", strconv.Itoa(n.proxyPort))
 		if len(c.children) == c.nodes()-1 { // the least likely to be killed for show
 			n.cmd.Args = append(n.cmd.Args, "--http-port", strconv.Itoa(c.HTTPPort))
 		}

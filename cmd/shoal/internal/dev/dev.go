@@ -25,6 +25,7 @@ const (
 	host        = "127.0.0.1"
 	busOffset   = 10000
 	httpOffset  = 1000
+	proxyOffset = 500
 	maxPort     = 65535 - busOffset
 	maxNodes    = 100
 	formTimeout = 30 * time.Second
@@ -37,6 +38,8 @@ type Options struct {
 	Replicas int // for each master
 	// HTTPPort is the dashboard's. 0 asks for Port + 1000, or any other if that is taken.
 	HTTPPort int
+	// ProxyPort is the first node's. 0 asks for Port + 500, and for any other in place of one that is taken.
+	ProxyPort int
 }
 
 func (o Options) nodes() int { return o.Masters * (1 + o.Replicas) }
@@ -83,16 +86,30 @@ func probe(first, n int) error {
 	return nil
 }
 
-func dashboardPort(o Options) (int, error) {
-	listener, err := net.Listen("tcp", address(cmp.Or(o.HTTPPort, o.Port+httpOffset)))
-	if err != nil && o.HTTPPort == 0 {
+// choosePort returns the port that was given, or with 0 the usual one. Only if none was given may another stand in for one that is taken.
+func choosePort(given, usual int) (int, error) {
+	listener, err := net.Listen("tcp", address(cmp.Or(given, usual)))
+	if err != nil && given == 0 {
 		listener, err = net.Listen("tcp", address(0))
 	}
 	if err != nil {
-		return 0, fmt.Errorf("cannot serve the dashboard: %w\nChoose another port with --http-port", err)
+		return 0, err
 	}
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port, nil
+}
+
+// proxyPort returns that of the i-th node.
+func (o Options) proxyPort(i int) (int, error) {
+	given := 0
+	if o.ProxyPort != 0 {
+		given = o.ProxyPort + i
+	}
+	port, err := choosePort(given, o.Port+proxyOffset+i)
+	if err != nil {
+		return 0, fmt.Errorf("cannot open a proxy port: %w\nChoose others with --proxy-port", err)
+	}
+	return port, nil
 }
 
 func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
@@ -111,8 +128,8 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	}
 	defer os.RemoveAll(dir)
 
-	if options.HTTPPort, err = dashboardPort(options); err != nil {
-		return err
+	if options.HTTPPort, err = choosePort(options.HTTPPort, options.Port+httpOffset); err != nil {
+		return fmt.Errorf("cannot serve the dashboard: %w\nChoose another port with --http-port", err)
 	}
 	c := &cluster{Options: options, exited: make(chan *child, options.nodes())}
 	defer c.stop()
@@ -150,6 +167,11 @@ func (c *cluster) describe(out io.Writer, dir string) {
 	}
 	table.Flush()
 	fmt.Fprintf(out, "\nThe cluster is ready. Try:\n  redis-cli -c -p %d set greeting hello\n\n", c.Port)
+	fmt.Fprint(out, "Clients that know nothing of clusters can use any of the proxy ports:")
+	for _, n := range c.children {
+		fmt.Fprint(out, " ", n.proxyPort)
+	}
+	fmt.Fprintf(out, "\n  redis-cli -p %d get greeting\n\n", c.children[0].proxyPort)
 	fmt.Fprintf(out, "The last node serves a dashboard at http://%s/\n", address(c.HTTPPort))
 	fmt.Fprintf(out, "Logs are in %s. Ctrl-C stops the cluster and deletes its data.\n", dir)
 }

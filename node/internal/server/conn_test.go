@@ -117,7 +117,8 @@ func TestTimeoutSparesAClientThatIsBlocked(t *testing.T) {
 func TestClientCommands(t *testing.T) {
 	r := start(t)
 	c, victim := r.dial(), r.dial()
-	c.check("HELLO 3 SETNAME me", "[server shoal version 8.8.0 proto 3 id 1 mode standalone role master modules []]")
+	c.check("HELLO 3 SETNAME me", "[server redis version 8.8.0 proto 3 id 1 mode standalone role master modules []]")
+	require.Equal(t, "shoal", c.info("server_name"))
 	c.check(`CLIENT SETNAME "a\nb"`, "-ERR Client names cannot contain spaces, newlines or special characters.")
 	c.check("CLIENT SETINFO LIB-NAME lib", "OK")
 	c.check("CLIENT NO-TOUCH on", "OK")

@@ -109,7 +109,8 @@ func (f Parts) hello(c command.Call, args [][]byte) error {
 	}
 	out := c.Out()
 	out.Map(7)
-	command.WriteStrings(out, "server", "shoal", "version", command.Dialect, "proto")
+	// redis-py keeps no local copies for a server of another name. INFO tells that this is Shoal.
+	command.WriteStrings(out, "server", "redis", "version", command.Dialect, "proto")
 	out.Int(version)
 	out.BulkString("id")
 	out.Int(c.Caller().ID)

@@ -53,6 +53,8 @@ const (
 	// Stateful changes how its connection behaves or depends on what that did before, so callers
 	// who share a connection cannot use it. A test holds the Go client's list to this.
 	Stateful
+	// Confirms answers with pushes, which CLIENT REPLY does not turn off. Its errors are ordinary replies.
+	Confirms
 )
 
 // Anytime are the flags of a command that needs no data.

@@ -138,6 +138,8 @@ func (s *Session) runQueued(r *request, out *protocol.Writer) {
 	counters.Nanos.Add(int64(time.Since(began)))
 	if text := out.Buf[start:]; isError(text) {
 		s.countFailure(r.cmd, text)
+	} else if s.replies != repliesOn && isPush(r.cmd, text) {
+		s.caller.Push(text, nil, 0) // EXEC's reply will be dropped
 	}
 }
 

@@ -74,6 +74,11 @@ func (s *Session) counters(cmd *command.Command) *command.Counters {
 
 func isError(text []byte) bool { return len(text) > 0 && text[0] == '-' }
 
+// isPush reports whether what a command wrote is sent even to a client that wants no replies.
+func isPush(ran *command.Command, text []byte) bool {
+	return ran != nil && ran.Is(command.Confirms) && !isError(text)
+}
+
 // countFailure counts an error reply. ran is the command that made it, if one did.
 func (s *Session) countFailure(ran *command.Command, text []byte) {
 	s.d.opts.Stats.CountError(text[1:])
@@ -90,7 +95,9 @@ func (s *Session) replied(ran *command.Command, start int) {
 	if s.replies == repliesOn {
 		return
 	}
-	s.out.Buf = s.out.Buf[:start]
+	if !isPush(ran, s.out.Buf[start:]) {
+		s.out.Buf = s.out.Buf[:start]
+	}
 	switch s.replies {
 	case skipNext:
 		s.replies = skipThis

@@ -63,7 +63,7 @@ func (s *Session) Nested() bool { return s.nested > 0 }
 
 // TakePushes implements command.Call.
 func (s *Session) TakePushes() {
-	if s.out != nil && s.nested == 0 && s.replies == repliesOn {
+	if s.out != nil && s.nested == 0 {
 		s.caller.TakePushes(s.out)
 	}
 }

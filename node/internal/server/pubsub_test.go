@@ -87,3 +87,21 @@ func TestSubscriberThatDoesNotReadIsDropped(t *testing.T) {
 	}
 	require.Equal(t, "1", sender.info("client_output_buffer_limit_disconnections"))
 }
+
+func TestPushesReachAClientThatWantsNoReplies(t *testing.T) {
+	r := start(t)
+	p, sender := r.dial3("CLIENT TRACKING ON"), r.dial()
+	p.send("CLIENT REPLY OFF", "GET k", "SUBSCRIBE", "SUBSCRIBE a b", "PING", "PSUBSCRIBE c*", "SSUBSCRIBE d")
+	p.expect(">[subscribe a 1]", ">[subscribe b 2]", ">[psubscribe c* 3]", ">[ssubscribe d 1]")
+	sender.check("SET k 1", "OK")
+	p.expect(staleK)
+	p.send("PUBLISH a 1", "UNSUBSCRIBE a")
+	p.expect(">[message a 1]", ">[unsubscribe a 2]")
+	p.send("MULTI", "PING", "PUNSUBSCRIBE", "EXEC")
+	p.expect(">[punsubscribe c* 1]")
+	p.check("CLIENT REPLY ON", "OK")
+
+	old := r.dial()
+	old.send("CLIENT REPLY SKIP", "SUBSCRIBE a", "PING")
+	old.expect("[subscribe a 1]", "[pong ]")
+}

@@ -88,7 +88,7 @@ func (b *Broker) Family() command.Family {
 		return command.New(name, arity, open|flags, "pubsub", summary, run)
 	}
 	listen := func(name string, arity int, summary string, run command.Handler) command.Row {
-		return row(name, arity, store.NoScript, summary, run).With(command.WhileListening | command.Stateful)
+		return row(name, arity, store.NoScript, summary, run).With(command.WhileListening | command.Stateful | command.Confirms)
 	}
 	first, all := store.KeyRange{First: 1, Last: 1, Step: 1}, store.KeyRange{First: 1, Last: -1, Step: 1}
 	return command.Family{

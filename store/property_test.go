@@ -242,6 +242,38 @@ func TestScanMissesNoKeyThatStays(t *testing.T) {
 	}
 }
 
+func TestCursorsAreAsSmallAsTheData(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		add, scan  string
+		size, bits int
+	}{
+		{"SET k%d v", "SCAN %s", 500, 17},
+		{"SET {one}%d v", "SCAN %s", 500, 21},
+		{"SET {one}%d v", "SCAN %s COUNT 1", 500, 23},
+		{"SET {one}%d v", "SCAN %s", 20_000, 26},
+		{"HSET k f%d v", "HSCAN k %s NOVALUES", 2000, 11},
+		{"SADD k m%d", "SSCAN k %s", 2000, 11},
+		{"ZADD k 1 m%d", "ZSCAN k %s", 2000, 11},
+	} {
+		c := connect(t, newStore(t, store.Options{}), nil)
+		for i := range test.size {
+			c.do(test.add, i)
+		}
+		var found []string
+		steps := 0
+		for cursor, more := "0", true; more; more = cursor != "0" {
+			reply := quoted(c.do(test.scan, cursor))
+			cursor, found, steps = reply[0], append(found, reply[1:]...), steps+1
+			_, err := strconv.ParseUint(cursor, 10, test.bits)
+			require.NoError(t, err, "%+v", test)
+		}
+		found = slices.DeleteFunc(found, func(text string) bool { return text == "1" }) // the scores
+		assert.Len(t, found, test.size, "%+v: data that stands still is returned once", test)
+		assert.Greater(t, steps, test.size/20, "%+v: COUNT is heeded", test)
+	}
+}
+
 func (c *client) dump(key string) []byte {
 	_, payload, _ := bytes.Cut(c.exec([]byte("DUMP"), []byte(key)), []byte("\r\n"))
 	return bytes.Clone(payload[:len(payload)-2])

@@ -30,14 +30,29 @@ func (h hand) advance(cursor uint64) hand {
 
 func stripeStart(stripe int) hand { return hand(stripe*slotsPerStripe) << table.CursorBits }
 
+func slotStart(slot int) hand {
+	return stripeStart(slot%stripeCount) + hand(slot/stripeCount)<<table.CursorBits
+}
+
 func (e Env) serves(slot int) bool { return e.Slots == nil || e.Slots.Has(slot) }
 
 // Scan visits about count keys from a cursor on, and returns the next cursor. A
 // scan starts and ends with 0, and visits each key that exists throughout at least
 // once. The command must have no keys; visit must not use the Tx but for Out.
 func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) uint64 {
-	h := hand(cursor)
+	// Clients get the slot in the low bits, below a short cursor, so that few keys make small numbers.
+	slot, short := int(cursor%slots.Count), cursor/slots.Count
+	if short >= 1<<table.ShortCursorBits {
+		return 0
+	}
+	h := tx.scan(slotStart(slot)+hand(table.Lengthen(short)), count, visit)
+	return table.Shorten(h.cursor())*slots.Count + uint64(h.slot())
+}
+
+// scan is Scan from a hand to the next.
+func (tx *Tx) scan(h hand, count int, visit func(key []byte, id TypeID)) hand {
 	var refs []arena.Ref
+	leastStep := max(count/2, 1) // finer steps would lengthen the cursor
 	for h < handEnd && count > 0 {
 		stripe := h.stripe()
 		borrowed := lockOf(stripe) &^ tx.held
@@ -47,7 +62,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) 
 		for budget := table.WholeLeaf; h.stripe() == stripe && count > 0 && budget > 0; {
 			s, next := tx.db.slot(h.slot()), uint64(0)
 			if refs = refs[:0]; s.Len() > 0 && tx.env.serves(h.slot()) {
-				refs, next = s.Scan(mem, h.cursor(), count, false, refs)
+				refs, next = s.ScanRound(mem, h.cursor(), max(count, leastStep), refs)
 			}
 			for i := range refs {
 				if e := entryAt(mem, refs, i); tx.live(e) {
@@ -58,10 +73,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) 
 		}
 		tx.db.unlock(borrowed)
 	}
-	if h >= handEnd {
-		return 0
-	}
-	return uint64(h)
+	return h % handEnd
 }
 
 func (tx *Tx) live(e table.Entry) bool {
@@ -86,9 +98,8 @@ func (tx *Tx) RandomKey() (key []byte) {
 			key = append([]byte{}, candidate...)
 		}
 	}
-	start := tx.randomHand()
-	for cursor, laps := uint64(start), 0; laps < 2 && seen == 0; {
-		if cursor = tx.Scan(cursor, sample, pick); cursor == 0 {
+	for h, laps := tx.randomHand(), 0; laps < 2 && seen == 0; {
+		if h = tx.scan(h, sample, pick); h == 0 {
 			laps++
 		}
 	}

@@ -6,7 +6,7 @@ import "github.com/shoal-cache/shoal/store/internal/arena"
 // from a key's hash alone, so a cursor keeps its meaning while leaves are
 // resized. After a split it repeats some keys, and misses none.
 const (
-	// CursorBits is the width of a cursor. With a slot it fits a float64.
+	// CursorBits is the width of a cursor.
 	CursorBits = prefixBits + stepBits
 	// WholeLeaf, as the number of keys wanted, scans one leaf in one step.
 	WholeLeaf = maxCells
@@ -24,13 +24,18 @@ func (t *Table) Scan(m *Memory, cursor uint64, want int, timedOnly bool, dst []a
 	if want < int(leaf.count) {
 		to = min(to, from+uint64(want)<<stepBits/uint64(leaf.count))
 	}
-	if !timedOnly || leaf.soonest != 0 {
-		dst = leaf.cells(m).collect(dst, from<<stepShift, to<<stepShift, timedOnly)
+	return leaf.scan(m, from, to, timedOnly, dst)
+}
+
+// scan is one step of a scan, over the marks that begin with the bits in [from, to).
+func (l *Leaf) scan(m *Memory, from, to uint64, timedOnly bool, dst []arena.Ref) ([]arena.Ref, uint64) {
+	if !timedOnly || l.soonest != 0 {
+		dst = l.cells(m).collect(dst, from<<stepShift, to<<stepShift, timedOnly)
 	}
 	if to < 1<<stepBits {
-		return dst, uint64(leaf.first)<<stepBits | to
+		return dst, uint64(l.first)<<stepBits | to
 	}
-	return dst, leaf.after()
+	return dst, l.after()
 }
 
 // Reach returns a bound on the keys that the step of a scan at cursor can return. See Reached.

@@ -126,6 +126,9 @@ func (s *Store) Reset() { s.db.Reset() }
 // Len returns the number of keys, with those that have expired unnoticed.
 func (s *Store) Len() int { return s.db.Len() }
 
+// Full reports whether memory is over the limit with no key to evict, so that DenyOOM commands fail.
+func (s *Store) Full() bool { return s.db.Full() }
+
 // CountSlot returns the number of keys in a slot.
 func (s *Store) CountSlot(slot int) int { return s.db.SlotStats(slot).Keys }
 

@@ -145,6 +145,9 @@ func (s *Session) enqueue(r *request) (done bool) {
 		// Clients look for a redirection here, and it keeps the gate entered for a pipelined EXEC.
 		verdict = s.admit(r)
 	}
+	if verdict.allowed && r.cmd.Spec.Flags&store.DenyOOM != 0 && s.d.opts.Store.Full() {
+		verdict = admission{refusal: string(store.ErrOOM)}
+	}
 	if verdict.refusal != "" {
 		s.txn.failed = true
 		s.reject(r, verdict.refusal)

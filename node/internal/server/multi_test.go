@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // queue sends MULTI and commands that must be queued.
@@ -141,4 +142,31 @@ func TestCachingCoversTransaction(t *testing.T) {
 	r.dial().check("MSET c 1 a 1", "OK")
 	p.expect(">[invalidate [a]]")
 	p.quiet()
+}
+
+func TestOOMIsReportedWhenACommandIsQueued(t *testing.T) {
+	const errOOM = "OOM command not allowed when used memory > 'maxmemory'."
+	r := start(t)
+	p, other := r.dial(), r.dial()
+	other.check("SET big "+strings.Repeat("v", 50_000), "OK")
+	limit := func(policy string) {
+		require.NoError(t, r.opts.Store.Configure(store.Options{MaxMemory: 20_000, Policy: policy}))
+	}
+
+	p.queue("SET a 1")
+	limit("noeviction")
+	p.check("EXEC", "-EXECABORT Transaction discarded because of: "+errOOM)
+
+	for _, policy := range []string{"noeviction", "volatile-lru"} {
+		limit(policy)
+		p.queue("GET a", "DEL a")
+		p.check("SET a 1", "-"+errOOM)
+		p.check("EXEC", "-"+errAborted)
+		p.queue("GET a", "DEL a")
+		p.check("EXEC", "[nil 0]")
+	}
+
+	limit("allkeys-lru")
+	p.queue("SET a 1")
+	p.check("EXEC", "[OK]")
 }

@@ -126,6 +126,15 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	return result == madeRoom
 }
 
+// Full reports whether memory is over the limit with no key to evict. It takes no lock, and evicts nothing.
+func (db *DB) Full() bool {
+	l := db.limit.Load()
+	if l.maxMemory == 0 || db.used() <= l.data {
+		return false
+	}
+	return l.policy == usage.NoEviction || db.evictable(l.policy.Volatile()) == 0
+}
+
 // shrink evicts in the background, and reports whether there is more to evict.
 func (db *DB) shrink(env Env) bool {
 	l := db.limit.Load()
@@ -179,10 +188,7 @@ func (v *evictor) evict(l *limit, env Env, n int) outcome {
 func (v *evictor) sample(l *limit, env Env) bool {
 	db := v.tx.db
 	volatile := v.policy.Volatile()
-	population := 0
-	for i := range db.stripes {
-		population += db.stripes[i].evictable(volatile)
-	}
+	population := db.evictable(volatile)
 	want := min(sampleSize, population)
 	v.seen, v.passed = 0, false
 	for laps := 0; v.seen < want && laps <= stripeCount; {
@@ -208,6 +214,13 @@ func (v *evictor) sample(l *limit, env Env) bool {
 		db.eviction.excess.Add(max(db.ghostBytes()-before, 0)) // or one write would make room for all of them
 	}
 	return len(v.victims) > 0
+}
+
+func (db *DB) evictable(volatile bool) (keys int) {
+	for i := range db.stripes {
+		keys += db.stripes[i].evictable(volatile)
+	}
+	return keys
 }
 
 func (st *stripe) evictable(volatile bool) int {

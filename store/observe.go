@@ -1,6 +1,10 @@
 package store
 
-import "github.com/shoal-cache/shoal/store/internal/core"
+import (
+	"iter"
+
+	"github.com/shoal-cache/shoal/store/internal/core"
+)
 
 // Cause says why a key changed.
 type Cause = core.Cause
@@ -40,6 +44,17 @@ func (s *Store) Observe(o Observer) {
 		},
 		Cleared: o.Cleared,
 	})
+}
+
+// ObserveUnits has changed called, after the Observers, with all changes of one command, transaction
+// or script, provided that wanted says so. Their keys are valid until it returns. It replaces any
+// earlier such call, and nothing else may use the Store meanwhile.
+func (s *Store) ObserveUnits(wanted func() bool, changed func(iter.Seq[Change])) {
+	s.db.ObserveUnits(core.UnitObserver{Wanted: wanted, Changed: func(changes iter.Seq[core.Change], in Journal, seq uint64) {
+		changed(func(yield func(Change) bool) {
+			changes(func(c core.Change) bool { return yield(Change{c.Slot, c.Key, c.Cause, in, seq, (*Session)(c.By)}) })
+		})
+	}})
 }
 
 // Subscribe has send called, as an Observer is, for keyspace events. classes are

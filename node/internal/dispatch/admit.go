@@ -146,6 +146,6 @@ func (s *Session) reroute(r *request) admission {
 // stale. rueidislock gives up on a script after 20 ms, and tries again only on such a notice.
 func (s *Session) redirected(r *request) {
 	if mode := s.caller.Tracking.Load(); mode != nil && r.key != nil && r.cmd.Spec.Flags&store.RunsScript != 0 {
-		mode.Notify(r.key, tracking.Cause{})
+		mode.Notify([][]byte{r.key}, tracking.Cause{})
 	}
 }

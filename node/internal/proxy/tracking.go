@@ -41,12 +41,7 @@ func (s *Session) invalidate(keys [][]byte) {
 	if s.tracker.holding {
 		s.tracker.held = append(s.tracker.held, keys)
 	} else if mode := s.caller.Tracking.Load(); mode != nil {
-		for _, k := range keys {
-			mode.Notify(k, tracking.Cause{})
-		}
-		if keys == nil {
-			mode.Notify(nil, tracking.Cause{})
-		}
+		mode.Notify(keys, tracking.Cause{})
 	}
 }
 

@@ -20,11 +20,7 @@ func (o observer) Changed(change store.Change) {
 		o.dispatcher.Watches.Changed(change.Slot, change.Key)
 	}
 	if o.tracking.Watching(change.Slot) {
-		cause := tracking.CauseOf(change.In, change.Seq)
-		if change.Cause == store.Written {
-			cause.By = change.By
-		}
-		o.tracking.Changed(change.Slot, change.Key, cause)
+		o.tracking.Changed(change)
 	}
 }
 

@@ -113,6 +113,7 @@ func New(opts Options) *Server {
 	})
 	opts.Store.OnLeaseEnd(s.dispatcher.Parked.Changed)
 	opts.Store.Observe(observer{s})
+	opts.Store.ObserveUnits(s.tracking.Broadcasting, s.tracking.Broadcast)
 	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
 
 	table.AddStored(store.Commands()...)

@@ -98,6 +98,29 @@ func TestTrackingModes(t *testing.T) {
 	assert.Equal(t, "4", off.info("tracking_clients"))
 }
 
+func TestBroadcastSendsOneNoticeForEachPrefixAndRecord(t *testing.T) {
+	r := start(t)
+	all, some := r.dial3("CLIENT TRACKING ON BCAST"), r.dial3("CLIENT TRACKING ON BCAST PREFIX b PREFIX a")
+	writer := r.dial3("CLIENT TRACKING ON BCAST NOLOOP")
+	writer.check("MSET b2 1 a 1 b1 1 c 1 a 2", "OK")
+	all.expect(">[invalidate [a b1 b2 c]]")
+	some.expect(">[invalidate [a]]", ">[invalidate [b1 b2]]")
+
+	writer.queue("INCR c", "DEL missing b1", "INCR c")
+	r.stream.stall()
+	writer.send("EXEC")
+	r.untilRecords(2)
+	all.silent()
+	r.stream.settle(replication.Committed)
+	writer.expect("[2 1 3]")
+	all.expect(">[invalidate [b1 c]]")
+	some.expect(">[invalidate [b1]]")
+
+	writer.check("SET c 1 PX 1", "OK")
+	writer.expect(">[invalidate [c]]") // its expiry is nobody's own write
+	some.quiet()
+}
+
 func TestRedirect(t *testing.T) {
 	r := start(t)
 	target := r.dial3()

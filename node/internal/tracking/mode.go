@@ -15,7 +15,7 @@ type Mode struct {
 	Redirect                         int64       // the client that gets the notices; 0 for this one
 	Broken                           atomic.Bool // that client has been found gone
 	// Notify delivers a notice.
-	Notify func(key []byte, cause Cause)
+	Notify func(keys [][]byte, cause Cause)
 }
 
 // RedirectID returns the client that gets the notices: 0 for this one, -1 if m is nil.

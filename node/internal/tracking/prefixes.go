@@ -49,12 +49,11 @@ func (p *prefixes) remove(c *Client) {
 	}
 }
 
-func (p *prefixes) each(key []byte, visit func(*Client)) {
+// each visits the prefixes in use with which a key begins.
+func (p *prefixes) each(key []byte, visit func(prefix []byte)) {
 	for length := range p.lengths {
-		if length <= len(key) {
-			for c := range p.clients[string(key[:length])] {
-				visit(c)
-			}
+		if length <= len(key) && p.clients[string(key[:length])] != nil {
+			visit(key[:length])
 		}
 	}
 }

@@ -24,11 +24,10 @@ const (
 	parts      = 256
 )
 
-// Cause is the change behind a notice. The zero Cause is no record, by nobody.
+// Cause is the record behind a notice. The zero Cause is none.
 type Cause struct {
 	Stream gate.Stream
-	Seq    uint64         // the notice must wait until this record is settled
-	By     *store.Session // that wrote it, if any
+	Seq    uint64 // the notice must wait until this record is settled
 }
 
 // Client is a connection that has tracking on.
@@ -38,9 +37,9 @@ type Client struct {
 	NoLoop    bool     // it is not told of its own writes
 	Broadcast bool     // it hears of every key under Prefixes, read or not
 	Prefixes  []string // none is the start of another
-	// Notify says that key is stale, or every key if it is nil. It must not block
-	// or call the Table.
-	Notify func(key []byte, cause Cause)
+	// Notify says that keys are stale, or every key if there are none. It must not
+	// block, keep the keys or call the Table.
+	Notify func(keys [][]byte, cause Cause)
 }
 
 // Table is a node's tracking state. The zero Table is empty.
@@ -151,7 +150,7 @@ func (t *Table) Trim(effort int) {
 		}
 		p.mu.Lock()
 		for key, e := range p.keys {
-			t.forget(p, []byte(key), e, Cause{})
+			t.forget(p, store.Change{Key: []byte(key)}, e)
 			effort--
 			break
 		}
@@ -160,13 +159,14 @@ func (t *Table) Trim(effort int) {
 }
 
 // forget removes a key from its part, which is locked, and tells its readers.
-func (t *Table) forget(p *part, key []byte, e entry, cause Cause) {
-	t.remove(p, key, e)
+func (t *Table) forget(p *part, change store.Change, e entry) {
+	t.remove(p, change.Key, e)
+	keys := [][]byte{change.Key}
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, id := range e.readers {
-		if c := t.clients[id]; c != nil && !c.Broadcast {
-			c.tell(key, cause)
+		if c := t.clients[id]; c != nil && !c.Broadcast && c.hearsOf(change) {
+			c.Notify(keys, CauseOf(change.In, change.Seq))
 		}
 	}
 }
@@ -179,32 +179,23 @@ func (t *Table) remove(p *part, key []byte, e entry) {
 	t.countReaders(-len(e.readers))
 }
 
-func (c *Client) tell(key []byte, cause Cause) {
-	if key == nil {
-		key = []byte{} // nil would mean every key
-	}
-	if !c.NoLoop || cause.By != c.Session {
-		c.Notify(key, cause)
-	}
+func (c *Client) hearsOf(change store.Change) bool {
+	own := change.Cause == store.Written && change.By == c.Session
+	return !c.NoLoop || !own
 }
 
 // Watching reports whether Changed might have anyone to tell.
 func (t *Table) Watching(slot int) bool {
-	return t.keys.Load() != 0 && t.parts[slot%parts].size.Load() != 0 || t.broadcasted.Load() != 0
+	return t.keys.Load() != 0 && t.parts[slot%parts].size.Load() != 0
 }
 
-// Changed tells those who may hold a key.
-func (t *Table) Changed(slot int, key []byte, cause Cause) {
-	p := &t.parts[slot%parts]
+// Changed tells those who have read a key.
+func (t *Table) Changed(change store.Change) {
+	p := &t.parts[change.Slot%parts]
 	p.mu.Lock()
-	if e, known := p.keys[string(key)]; known {
-		t.forget(p, key, e, cause)
-	}
-	p.mu.Unlock()
-	if t.broadcasted.Load() != 0 {
-		t.mu.RLock()
-		defer t.mu.RUnlock()
-		t.prefixes.each(key, func(c *Client) { c.tell(key, cause) })
+	defer p.mu.Unlock()
+	if e, known := p.keys[string(change.Key)]; known {
+		t.forget(p, change, e)
 	}
 }
 
@@ -239,7 +230,7 @@ func (t *Table) forgetSlots(match func(slot int) bool, tell bool) {
 			switch {
 			case !match(e.slot):
 			case tell:
-				t.forget(p, []byte(key), e, Cause{})
+				t.forget(p, store.Change{Key: []byte(key)}, e)
 			default:
 				t.remove(p, []byte(key), e)
 			}

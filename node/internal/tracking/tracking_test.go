@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,16 +10,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // join adds a client, and returns what it is told, with * for every key.
 func join(t *Table, c Client) *[]string {
 	told := new([]string)
-	c.Notify = func(key []byte, _ Cause) {
-		if key == nil {
-			key = []byte("*")
+	c.Notify = func(keys [][]byte, _ Cause) {
+		if keys == nil {
+			keys = [][]byte{[]byte("*")}
 		}
-		*told = append(*told, string(key))
+		*told = append(*told, string(bytes.Join(keys, []byte(" "))))
 	}
 	t.Join(&c)
 	return told
@@ -45,7 +47,7 @@ func TestTheTableIsBoundedAndNobodyIsForgottenSilently(t *testing.T) {
 func TestLongKeysCountByTheirSize(t *testing.T) {
 	var table Table
 	dropped := 0
-	table.Join(&Client{ID: 1, Notify: func([]byte, Cause) { dropped++ }})
+	table.Join(&Client{ID: 1, Notify: func([][]byte, Cause) { dropped++ }})
 	key := make([]byte, maxBytes/16)
 	for i := range 17 {
 		key[0] = byte(i)
@@ -76,6 +78,19 @@ func TestLosingSlots(t *testing.T) {
 	assert.Equal(t, []string{"goes"}, *reader)
 	assert.Equal(t, []string{"*"}, *listener)
 	assert.True(t, table.Watching(slots.Of("stays")))
+}
+
+func TestAHugeUnitIsBroadcastInBoundedNotices(t *testing.T) {
+	var table Table
+	told := join(&table, Client{ID: 1, Broadcast: true, Prefixes: []string{""}})
+	table.Broadcast(func(yield func(store.Change) bool) {
+		for i := range maxBatch + 1 {
+			yield(store.Change{Key: []byte(strconv.Itoa(i))})
+		}
+	})
+	require.Len(t, *told, 2)
+	assert.Len(t, strings.Fields((*told)[0]), maxBatch)
+	assert.Equal(t, strconv.Itoa(maxBatch), (*told)[1])
 }
 
 func TestAddPrefixes(t *testing.T) {

@@ -78,6 +78,8 @@ type DB struct {
 	tick      atomic.Uint32
 	purging   atomic.Bool
 
+	unitObserver *UnitObserver // nil if there is none
+
 	_           [64]byte // what follows changes often
 	untilTick   atomic.Int64
 	objectBytes atomic.Int64

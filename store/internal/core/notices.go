@@ -23,6 +23,13 @@ const (
 	maxNoticeHead = 16
 )
 
+// noticeHead is all of a notice but its key.
+type noticeHead [4]byte
+
+func (h noticeHead) kind() noticeKind { return noticeKind(h[0]) }
+func (h noticeHead) detail() byte     { return h[1] }
+func (h noticeHead) slot() int        { return int(int16(h[2]) | int16(h[3])<<8) }
+
 type notices struct {
 	full     [][]byte // the chunks before last
 	fullSize int
@@ -79,6 +86,9 @@ func (tx *Tx) announce(seq uint64) {
 		calls = tx.announceChunk(chunk, calls, seq)
 	}
 	tx.announceChunk(n.last, calls, seq)
+	if o := tx.db.unitObserver; o != nil && o.Wanted() {
+		o.Changed(tx.changes, tx.env.Journal, seq)
+	}
 	clear(n.calls)
 	n.full, n.fullSize, n.events = nil, 0, n.events[:0]
 	n.last, n.calls = trimmed(n.last, maxIdleKeyBytes), trimmed(n.calls, maxIdleItems)
@@ -88,20 +98,16 @@ func (tx *Tx) announce(seq uint64) {
 func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uint64) []func(Journal, uint64) {
 	in := tx.env.Journal
 	for r := (wire.Reader{Rest: chunk}); r.More(); {
-		head, key := r.Take(4), r.Bytes()
-		detail, slot := head[1], int(int16(head[2])|int16(head[3])<<8)
-		switch noticeKind(head[0]) {
+		head, key := noticeHead(r.Take(4)), r.Bytes()
+		detail, slot := head.detail(), head.slot()
+		switch head.kind() {
 		case noticeChange:
 			// A refresh outlives the value that it is to replace, so expiry and eviction void nothing.
 			if Cause(detail) == Written || Cause(detail) == Missing {
 				tx.db.leases.Void(slot, key)
 			}
-			by := tx
-			if tx.own || Cause(detail) == Expired {
-				by = nil
-			}
 			for _, o := range tx.db.observers {
-				o.Changed(slot, key, Cause(detail), in, seq, by)
+				o.Changed(slot, key, Cause(detail), in, seq, tx.author(Cause(detail)))
 			}
 		case noticeEvent:
 			if sub := tx.db.events.Load(); sub != nil {
@@ -122,4 +128,25 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 		}
 	}
 	return calls
+}
+
+// author returns the client to whom a change of the unit is due, or nil.
+func (tx *Tx) author(cause Cause) *Tx {
+	if tx.own || cause == Expired {
+		return nil
+	}
+	return tx
+}
+
+// changes yields the changes among the unit's notices.
+func (tx *Tx) changes(yield func(Change) bool) {
+	for _, chunk := range append(slices.Clip(tx.notices.full), tx.notices.last) {
+		for r := (wire.Reader{Rest: chunk}); r.More(); {
+			head, key := noticeHead(r.Take(4)), r.Bytes()
+			cause := Cause(head.detail())
+			if head.kind() == noticeChange && !yield(Change{head.slot(), key, cause, tx.author(cause)}) {
+				return
+			}
+		}
+	}
 }

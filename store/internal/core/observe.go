@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 )
 
@@ -27,6 +28,25 @@ type Observer struct {
 
 // Observe adds an Observer. Nothing else may use the keyspace meanwhile.
 func (db *DB) Observe(o Observer) { db.observers = append(db.observers, o) }
+
+// UnitObserver hears of all changes of a unit together, after the Observers.
+type UnitObserver struct {
+	// Wanted is asked first, so that a unit costs nothing while nobody listens.
+	Wanted func() bool
+	// Changed may keep the keys until it returns.
+	Changed func(changes iter.Seq[Change], in Journal, seq uint64)
+}
+
+// Change is one change of a unit. By is nil unless a client's command made it.
+type Change struct {
+	Slot  int
+	Key   []byte
+	Cause Cause
+	By    *Tx
+}
+
+// ObserveUnits sets the UnitObserver. Nothing else may use the keyspace meanwhile.
+func (db *DB) ObserveUnits(o UnitObserver) { db.unitObserver = &o }
 
 // EventClass is a set of kinds of keyspace events.
 type EventClass uint16

@@ -118,13 +118,13 @@ func (f Parts) stopTracking(c *caller.Caller) {
 }
 
 // notifier returns the function that delivers the connection's notices under t.
-func (f Parts) notifier(c *caller.Caller, t *tracking.Mode) func([]byte, tracking.Cause) {
+func (f Parts) notifier(c *caller.Caller, t *tracking.Mode) func([][]byte, tracking.Cause) {
 	if t.Redirect == 0 {
-		return func(key []byte, cause tracking.Cause) { invalidate(c, key, cause) }
+		return func(keys [][]byte, cause tracking.Cause) { invalidate(c, keys, cause) }
 	}
-	return func(key []byte, cause tracking.Cause) {
+	return func(keys [][]byte, cause tracking.Cause) {
 		if target := f.Callers.Caller(t.Redirect); target != nil {
-			invalidate(target, key, cause)
+			invalidate(target, keys, cause)
 			return
 		}
 		if t.Broken.Store(true); c.Resp3.Load() {
@@ -136,10 +136,14 @@ func (f Parts) notifier(c *caller.Caller, t *tracking.Mode) func([]byte, trackin
 	}
 }
 
-// invalidate tells the client that key, or every key if it is nil, is stale. RESP2
+// invalidate tells the client that keys are stale, or every key if there are none. RESP2
 // has room for that only on a connection that is subscribed.
-func invalidate(c *caller.Caller, key []byte, cause tracking.Cause) {
-	out := protocol.Writer{Buf: make([]byte, 0, 96+len(key)), Resp3: c.Resp3.Load() || c.Forwarded}
+func invalidate(c *caller.Caller, keys [][]byte, cause tracking.Cause) {
+	size := 80
+	for _, key := range keys {
+		size += 16 + len(key)
+	}
+	out := protocol.Writer{Buf: make([]byte, 0, size), Resp3: c.Resp3.Load() || c.Forwarded}
 	switch {
 	case out.Resp3:
 		out.Push(2)
@@ -150,10 +154,12 @@ func invalidate(c *caller.Caller, key []byte, cause tracking.Cause) {
 	default:
 		return
 	}
-	if key == nil {
+	if len(keys) == 0 {
 		out.Null()
 	} else {
-		out.Array(1)
+		out.Array(len(keys))
+	}
+	for _, key := range keys {
 		out.Bulk(key)
 	}
 	c.Push(out.Buf, cause.Stream, cause.Seq)

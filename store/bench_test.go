@@ -39,3 +39,21 @@ func BenchmarkCores(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkApply shows what a write costs a replica.
+func BenchmarkApply(b *testing.B) {
+	for name, format := range map[string]string{"set": "SET key:%d value", "incr": "INCR key:%d"} {
+		b.Run(name, func(b *testing.B) {
+			log := new(journal)
+			c, replica := connect(b, newStore(b, store.Options{}), log), newStore(b, store.Options{})
+			for i := range 1000 {
+				c.do(format, i)
+			}
+			for seq := 1; b.Loop(); seq++ {
+				if err := replica.Apply(uint64(seq), log.records[seq%len(log.records)]); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -32,7 +32,7 @@ const ErrOOM = core.ErrOOM
 // Session runs one client's commands, one at a time.
 //
 // Its field NoTouch keeps commands from counting as uses of their keys. OnRead, if
-// set, hears under the lock of each key that a read-only command opens. Host, if set,
+// set, hears under the lock of each key that a read-only command names or opens. Host, if set,
 // serves its scripts.
 type Session core.Tx
 

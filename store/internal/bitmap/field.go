@@ -153,6 +153,9 @@ func runSteps(tx *core.Tx, args [][]byte, mayWrite bool) error {
 	if err != nil {
 		return err
 	}
+	if needed == 0 {
+		it.CountRead()
+	}
 	b, grown := reach(it, needed)
 	changed := false
 	tx.Out.Array(len(steps))

@@ -182,7 +182,7 @@ func (a *applier) apply(e *effect) error {
 			return err
 		}
 		if it.Type() == String {
-			it.Notify(StringEvent, "set")
+			it.notifySet(e.time)
 		}
 		tx.noteChange(e.slot, e.key, Written)
 	case !it.Exists():

@@ -28,6 +28,10 @@ func (it *Item) PutBytes(id TypeID, value []byte, deadline int64) {
 // SetString does what SET does, events included. A deadline of 0 is none.
 func (it *Item) SetString(value []byte, deadline int64) {
 	it.PutBytes(String, value, deadline)
+	it.notifySet(deadline)
+}
+
+func (it *Item) notifySet(deadline int64) {
 	it.Notify(StringEvent, "set")
 	if deadline != 0 {
 		it.Notify(GenericEvent, "expire")
@@ -42,12 +46,36 @@ func (it *Item) PutObject(id TypeID, object Object, deadline int64) {
 }
 
 func (it *Item) announceOverwrite(id TypeID) {
-	if it.tx.db.events.Load() != nil && it.Exists() {
-		it.Notify(OverwrittenEvent, "overwritten")
-		if it.Type() != id {
-			it.Notify(TypeChangedEvent, "type_changed")
-		}
+	switch {
+	case it.tx.db.events.Load() == nil || !it.Exists():
+	case it.tx.frame.supplants:
+		it.Notify(NewEvent, "new")
+	default:
+		it.notifyOverwritten(it.Type() != id)
 	}
+}
+
+func (it *Item) notifyOverwritten(typeChanged bool) {
+	it.Notify(OverwrittenEvent, "overwritten")
+	if typeChanged {
+		it.Notify(TypeChangedEvent, "type_changed")
+	}
+}
+
+// Supplant runs put, which gives the key a whole value and sends the command's events. Redis deletes
+// the old value first in such a command. So the key is announced as new, and only last as overwritten.
+func (it *Item) Supplant(put func() error) error {
+	if !it.Exists() {
+		return put()
+	}
+	before := it.Type()
+	it.tx.frame.supplants = true
+	err := put()
+	it.tx.frame.supplants = false
+	if err == nil {
+		it.notifyOverwritten(it.Type() != before)
+	}
+	return err
 }
 
 // Splice replaces the bytes from index from up to index to of a packed value with
@@ -261,6 +289,9 @@ func (it *Item) forget(cause Cause) {
 }
 
 func (it *Item) announceRemoval(cause Cause) {
+	if it.tx.replaying {
+		cause = Written // only a master tells of an expiry or an eviction, so that a cluster counts each once
+	}
 	switch cause {
 	case Expired:
 		it.tx.db.expired.Add(1)
@@ -297,7 +328,9 @@ func (it *Item) expireParts(now int64, limit int) int {
 	n := tx.db.catalog.types[it.Type()].Expire(it, now, limit)
 	it.remeasure()
 	it.dirty = false
-	tx.db.expiredParts.Add(int64(n))
+	if !tx.replaying {
+		tx.db.expiredParts.Add(int64(n))
+	}
 	tx.recordExpiry(it, now, limit)
 	tx.noteChange(it.slot, it.Key, Expired)
 	return n

@@ -40,6 +40,8 @@ const (
 	Brief
 	// RunsScript says that the command runs a script, which may have no keys.
 	RunsScript
+	// NoMissEvent keeps a missing key from causing the event "keymiss".
+	NoMissEvent
 )
 
 // KeyRange says which arguments are keys. A negative Last counts from the end.

@@ -35,6 +35,9 @@
 //     also happens to a command whose keys lie in several slots, since slots are
 //     copied at different moments; use Tx.Effect if those values may be large.
 //
+// A replica's keyspace events are those of what it is sent. It takes a string that comes
+// by value for the work of SET.
+//
 // # Units
 //
 // A unit is what runs between taking locks and releasing them: one command, the

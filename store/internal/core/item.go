@@ -109,10 +109,12 @@ func (it *Item) countRead() {
 		st.hits.Add(1)
 	} else {
 		st.misses.Add(1)
-		it.Notify(MissEvent, "keymiss")
+		if it.tx.frame.flags&NoMissEvent == 0 {
+			it.Notify(MissEvent, "keymiss")
+		}
 	}
-	if it.tx.OnRead != nil && it.tx.frame.flags&ReadOnly != 0 {
-		it.tx.noteRead(it.slot, it.Key)
+	if it.tx.OnRead != nil && it.tx.frame.flags&(ReadOnly|AnyKeys) == ReadOnly|AnyKeys {
+		it.tx.noteRead(it.slot, it.Key) // the command may not have named it
 	}
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
@@ -66,6 +67,15 @@ func (n *notices) addCall(call func(in Journal, seq uint64)) {
 func (n *notices) size() int {
 	const callSize = 8
 	return n.fullSize + cap(n.last) + callSize*cap(n.calls)
+}
+
+// noteReads is noteRead for the keys that a command names. As in Redis, they count even if it has failed.
+func (tx *Tx) noteReads(cmd *Command, args [][]byte) {
+	indexes := cmd.KeyIndexes(tx.indexes[:0], args)
+	tx.indexes = trimmed(indexes, maxIdleItems)
+	for _, i := range indexes {
+		tx.noteRead(slots.Of(args[i]), args[i])
+	}
 }
 
 // noteRead tells OnRead of a key, but not before the unit's earlier changes have been announced.

@@ -104,6 +104,14 @@ func (it *Item) Notify(class EventClass, event string) {
 	}
 }
 
+// EventFor chooses between a master's event and a replica's. They differ where Redis replicates a write as another command.
+func (it *Item) EventFor(master, replica string) string {
+	if it.tx.replaying {
+		return replica
+	}
+	return master
+}
+
 func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 	if cause != Missing {
 		s := tx.db.slot(slot)

@@ -66,6 +66,9 @@ func (tx *Tx) EffectValue(it *Item) {
 	}
 }
 
+// Rerun makes the running command its own effect in spite of the ByValue flag.
+func (tx *Tx) Rerun() { tx.frame.flags &^= ByValue }
+
 // Recording reports whether effects are wanted. If not, they need not be built.
 func (tx *Tx) Recording() bool { return tx.recording }
 

@@ -66,6 +66,7 @@ type frame struct {
 	flags     Flags
 	slot      int // of every key that it opens, if not negative
 	rewritten bool
+	supplants bool // Item.Supplant is under way
 }
 
 // Tx runs one client's commands, one at a time.
@@ -76,7 +77,7 @@ type Tx struct {
 	OnCall func(args [][]byte) error
 	// NoTouch keeps commands from counting as uses of their keys.
 	NoTouch bool
-	// OnRead, if set, hears under the lock of each key that a ReadOnly command opens.
+	// OnRead, if set, hears under the lock of each key that a ReadOnly command names or opens.
 	OnRead func(slot int, key []byte)
 	// Host, if set, serves scripts.
 	Host Host
@@ -386,6 +387,9 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 		tx.block.Args = args
 	}
 	tx.finishItems(tx.items[firstItem:tx.opened], args, err != nil)
+	if tx.OnRead != nil && cmd.Flags&(ReadOnly|RunsScript) == ReadOnly {
+		tx.noteReads(cmd, args)
+	}
 	tx.closeItems(firstItem)
 	tx.frame, tx.Out = outer, outerOut
 	return err

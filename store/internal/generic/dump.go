@@ -101,7 +101,7 @@ func restore(tx *core.Tx, args [][]byte) error {
 		it.Drop()
 		return nil
 	}
-	if err := it.Load(value, deadline); errors.Is(err, core.ErrNoMemory) {
+	if err := load(it, value, deadline, "restore"); errors.Is(err, core.ErrNoMemory) {
 		return err
 	} else if err != nil {
 		return protocol.Error("ERR Bad data format")
@@ -111,6 +111,5 @@ func restore(tx *core.Tx, args [][]byte) error {
 	} else if o.frequency >= 0 {
 		it.SetUsage(int(o.frequency), 0)
 	}
-	it.Notify(core.GenericEvent, "restore")
 	return nil
 }

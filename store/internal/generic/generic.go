@@ -11,6 +11,7 @@ import (
 const (
 	looks    = core.ReadOnly | core.NoTouch
 	peeks    = looks | core.Fast
+	inspects = looks | core.NoMissEvent
 	retimes  = core.Write | core.Fast
 	deletes  = core.Write | core.ByValue | core.NoTouch
 	flushes  = core.Write | core.AllKeys | core.Dangerous
@@ -39,10 +40,10 @@ var Family = core.Family{
 		{Name: "keys", Arity: 2, Flags: core.ReadOnly | core.Dangerous, Tips: core.JoinShards, Run: keys, Summary: "Returns this node's keys that match a pattern."},
 		{Name: "move", Arity: 3, Flags: retimes, Keys: first, Use: use.Modifies, Run: move, Summary: "Always fails: there is only database 0."},
 		{Name: "object", Arity: -2, Summary: "Holds the OBJECT subcommands.", Subcommands: []*core.Command{
-			{Name: "object|encoding", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(encoding), Summary: "Names the form in which a value is kept."},
-			{Name: "object|freq", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(frequency), Summary: "Returns the logarithmic count of a key's uses."},
-			{Name: "object|idletime", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(idleTime), Summary: "Returns the seconds since a key was used."},
-			{Name: "object|refcount", Arity: 3, Flags: looks, Keys: second, Use: use.Peeks, Run: inspect(refCount), Summary: "Returns 1: values are never shared."},
+			{Name: "object|encoding", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(encoding), Summary: "Names the form in which a value is kept."},
+			{Name: "object|freq", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(frequency), Summary: "Returns the logarithmic count of a key's uses."},
+			{Name: "object|idletime", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(idleTime), Summary: "Returns the seconds since a key was used."},
+			{Name: "object|refcount", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(refCount), Summary: "Returns 1: values are never shared."},
 		}},
 		{Name: "persist", Arity: 2, Flags: retimes, Keys: first, Use: use.Updates, Run: persist, Summary: "Removes a key's deadline."},
 		{Name: "pexpire", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.PX, "pexpire"), Summary: "Gives a key some milliseconds to live."},

@@ -87,10 +87,12 @@ func moveValue(tx *core.Tx, from, to []byte, replace bool) (moved int64, err err
 	if bytes.Equal(from, to) || dst.Exists() && !replace {
 		return 0, nil
 	}
-	src.MoveTo(dst)
-	src.Notify(core.GenericEvent, "rename_from")
-	dst.Notify(core.GenericEvent, "rename_to")
-	return 1, nil
+	return 1, dst.Supplant(func() error {
+		src.MoveTo(dst)
+		src.Notify(core.GenericEvent, "rename_from")
+		dst.Notify(core.GenericEvent, "rename_to")
+		return nil
+	})
 }
 
 func checkDB(index []byte) error {
@@ -132,14 +134,22 @@ func copyKey(tx *core.Tx, args [][]byte) error {
 		return errSameKey
 	}
 	src, dst := tx.Find(args[1]), tx.Find(args[2])
+	src.CountRead()
 	if !src.Exists() || dst.Exists() && !replace {
 		tx.Out.Int(0)
 		return nil
 	}
-	if err := dst.Load(src.Dump(tx.Scratch(src.Size())), src.Deadline()); err != nil {
-		return err
-	}
-	dst.Notify(core.GenericEvent, "copy_to")
 	tx.Out.Int(1)
-	return nil
+	return load(dst, src.Dump(tx.Scratch(src.Size())), src.Deadline(), "copy_to")
+}
+
+// load gives a key a value that was dumped, and sends the event.
+func load(it *core.Item, dump []byte, deadline int64, event string) error {
+	return it.Supplant(func() error {
+		err := it.Load(dump, deadline)
+		if err == nil {
+			it.Notify(core.GenericEvent, event)
+		}
+		return err
+	})
 }

@@ -195,6 +195,10 @@ func hSetEx(tx *core.Tx, args [][]byte) error {
 			return nil
 		}
 	}
+	if o.deadline != 0 && o.deadline <= tx.Now() && tx.Replaying() {
+		h.removeAll(pairs, 2) // as in Redis, a replica tells only of the fields that are gone
+		return nil
+	}
 	h.expect(tx, pairs)
 	event := ""
 	for i := 0; i < len(pairs); i += 2 {

@@ -232,7 +232,7 @@ func expireFields(it *core.Item, now int64, limit int) (n int) {
 		binary.LittleEndian.PutUint16(kept, uint16(count))
 		it.SetBytes(core.Hash, kept)
 	}
-	h.finish("hexpired")
+	h.finish(it.EventFor("hexpired", "hdel"))
 	return n
 }
 

@@ -58,17 +58,21 @@ func hDel(tx *core.Tx, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	var removed int64
-	for _, name := range args[2:] {
-		if h.remove(name) {
+	tx.Out.Int(h.removeAll(args[2:], 1))
+	return nil
+}
+
+// removeAll does what HDEL does, with the first of every step words as a field's name.
+func (h *hash) removeAll(words [][]byte, step int) (removed int64) {
+	for i := 0; i < len(words); i += step {
+		if h.remove(words[i]) {
 			removed++
 		}
 	}
 	if removed > 0 {
 		h.finish("hdel")
 	}
-	tx.Out.Int(removed)
-	return nil
+	return removed
 }
 
 // openNumber returns a field, which holds 0 if it is missing.
@@ -129,7 +133,7 @@ func hIncrByFloat(tx *core.Tx, args [][]byte) error {
 	}
 	f.value = arg.AppendExtended(nil, n)
 	h.put(f)
-	h.finish("hincrbyfloat")
+	h.finish(h.it.EventFor("hincrbyfloat", "hset"))
 	tx.Out.Bulk(f.value)
 	return nil
 }

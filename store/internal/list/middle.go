@@ -95,7 +95,8 @@ func lTrim(tx *core.Tx, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if l.it.Exists() {
+	// Redis does not replicate a trim that removes nothing, so its replicas send no event.
+	if idle := to-from == l.Len() && tx.Replaying(); l.it.Exists() && !idle {
 		l.cut(to, l.Len())
 		l.cut(0, from)
 		l.changed("ltrim")

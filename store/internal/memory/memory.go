@@ -19,7 +19,7 @@ var Family = core.Family{
 		{Name: "memory|purge", Arity: 2, Run: purge, Summary: "Starts giving all freed memory back to the system."},
 		{Name: "memory|stats", Arity: 2, Run: stats, Summary: "Says where the node's memory is."},
 		{
-			Name: "memory|usage", Arity: -3, Flags: core.ReadOnly | core.NoTouch, Keys: core.KeyRange{First: 2, Last: 2, Step: 1}, Use: use.Peeks,
+			Name: "memory|usage", Arity: -3, Flags: core.ReadOnly | core.NoTouch | core.NoMissEvent, Keys: core.KeyRange{First: 2, Last: 2, Step: 1}, Use: use.Peeks,
 			Run: usage, Summary: "Returns the bytes that a key and its value take.",
 		},
 	}}},

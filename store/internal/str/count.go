@@ -83,6 +83,14 @@ func incrByFloat(tx *core.Tx, args [][]byte) error {
 	}
 	it.SetBytes(core.String, arg.AppendExtended(nil, sum))
 	it.Notify(core.StringEvent, "incrbyfloat")
+	recordKeptDeadline(tx, it)
 	tx.Out.Bulk(it.Bytes())
 	return nil
+}
+
+// recordKeptDeadline sends a string to replicas so that they do not take its deadline for a new one.
+func recordKeptDeadline(tx *core.Tx, it *core.Item) {
+	if it.Deadline() != 0 {
+		tx.Effect(it, []byte("set"), it.Key, it.Bytes(), []byte("keepttl"))
+	}
 }

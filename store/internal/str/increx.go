@@ -128,7 +128,7 @@ func (o *increment) addInt(tx *core.Tx, key []byte) error {
 		if sum = bounded; sum-old > 0 != (sum > old) || sum-old < 0 != (sum < old) {
 			return errApplied
 		}
-		o.store(it, tx.Now(), strconv.AppendInt(tx.Scratch(20), sum, 10), "incrby")
+		o.store(tx, it, strconv.AppendInt(tx.Scratch(20), sum, 10), "incrby")
 	} else {
 		sum = old
 	}
@@ -176,7 +176,7 @@ func (o *increment) addFloat(tx *core.Tx, key []byte) error {
 		return protocol.Error("ERR applied increment would be Infinity")
 	}
 	if fits || o.saturate {
-		o.store(it, tx.Now(), arg.AppendExtended(nil, sum), "incrbyfloat")
+		o.store(tx, it, arg.AppendExtended(nil, sum), "incrbyfloat")
 	}
 	tx.Out.Array(2)
 	replyExtended(tx.Out, sum)
@@ -192,17 +192,20 @@ func replyExtended(out *protocol.Writer, f *big.Float) {
 	}
 }
 
-func (o *increment) store(it *core.Item, now int64, value []byte, event string) {
+func (o *increment) store(tx *core.Tx, it *core.Item, value []byte, event string) {
 	timed := o.deadline != 0 && (!o.onlyIfTimeless || it.Deadline() == 0)
-	if timed && o.deadline <= now {
+	if timed && o.deadline <= tx.Now() {
 		it.Drop()
 		return
 	}
 	it.SetBytes(core.String, value)
 	it.Notify(core.StringEvent, event)
-	if o.persist {
+	switch {
+	case o.persist:
 		it.Persist()
-	} else if timed {
+	case timed:
 		it.ExpireAt(o.deadline)
+	default:
+		recordKeptDeadline(tx, it)
 	}
 }

@@ -47,6 +47,9 @@ func set(tx *core.Tx, args [][]byte) error {
 	if allowed {
 		put(tx, it, args[2], deadline, o.flags)
 	}
+	if o.flags&keepTTL != 0 {
+		tx.Rerun() // a replica would take the deadline for a new one, and send "expire"
+	}
 	switch {
 	case o.flags&returnOld != 0:
 	case allowed:
@@ -94,6 +97,10 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 		}
 	}
 	tx.NeedRoom(pairs)
+	timed := deadline != 0 || flags&keepTTL != 0
+	if timed {
+		tx.Rerun() // the events are not those of SET
+	}
 	for i := 0; i < len(pairs); i += 2 {
 		if it := tx.Find(pairs[i]); deadline <= tx.Now() {
 			put(tx, it, pairs[i+1], deadline, flags)
@@ -102,7 +109,9 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 			it.Notify(core.GenericEvent, "expire") // unlike SET's, it comes first
 			it.Notify(core.StringEvent, "set")
 		}
-		tx.Done()
+		if !timed {
+			tx.Done()
+		}
 	}
 	return true
 }
@@ -161,6 +170,9 @@ func delEx(tx *core.Tx, args [][]byte) error {
 		return protocol.WrongArity("delex")
 	}
 	it := tx.Find(args[1])
+	if len(args) == 4 {
+		it.CountRead()
+	}
 	if len(args) == 2 || !it.Exists() {
 		return replyBit(tx, it.Drop())
 	}

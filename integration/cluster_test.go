@@ -105,6 +105,12 @@ func TestFormedCluster(t *testing.T) {
 			assert.EqualValues(t, 1, reply.Int, wait)
 		}
 		assert.Equal(t, "waited for", onReplica(t, replica, "GET", key).Str)
+
+		conn.Send("WAIT", "2", "600000")
+		require.NoError(t, conn.Flush())
+		master.WaitInfo("clients_in_timeout_table", "1")
+		conn.Close()
+		master.WaitInfo("clients_in_timeout_table", "0")
 	})
 
 	t.Run("READONLY lets a replica read its own shard and no more", func(t *testing.T) {

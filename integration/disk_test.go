@@ -201,6 +201,7 @@ func TestFullDiskIsReportedAndLosesNothingAcknowledged(t *testing.T) {
 	assert.Equal(t, "MISCONF", harness.Code(err))
 	assert.Equal(t, data.Value(0), limited.Do("GET", data.Key(0)).Str)
 	assert.Equal(t, "0", limited.Info("disk_ok"))
+	assert.Equal(t, "err", limited.Info("aof_last_write_status"))
 	assert.Contains(t, limited.Log(), "file too large")
 	limited.Kill()
 

@@ -33,6 +33,7 @@ func TestLargeShardGetsAReplicaUnderLoad(t *testing.T) {
 	stop()
 
 	assert.EqualValues(t, 1, master.InfoInt("copies_sent"))
+	assert.EqualValues(t, 1, master.InfoInt("sync_full"))
 	assert.EqualValues(t, 1, replica.InfoInt("copies_received"))
 	assert.Equal(t, before, terms(master))
 	t.Logf("resident MB: master %d before and %d at most, replica %d at most", resident>>20, master.PeakRSS()>>20, replica.PeakRSS()>>20)

@@ -130,6 +130,7 @@ func TestReplicaCutOffFromItsMasterAloneCausesNoElection(t *testing.T) {
 	before := terms(master)
 	c.Net.Cut(master, replica)
 	replica.WaitInfo("master_link_status", "down")
+	require.Regexp(t, `^\d+$`, replica.Info("master_link_down_since_seconds"))
 	throughout(2*nodeTimeout, load[0].WaitProgress)
 	c.Net.Heal()
 	nothingLost()

@@ -46,9 +46,13 @@ func (n *Node) infoMemory(i *command.Info) {
 	size("used_memory", m.Used)
 	size("used_memory_rss", m.Resident)
 	size("used_memory_peak", m.Peak)
+	i.Text("used_memory_peak_perc", fmt.Sprintf("%.2f%%", 100*float64(m.Used)/float64(max(m.Peak, 1))))
 	i.Int("used_memory_dataset", m.Dataset)
 	i.Int("used_memory_overhead", m.Index+m.Ghosts)
 	i.Int("used_memory_runtime", m.Runtime)
+	if total, err := memlimit.FromSystem(); err == nil {
+		size("total_system_memory", int64(total))
+	}
 	size("maxmemory", cfg.MaxMemory)
 	i.Text("maxmemory_policy", cfg.MaxMemoryPolicy)
 	i.Int("allocator_frag_bytes", m.Holes)

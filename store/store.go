@@ -28,7 +28,7 @@ type Options struct {
 }
 
 // Store is a keyspace. It is safe for concurrent use. Only Stats, ResetStats, Len,
-// Memory, Configure and Subscribe may be called by whoever holds one of its locks, as an
+// Full, Memory, Configure and Subscribe may be called by whoever holds one of its locks, as an
 // Observer does, or a Session between Begin and End.
 type Store struct{ db *core.DB }
 
@@ -161,6 +161,9 @@ type Stats = core.Stats
 
 // Stats returns the counters.
 func (s *Store) Stats() Stats { return s.db.Stats(time.Now().UnixMilli()) }
+
+// Changes returns how often commands have changed a key. Expiry and eviction do not count, and nothing resets it.
+func (s *Store) Changes() int64 { return s.db.Changes() }
 
 // ResetStats zeroes the counters that only rise.
 func (s *Store) ResetStats() { s.db.ResetStats() }

@@ -45,7 +45,10 @@ func Family(p Parts) command.Family {
 	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Surveyor}
 	return command.Family{
 		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
-		Info: []command.Section{{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster}},
+		Info: []command.Section{
+			{Title: "Persistence", Write: a.infoPersistence}, {Title: "Stats", Write: a.infoSyncs},
+			{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster},
+		},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -98,12 +99,8 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 	} else if view.Stream != stream {
 		seq = 0 // it was written in an earlier leader epoch, which has ended with all that it committed applied
 	}
-	c.Block(func(ctx context.Context) error {
-		if ms > 0 && ms < math.MaxInt64/int64(time.Millisecond) {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, time.Duration(ms)*time.Millisecond)
-			defer cancel()
-		}
+	timeout := time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+	c.BlockFor(timeout, func(ctx context.Context) error {
 		have, err := a.cluster.WaitReplicas(ctx, seq, int(want))
 		if errors.Is(err, replication.ErrNotMaster) {
 			return errWaitOnReplica
@@ -112,6 +109,23 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 		return err
 	})
 	return nil
+}
+
+// infoPersistence tells of the log and its snapshots, in Redis's words for its append-only file.
+func (a commands) infoPersistence(i *command.Info) {
+	status, _ := a.cluster.Replication()
+	isSnapshot := func(t replication.Transfer) bool { return t.Kind == "snapshot" }
+	i.Bool("aof_rewrite_in_progress", slices.ContainsFunc(a.cluster.Transfers(), isSnapshot))
+	if status.SaveError == nil {
+		i.Text("aof_last_write_status", "ok")
+	} else {
+		i.Text("aof_last_write_status", "err")
+	}
+}
+
+func (a commands) infoSyncs(i *command.Info) {
+	_, stats := a.cluster.Replication()
+	i.Int("sync_full", int64(stats.CopiesSent))
 }
 
 func (a commands) infoReplication(i *command.Info) {
@@ -177,6 +191,13 @@ func infoReplica(i *command.Info, p *state.State, status replication.Status) {
 	i.Int("master_last_io_seconds_ago", silence)
 	i.Bool("master_sync_in_progress", status.Role == replication.Unready && p.Served(status.Shard))
 	i.Int("slave_repl_offset", int64(status.Offset))
+	if !status.InSync {
+		down := int64(-1) // it has never been up
+		if !status.LastHeard.IsZero() {
+			down = secondsSince(status.LastHeard)
+		}
+		i.Int("master_link_down_since_seconds", down)
+	}
 	i.Bool("slave_read_only", true)
 }
 

@@ -6,6 +6,7 @@ package command
 
 import (
 	"context"
+	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/acl"
 	"github.com/shoal-cache/shoal/node/internal/caller"
@@ -26,6 +27,8 @@ type Call interface {
 	// command's arguments. When ctx ends (the client left or was unblocked, or the node is closing)
 	// it must answer at once, as if it had timed out.
 	Block(wait func(ctx context.Context) error)
+	// BlockFor is Block with a ctx that also ends after timeout, unless that is 0.
+	BlockFor(timeout time.Duration, wait func(ctx context.Context) error)
 	// Nested reports whether EXEC or a script runs the command.
 	Nested() bool
 	// TakePushes puts the pushes that wait for the caller's replies before this one.

@@ -36,6 +36,8 @@ type Set struct {
 	forwarded  int // how many of them are streams from entry nodes
 	lastID     int64
 	lastClosed int64 // the latest lastActive among closed connections
+
+	inputPeak, outputPeak peak // of any one connection, as Sweep saw them
 }
 
 // NewSet returns an empty Set.
@@ -135,6 +137,8 @@ func (s *Set) Sweep(now time.Time, period time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.conns {
+		s.inputPeak.note(now.Sub(s.started), c.inputHeld.Load())
+		s.outputPeak.note(now.Sub(s.started), int64(c.outbox.unsent()))
 		c.outbox.enforceLimits(now)
 		active := c.lastActive.Load()
 		switch idle := time.Duration(s.clock(now) - active); {
@@ -198,6 +202,14 @@ func (s *Set) infoClients(i *command.Info) {
 	i.Int("maxclients", int64(s.opts.Config.Current().MaxClients))
 	blocked := slices.DeleteFunc(open, func(c *Conn) bool { return !c.blocked() })
 	i.Int("blocked_clients", int64(len(blocked)))
+	timed := slices.DeleteFunc(blocked, func(c *Conn) bool { return !c.blockedForATime() })
+	i.Int("clients_in_timeout_table", int64(len(timed)))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Since(s.started)
+	i.Int("client_recent_max_input_buffer", s.inputPeak.recent(now))
+	i.Int("client_recent_max_output_buffer", s.outputPeak.recent(now))
 }
 
 func (s *Set) infoMemory(i *command.Info) {

@@ -24,6 +24,7 @@ var errGone = errors.New("the connection is closing")
 // waiting is a wait that is under way.
 type waiting struct {
 	kind   dispatch.WaitKind
+	timed  bool
 	cancel context.CancelCauseFunc
 }
 
@@ -55,7 +56,7 @@ func (c *Conn) await(wait *dispatch.Wait) {
 	kind := wait.Kind
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	c.setWaiting(&waiting{kind, cancel})
+	c.setWaiting(&waiting{kind, wait.Timed, cancel})
 	if c.caller.Quitting() {
 		cancel(errGone)
 	}
@@ -126,6 +127,13 @@ func (c *Conn) waitsFor() (kind dispatch.WaitKind, waits bool) {
 func (c *Conn) blocked() bool {
 	kind, waits := c.waitsFor()
 	return waits && kind.HoldsCommand()
+}
+
+// blockedForATime reports whether that command was given a timeout.
+func (c *Conn) blockedForATime() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.waiting != nil && c.waiting.timed
 }
 
 // endWait ends the connection's wait, and reports whether there was one. Only

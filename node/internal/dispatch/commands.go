@@ -26,8 +26,13 @@ func (d *Dispatcher) sessionFamily() command.Family {
 			command.New("client|pause", -3, plain|store.Admin, "connection", "Holds all commands, or all writes, for a time.", d.clientPause).With(command.KeepsCaching),
 			command.New("client|unpause", 2, plain|store.Admin, "connection", "Ends a pause.", d.clientUnpause).With(command.KeepsCaching),
 		},
-		Info: []command.Section{{Title: "Clients", Write: func(i *command.Info) { i.Int("total_blocking_keys", int64(d.Parked.Keys())) }}},
+		Info: []command.Section{{Title: "Clients", Write: d.infoBlocking}},
 	}
+}
+
+func (d *Dispatcher) infoBlocking(i *command.Info) {
+	i.Int("total_blocking_keys", int64(d.Parked.Keys()))
+	i.Int("total_blocking_keys_on_nokey", int64(d.Parked.NeededKeys()))
 }
 
 func (s *Session) reset([][]byte) error {

@@ -60,9 +60,15 @@ func (d *Dispatcher) transactionFamily() command.Family {
 			command.New("watch", -2, quick, group, "Makes the next EXEC fail if one of the keys changes.", own((*Session).watch)).
 				Keyed(everyArg).Using(store.KeyRO).With(command.Routed),
 		},
-		Info:   []command.Section{{Title: "Clients", Write: func(i *command.Info) { i.Int("total_watched_keys", d.Watches.Len()) }}},
+		Info:   []command.Section{{Title: "Clients", Write: d.infoWatches}},
 		Forget: func(c command.Call) { c.(*Session).discard() },
 	}
+}
+
+func (d *Dispatcher) infoWatches(i *command.Info) {
+	clients, keys := d.Watches.Count()
+	i.Int("watching_clients", clients)
+	i.Int("total_watched_keys", keys)
 }
 
 func (s *Session) multi(args [][]byte) error {

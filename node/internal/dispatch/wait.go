@@ -33,6 +33,8 @@ func (k WaitKind) HoldsCommand() bool { return k == ForPermission || k == ForCom
 // Wait must be carried out before a Session runs again, once the replies so far have been taken.
 type Wait struct {
 	Kind WaitKind
+	// Timed says that the command was given a timeout.
+	Timed bool
 	// Sleep returns early if ctx ends.
 	Sleep func(ctx context.Context)
 	// Then, if set, is called after Sleep with the same ctx, when nobody can unblock the caller any more.
@@ -50,13 +52,21 @@ func Until(kind WaitKind, ready <-chan struct{}) *Wait {
 }
 
 // Block implements command.Call.
-func (s *Session) Block(wait func(ctx context.Context) error) {
+func (s *Session) Block(wait func(ctx context.Context) error) { s.BlockFor(0, wait) }
+
+// BlockFor implements command.Call.
+func (s *Session) BlockFor(timeout time.Duration, wait func(ctx context.Context) error) {
 	if s.nested > 0 {
 		s.postponed = wait
 		return
 	}
 	cmd := s.series.cmd
-	s.wait = &Wait{Kind: ForCommand, Sleep: func(ctx context.Context) {
+	s.wait = &Wait{Kind: ForCommand, Timed: timeout > 0, Sleep: func(ctx context.Context) {
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
 		start, err := len(s.out.Buf), wait(ctx)
 		if errors.Is(context.Cause(ctx), caller.ErrUnblocked) {
 			err = caller.ErrUnblocked
@@ -86,12 +96,17 @@ func lineOf(spec *store.Command) parking.Line {
 	return parking.Line(spec.Group)
 }
 
+// needsKeys reports whether a blocking command fails once a key is deleted. A reader in a group does, since the group goes too.
+func needsKeys(spec *store.Command) bool {
+	return spec.Group == "stream" && spec.Flags&store.Write != 0
+}
+
 // park has a request that wrote no reply run again.
 func (s *Session) park(r *request, block *store.Block) {
 	r.args = block.Args
 	if s.parked == nil {
 		// Before it sleeps it tries once more, for a change that came just now.
-		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), block.Keys)}
+		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), block.Keys, needsKeys(r.cmd.Spec))}
 		if timeout := s.timeoutOf(block); timeout > 0 {
 			s.parked.deadline = time.Now().Add(timeout)
 		}
@@ -103,6 +118,7 @@ func (s *Session) park(r *request, block *store.Block) {
 	var woken bool
 	s.wait = &Wait{
 		Kind:  ForCommand,
+		Timed: !s.parked.deadline.IsZero(),
 		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx) },
 		Then: func(ctx context.Context) {
 			if !woken || ctx.Err() != nil { // a client that has left must take nothing

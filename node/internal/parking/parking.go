@@ -40,13 +40,15 @@ type bay struct {
 	key   string
 	slot  int
 	lines map[Line]*list.List // of *Waiter; never empty
+	needy int                 // waiters that need the key
 }
 
 // Waiter is one parked command.
 type Waiter struct {
-	woken  chan struct{}
-	line   Line
-	places map[*bay]*list.Element
+	woken     chan struct{}
+	line      Line
+	needsKeys bool
+	places    map[*bay]*list.Element
 }
 
 // Woken receives when the command should try again.
@@ -60,9 +62,9 @@ func (w *Waiter) wake() {
 }
 
 // Park adds a waiter for keys. It misses earlier changes, so the command must try
-// once more before it sleeps.
-func (l *Lot) Park(line Line, keys [][]byte) *Waiter {
-	w := &Waiter{woken: make(chan struct{}, 1), line: line, places: map[*bay]*list.Element{}}
+// once more before it sleeps. needsKeys says that a key's deletion ends the wait.
+func (l *Lot) Park(line Line, keys [][]byte, needsKeys bool) *Waiter {
+	w := &Waiter{woken: make(chan struct{}, 1), line: line, needsKeys: needsKeys, places: map[*bay]*list.Element{}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.keys == nil {
@@ -78,8 +80,11 @@ func (l *Lot) Park(line Line, keys [][]byte) *Waiter {
 		if b.lines[line] == nil {
 			b.lines[line] = list.New()
 		}
-		if w.places[b] == nil {
-			w.places[b] = b.lines[line].PushBack(w)
+		if w.places[b] != nil {
+			continue
+		}
+		if w.places[b] = b.lines[line].PushBack(w); needsKeys {
+			b.needy++
 		}
 	}
 	return w
@@ -92,7 +97,9 @@ func (l *Lot) Leave(w *Waiter) {
 	for b, place := range w.places {
 		line := b.lines[w.line]
 		wasHead := line.Front() == place
-		line.Remove(place)
+		if line.Remove(place); w.needsKeys {
+			b.needy--
+		}
 		if line.Len() == 0 {
 			delete(b.lines, w.line)
 		} else if wasHead && w.line != NoLine {
@@ -152,4 +159,16 @@ func (l *Lot) Keys() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.keys)
+}
+
+// NeededKeys returns how many keys have a waiter that needs them.
+func (l *Lot) NeededKeys() (needed int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, b := range l.keys {
+		if b.needy > 0 {
+			needed++
+		}
+	}
+	return needed
 }

@@ -13,7 +13,7 @@ func park(l *Lot, line Line, keys ...string) *Waiter {
 	for _, key := range keys {
 		names = append(names, []byte(key))
 	}
-	return l.Park(line, names)
+	return l.Park(line, names, false)
 }
 
 // woken shows each waiter as ! if it was woken since the last look, or else as a dot.

@@ -121,7 +121,7 @@ func TestWatch(t *testing.T) {
 
 	p.check("WATCH a", "OK")
 	p.Close()
-	r.until("the watch ends", func() bool { return r.dispatcher.Watches.Len() == 0 })
+	r.until("the watch ends", func() bool { return strings.Contains(r.Commands.InfoText("clients"), "\ntotal_watched_keys:0\r") })
 }
 
 func TestWatchOfKeyThatExpires(t *testing.T) {

@@ -60,7 +60,7 @@ func (s *Set) Broken(now int64) bool {
 
 // Table holds every client's watches. The zero Table is empty.
 type Table struct {
-	count   atomic.Int64
+	clients atomic.Int64 // Sets that are not empty
 	stripes [stripes]struct {
 		mu   sync.Mutex
 		keys map[string]map[*Set]Key
@@ -82,9 +82,10 @@ func (t *Table) Add(s *Set, key Key) {
 		stripe.keys[key.Name] = map[*Set]Key{}
 	}
 	stripe.keys[key.Name][s] = key
-	s.keys = append(s.keys, key)
+	if s.keys = append(s.keys, key); len(s.keys) == 1 {
+		t.clients.Add(1)
+	}
 	s.size += int64(len(key.Name) + entryOverhead)
-	t.count.Add(1)
 }
 
 // Clear empties a Set.
@@ -103,17 +104,25 @@ func (t *Table) Clear(s *Set) {
 		}
 		stripe.mu.Unlock()
 	}
-	t.count.Add(-int64(len(s.keys)))
+	t.clients.Add(-1)
 	s.keys, s.size = nil, 0
 	s.changed.Store(false)
 }
 
-// Len returns the number of watches.
-func (t *Table) Len() int64 { return t.count.Load() }
+// Count returns how many clients watch something, and how many different keys.
+func (t *Table) Count() (clients, keys int64) {
+	for i := range t.stripes {
+		stripe := &t.stripes[i]
+		stripe.mu.Lock()
+		keys += int64(len(stripe.keys))
+		stripe.mu.Unlock()
+	}
+	return t.clients.Load(), keys
+}
 
 // Changed breaks the watches of a key, whose slot the caller has locked.
 func (t *Table) Changed(slot int, key []byte) {
-	if t.count.Load() == 0 {
+	if t.clients.Load() == 0 {
 		return
 	}
 	stripe := &t.stripes[slot%stripes]

@@ -52,11 +52,13 @@ type stripe struct {
 	keys         atomic.Int64
 	expires      atomic.Int64
 	deadlineSum  atomic.Int64 // wraps around
-	soonest      atomic.Int64 // nothing is due before this; 0 if nothing is timed
+	changes      int64        // not atomic, which every write would pay for
 	appliedSeq   uint64       // the highest of its slots
 
-	objects objects
-	_       [16]byte // keeps cores out of each other's cache lines
+	// These fill a second cache line, so that no core shares one with another stripe's.
+	soonest     atomic.Int64 // nothing is due before this; 0 if nothing is timed
+	seenChanges atomic.Int64 // changes, when DB.Changes last got the lock
+	objects     objects
 }
 
 // DB is a keyspace. It is safe for concurrent use.
@@ -91,6 +93,7 @@ type DB struct {
 	brakes           brakes
 	loads            [slots.Count]slotLoad
 
+	counting   timedLocker // for Changes
 	applier    applier
 	sweeper    sweeper
 	eviction   eviction
@@ -111,6 +114,7 @@ func New(catalog *Catalog) *DB {
 	db.sweeper.tx, db.sweeper.locker.limit = db.ownTx(), upkeepLockTimeout
 	db.eviction.skipping.tx, db.eviction.skipping.locker.limit = db.ownTx(), writeLockTimeout
 	db.eviction.waiting.tx = db.ownTx()
+	db.counting.limit = countLockTimeout
 	return db
 }
 

@@ -13,6 +13,8 @@ const (
 	// upkeepLockTimeout is for Maintain. It is long enough to get a turn at a lock that
 	// is never free because many clients queue for it.
 	upkeepLockTimeout = 50 * time.Millisecond
+	// countLockTimeout is for INFO, which must answer while a script holds every lock.
+	countLockTimeout = time.Millisecond
 	// quickTries outlast most commands, and cost less than joining the queue.
 	quickTries = 1000
 )

@@ -119,6 +119,9 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 			s.copies.keyChanged(key)
 		}
 	}
+	if cause == Written {
+		tx.db.stripe(slot).changes++
+	}
 	tx.notices.add(noticeChange, byte(cause), slot, key)
 }
 

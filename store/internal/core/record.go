@@ -75,6 +75,7 @@ func (tx *Tx) Recording() bool { return tx.recording }
 // Flush removes every key. The command must have the AllKeys flag.
 func (tx *Tx) Flush() {
 	tx.db.notePeak()
+	tx.db.stripes[0].changes += int64(tx.db.Len())
 	tx.db.clear()
 	tx.db.flushes.Add(1)
 	tx.memory, tx.wrote = tx.db.memory.Load(), true

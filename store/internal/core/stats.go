@@ -46,6 +46,19 @@ func (db *DB) Stats(now int64) Stats {
 	return s
 }
 
+// Changes returns how often commands have changed a key, ever. For slots that stay locked, it gives an earlier count.
+func (db *DB) Changes() (sum int64) {
+	for i := range db.stripes {
+		st := &db.stripes[i]
+		if db.counting.lock(db, i) {
+			st.seenChanges.Store(st.changes)
+			st.mu.Unlock()
+		}
+		sum += st.seenChanges.Load()
+	}
+	return sum
+}
+
 // ResetStats zeroes the counters that only rise.
 func (db *DB) ResetStats() {
 	db.expired.Store(0)

@@ -21,16 +21,25 @@ func (f Parts) sections() []command.Section {
 	started := time.Now()
 	return []command.Section{
 		{Title: "Server", Write: func(i *command.Info) { f.infoServer(i, hex.EncodeToString(runID[:]), time.Since(started)) }},
-		{Title: "Persistence", Write: f.infoPersistence},
+		{Title: "Persistence", Write: func(i *command.Info) { f.infoPersistence(i, started) }},
 		{Title: "Stats", Write: f.infoStats},
 		{Title: "Cluster", Write: func(i *command.Info) { i.Bool("cluster_enabled", f.Config.Current().ClusterEnabled) }},
 		{Title: "Keyspace", Write: f.infoKeyspace},
 	}
 }
 
-func (f Parts) infoPersistence(i *command.Info) {
+func (f Parts) infoPersistence(i *command.Info, started time.Time) {
 	// Clients wait while this is 1, though a node that is loading still redirects.
 	i.Bool("loading", false)
+	i.Bool("async_loading", false)
+	// Shoal saves no RDB file, so these are what Redis shows while it has saved none.
+	i.Int("rdb_changes_since_last_save", f.Store.Changes())
+	i.Bool("rdb_bgsave_in_progress", false)
+	i.Int("rdb_last_save_time", started.Unix())
+	i.Text("rdb_last_bgsave_status", "ok")
+	i.Int("rdb_last_bgsave_time_sec", -1)
+	i.Int("rdb_current_bgsave_time_sec", -1)
+	i.Int("rdb_saves", 0)
 	i.Bool("aof_enabled", f.Config.Current().AppendOnly)
 }
 
@@ -41,6 +50,9 @@ func (f Parts) infoStats(i *command.Info) {
 	i.Int("evicted_keys", data.Evicted)
 	i.Int("keyspace_hits", data.Hits)
 	i.Int("keyspace_misses", data.Misses)
+	// Shoal never forks.
+	i.Int("latest_fork_usec", 0)
+	i.Int("total_forks", 0)
 }
 
 // Version names this build of Shoal, as the Go toolchain stamped it.
@@ -69,6 +81,8 @@ func (f Parts) infoServer(i *command.Info, runID string, uptime time.Duration) {
 	i.Int("server_time_usec", time.Now().UnixMicro())
 	i.Int("uptime_in_seconds", int64(uptime/time.Second))
 	i.Int("uptime_in_days", int64(uptime/(24*time.Hour)))
+	executable, _ := os.Executable() // it is "" where the system does not say
+	i.Text("executable", executable)
 	i.Text("config_file", f.Config.Current().File)
 }
 

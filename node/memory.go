@@ -25,6 +25,7 @@ func safeShare(limit int64) int64 { return max(limit/4*3-64<<20, limit/4) }
 // governMemory has the store follow maxmemory and its policy, and report in INFO.
 func (n *Node) governMemory(ownsProcess bool) {
 	n.config.OnChange(func(cfg *config.Config) {
+		n.store.Exempt(cfg.ExemptDatabases)
 		if err := n.store.Configure(store.Options{MaxMemory: cfg.MaxMemory, Policy: cfg.MaxMemoryPolicy}); err != nil {
 			n.logger.Error("maxmemory is not in force", "error", err)
 		}

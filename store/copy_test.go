@@ -18,6 +18,18 @@ import (
 
 var taggedSlot = slots.Of("{t}")
 
+// A slot that holds both a database and the keys of database 0 with a tag.
+const sharedDatabase = 3
+
+var sharedSlot, sharedTag = func() (int, string) {
+	slot := store.DatabaseSlot(sharedDatabase)
+	for n := 0; ; n++ {
+		if tag := "{" + strconv.Itoa(n) + "}"; slots.Of(tag) == slot {
+			return slot, tag
+		}
+	}
+}()
+
 // writesOf holds, for each type, a write that adds to a value and then all the others. In them % is
 // a key of that type, # a member, ? a small number, ~ one that may be negative, and @ a stream id.
 var writesOf = map[string]string{
@@ -51,13 +63,16 @@ type writer struct {
 	random       *rand.Rand
 	kind         string
 	common, rare []string
+	tag          string // stands in place of {t}
 }
 
-func newWriter(c *client, kind string, seed uint64) *writer {
+func newWriter(c *client, kind string, seed uint64) *writer { return newWriterOf("{t}", c, kind, seed) }
+
+func newWriterOf(tag string, c *client, kind string, seed uint64) *writer {
 	split := func(text string) []string {
 		return strings.FieldsFunc(text, func(r rune) bool { return r == ';' || r == '\n' })
 	}
-	w := &writer{c, seeded(seed), kind, split(writesOf[kind]), split(rareWrites[""] + ";" + rareWrites[kind])}
+	w := &writer{c, seeded(seed), kind, split(writesOf[kind]), split(rareWrites[""] + ";" + rareWrites[kind]), tag}
 	for range 1200 {
 		w.run(w.common[0])
 	}
@@ -85,14 +100,14 @@ func (w *writer) run(shape string) {
 			line.WriteRune(r)
 		}
 	}
-	w.do("%s", line.String())
+	w.do("%s", strings.ReplaceAll(line.String(), "{t}", w.tag))
 }
 
 // step makes a write, and lets time pass.
 func (w *writer) step() {
 	switch n := w.random.IntN(1000); {
 	case n == 0:
-		w.do("FLUSHALL")
+		w.do("%s", pick(w.random, []string{"FLUSHALL", "FLUSHDB"}))
 	case n < 12:
 		w.run(pick(w.random, w.rare))
 	case n < 150:
@@ -105,15 +120,20 @@ func (w *writer) step() {
 	}
 }
 
-// sending is a Copy of the tagged slot into another Store.
+// sending is a Copy of a slot into another Store.
 type sending struct {
 	*store.Copy
+	slot int
 	to   *store.Store
 	done bool
 }
 
 func send(t *testing.T, from *store.Store, pieceBytes int) *sending {
-	s := &sending{Copy: from.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: pieceBytes}), to: newStore(t, store.Options{})}
+	return sendSlot(t, from, taggedSlot, pieceBytes)
+}
+
+func sendSlot(t *testing.T, from *store.Store, slot, pieceBytes int) *sending {
+	s := &sending{slot: slot, Copy: from.CopySlot(slot, store.CopyOptions{PieceBytes: pieceBytes}), to: newStore(t, store.Options{})}
 	t.Cleanup(s.Close)
 	s.to.BeginLoad()
 	return s
@@ -121,7 +141,7 @@ func send(t *testing.T, from *store.Store, pieceBytes int) *sending {
 
 func (s *sending) piece(t *testing.T) (size int) {
 	data, piece := s.Next(nil)
-	require.NoError(t, s.to.LoadPiece(taggedSlot, data, piece))
+	require.NoError(t, s.to.LoadPiece(s.slot, data, piece))
 	s.done = piece.Last
 	return len(data)
 }
@@ -140,29 +160,39 @@ func TestPiecesUnderWrites(t *testing.T) {
 }
 
 func checkPiecesUnderWrites(t *testing.T, kind string, seed uint64) {
-	source := newWriter(connect(t, newStore(t, store.Options{}), nil), kind, seed)
+	slot, tag := taggedSlot, "{t}"
+	if seed%2 == 1 {
+		slot, tag = sharedSlot, sharedTag
+	}
+	source := newWriterOf(tag, connect(t, newStore(t, store.Options{}), nil), kind, seed)
+	writers := []*writer{source}
+	if slot == sharedSlot { // the same names in two databases
+		writers = append(writers, newWriterOf(tag, connect(t, source.store, nil).in(sharedDatabase), kind, seed+100))
+	}
 	log, applied := new(journal), 0
 	target, replica := newStore(t, store.Options{}), newStore(t, store.Options{})
-	moving := source.store.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
+	moving := source.store.CopySlot(slot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
 	defer moving.Close()
-	joining := send(t, target, 500)
+	joining := sendSlot(t, target, slot, 500)
 	move := func() bool {
 		data, piece := moving.Next(nil)
-		_, err := target.PutPiece(taggedSlot, data, store.Env{Journal: log})
+		_, err := target.PutPiece(slot, data, store.Env{Journal: log})
 		require.NoError(t, err, "seed %d", seed)
 		return piece.Last
 	}
 	for round := range 8 {
 		for range 40 {
 			for range source.random.IntN(8) {
-				source.step()
+				pick(source.random, writers).step()
 			}
 			move()
 			joining.piece(t)
 		}
-		// What has arrived so far is sound, also for the first release.
-		image, _ := target.DumpSlot(taggedSlot, nil)
-		require.NoError(t, newStore(t, store.Options{}).LoadSlot(taggedSlot, image, 0), "seed %d", seed)
+		// What has arrived so far is sound, also as an image.
+		image, _ := target.DumpSlot(slot, nil)
+		whole := newStore(t, store.Options{})
+		require.NoError(t, whole.LoadSlot(slot, image, 0), "seed %d", seed)
+		require.Equal(t, target.Digest(0), whole.Digest(0), "seed %d", seed)
 		if round%2 == 0 {
 			continue
 		}
@@ -179,7 +209,7 @@ func checkPiecesUnderWrites(t *testing.T, kind string, seed uint64) {
 		}
 		// Begin again, so that the next writes meet values that are half sent.
 		moving.Close()
-		moving = source.store.CopySlot(taggedSlot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
+		moving = source.store.CopySlot(slot, store.CopyOptions{PieceBytes: 300 << (seed % 3)})
 	}
 	moving.Close()
 }
@@ -290,10 +320,10 @@ func TestSlotIsDroppedPieceByPiece(t *testing.T) {
 	log := new(journal)
 	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
 	for i := range 8000 {
-		c.call("SET", "{t}"+strconv.Itoa(i), "v")
+		c.in(i%2*sharedDatabase).call("SET", sharedTag+strconv.Itoa(i), "v")
 	}
 	for left, applied := 8000, 0; left > 0; left = c.store.Len() {
-		_, err := c.store.DropPiece(taggedSlot, store.CopyOptions{}, c.env)
+		_, err := c.store.DropPiece(sharedSlot, store.CopyOptions{}, c.env)
 		require.NoError(t, err)
 		require.Less(t, c.store.Len(), left)
 		require.Less(t, left-c.store.Len(), 2000)

@@ -72,7 +72,13 @@ func newStore(t testing.TB, opts store.Options) *store.Store {
 }
 
 func connect(t testing.TB, s *store.Store, j store.Journal) *client {
-	return &client{t: t, store: s, session: s.NewSession(), env: store.Env{Now: epoch, Journal: j}}
+	return &client{t: t, store: s, session: s.NewSession(), env: store.Env{Now: epoch, Journal: j, Databases: 16}}
+}
+
+// in selects a database.
+func (c *client) in(database int) *client {
+	c.session.Select(database)
+	return c
 }
 
 func resolve(args [][]byte) (*store.Command, error) {

@@ -33,7 +33,7 @@ func TestAStoreVoidsItsLeases(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := connect(t, newStore(t, store.Options{}), nil)
 			var ended []string
-			c.store.OnLeaseEnd(func(_ int, key []byte) { ended = append(ended, string(key)) })
+			c.store.OnLeaseEnd(func(_, _ int, key []byte) { ended = append(ended, string(key)) })
 			c.do("SET k old PX 100")
 			token := strings.Fields(c.do("LEASE.GET k REFRESH 1000 HOLD 600000"))[2]
 

@@ -26,6 +26,8 @@ type Change struct {
 	In    Journal  // that of the Env; nil for Apply
 	Seq   uint64   // of the record that holds it, or 0
 	By    *Session // nil for expiry, eviction and Apply
+
+	Database int // in one other than 0, Slot is that of the database
 }
 
 // Observer hears of changes while their slot is still locked, on masters and
@@ -36,13 +38,28 @@ type Observer interface {
 	Cleared(slot int, in Journal, seq uint64)
 }
 
+// FlushObserver is an Observer that tells FLUSHDB from FLUSHALL. Others hear of both as Cleared with ManySlots.
+type FlushObserver interface {
+	Flushed(database int, in Journal, seq uint64)
+}
+
+func changeOf(slot int, key []byte, cause Cause, in Journal, seq uint64, by *core.Tx) Change {
+	slot, database := core.Split(slot)
+	return Change{slot, key, cause, in, seq, (*Session)(by), database}
+}
+
 // Observe adds an Observer. Nothing else may use the Store meanwhile.
 func (s *Store) Observe(o Observer) {
+	flushed := func(_ int, in Journal, seq uint64) { o.Cleared(ManySlots, in, seq) }
+	if exact, ok := o.(FlushObserver); ok {
+		flushed = exact.Flushed
+	}
 	s.db.Observe(core.Observer{
 		Changed: func(slot int, key []byte, cause Cause, in Journal, seq uint64, by *core.Tx) {
-			o.Changed(Change{slot, key, cause, in, seq, (*Session)(by)})
+			o.Changed(changeOf(slot, key, cause, in, seq, by))
 		},
 		Cleared: o.Cleared,
+		Flushed: flushed,
 	})
 }
 
@@ -52,14 +69,26 @@ func (s *Store) Observe(o Observer) {
 func (s *Store) ObserveUnits(wanted func() bool, changed func(iter.Seq[Change])) {
 	s.db.ObserveUnits(core.UnitObserver{Wanted: wanted, Changed: func(changes iter.Seq[core.Change], in Journal, seq uint64) {
 		changed(func(yield func(Change) bool) {
-			changes(func(c core.Change) bool { return yield(Change{c.Slot, c.Key, c.Cause, in, seq, (*Session)(c.By)}) })
+			changes(func(c core.Change) bool { return yield(changeOf(c.Slot, c.Key, c.Cause, in, seq, c.By)) })
 		})
 	}})
 }
 
-// Subscribe has send called, as an Observer is, for keyspace events. classes are
+// Subscribe has send called, as an Observer is, for the keyspace events of database 0. classes are
 // letters of notify-keyspace-events, among "Ag$lshzxetmnoc". It replaces any
 // earlier subscription.
 func (s *Store) Subscribe(classes string, send func(event string, key []byte, in Journal, seq uint64)) error {
-	return s.db.Subscribe(classes, send)
+	return s.SubscribeAll(classes, func(event string, database int, key []byte, in Journal, seq uint64) {
+		if database == 0 {
+			send(event, key, in, seq)
+		}
+	})
+}
+
+// SubscribeAll is Subscribe for all databases.
+func (s *Store) SubscribeAll(classes string, send func(event string, database int, key []byte, in Journal, seq uint64)) error {
+	return s.db.Subscribe(classes, func(event string, slot int, key []byte, in Journal, seq uint64) {
+		_, database := core.Split(slot)
+		send(event, database, key, in, seq)
+	})
 }

@@ -170,6 +170,9 @@ func TestReplicaFollowsRandomCommands(t *testing.T) {
 	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
 	for step := range 5000 {
 		line := randomCommand(random)
+		if step > 2500 && step%10 == 0 {
+			line = betweenDatabases(c, random)
+		}
 		c.do("%s", line)
 		if c.env.Now += random.Int64N(100_000); step%7 == 0 {
 			c.maintain()
@@ -177,6 +180,17 @@ func TestReplicaFollowsRandomCommands(t *testing.T) {
 		applied = log.feed(t, replica, applied)
 		require.Equal(t, c.store.Digest(0), replica.Digest(0), "step %d: %s", step, line)
 	}
+}
+
+// betweenDatabases selects one of a few databases, and returns a command that concerns others too.
+func betweenDatabases(c *client, random *rand.Rand) string {
+	keys := append(quoted(c.in(random.IntN(3)).do("KEYS *")), "none")
+	slices.Sort(keys)
+	key, other := strconv.Quote(pick(random, keys)), strconv.Itoa(random.IntN(3))
+	if random.IntN(30) == 0 {
+		return "FLUSHDB"
+	}
+	return pick(random, []string{"MOVE " + key + " " + other, "COPY " + key + " k DB " + other + " REPLACE", "SWAPDB 1 " + other})
 }
 
 // Slots are dumped while clients write, flush and evict, and the records arrive in between.
@@ -190,12 +204,15 @@ func TestCopyUnderWrites(t *testing.T) {
 		c, random := connect(t, master, log), seeded(seed)
 		writers.Go(func() {
 			for slot := range turns {
-				c.do("INCR n%d", random.IntN(2000))
+				c.in(max(random.IntN(8)-4, 0)).do("INCR n%d", random.IntN(2000))
+				c.do("MOVE n%d %d", random.IntN(2000), random.IntN(4))
 				c.do("HINCRBY h%d f 1", random.IntN(2000))
 				c.do("%s", randomCommand(random))
 				c.do("RENAME n%d n%d", random.IntN(2000), random.IntN(2000))
 				if c.env.Now += 1000; slot == 4000 {
 					c.do("FLUSHALL")
+				} else if slot == 8000 || slot == 12000 {
+					c.in(slot / 12000 * 2).do("FLUSHDB")
 				}
 				master.Maintain(c.env)
 			}

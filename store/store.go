@@ -123,13 +123,13 @@ func (s *Store) DropPiece(slot int, opts CopyOptions, env Env) (seq uint64, err 
 // Reset empties the Store and sets every applied sequence number to 0.
 func (s *Store) Reset() { s.db.Reset() }
 
-// Len returns the number of keys, with those that have expired unnoticed.
+// Len returns the number of keys in all databases, with those that have expired unnoticed.
 func (s *Store) Len() int { return s.db.Len() }
 
 // Full reports whether memory is over the limit with no key to evict, so that DenyOOM commands fail.
 func (s *Store) Full() bool { return s.db.Full() }
 
-// CountSlot returns the number of keys in a slot.
+// CountSlot returns the number of keys in a slot, with those of the database that it holds.
 func (s *Store) CountSlot(slot int) int { return s.db.SlotStats(slot).Keys }
 
 // SlotStats describe a slot.
@@ -138,7 +138,7 @@ type SlotStats = core.SlotStats
 // SlotStats describes a slot.
 func (s *Store) SlotStats(slot int) SlotStats { return s.db.SlotStats(slot) }
 
-// KeysInSlot returns up to limit of a slot's keys.
+// KeysInSlot returns up to limit of a slot's keys in database 0.
 func (s *Store) KeysInSlot(slot, limit int) []string { return s.db.KeysInSlot(slot, limit) }
 
 // Digest returns 40 hex digits that are the same for Stores which hold the same at

@@ -81,7 +81,8 @@ func (a commands) countKeysInSlot(c command.Call, args [][]byte) error {
 	if !ok {
 		return protocol.Error("ERR Invalid slot")
 	}
-	c.Out().Int(int64(a.store.CountSlot(slot)))
+	stats := a.store.SlotStats(slot)
+	c.Out().Int(int64(stats.Keys - stats.DatabaseKeys))
 	return nil
 }
 

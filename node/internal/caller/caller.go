@@ -94,6 +94,7 @@ type Caller struct {
 	Subscriptions               pubsub.Subscriber
 
 	hub      *pubsub.Hub
+	database atomic.Int32
 	quitting atomic.Bool
 	mu       sync.Mutex
 	profile  Profile
@@ -128,6 +129,16 @@ func (c *Caller) Quit() {
 // Quitting reports whether Quit was called.
 func (c *Caller) Quitting() bool { return c.quitting.Load() }
 
+// Database returns the database that the caller has selected. Any goroutine may call it.
+func (c *Caller) Database() int { return int(c.database.Load()) }
+
+// Select is for the caller's own commands. What a script selects concerns only that script.
+func (c *Caller) Select(database int) {
+	if c.Store.Select(database); !c.Store.InScript() {
+		c.database.Store(int32(database))
+	}
+}
+
 // Listening reports whether the caller takes every reply for a message, as a subscriber does in RESP2.
 func (c *Caller) Listening() bool { return c.Subscriptions.Active() && !c.Resp3.Load() }
 
@@ -138,9 +149,6 @@ func (c *Caller) SubscriptionBytes() (size int64) {
 	}
 	return size
 }
-
-// Database returns the database that the caller has selected. Any goroutine may call it.
-func (c *Caller) Database() int { return 0 }
 
 // Protocol returns 2 or 3.
 func (c *Caller) Protocol() int64 {

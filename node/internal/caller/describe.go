@@ -16,10 +16,10 @@ func (c *Caller) Describe(now time.Time) string {
 	if cmd := c.LastCommand.Load(); cmd != nil {
 		last = cmd.Name
 	}
-	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=0 sub=%d psub=%d ssub=%d "+
+	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d "+
 		"multi=%d omem=%d tot-mem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
 		c.ID, c.RemoteAddr(), c.LocalAddr(), link.Descriptor, p.Name, now.Sub(c.Created)/time.Second,
-		link.Idle/time.Second, c.flags(p, link), subs[pubsub.Channel], subs[pubsub.Pattern], subs[pubsub.Shard],
+		link.Idle/time.Second, c.flags(p, link), c.Database(), subs[pubsub.Channel], subs[pubsub.Pattern], subs[pubsub.Shard],
 		c.Queued.Load()-1, link.Unsent, link.Memory, last, c.UserName(), c.Tracking.Load().RedirectID(),
 		c.Protocol(), p.LibName, p.LibVersion)
 }

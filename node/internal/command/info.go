@@ -7,7 +7,12 @@ import (
 )
 
 // Info collects the lines of a reply to INFO.
-type Info struct{ text strings.Builder }
+type Info struct {
+	// Proxied says that the caller came by a proxy port.
+	Proxied bool
+
+	text strings.Builder
+}
 
 var oneLine = strings.NewReplacer("\r", " ", "\n", " ")
 
@@ -45,12 +50,15 @@ var titles = []struct {
 }
 
 // InfoText returns what INFO says, given the same arguments.
-func (t *Table) InfoText(words ...string) string {
+func (t *Table) InfoText(words ...string) string { return t.InfoTextFor(false, words...) }
+
+// InfoTextFor is InfoText for a caller that may have come by a proxy port.
+func (t *Table) InfoTextFor(proxied bool, words ...string) string {
 	asked := func(word string) bool {
 		return slices.ContainsFunc(words, func(given string) bool { return strings.EqualFold(given, word) })
 	}
 	all, usual := asked("all") || asked("everything"), len(words) == 0 || asked("default")
-	var report Info
+	report := Info{Proxied: proxied}
 	for _, title := range titles {
 		if all || asked(title.text) || usual && !title.long {
 			t.writeSection(&report, title.text)

@@ -22,11 +22,12 @@ type Command struct {
 	Channels acl.Channels
 	Subs     map[string]*Command // set for a container
 
-	Stored   bool // the store runs it, inside the gate
-	Keyed    bool // it is routed by its keys
-	UsesData bool // it needs a node that serves data
-	MayWrite bool
-	Brief    bool // calls to it in a row may be timed as one
+	Stored       bool // the store runs it, inside the gate
+	Keyed        bool // it is routed by its keys
+	UsesData     bool // it needs a node that serves data
+	MayWrite     bool
+	UsesDatabase bool // it matters which is selected
+	Brief        bool // calls to it in a row may be timed as one
 
 	secret func(args [][]byte, i int) bool
 	isSub  bool
@@ -67,6 +68,7 @@ func (t *Table) AddStored(specs ...*store.Command) {
 		cmd.Keyed = spec.Keys != (store.KeyRange{}) || spec.FindKeys != nil
 		cmd.UsesData = cmd.Keyed || spec.Flags&(store.Write|store.ReadOnly) != 0
 		cmd.MayWrite = cmd.UsesData && spec.Flags&store.ReadOnly == 0
+		cmd.UsesDatabase = spec.UsesDatabase()
 		t.AddStored(spec.Subcommands...)
 	}
 }
@@ -93,6 +95,7 @@ func (t *Table) addRow(row Row, shared Traits) {
 	cmd := t.insert(&row.Spec)
 	cmd.Run, cmd.Traits, cmd.Channels, cmd.secret = row.Run, row.Traits, row.Channels, row.Secret
 	cmd.Keyed = cmd.Is(Routed)
+	cmd.UsesDatabase = cmd.Keyed && row.Spec.Flags&store.PubSub == 0
 }
 
 func (t *Table) insert(spec *store.Command) *Command {

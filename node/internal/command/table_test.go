@@ -12,7 +12,7 @@ import (
 func TestAnAbsentCommandCannotBeDeclared(t *testing.T) {
 	var table Table
 	assert.NotPanics(t, func() { table.AddStored(store.Commands()...) })
-	assert.PanicsWithValue(t, "command: swapdb is declared, and also listed in absent.go", func() {
-		table.Add(Family{Rows: []Row{New("swapdb", 3, 0, "server", "", OK)}})
+	assert.PanicsWithValue(t, "command: lolwut is declared, and also listed in absent.go", func() {
+		table.Add(Family{Rows: []Row{New("lolwut", 3, 0, "server", "", OK)}})
 	})
 }

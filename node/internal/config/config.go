@@ -58,6 +58,8 @@ type Config struct {
 
 	MaxMemory        int64
 	MaxMemoryGiven   bool // in the file or the directives
+	Databases        int
+	ExemptDatabases  []int
 	MaxMemoryPolicy  string
 	MaxMemoryClients ClientMemory
 

@@ -202,6 +202,10 @@ var directives = []Directive{
 			"allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-lrm", "noeviction"),
 	},
 	{
+		Name: "maxmemory-exempt-databases", Live: true, Help: "The [databases](#databases) from which nothing is evicted, as in `1 2`.",
+		value: databaseList(func(c *Config) *[]int { return &c.ExemptDatabases }),
+	},
+	{
 		Name: "maxmemory-clients", Default: "auto", Live: true, Help: "Most memory that clients hold together: a size, a percentage of `maxmemory`, or [`auto`](#memory-of-all-clients). 0 means no limit.",
 		value: field(func(c *Config) *ClientMemory { return &c.MaxMemoryClients }, parseClientMemory, ClientMemory.String),
 	},
@@ -270,11 +274,11 @@ var directives = []Directive{
 		value: port(func(c *Config) *int { return &c.PprofPort }),
 	},
 	{
-		Name: "databases", Default: "1", Help: "Always reads 1, whatever is set: there is only database 0.",
-		value: constant("1"),
+		Name: "databases", Default: "16", Help: "How many [databases](#databases) a standalone node and a proxy port offer. More than 1024 count as 1024.",
+		value: databaseCount(),
 	},
 	{
-		Name: "cluster-databases", Default: "1", Help: "The same, under Valkey's name.",
+		Name: "cluster-databases", Default: "1", Help: "Always reads 1, whatever is set: the ordinary port of a cluster offers database 0 only.",
 		value: constant("1"),
 	},
 }

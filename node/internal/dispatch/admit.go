@@ -28,7 +28,7 @@ type admission struct {
 func (s *Session) enter() {
 	view := s.d.opts.Gate.Enter()
 	now := s.series.now()
-	s.pass = pass{view: view, env: store.Env{Now: now.UnixMilli(), Slots: s.d.reach(view), Replica: true}}
+	s.pass = pass{view: view, env: store.Env{Now: now.UnixMilli(), Slots: s.d.reach(view), Replica: true, Databases: uint16(s.databases())}}
 	if view.Role == gate.Master && view.Stream.Leased(now) {
 		s.pass.leased, s.pass.env.Replica, s.pass.env.Journal = true, false, view.Stream
 	}

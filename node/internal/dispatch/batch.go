@@ -31,12 +31,13 @@ var argSize = int(reflect.TypeFor[[]byte]().Size())
 
 // request is a command that has been looked up.
 type request struct {
-	args    [][]byte
-	cmd     *command.Command // nil if there is no such command
-	refusal protocol.Error   // why it cannot run on any node, if so
-	slot    int
-	key     []byte        // its first key, if slot is not store.NoSlot
-	order   forward.Order // set if it is an entry node's own, and not its client's
+	args     [][]byte
+	cmd      *command.Command // nil if there is no such command
+	refusal  protocol.Error   // why it cannot run on any node, if so
+	slot     int
+	database int
+	key      []byte        // its first key, if slot is not store.NoSlot
+	order    forward.Order // set if it is an entry node's own, and not its client's
 }
 
 // batch holds the requests that were queued together.

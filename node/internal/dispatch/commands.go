@@ -22,6 +22,7 @@ func (d *Dispatcher) sessionFamily() command.Family {
 		Rows: []command.Row{
 			command.New("reset", 1, handshake, "connection", "Makes the connection as good as new.", own((*Session).reset)).
 				With(command.Stateful | command.WhileListening | command.NotQueued),
+			command.New("select", 2, command.Anytime|store.Fast, "connection", "Chooses the database of the commands that follow.", own((*Session).selectDatabase)).With(command.Stateful),
 			command.New("client|reply", 3, plain, "connection", "Turns replies on or off, or skips the next.", own((*Session).setReplies)).With(command.Stateful | command.KeepsCaching),
 			command.New("client|pause", -3, plain|store.Admin, "connection", "Holds all commands, or all writes, for a time.", d.clientPause).With(command.KeepsCaching),
 			command.New("client|unpause", 2, plain|store.Admin, "connection", "Ends a pause.", d.clientUnpause).With(command.KeepsCaching),
@@ -39,6 +40,7 @@ func (s *Session) reset([][]byte) error {
 	s.replies = repliesOn
 	s.d.opts.Commands.Forget(s)
 	c := s.caller
+	c.Select(0)
 	c.ReadOnly.Store(false)
 	c.Resp3.Store(false)
 	c.Account.Store(nil)

@@ -73,23 +73,25 @@ type Options struct {
 type Dispatcher struct {
 	opts      Options
 	clustered bool
+	databases int
 	pause     pauser
 	// Parked holds the commands that block, and Watches the keys of WATCH. Both must hear of every change.
 	Parked  parking.Lot
 	Watches watch.Table
 
-	multi, exec, discard, watch *command.Command
+	multi, exec, discard, watch, selectDB *command.Command
 }
 
 // New returns a Dispatcher, and adds the commands that steer a Session to opts.Commands.
 func New(opts Options) *Dispatcher {
-	d := &Dispatcher{opts: opts, clustered: opts.Config.Current().ClusterEnabled}
+	d := &Dispatcher{opts: opts, clustered: opts.Config.Current().ClusterEnabled, databases: opts.Config.Current().Databases}
 	if opts.Router != nil {
 		opts.Store.SetOwners(opts.Router.Owner)
 	}
 	table := opts.Commands
 	table.Add(d.transactionFamily(), d.sessionFamily())
 	d.multi, d.exec, d.discard, d.watch = table.Named("multi"), table.Named("exec"), table.Named("discard"), table.Named("watch")
+	d.selectDB = table.Named("select")
 	return d
 }
 

@@ -28,6 +28,8 @@ func (s *Session) commit(r *request) (done bool) {
 	scattered := t.needs.slot == store.ManySlots && s.d.clustered
 	var verdict admission
 	switch {
+	case t.crossesDatabases && s.d.clustered && !broken:
+		verdict.refusal = errCrossDatabase
 	case scattered && !broken:
 		verdict.refusal = string(protocol.ErrCrossSlot)
 	case t.failed:
@@ -75,9 +77,11 @@ func (s *Session) runUnit(t *transaction) (later []gap, result store.Result) {
 	env.Woken = false
 	for _, r := range t.queue {
 		if r.cmd.Stored {
+			unit.Select(r.database)
 			unit.Include(r.cmd.Spec, r.args, env)
 		}
 	}
+	unit.Select(s.caller.Database())
 	for slot := range s.watched.Slots() {
 		unit.IncludeSlot(slot)
 	}
@@ -125,6 +129,8 @@ func (s *Session) runQueued(r *request, out *protocol.Writer) {
 	switch refusal := s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, auth.InMulti); {
 	case refusal != "": // the rules have changed since it was queued
 		out.Error(string(refusal))
+	case r.cmd.UsesDatabase && r.database != s.caller.Database(): // they have changed for a SELECT
+		out.Error(errNotSelected)
 	case r.cmd.Stored:
 		s.exec(r)
 	default:

@@ -89,6 +89,6 @@ func (s *Session) vetCall(args [][]byte) error {
 	if refusal != "" {
 		return refusal
 	}
-	opts.Monitors.Show(cmd, args, "lua")
+	opts.Monitors.Show(cmd, args, s.caller.Store.Database(), "lua")
 	return nil
 }

@@ -155,6 +155,9 @@ func (s *Session) dispatch(r *request) (done bool) {
 	if s.diverted() {
 		return true
 	}
+	if database := s.database(); database != 0 {
+		r.relocate(database)
+	}
 	if r.refusal == "" {
 		r.refusal = s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, auth.TopLevel)
 	}
@@ -234,6 +237,6 @@ func (s *Session) call(r *request) {
 // monitor's own are left out, since their lines would mix with their replies.
 func (s *Session) announce(r *request) {
 	if monitors := s.d.opts.Monitors; monitors.Any() && s.parked == nil && !s.caller.Monitoring.Load() {
-		monitors.Show(r.cmd, r.args, s.caller.RemoteAddr().String())
+		monitors.Show(r.cmd, r.args, s.caller.Database(), s.caller.RemoteAddr().String())
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/pages"
 	"github.com/shoal-cache/shoal/node/internal/watch"
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -41,6 +40,10 @@ type transaction struct {
 	// needs is a request that is allowed exactly where all of the queue is.
 	needs   request
 	denyOOM bool
+
+	database         int // that which the queue leaves selected
+	usesDatabase     bool
+	crossesDatabases bool
 }
 
 var transactions = sync.Pool{New: func() any { return new(transaction) }}
@@ -74,6 +77,7 @@ func (d *Dispatcher) infoWatches(i *command.Info) {
 func (s *Session) multi(args [][]byte) error {
 	s.txn = transactions.Get().(*transaction)
 	s.txn.needs = request{cmd: s.d.multi, slot: store.NoSlot}
+	s.txn.database = s.caller.Database()
 	s.caller.Queued.Store(1)
 	return command.OK(s, args)
 }
@@ -114,7 +118,8 @@ func (s *Session) watchUnderLock(tx store.Tx, args [][]byte) error {
 		if s.watched.Size() > s.d.opts.Config.Current().ClientQueryBufferLimit {
 			return errWatchLimit
 		}
-		key := watch.Key{Name: string(name), Slot: slots.Of(name)}
+		key := watch.Key{Name: string(name), Database: s.caller.Database()}
+		key.Slot = store.SlotOf(key.Database, name)
 		key.Exists, key.Expiry = tx.Lifetime(name)
 		s.d.Watches.Add(&s.watched, key)
 	}
@@ -163,6 +168,7 @@ func (s *Session) enqueue(r *request) (done bool) {
 		return false
 	}
 	if !s.txn.failed {
+		s.followDatabase(r)
 		s.txn.add(r, s.caller.Link)
 	}
 	s.caller.Queued.Add(1)
@@ -186,7 +192,7 @@ func (t *transaction) add(r *request, from caller.Link) {
 		t.args = append(t.args, slices.Clip(t.chunk[len(t.chunk)-len(arg):]))
 		t.size += int64(len(arg) + argSize)
 	}
-	t.queue = append(t.queue, request{args: slices.Clip(t.args[first:]), cmd: r.cmd, slot: r.slot})
+	t.queue = append(t.queue, request{args: slices.Clip(t.args[first:]), cmd: r.cmd, slot: r.slot, database: r.database})
 	t.size += int64(reflect.TypeFor[request]().Size())
 
 	t.denyOOM = t.denyOOM || r.cmd.Spec.Flags&store.DenyOOM != 0

@@ -106,7 +106,7 @@ func (s *Session) park(r *request, block *store.Block) {
 	r.args = block.Args
 	if s.parked == nil {
 		// Before it sleeps it tries once more, for a change that came just now.
-		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), block.Keys, needsKeys(r.cmd.Spec))}
+		s.parked = &parked{waiter: s.d.Parked.Park(lineOf(r.cmd.Spec), r.database, block.Keys, needsKeys(r.cmd.Spec))}
 		if timeout := s.timeoutOf(block); timeout > 0 {
 			s.parked.deadline = time.Now().Add(timeout)
 		}

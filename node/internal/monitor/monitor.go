@@ -64,12 +64,12 @@ func (f *Feed) set(c *caller.Caller, on bool) {
 }
 
 // Show tells the monitors of a command.
-func (f *Feed) Show(cmd *command.Command, args [][]byte, from string) {
+func (f *Feed) Show(cmd *command.Command, args [][]byte, database int, from string) {
 	if !f.Any() || cmd.Spec.Flags&store.Admin != 0 {
 		return
 	}
 	now := time.Now()
-	line := fmt.Appendf(nil, "+%d.%06d [0 %s]", now.Unix(), now.Nanosecond()/1000, from)
+	line := fmt.Appendf(nil, "+%d.%06d [%d %s]", now.Unix(), now.Nanosecond()/1000, database, from)
 	for _, arg := range cmd.Redact(args) {
 		room := max(maxLine-len(line), 0)
 		if line = appendQuoted(append(line, ' '), arg[:min(len(arg), room)]); len(arg) >= room {

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Line names what waiters compete for. If one of a line finds nothing under a key,
@@ -32,12 +32,18 @@ type Lot struct {
 	busy [buckets]atomic.Int32 // keys that have waiters
 
 	mu   sync.Mutex
-	keys map[string]*bay
+	keys map[name]*bay
+}
+
+// name tells a key from all others.
+type name struct {
+	database int
+	key      string
 }
 
 // bay is the waiters for one key.
 type bay struct {
-	key   string
+	name  name
 	slot  int
 	lines map[Line]*list.List // of *Waiter; never empty
 	needy int                 // waiters that need the key
@@ -63,18 +69,18 @@ func (w *Waiter) wake() {
 
 // Park adds a waiter for keys. It misses earlier changes, so the command must try
 // once more before it sleeps. needsKeys says that a key's deletion ends the wait.
-func (l *Lot) Park(line Line, keys [][]byte, needsKeys bool) *Waiter {
+func (l *Lot) Park(line Line, database int, keys [][]byte, needsKeys bool) *Waiter {
 	w := &Waiter{woken: make(chan struct{}, 1), line: line, needsKeys: needsKeys, places: map[*bay]*list.Element{}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.keys == nil {
-		l.keys = map[string]*bay{}
+		l.keys = map[name]*bay{}
 	}
 	for _, key := range keys {
-		b := l.keys[string(key)]
+		b := l.keys[name{database, string(key)}]
 		if b == nil {
-			b = &bay{key: string(key), slot: slots.Of(key), lines: map[Line]*list.List{}}
-			l.keys[b.key] = b
+			b = &bay{name: name{database, string(key)}, slot: store.SlotOf(database, key), lines: map[Line]*list.List{}}
+			l.keys[b.name] = b
 			l.busy[b.slot%buckets].Add(1)
 		}
 		if b.lines[line] == nil {
@@ -106,20 +112,20 @@ func (l *Lot) Leave(w *Waiter) {
 			line.Front().Value.(*Waiter).wake()
 		}
 		if len(b.lines) == 0 {
-			delete(l.keys, b.key)
+			delete(l.keys, b.name)
 			l.busy[b.slot%buckets].Add(-1)
 		}
 	}
 }
 
 // Changed wakes those whose turn it is for a key.
-func (l *Lot) Changed(slot int, key []byte) {
+func (l *Lot) Changed(slot, database int, key []byte) {
 	if l.busy[slot%buckets].Load() == 0 {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b := l.keys[string(key)]; b != nil {
+	if b := l.keys[name{database, string(key)}]; b != nil {
 		b.wake(false)
 	}
 }
@@ -145,9 +151,9 @@ func (l *Lot) WakeAll(match func(slot int) bool) {
 }
 
 func (b *bay) wake(all bool) {
-	for name, line := range b.lines {
+	for kind, line := range b.lines {
 		for e := line.Front(); e != nil; e = e.Next() {
-			if e.Value.(*Waiter).wake(); !all && name != NoLine {
+			if e.Value.(*Waiter).wake(); !all && kind != NoLine {
 				break
 			}
 		}

@@ -13,7 +13,7 @@ func park(l *Lot, line Line, keys ...string) *Waiter {
 	for _, key := range keys {
 		names = append(names, []byte(key))
 	}
-	return l.Park(line, names, false)
+	return l.Park(line, 0, names, false)
 }
 
 // woken shows each waiter as ! if it was woken since the last look, or else as a dot.
@@ -35,9 +35,9 @@ func TestAChangeWakesTheHeadOfEachLine(t *testing.T) {
 		park(&l, "list", "k", "j", "k"), park(&l, "list", "k"), park(&l, "list", "k"), park(&l, "list", "j"),
 		park(&l, "zset", "k"), park(&l, NoLine, "k"), park(&l, NoLine, "k"),
 	}
-	l.Changed(slots.Of("k"), []byte("{k}other"))
+	l.Changed(slots.Of("k"), 0, []byte("{k}other"))
 	assert.Equal(t, ".......", woken(all...))
-	l.Changed(slots.Of("k"), []byte("k"))
+	l.Changed(slots.Of("k"), 0, []byte("k"))
 	assert.Equal(t, "!...!!!", woken(all...))
 
 	l.Leave(all[0])

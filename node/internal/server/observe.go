@@ -15,9 +15,9 @@ func (o observer) Changed(change store.Change) {
 	if change.Cause == store.Missing {
 		return
 	}
-	o.dispatcher.Parked.Changed(change.Slot, change.Key)
+	o.dispatcher.Parked.Changed(change.Slot, change.Database, change.Key)
 	if change.Cause != store.Expired { // a watch knows its key's deadline
-		o.dispatcher.Watches.Changed(change.Slot, change.Key)
+		o.dispatcher.Watches.Changed(change.Slot, change.Database, change.Key)
 	}
 	if o.tracking.Watching(change.Slot) {
 		o.tracking.Changed(change)
@@ -31,6 +31,12 @@ func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
 		o.tracking.Flushed(tracking.CauseOf(in, seq))
 	}
 	// One slot is replaced only while it is not served, when ViewChanged has let go of it.
+}
+
+func (o observer) Flushed(database int, in store.Journal, seq uint64) {
+	o.dispatcher.Parked.AllChanged()
+	o.dispatcher.Watches.Break(func(key watch.Key) bool { return key.Exists && key.Database == database })
+	o.tracking.Flushed(tracking.CauseOf(in, seq))
 }
 
 func everySlot(int) bool { return true }

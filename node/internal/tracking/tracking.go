@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -63,7 +64,15 @@ type part struct {
 
 type entry struct {
 	readers []int64 // sorted ids, of which some may have left
-	slot    int
+	slot    int     // store.ManySlots if it was read in several databases
+}
+
+// partOf goes by a key's name alone. As in Redis, a name is tracked whatever its database.
+func (t *Table) partOf(slot int, key []byte) *part {
+	if store.DatabaseIn(slot) != 0 {
+		slot = slots.Of(key)
+	}
+	return &t.parts[slot%parts]
 }
 
 // SetMaxKeys bounds the keys remembered from now on. 0 leaves only maxBytes.
@@ -97,9 +106,13 @@ func (t *Table) Leave(id int64) {
 
 // Read notes that a client is being sent a key's value, or its absence.
 func (t *Table) Read(id int64, slot int, key []byte) {
-	p := &t.parts[slot%parts]
+	p := t.partOf(slot, key)
 	p.mu.Lock()
 	e, known := p.keys[string(key)]
+	if known && e.slot != slot {
+		slot, e.slot = store.ManySlots, store.ManySlots
+		p.keys[string(key)] = e
+	}
 	if _, listed := slices.BinarySearch(e.readers, id); listed {
 		p.mu.Unlock()
 		return
@@ -186,12 +199,12 @@ func (c *Client) hearsOf(change store.Change) bool {
 
 // Watching reports whether Changed might have anyone to tell.
 func (t *Table) Watching(slot int) bool {
-	return t.keys.Load() != 0 && t.parts[slot%parts].size.Load() != 0
+	return t.keys.Load() != 0 && (t.parts[slot%parts].size.Load() != 0 || store.DatabaseIn(slot) != 0)
 }
 
 // Changed tells those who have read a key.
 func (t *Table) Changed(change store.Change) {
-	p := &t.parts[change.Slot%parts]
+	p := t.partOf(change.Slot, change.Key)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if e, known := p.keys[string(change.Key)]; known {
@@ -228,7 +241,7 @@ func (t *Table) forgetSlots(match func(slot int) bool, tell bool) {
 		p.mu.Lock()
 		for key, e := range p.keys {
 			switch {
-			case !match(e.slot):
+			case e.slot != store.ManySlots && !match(e.slot):
 			case tell:
 				t.forget(p, store.Change{Key: []byte(key)}, e)
 			default:

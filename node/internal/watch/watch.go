@@ -16,12 +16,21 @@ const (
 
 // Key is a key with its state when it was watched.
 type Key struct {
-	Name   string
-	Slot   int
-	Exists bool
+	Name     string
+	Slot     int
+	Database int
+	Exists   bool
 	// Expiry is the Unix millisecond after which it, or a part of it, is gone, or 0.
 	Expiry int64
 }
+
+// place tells a key from all others.
+type place struct {
+	database int
+	name     string
+}
+
+func (k Key) place() place { return place{k.Database, k.Name} }
 
 // Set is one client's watches. Only that client may use it. The zero Set is empty.
 type Set struct {
@@ -63,7 +72,7 @@ type Table struct {
 	clients atomic.Int64 // Sets that are not empty
 	stripes [stripes]struct {
 		mu   sync.Mutex
-		keys map[string]map[*Set]Key
+		keys map[place]map[*Set]Key
 	}
 }
 
@@ -72,16 +81,16 @@ func (t *Table) Add(s *Set, key Key) {
 	stripe := &t.stripes[key.Slot%stripes]
 	stripe.mu.Lock()
 	defer stripe.mu.Unlock()
-	if _, again := stripe.keys[key.Name][s]; again {
+	if _, again := stripe.keys[key.place()][s]; again {
 		return
 	}
 	if stripe.keys == nil {
-		stripe.keys = map[string]map[*Set]Key{}
+		stripe.keys = map[place]map[*Set]Key{}
 	}
-	if stripe.keys[key.Name] == nil {
-		stripe.keys[key.Name] = map[*Set]Key{}
+	if stripe.keys[key.place()] == nil {
+		stripe.keys[key.place()] = map[*Set]Key{}
 	}
-	stripe.keys[key.Name][s] = key
+	stripe.keys[key.place()][s] = key
 	if s.keys = append(s.keys, key); len(s.keys) == 1 {
 		t.clients.Add(1)
 	}
@@ -96,8 +105,8 @@ func (t *Table) Clear(s *Set) {
 	for _, key := range s.keys {
 		stripe := &t.stripes[key.Slot%stripes]
 		stripe.mu.Lock()
-		if delete(stripe.keys[key.Name], s); len(stripe.keys[key.Name]) == 0 {
-			delete(stripe.keys, key.Name)
+		if delete(stripe.keys[key.place()], s); len(stripe.keys[key.place()]) == 0 {
+			delete(stripe.keys, key.place())
 		}
 		if len(stripe.keys) == 0 {
 			stripe.keys = nil // a map never shrinks
@@ -121,14 +130,14 @@ func (t *Table) Count() (clients, keys int64) {
 }
 
 // Changed breaks the watches of a key, whose slot the caller has locked.
-func (t *Table) Changed(slot int, key []byte) {
+func (t *Table) Changed(slot, database int, key []byte) {
 	if t.clients.Load() == 0 {
 		return
 	}
 	stripe := &t.stripes[slot%stripes]
 	stripe.mu.Lock()
 	defer stripe.mu.Unlock()
-	for s := range stripe.keys[string(key)] {
+	for s := range stripe.keys[place{database, string(key)}] {
 		s.changed.Store(true)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
@@ -35,23 +34,24 @@ type effect struct {
 	args      [][]byte
 }
 
-func checkVersion(r *wire.Reader) error {
-	if version := r.Byte(); r.Err == nil && version != FormatVersion {
-		return fmt.Errorf("the data has format version %d, and this build reads version %d", version, FormatVersion)
+// readVersion reads the start of a record, an image or a piece.
+func readVersion(r *wire.Reader, newest byte) (version byte, err error) {
+	if version = r.Byte(); r.Err == nil && (version == 0 || version > newest) {
+		return 0, fmt.Errorf("the data has format version %d, and this build reads up to version %d", version, newest)
 	}
-	return r.Err
+	return version, r.Err
 }
 
 // parse checks a whole record, and returns the locks that it needs. It keeps the first effects
 // in a.effects, and returns the rest to be read again: parsed, they take many times their length.
 func (a *applier) parse(record []byte) (locks lockSet, rest wire.Reader, err error) {
 	r := wire.Reader{Rest: record}
-	if err := checkVersion(&r); err != nil {
+	if _, err := readVersion(&r, databasesVersion); err != nil {
 		return 0, rest, err
 	}
 	for r.More() {
 		e := a.read(&r)
-		if locks |= lockOf(e.slot); e.op == opFlush {
+		if locks |= lockOf(e.slot); e.flushesMany() {
 			locks = allLocks
 		}
 		if len(a.effects) < maxIdleItems {
@@ -81,13 +81,15 @@ func (a *applier) read(r *wire.Reader) effect {
 		e.args = a.args[first:]
 	case opExpire:
 		e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
-	case opFlush:
+	case opFlush, opFlushDatabase:
 	case opSlot, opAnnex, opPiece:
-		e.data = r.Bytes()
+		if e.data = r.Bytes(); isVirtual(e.slot) {
+			r.Fail()
+		}
 	default:
 		r.Fail()
 	}
-	if e.slot >= slots.Count {
+	if e.slot >= allSlots || e.slot == virtualSlot(0) {
 		r.Fail()
 	}
 	return e
@@ -132,8 +134,8 @@ func (db *DB) Apply(seq uint64, record []byte) error {
 
 // applyOnce skips an effect that its slot already has.
 func (a *applier) applyOnce(e *effect, seq uint64) (err error) {
-	if e.op == opFlush {
-		a.flush(seq)
+	if e.flushesMany() {
+		a.flush(e.op, seq)
 	} else if a.tx.db.slot(e.slot).appliedSeq < seq {
 		a.tx.markChanged(e.slot)
 		err = a.apply(e)
@@ -161,15 +163,21 @@ func (a *applier) apply(e *effect) error {
 	switch e.op {
 	case opCommand:
 		return a.replay(e)
+	case opFlushDatabase:
+		tx.db.clearSlot(e.slot)
+		tx.noteFlushed(databaseOf(e.slot))
+		return nil
 	case opSlot:
+		tx.markLoaded(e.slot)
 		tx.noteCleared(e.slot)
 		return tx.loadSlot(e.slot, e.data, false)
 	case opPiece:
+		tx.markLoaded(e.slot)
 		return tx.loadPiece(e.slot, e.data, false)
 	case opAnnex:
 		return tx.db.loadAnnex(e.data)
 	}
-	if slots.Of(e.key) != e.slot {
+	if !belongs(e.key, e.slot) {
 		return wire.ErrDamaged
 	}
 	it := tx.open(e.slot, e.key)
@@ -205,7 +213,7 @@ func (a *applier) replay(e *effect) error {
 		return wire.ErrDamaged
 	}
 	now := a.tx.env.Now
-	a.tx.env.Now = e.time
+	a.tx.env.Now, a.tx.frame.database = e.time, databaseOf(e.slot)
 	err = a.tx.run(cmd, e.args, e.slot, &a.replies)
 	a.tx.env.Now, a.replies.Buf = now, trimmed(a.replies.Buf, maxPooledBytes)
 	if err != nil {
@@ -218,28 +226,9 @@ func (a *applier) replay(e *effect) error {
 func (a *applier) isEffect(cmd *Command, e *effect) bool {
 	a.tx.indexes = cmd.KeyIndexes(trimmed(a.tx.indexes, maxIdleItems), e.args)
 	for _, i := range a.tx.indexes {
-		if slots.Of(e.args[i]) != e.slot {
+		if !belongs(e.args[i], e.slot) {
 			return false
 		}
 	}
 	return cmd.Flags&(Write|AnyKeys|AllKeys) == Write && len(a.tx.indexes) > 0
-}
-
-// flush spares the slots that were copied after it, or are still to come.
-func (a *applier) flush(seq uint64) {
-	tx := a.tx
-	tx.changedSlots = tx.changedSlots[:0]
-	for slot := range slots.Count {
-		if tx.db.slot(slot).appliedSeq < seq {
-			tx.markChanged(slot)
-		}
-	}
-	if len(tx.changedSlots) == slots.Count {
-		tx.Flush()
-		return
-	}
-	for _, slot := range tx.changedSlots {
-		tx.db.clearSlot(slot)
-	}
-	tx.noteCleared(ManySlots)
 }

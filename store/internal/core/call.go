@@ -25,6 +25,9 @@ func (tx *Tx) Call(cmd *Command, args [][]byte, out *protocol.Writer) error {
 			return err
 		}
 	}
+	if tx.frame.database != 0 && cmd.UsesDatabase() {
+		return tx.run(cmd, args, virtualSlot(tx.frame.database), out)
+	}
 	slot := NoSlot
 	tx.indexes = cmd.KeyIndexes(tx.indexes[:0], args)
 	for n, i := range tx.indexes {
@@ -45,7 +48,7 @@ func (tx *Tx) Call(cmd *Command, args [][]byte, out *protocol.Writer) error {
 	return tx.run(cmd, args, slot, out)
 }
 
-// Reaches reports whether a command with the AnyKeys flag may open a key.
+// Reaches reports whether a command with the AnyKeys flag may open a key of database 0.
 func (tx *Tx) Reaches(key []byte) bool { return tx.reach(slots.Of(key)) == nil }
 
 func (tx *Tx) reach(slot int) error {

@@ -205,7 +205,7 @@ func (it *Item) reshape(kind table.Kind, head []byte, gap int, tail []byte, time
 	if tx.env.Replica && !tx.replaying {
 		panic("core: a write on a replica")
 	}
-	mem, st := tx.memory, tx.db.stripe(it.slot)
+	mem := tx.memory
 	before := it.times()
 	size := table.EntrySize(len(it.Key), len(head)+gap+len(tail), times)
 	e := old
@@ -238,12 +238,12 @@ func (it *Item) reshape(kind table.Kind, head []byte, gap int, tail []byte, time
 				mem.Free(ref)
 				tx.refuse(ErrSlotFull)
 			}
-			st.keys.Add(1)
+			tx.db.countNewKey(it.slot)
 			it.Notify(NewEvent, "new")
 		}
 	}
 	if times != before {
-		st.retime(before, times)
+		tx.db.retime(it.slot, before, times)
 	}
 	tx.db.slot(it.slot).bytes += int64(size - len(old))
 	if size > len(old) {
@@ -264,18 +264,18 @@ func (it *Item) firstUsage() usage.Usage {
 // remove frees a key that exists, and tells nobody.
 func (it *Item) remove() {
 	tx, e := it.tx, it.current()
-	st, ref := tx.db.stripe(it.slot), it.place.Ref()
+	ref := it.place.Ref()
 	it.release(e)
 	tx.db.slot(it.slot).bytes -= int64(len(e))
 	if e.Timed() {
-		st.retime(e.Times(), table.Times{})
+		tx.db.retime(it.slot, e.Times(), table.Times{})
 	}
 	tx.db.slot(it.slot).Remove(tx.memory, it.slot, it.place)
 	tx.memory.Free(ref)
 	if s := tx.db.slot(it.slot); s.copies != nil && s.Len() == 0 {
 		s.copies.slotCleared() // the index has begun anew, in which their cursors mean nothing
 	}
-	st.keys.Add(-1)
+	tx.db.countsOf(it.slot).keys.Add(-1)
 	tx.version++
 	it.entry, it.version = nil, tx.version
 }

@@ -34,7 +34,7 @@ const (
 	// AnyKeys lets the command open keys that it does not name: any key outside
 	// a cluster, and those of its slot in one. See Tx.Reaches.
 	AnyKeys
-	// AllKeys locks every slot.
+	// AllKeys locks every slot of the selected database.
 	AllKeys
 	// Brief says that the command is as quick as a Fast one, though Redis does not call it so.
 	Brief
@@ -42,6 +42,8 @@ const (
 	RunsScript
 	// NoMissEvent keeps a missing key from causing the event "keymiss".
 	NoMissEvent
+	// AllDatabases says that a command without keys is the same in whichever database it runs.
+	AllDatabases
 )
 
 // KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -85,12 +87,14 @@ type Command struct {
 	// use.Reads for a ReadOnly command, and else use.Modifies.
 	Use use.Keys
 	// KeyPattern, if set, returns a pattern by which a call reads keys that it does not name, or nil.
-	KeyPattern  func(args [][]byte) []byte
-	Group       string // that of its Family, unless set
-	Summary     string
-	Tips        []string // for cluster clients, as COMMAND shows them
-	Run         Handler
-	Subcommands []*Command
+	KeyPattern func(args [][]byte) []byte
+	// NamesDatabase, if set, reports whether a call may open keys in another database, by Tx.FindIn.
+	NamesDatabase func(args [][]byte) bool
+	Group         string // that of its Family, unless set
+	Summary       string
+	Tips          []string // for cluster clients, as COMMAND shows them
+	Run           Handler
+	Subcommands   []*Command
 }
 
 // Accepts reports whether n arguments, the name included, suit an arity.

@@ -45,10 +45,18 @@ func (o CopyOptions) keysAtOnce() int { return max(o.pieceBytes()/scanBytes, 1) 
 
 // Copy is one sending of a slot. Its slot's lock guards it.
 type Copy struct {
-	db   *DB
+	db       *DB
+	realSlot int
+	opts     CopyOptions
+	parts    []*indexCopy // for the slot, and for its database if it has one
+	pacer    pacer
+}
+
+// indexCopy is the part of a Copy that sends one slot, real or virtual.
+type indexCopy struct {
+	*Copy
 	slot int
-	opts CopyOptions
-	next *Copy // of the same slot
+	next *indexCopy // of the same slot
 
 	// first holds the steps with which the next piece begins, which depend on their order.
 	first []byte
@@ -66,7 +74,6 @@ type Copy struct {
 
 	backlog int     // the memory in the queue and in all Changes
 	covered float64 // the memory of the values that were sent, each counted once
-	pacer   pacer
 }
 
 // Piece describes what Copy.Next has appended.
@@ -82,32 +89,37 @@ type Piece struct {
 // CopySlot starts a Copy, which must be closed.
 func (db *DB) CopySlot(slot int, opts CopyOptions) *Copy {
 	opts.PieceBytes = opts.pieceBytes()
-	c := &Copy{db: db, slot: slot, opts: opts}
+	c := &Copy{db: db, realSlot: slot, opts: opts}
 	db.lockForReplication(lockOf(slot))
 	defer db.unlock(lockOf(slot))
-	s := db.slot(slot)
-	c.next, s.copies = s.copies, c
-	c.restart()
+	for part := range withVirtual(slot) {
+		s := db.slot(part)
+		s.copies = &indexCopy{Copy: c, slot: part, next: s.copies}
+		s.copies.restart()
+		c.parts = append(c.parts, s.copies)
+	}
 	c.startPacing()
 	return c
 }
 
 // Close ends the Copy. It may be called again.
 func (c *Copy) Close() {
-	c.db.lockForReplication(lockOf(c.slot))
-	defer c.db.unlock(lockOf(c.slot))
-	for link := &c.db.slot(c.slot).copies; *link != nil; link = &(*link).next {
-		if *link == c {
-			*link = c.next
-			break
+	c.db.lockForReplication(lockOf(c.realSlot))
+	defer c.db.unlock(lockOf(c.realSlot))
+	for _, part := range c.parts {
+		for link := &c.db.slot(part.slot).copies; *link != nil; link = &(*link).next {
+			if *link == part {
+				*link = part.next
+				break
+			}
 		}
+		part.restart() // to let go of the values
 	}
-	c.restart() // to let go of the values
 	c.stopPacing()
 }
 
 // restart has the receiver empty the slot, and sends it from the start.
-func (c *Copy) restart() {
+func (c *indexCopy) restart() {
 	for _, f := range c.followed {
 		f.follower.Stop()
 	}
@@ -119,11 +131,33 @@ func (c *Copy) restart() {
 
 // Next appends the next piece to dst.
 func (c *Copy) Next(dst []byte) ([]byte, Piece) {
-	c.db.lockForReplication(lockOf(c.slot))
-	defer c.db.unlock(lockOf(c.slot))
-	s, start := c.db.slot(c.slot), len(dst)
-	end := start + c.opts.PieceBytes
-	dst = append(append(dst, pieceVersion), c.first...)
+	c.db.lockForReplication(lockOf(c.realSlot))
+	defer c.db.unlock(lockOf(c.realSlot))
+	start, last, covered := len(dst), true, 0.0
+	dst = appendBySlot(dst, c.realSlot, func(dst []byte, slot int) []byte {
+		part := c.parts[min(databaseOf(slot), 1)]
+		dst = part.appendSteps(dst, start+c.opts.PieceBytes)
+		last, covered = last && part.done(), covered+part.covered
+		return dst
+	})
+	if last && c.opts.Whole && c.realSlot == 0 && c.db.annex != nil {
+		dst = wire.AppendBytes(append(dst, stepAnnex), c.db.annex.Dump(nil))
+	}
+	if !last {
+		c.db.noteCopying()
+	}
+	c.earn(len(dst) - start)
+	return dst, Piece{Last: last, AppliedSeq: c.db.lastApplied(c.realSlot), Covered: min(int64(covered), c.bytes())}
+}
+
+// bytes returns the memory of all that is being copied.
+func (c *Copy) bytes() int64 { return c.db.measureSlot(c.realSlot).Bytes }
+
+func (c *indexCopy) done() bool { return c.walked && len(c.queue) == 0 && len(c.active) == 0 }
+
+// appendSteps appends what is next, until dst is about end bytes long.
+func (c *indexCopy) appendSteps(dst []byte, end int) []byte {
+	dst = append(dst, c.first...)
 	c.backlog -= len(c.first)
 	c.first = nil
 
@@ -136,19 +170,10 @@ func (c *Copy) Next(dst []byte) ([]byte, Piece) {
 		}
 		dst = c.appendPatches(dst, end)
 	}
-
-	last := c.walked && len(c.queue) == 0 && len(c.active) == 0
-	if last && c.opts.Whole && c.slot == 0 && c.db.annex != nil {
-		dst = wire.AppendBytes(append(dst, stepAnnex), c.db.annex.Dump(nil))
-	}
-	if !last {
-		c.db.noteCopying()
-	}
-	c.earn(len(dst) - start)
-	return dst, Piece{Last: last, AppliedSeq: s.appliedSeq, Covered: min(int64(c.covered), s.bytes)}
+	return dst
 }
 
-func (c *Copy) appendWalked(dst []byte) []byte {
+func (c *indexCopy) appendWalked(dst []byte) []byte {
 	mem, s := c.db.memory.Load(), c.db.slot(c.slot)
 	c.reached = max(c.reached, s.Reach(c.cursor))
 	c.refs, c.cursor = s.Scan(mem, c.cursor, c.opts.keysAtOnce(), false, c.refs[:0])
@@ -163,7 +188,7 @@ func (c *Copy) appendWalked(dst []byte) []byte {
 	return dst
 }
 
-func (c *Copy) appendQueued(dst []byte) []byte {
+func (c *indexCopy) appendQueued(dst []byte) []byte {
 	key := c.queue[0]
 	c.queue[0], c.queue = "", c.queue[1:]
 	delete(c.queued, key)
@@ -177,31 +202,31 @@ func (c *Copy) appendQueued(dst []byte) []byte {
 	return wire.AppendBytes(append(dst, stepDelete), key)
 }
 
-func (c *Copy) find(key string) table.Entry {
+func (c *indexCopy) find(key string) table.Entry {
 	name := arena.BytesOf(key)
 	e, _ := c.db.slot(c.slot).Find(c.db.memory.Load(), table.Hash(name), name)
 	return e
 }
 
 // sizeOf is an entry's part of slotState.bytes.
-func (c *Copy) sizeOf(e table.Entry) int {
+func (c *indexCopy) sizeOf(e table.Entry) int {
 	if e.Kind()&onHeap != 0 {
 		return len(e) + c.db.stripe(c.slot).objects.of(e).size
 	}
 	return len(e)
 }
 
-func (c *Copy) isLarge(e table.Entry) bool {
+func (c *indexCopy) isLarge(e table.Entry) bool {
 	divisible := e.Kind()&onHeap != 0 || TypeID(e.Kind()) == String
 	return divisible && c.sizeOf(e) > c.opts.PieceBytes/largeShare
 }
 
-func (c *Copy) frequencyOf(e table.Entry) byte {
+func (c *indexCopy) frequencyOf(e table.Entry) byte {
 	return byte(usage.Usage(e.Usage()).Frequency(usage.Clock{Tick: uint16(c.db.tick.Load())}))
 }
 
 // appendKey sends a small value, and begins to follow a large one.
-func (c *Copy) appendKey(dst []byte, e table.Entry) []byte {
+func (c *indexCopy) appendKey(dst []byte, e table.Entry) []byte {
 	if c.followed[string(e.Key())] != nil {
 		return dst
 	}
@@ -223,14 +248,14 @@ func (c *Copy) appendKey(dst []byte, e table.Entry) []byte {
 	return wire.AppendBytes(append(dst, stepDelete), f.key) // patches build on nothing
 }
 
-func (c *Copy) activate(f *followed) {
+func (c *indexCopy) activate(f *followed) {
 	if !f.active {
 		f.active, c.active = true, append(c.active, f)
 	}
 }
 
 // appendPatches patches the followed values until the piece is full.
-func (c *Copy) appendPatches(dst []byte, end int) []byte {
+func (c *indexCopy) appendPatches(dst []byte, end int) []byte {
 	for len(c.active) > 0 && len(dst) < end {
 		f := c.active[0]
 		c.active[0], c.active, f.active = nil, c.active[1:], false
@@ -244,7 +269,7 @@ func (c *Copy) appendPatches(dst []byte, end int) []byte {
 	return dst
 }
 
-func (c *Copy) appendPatch(dst []byte, f *followed, end int) []byte {
+func (c *indexCopy) appendPatch(dst []byte, f *followed, end int) []byte {
 	e := c.find(f.key)
 	dst = wire.AppendInt(wire.AppendBytes(append(dst, stepPatch), f.key), e.Times().Deadline)
 	dst = append(dst, c.frequencyOf(e), byte(e.Kind()&^onHeap))
@@ -259,10 +284,10 @@ func (c *Copy) appendPatch(dst []byte, f *followed, end int) []byte {
 	return slices.Insert(dst, start, wire.AppendInt(length[:0], int64(len(dst)-start))...)
 }
 
-// What follows is how a Copy hears of changes. Each takes the first Copy of a slot, which may be nil.
+// What follows is how a Copy hears of changes. Each takes the first indexCopy of a slot, which may be nil.
 
 // keyChanged is called once a command has changed a key in any way.
-func (c *Copy) keyChanged(key []byte) {
+func (c *indexCopy) keyChanged(key []byte) {
 	for ; c != nil; c = c.next {
 		cost := 0
 		if f := c.followed[string(key)]; f != nil {
@@ -279,7 +304,7 @@ func (c *Copy) keyChanged(key []byte) {
 }
 
 // valueChanged returns how many more bytes there are to send.
-func (c *Copy) valueChanged(f *followed) int {
+func (c *indexCopy) valueChanged(f *followed) int {
 	_, isString := f.follower.(*stringFollower)
 	if f.changes.lost || isString && !f.edited {
 		return c.unfollow(f)
@@ -292,7 +317,7 @@ func (c *Copy) valueChanged(f *followed) int {
 }
 
 // enqueue returns how many more bytes there are to send.
-func (c *Copy) enqueue(key []byte) int {
+func (c *indexCopy) enqueue(key []byte) int {
 	if _, known := c.queued[string(key)]; known {
 		return 0
 	}
@@ -309,7 +334,7 @@ func (c *Copy) enqueue(key []byte) int {
 }
 
 // unfollow queues a followed key, to be sent anew.
-func (c *Copy) unfollow(f *followed) int {
+func (c *indexCopy) unfollow(f *followed) int {
 	f.follower.Stop()
 	delete(c.followed, f.key)
 	c.backlog -= f.counted
@@ -318,7 +343,7 @@ func (c *Copy) unfollow(f *followed) int {
 }
 
 // valueGoes is called before a key's value is replaced or removed.
-func (c *Copy) valueGoes(key []byte) {
+func (c *indexCopy) valueGoes(key []byte) {
 	for ; c != nil; c = c.next {
 		if f := c.followed[string(key)]; f != nil {
 			c.spend(c.unfollow(f))
@@ -327,7 +352,7 @@ func (c *Copy) valueGoes(key []byte) {
 }
 
 // valueMoves is called when a value gets another key in its slot. The receiver then renames what it has of it.
-func (c *Copy) valueMoves(from, to []byte) {
+func (c *indexCopy) valueMoves(from, to []byte) {
 	for ; c != nil; c = c.next {
 		f := c.followed[string(from)]
 		if f == nil {
@@ -343,7 +368,7 @@ func (c *Copy) valueMoves(from, to []byte) {
 }
 
 // slotCleared is called when a slot has lost all its keys.
-func (c *Copy) slotCleared() {
+func (c *indexCopy) slotCleared() {
 	for ; c != nil; c = c.next {
 		c.restart()
 	}

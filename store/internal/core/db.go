@@ -19,7 +19,7 @@ const (
 	// Slots share 64 locks: enough to keep cores apart, and few enough that a set
 	// of them is one word and taking all costs a microsecond.
 	stripeCount    = 64
-	slotsPerStripe = slots.Count / stripeCount
+	slotsPerStripe = allSlots / stripeCount
 
 	// notLoaded is the appliedSeq of a slot to which no record applies yet.
 	notLoaded = math.MaxUint64
@@ -39,9 +39,9 @@ func (s lockSet) first() int { return bits.TrailingZeros64(uint64(s)) }
 type slotState struct {
 	table.Table
 	appliedSeq uint64
-	version    uint64 // rises with every change
-	bytes      int64  // of its entries and Objects
-	copies     *Copy  // the first of those under way
+	version    uint64     // rises with every change
+	bytes      int64      // of its entries and Objects
+	copies     *indexCopy // the first of those under way
 }
 
 // stripe is a lock and all that it guards besides its slots. The counters are atomic only so that
@@ -49,11 +49,9 @@ type slotState struct {
 type stripe struct {
 	mu           sync.Mutex
 	hits, misses atomic.Int64
-	keys         atomic.Int64
-	expires      atomic.Int64
-	deadlineSum  atomic.Int64 // wraps around
-	changes      int64        // not atomic, which every write would pay for
-	appliedSeq   uint64       // the highest of its slots
+	counts
+	changes    int64  // not atomic, which every write would pay for
+	appliedSeq uint64 // the highest of its slots
 
 	// These fill a second cache line, so that no core shares one with another stripe's.
 	soonest     atomic.Int64 // nothing is due before this; 0 if nothing is timed
@@ -63,7 +61,7 @@ type stripe struct {
 
 // DB is a keyspace. It is safe for concurrent use.
 type DB struct {
-	slots   [slots.Count]slotState // first, so that each is aligned to a cache line
+	slots   [allSlots]slotState // first, so that each is aligned to a cache line
 	stripes [stripeCount]stripe
 	catalog *Catalog
 	annex   Annex
@@ -92,6 +90,7 @@ type DB struct {
 	replicationWaits atomic.Int32
 	brakes           brakes
 	loads            [slots.Count]slotLoad
+	numbered         numbered
 
 	counting   timedLocker // for Changes
 	applier    applier
@@ -106,6 +105,7 @@ func New(catalog *Catalog) *DB {
 	db := &DB{catalog: catalog, sampler: traffic.NewSampler(time.Now())}
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
+	db.Exempt(nil)
 	db.collector.wake = make(chan struct{}, 1)
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()
@@ -132,7 +132,7 @@ func (db *DB) Annex() Annex { return db.annex }
 
 func (db *DB) stripe(slot int) *stripe { return &db.stripes[uint(slot)%stripeCount] }
 
-func (db *DB) slot(slot int) *slotState { return &db.slots[uint(slot)%slots.Count] }
+func (db *DB) slot(slot int) *slotState { return &db.slots[slot] }
 
 func (db *DB) lock(set lockSet) {
 	for ; set != 0; set &= set - 1 {
@@ -166,20 +166,15 @@ func (db *DB) setAppliedSeq(slot int, appliedSeq uint64) {
 	st.appliedSeq = max(st.appliedSeq, appliedSeq)
 }
 
-// Len returns the number of keys, with those that have expired unnoticed.
-func (db *DB) Len() int {
-	var n int64
-	for i := range db.stripes {
-		n += db.stripes[i].keys.Load()
-	}
-	return int(n)
-}
+// Len returns the number of keys in all databases, with those that have expired unnoticed.
+func (db *DB) Len() int { return db.lenOf(0) + db.lenOfNumbered() }
 
-// SlotStats describe a slot.
+// SlotStats describe a slot, with the database that it holds.
 type SlotStats struct {
-	Keys    int
-	Bytes   int64  // about what its keys and values take
-	Version uint64 // rises with every change, in this process
+	Keys         int
+	DatabaseKeys int    // the part of Keys that is not in database 0
+	Bytes        int64  // about what its keys and values take
+	Version      uint64 // rises with every change, in this process
 
 	// What its commands have cost since ResetStats, estimated from a sample.
 	Time              time.Duration
@@ -190,14 +185,22 @@ type SlotStats struct {
 func (db *DB) SlotStats(slot int) SlotStats {
 	db.lock(lockOf(slot))
 	defer db.unlock(lockOf(slot))
-	s, load := db.slot(slot), &db.loads[uint(slot)%slots.Count]
-	return SlotStats{
-		Keys: s.Len(), Bytes: s.bytes, Version: s.version,
-		Time: time.Duration(load.nanos.Load()), BytesIn: load.bytesIn.Load(), BytesOut: load.bytesOut.Load(),
-	}
+	stats, load := db.measureSlot(slot), &db.loads[slot]
+	stats.Time, stats.BytesIn, stats.BytesOut = time.Duration(load.nanos.Load()), load.bytesIn.Load(), load.bytesOut.Load()
+	return stats
 }
 
-// KeysInSlot returns up to limit of a slot's keys.
+// measureSlot returns what the SlotStats of a locked slot say of its keys.
+func (db *DB) measureSlot(slot int) (stats SlotStats) {
+	for part := range withVirtual(slot) {
+		s := db.slot(part)
+		stats.Keys, stats.Bytes, stats.Version = stats.Keys+s.Len(), stats.Bytes+s.bytes, stats.Version+s.version
+	}
+	stats.DatabaseKeys = stats.Keys - db.slot(slot).Len()
+	return stats
+}
+
+// KeysInSlot returns up to limit of a slot's keys in database 0.
 func (db *DB) KeysInSlot(slot, limit int) (keys []string) {
 	db.lock(lockOf(slot))
 	defer db.unlock(lockOf(slot))
@@ -242,19 +245,26 @@ func entryAt(mem *table.Memory, refs []arena.Ref, i int) table.Entry {
 
 // clearSlot frees the keys of a locked slot.
 func (db *DB) clearSlot(slot int) {
-	mem, st, s := db.memory.Load(), db.stripe(slot), db.slot(slot)
+	mem, s := db.memory.Load(), db.slot(slot)
 	if s.copies.slotCleared(); s.Len() == 0 {
 		return
 	}
 	s.version++
-	st.keys.Add(-int64(s.Len()))
+	db.countsOf(slot).keys.Add(-int64(s.Len()))
 	s.Clear(mem, func(ref arena.Ref) {
 		e := table.Entry(mem.Bytes(ref))
 		db.releaseObject(slot, e)
-		st.retime(e.Times(), table.Times{})
+		db.retime(slot, e.Times(), table.Times{})
 		mem.Free(ref)
 	})
 	s.bytes = 0
+}
+
+// clearWithVirtual frees the keys of a real slot that is locked, and those of its database.
+func (db *DB) clearWithVirtual(slot int) {
+	for part := range withVirtual(slot) {
+		db.clearSlot(part)
+	}
 }
 
 // clear empties the keyspace, in a time that does not grow with it. It needs all locks.
@@ -263,7 +273,7 @@ func (db *DB) clear() {
 		db.discard()
 		return
 	}
-	for slot := range slots.Count {
+	for slot := range allSlots {
 		db.clearSlot(slot)
 	}
 }
@@ -279,10 +289,10 @@ func (db *DB) discard() {
 	for i := range db.stripes {
 		st := &db.stripes[i]
 		st.objects = objects{}
-		st.keys.Store(0)
-		st.expires.Store(0)
-		st.deadlineSum.Store(0)
 		st.soonest.Store(0)
+		for _, c := range db.countsIn(i) {
+			c.zero()
+		}
 	}
 	db.objectBytes.Store(0)
 	db.ghosts.Store(nil)
@@ -290,18 +300,19 @@ func (db *DB) discard() {
 }
 
 // retime accounts for a change in a key's deadlines.
-func (st *stripe) retime(before, after table.Times) {
+func (db *DB) retime(slot int, before, after table.Times) {
 	// The cap, in the year 2248, keeps the sum of all times to live within range.
 	const latest = 1 << 43
 	if before.Deadline != after.Deadline {
-		st.deadlineSum.Add(min(after.Deadline, latest) - min(before.Deadline, latest))
+		c := db.countsOf(slot)
+		c.deadlineSum.Add(min(after.Deadline, latest) - min(before.Deadline, latest))
 		if before.Deadline == 0 {
-			st.expires.Add(1)
+			c.expires.Add(1)
 		} else if after.Deadline == 0 {
-			st.expires.Add(-1)
+			c.expires.Add(-1)
 		}
 	}
-	st.noteDue(after.Due())
+	db.stripe(slot).noteDue(after.Due())
 }
 
 func (st *stripe) noteDue(due int64) {

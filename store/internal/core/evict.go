@@ -45,8 +45,9 @@ type candidate struct {
 
 type eviction struct {
 	excess   atomic.Int64 // how far writes may leave memory over the limit
-	skipping evictor      // passes over keys that stay locked
-	waiting  evictor      // waits for them
+	exempt   atomic.Pointer[[MaxDatabases]bool]
+	skipping evictor // passes over keys that stay locked
+	waiting  evictor // waits for them
 }
 
 // outcome is how a run of evictions ended.
@@ -76,6 +77,15 @@ type evictor struct {
 func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
 	db.limit.Store(&limit{maxMemory: maxMemory, data: maxMemory - reserve(maxMemory), slack: max(maxMemory/64, 1<<20), policy: policy})
 	db.forgive()
+}
+
+// Exempt names the databases from which nothing is evicted.
+func (db *DB) Exempt(databases []int) {
+	var exempt [MaxDatabases]bool
+	for _, database := range databases {
+		exempt[database] = true
+	}
+	db.eviction.exempt.Store(&exempt)
 }
 
 // reserve is the part of maxmemory that is left to holes and to the rest of the process.
@@ -193,7 +203,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	v.seen, v.passed = 0, false
 	for laps := 0; v.seen < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
-		if db.stripes[stripe].evictable(volatile) == 0 {
+		if db.evictableIn(stripe, volatile) == 0 {
 			v.hand = stripeStart(stripe + 1)
 		} else {
 			v.rank(env, want)
@@ -218,16 +228,26 @@ func (v *evictor) sample(l *limit, env Env) bool {
 
 func (db *DB) evictable(volatile bool) (keys int) {
 	for i := range db.stripes {
-		keys += db.stripes[i].evictable(volatile)
+		keys += db.evictableIn(i, volatile)
 	}
 	return keys
 }
 
-func (st *stripe) evictable(volatile bool) int {
-	if volatile {
-		return int(st.expires.Load())
+func (db *DB) evictableIn(stripe int, volatile bool) (keys int) {
+	for database, c := range db.countsIn(stripe) {
+		switch {
+		case db.eviction.exempt.Load()[database]:
+		case volatile:
+			keys += int(c.expires.Load())
+		default:
+			keys += int(c.keys.Load())
+		}
 	}
-	return int(st.keys.Load())
+	return keys
+}
+
+func (db *DB) mayEvict(slot int, env Env) bool {
+	return env.serves(slot) && !db.eviction.exempt.Load()[databaseOf(slot)]
 }
 
 // rank adds candidates from the hand's stripe.
@@ -241,7 +261,7 @@ func (v *evictor) rank(env Env, want int) {
 	st, clock, volatile := &tx.db.stripes[stripe], tx.clock(), v.policy.Volatile()
 	for v.hand.stripe() == stripe && v.seen < want {
 		slot, next := v.hand.slot(), uint64(0)
-		if v.refs = v.refs[:0]; tx.db.slot(slot).Len() > 0 && env.serves(slot) {
+		if v.refs = v.refs[:0]; tx.db.slot(slot).Len() > 0 && tx.db.mayEvict(slot, env) {
 			v.refs, next = tx.db.slot(slot).Scan(tx.memory, v.hand.cursor(), sampleSize/4, volatile, v.refs)
 		}
 		for i, ref := range v.refs {
@@ -275,7 +295,7 @@ func (v *evictor) remove(c candidate, env Env) {
 		return
 	}
 	defer tx.end()
-	if _, found := tx.db.slot(c.slot).FindRef(tx.memory, c.hash, c.ref); !found || !env.serves(c.slot) {
+	if _, found := tx.db.slot(c.slot).FindRef(tx.memory, c.hash, c.ref); !found || !tx.db.mayEvict(c.slot, env) {
 		return
 	}
 	e := table.Entry(tx.memory.Bytes(c.ref))

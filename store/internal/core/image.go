@@ -3,16 +3,17 @@ package core
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
 // An image is the version, the Annex's dump (empty but for slot 0), and then the
 // fields of opPut and the frequency (1 byte) of each key.
+// With databasesVersion, a count comes before the keys. So many are in database 0, and the rest in the slot's other.
 // No bytes at all are an empty image too.
 
 // DumpSlot appends a slot's image to dst, and returns the slot's applied sequence number with it.
@@ -23,14 +24,26 @@ func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, appliedSeq uint64) {
 	if slot == 0 && db.annex != nil {
 		annex = db.annex.Dump(nil)
 	}
-	if len(annex) > 0 || db.slot(slot).Len() > 0 {
+	if stats := db.measureSlot(slot); stats.DatabaseKeys > 0 {
+		dst = wire.AppendInt(wire.AppendBytes(append(dst, databasesVersion), annex), int64(db.slot(slot).Len()))
+	} else if len(annex) > 0 || stats.Keys > 0 {
 		dst = wire.AppendBytes(append(dst, FormatVersion), annex)
 	}
 	clock := usage.Clock{Tick: uint16(db.tick.Load())}
-	for e := range db.entries(slot) {
-		dst = append(db.stripe(slot).appendEntry(dst, e), byte(usage.Usage(e.Usage()).Frequency(clock)))
+	for part := range withVirtual(slot) {
+		for e := range db.entries(part) {
+			dst = append(db.stripe(slot).appendEntry(dst, e), byte(usage.Usage(e.Usage()).Frequency(clock)))
+		}
 	}
-	return dst, db.slot(slot).appliedSeq
+	return dst, db.lastApplied(slot)
+}
+
+// lastApplied returns the last record that changed a real slot or its database.
+func (db *DB) lastApplied(slot int) (seq uint64) {
+	for part := range withVirtual(slot) {
+		seq = max(seq, db.slot(part).appliedSeq)
+	}
+	return seq
 }
 
 // LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
@@ -40,10 +53,10 @@ func (db *DB) LoadSlot(slot int, image []byte, appliedSeq uint64) error {
 	defer a.mu.Unlock()
 	a.begin(lockOf(slot))
 	defer a.tx.endAt(appliedSeq)
-	if db.slot(slot).Len() > 0 {
+	if db.measureSlot(slot).Keys > 0 {
 		a.tx.noteCleared(slot)
 	}
-	a.tx.markChanged(slot)
+	a.tx.markLoaded(slot)
 	return a.tx.loadSlot(slot, image, slot == 0)
 }
 
@@ -59,27 +72,31 @@ func (db *DB) ReplaceSlot(slot int, image []byte, env Env) (seq uint64, err erro
 	if tx.recording {
 		record := wire.AppendBytes(tx.startEffect(opSlot, slot), image)
 		tx.buffers.record = record
+		tx.markLoaded(slot)
 	}
 	return tx.end().Seq, err
 }
 
 func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
-	tx.db.clearSlot(slot)
+	tx.db.clearWithVirtual(slot)
 	tx.db.slot(slot).version++
 	r := wire.Reader{Rest: image}
 	var annex []byte
+	inDatabase0 := int64(math.MaxInt64)
 	if r.More() {
-		err = checkVersion(&r)
-		annex = r.Bytes()
+		var version byte
+		version, err = readVersion(&r, databasesVersion)
+		if annex = r.Bytes(); version == databasesVersion {
+			inDatabase0 = r.Int()
+		}
 	}
 	tx.notices.muted = true // a loaded key is no news
-	for err == nil && r.More() {
-		key, deadline, value, frequency := r.Bytes(), r.Int(), r.Bytes(), r.Byte()
-		if err = wire.ErrDamaged; r.Err == nil && slots.Of(key) == slot {
-			it := tx.open(slot, key)
-			if err = it.Load(value, deadline); err == nil {
-				it.SetUsage(int(frequency), 0)
-			}
+	for part := slot; err == nil && r.More(); inDatabase0-- {
+		if inDatabase0 == 0 {
+			part, err = databasePart(slot)
+		}
+		if err == nil {
+			err = tx.takeStep(part, stepPut, &r)
 			tx.closeItems(0)
 		}
 	}
@@ -91,7 +108,7 @@ func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
 		err = tx.db.loadAnnex(annex)
 	}
 	if err != nil {
-		tx.db.clearSlot(slot)
+		tx.db.clearWithVirtual(slot)
 		return fmt.Errorf("slot %d: %w", slot, err)
 	}
 	return nil
@@ -119,9 +136,10 @@ func (db *DB) reset(appliedSeq uint64) {
 	defer tx.end()
 	tx.Flush()
 	_ = db.loadAnnex(nil) // an empty dump is always sound
-	for slot := range slots.Count {
+	for slot := range allSlots {
 		db.slot(slot).appliedSeq, db.stripe(slot).appliedSeq = appliedSeq, 0
 	}
+	db.slot(virtualSlot(0)).appliedSeq = 0 // it is never used, and so never loaded
 }
 
 // Digest returns 40 hex digits that are the same for keyspaces with the same keys,
@@ -134,7 +152,7 @@ func (db *DB) Digest(now int64) string {
 	tx := db.ownTx()
 	for stripe := range stripeCount {
 		tx.begin(lockOf(stripe), Env{Now: now, Replica: true})
-		for slot := stripe; slot < slots.Count && db.stripes[stripe].keys.Load() > 0; slot += stripeCount {
+		for slot := stripe; slot < allSlots; slot += stripeCount {
 			for e := range db.entries(slot) {
 				if tx.live(e) {
 					buf = tx.open(slot, e.Key()).appendEssence(buf[:0])
@@ -151,6 +169,9 @@ func (db *DB) Digest(now int64) string {
 
 // appendEssence appends what is the same about a key on every node that holds it.
 func (it *Item) appendEssence(dst []byte) []byte {
+	if isVirtual(it.slot) {
+		dst = wire.AppendInt(dst, int64(it.slot))
+	}
 	dst = append(wire.AppendInt(wire.AppendBytes(dst, it.Key), it.Deadline()), byte(it.Type()))
 	if digest := it.tx.db.catalog.types[it.Type()].Digest; digest != nil {
 		return binary.LittleEndian.AppendUint64(dst, digest(it))

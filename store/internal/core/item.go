@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/usage"
@@ -29,7 +28,7 @@ type Item struct {
 func (tx *Tx) Find(key []byte) *Item {
 	slot := tx.frame.slot
 	if slot < 0 {
-		slot = slots.Of(key)
+		slot = slotIn(tx.frame.database, key)
 	}
 	it := tx.open(slot, key)
 	if it.entry.Timed() && !tx.replaying {
@@ -42,6 +41,15 @@ func (tx *Tx) Find(key []byte) *Item {
 	if flags&ReadOnly != 0 {
 		it.countRead()
 	}
+	return it
+}
+
+// FindIn is Find in any database. It is for a command with NamesDatabase, outside a cluster.
+func (tx *Tx) FindIn(database int, key []byte) *Item {
+	own := tx.frame.slot
+	tx.frame.slot = slotIn(database, key)
+	it := tx.Find(key)
+	tx.frame.slot = own
 	return it
 }
 

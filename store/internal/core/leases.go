@@ -9,7 +9,10 @@ func (db *DB) Leases() *tokens.Table { return &db.leases }
 // Leases returns the keyspace's fill leases.
 func (tx *Tx) Leases() *tokens.Table { return &tx.db.leases }
 
+// SlotOf returns the slot by which the fill leases know a key of the selected database. It may be virtual.
+func (tx *Tx) SlotOf(key []byte) int { return slotIn(tx.frame.database, key) }
+
 // voidCleared voids the leases in a slot that has lost its keys, or with ManySlots in all.
 func (db *DB) voidCleared(cleared int) {
-	db.leases.VoidSlots(func(slot int) bool { return cleared == ManySlots || slot == cleared })
+	db.leases.VoidSlots(func(slot int) bool { return cleared == ManySlots || realSlot(slot) == cleared })
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/traffic"
 	"github.com/shoal-cache/shoal/store/internal/usage"
@@ -48,7 +47,7 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 	sampled := weight > 0 && len(indexes) > 0
 	if sampled {
 		// One key stands for all, so that a long MGET makes no more samples than a GET.
-		access.Key = args[indexes[rand.IntN(len(indexes))]]
+		access.Key, access.Database = args[indexes[rand.IntN(len(indexes))]], tx.frame.database
 	}
 	tx.sample = &access
 	start, began := len(out.Buf), time.Now()
@@ -61,7 +60,7 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 	if sampled {
 		access.Write, access.Bytes = result.Wrote, (bytesIn+bytesOut)/len(indexes)
 		tx.db.sampler.Record(access, weight*len(indexes))
-		load := &tx.db.loads[slots.Of(access.Key)]
+		load := &tx.db.loads[realSlot(slotIn(access.Database, access.Key))]
 		load.nanos.Add(int64(weight) * int64(took))
 		load.bytesIn.Add(int64(weight * bytesIn))
 		load.bytesOut.Add(int64(weight * bytesOut))
@@ -71,7 +70,7 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 		for i, at := range indexes {
 			keys[i] = args[at]
 		}
-		(*profiler)(slot, keys, took, bytesIn+bytesOut)
+		(*profiler)(realSlot(slot), keys, took, bytesIn+bytesOut)
 	}
 	return result
 }
@@ -79,7 +78,7 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 // noteFrequency adds the key's LFU count to the sample while the unit has its lock,
 // so that listing hot keys never waits for one.
 func (tx *Tx) noteFrequency(a *traffic.Access) {
-	slot := slots.Of(a.Key)
+	slot := slotIn(a.Database, a.Key)
 	if a.Key == nil || tx.held&lockOf(slot) == 0 {
 		return
 	}

@@ -3,7 +3,6 @@ package core
 import (
 	"slices"
 
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
@@ -18,6 +17,7 @@ const (
 	noticeChange  noticeKind = iota // the detail is the Cause
 	noticeEvent                     // the detail is a place in notices.events
 	noticeCleared                   // the slot may be ManySlots
+	noticeFlushed                   // a database stands in place of the slot
 	noticeCall                      // of the next in notices.calls
 	noticeRead                      // for OnRead
 
@@ -38,6 +38,7 @@ type notices struct {
 	events   []string // each name once; all commands together have fewer than 256
 	calls    []func(in Journal, seq uint64)
 	muted    bool
+	noEvents bool
 }
 
 func (n *notices) add(kind noticeKind, detail byte, slot int, key []byte) {
@@ -51,12 +52,15 @@ func (n *notices) add(kind noticeKind, detail byte, slot int, key []byte) {
 	n.last = wire.AppendBytes(append(n.last, byte(kind), detail, byte(slot), byte(slot>>8)), key)
 }
 
-func (n *notices) addEvent(event string, key []byte) {
+func (n *notices) addEvent(event string, slot int, key []byte) {
+	if n.noEvents {
+		return
+	}
 	i := slices.Index(n.events, event)
 	if i < 0 {
 		i, n.events = len(n.events), append(n.events, event)
 	}
-	n.add(noticeEvent, byte(i), 0, key)
+	n.add(noticeEvent, byte(i), slot, key)
 }
 
 func (n *notices) addCall(call func(in Journal, seq uint64)) {
@@ -74,7 +78,7 @@ func (tx *Tx) noteReads(cmd *Command, args [][]byte) {
 	indexes := cmd.KeyIndexes(tx.indexes[:0], args)
 	tx.indexes = trimmed(indexes, maxIdleItems)
 	for _, i := range indexes {
-		tx.noteRead(slots.Of(args[i]), args[i])
+		tx.noteRead(tx.SlotOf(args[i]), args[i])
 	}
 }
 
@@ -82,7 +86,7 @@ func (tx *Tx) noteReads(cmd *Command, args [][]byte) {
 // An Observer would take those for changes to what was read, and stop watching the key.
 func (tx *Tx) noteRead(slot int, key []byte) {
 	if len(tx.notices.last) == 0 {
-		tx.OnRead(slot, key)
+		tx.OnRead(realSlot(slot), key)
 	} else {
 		tx.notices.add(noticeRead, 0, slot, key)
 	}
@@ -121,16 +125,18 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 			}
 		case noticeEvent:
 			if sub := tx.db.events.Load(); sub != nil {
-				sub.send(tx.notices.events[detail], key, in, seq)
+				sub.send(tx.notices.events[detail], slot, key, in, seq)
 			}
 		case noticeCleared:
 			tx.db.voidCleared(slot)
 			for _, o := range tx.db.observers {
 				o.Cleared(slot, in, seq)
 			}
+		case noticeFlushed:
+			tx.announceFlush(slot, seq)
 		case noticeRead:
 			if tx.OnRead != nil { // the unit may have ended with CLIENT TRACKING OFF
-				tx.OnRead(slot, key)
+				tx.OnRead(realSlot(slot), key)
 			}
 		case noticeCall:
 			calls[0](in, max(seq, tx.seen))

@@ -19,11 +19,13 @@ const (
 )
 
 // Observer hears of changes while their slot is locked. by is nil unless a
-// client's command made the change.
+// client's command made the change. The slot of a change or an event may be virtual: see Split.
 type Observer struct {
 	Changed func(slot int, key []byte, cause Cause, in Journal, seq uint64, by *Tx)
 	// Cleared says that a slot, or with ManySlots every slot, lost all its keys.
 	Cleared func(slot int, in Journal, seq uint64)
+	// Flushed says that one database lost all its keys.
+	Flushed func(database int, in Journal, seq uint64)
 }
 
 // Observe adds an Observer. Nothing else may use the keyspace meanwhile.
@@ -73,12 +75,12 @@ const eventLetters = "g$lshzxetmnoc"
 
 type subscription struct {
 	classes EventClass
-	send    func(event string, key []byte, in Journal, seq uint64)
+	send    func(event string, slot int, key []byte, in Journal, seq uint64)
 }
 
 // Subscribe has send called for the keyspace events of the classes with these
 // letters, in place of any earlier subscription.
-func (db *DB) Subscribe(letters string, send func(event string, key []byte, in Journal, seq uint64)) error {
+func (db *DB) Subscribe(letters string, send func(event string, slot int, key []byte, in Journal, seq uint64)) error {
 	var classes EventClass
 	for _, letter := range letters {
 		if i := strings.IndexRune(eventLetters, letter); i >= 0 {
@@ -100,7 +102,7 @@ func (db *DB) Subscribe(letters string, send func(event string, key []byte, in J
 // Notify sends a keyspace event about the key, if anybody wants its class.
 func (it *Item) Notify(class EventClass, event string) {
 	if sub := it.tx.db.events.Load(); sub != nil && sub.classes&class != 0 {
-		it.tx.notices.addEvent(event, it.Key)
+		it.tx.notices.addEvent(event, it.slot, it.Key)
 	}
 }
 
@@ -124,5 +126,7 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 	}
 	tx.notices.add(noticeChange, byte(cause), slot, key)
 }
+
+func (tx *Tx) noteFlushed(database int) { tx.notices.add(noticeFlushed, 0, database, nil) }
 
 func (tx *Tx) noteCleared(slot int) { tx.notices.add(noticeCleared, 0, slot, nil) }

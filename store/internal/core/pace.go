@@ -44,7 +44,7 @@ type brake struct {
 }
 
 func (c *Copy) startPacing() {
-	piece, bytes := int64(c.opts.PieceBytes), c.db.slot(c.slot).bytes
+	piece, bytes := int64(c.opts.PieceBytes), c.bytes()
 	c.pacer = pacer{credit: creditPieces * piece, size: max(bytes, creditPieces*piece), bytes: bytes, earned: time.Now()}
 }
 
@@ -58,7 +58,7 @@ func (c *Copy) stallLimit() time.Duration { return firstStall << max(c.rounds()-
 
 // spend accounts for a write, which has added cost bytes to the queue or to a value's changes.
 func (c *Copy) spend(cost int) {
-	p, bytes := &c.pacer, c.db.slot(c.slot).bytes
+	p, bytes := &c.pacer, c.bytes()
 	growth := bytes - p.bytes // which the walk has yet to send, if it is not in cost
 	maxDebt := debtPieces * int64(c.opts.PieceBytes) << (3 * max(c.rounds()-1, 0))
 	p.bytes, p.credit = bytes, max(p.credit-max(int64(cost), growth), -maxDebt)
@@ -120,7 +120,7 @@ func (db *DB) Pace(slot int) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for c, held := range b.held {
-		if slot < 0 || c.slot == slot {
+		if slot < 0 || c.realSlot == slot {
 			return held.lifted
 		}
 	}

@@ -3,7 +3,6 @@ package core
 import (
 	"runtime"
 
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/wire"
@@ -20,6 +19,9 @@ type prefetched struct {
 // Prefetch starts loading the slot of a key that a command will soon open.
 func (tx *Tx) Prefetch(key []byte, slot int) {
 	if len(tx.warming) < maxIdleItems {
+		if tx.frame.database != 0 && !tx.own {
+			slot = virtualSlot(tx.frame.database)
+		}
 		s := tx.db.slot(slot)
 		arena.PrefetchValue(s)
 		tx.warming = append(tx.warming, prefetched{&s.Table, table.Hash(key)})
@@ -66,5 +68,5 @@ func firstKey(record []byte) (key []byte, slot int, ok bool) {
 		_, _, _ = r.Int(), r.Int(), r.Bytes() // the time, the count and the name
 	}
 	key = r.Bytes()
-	return key, slot, r.Err == nil && op <= opExpire && slot < slots.Count
+	return key, slot, r.Err == nil && op <= opExpire && slot < allSlots
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
@@ -14,17 +13,23 @@ import (
 // It covers the types' packed values and dumps, and what commands do when replayed.
 const FormatVersion = 1
 
+// databasesVersion takes its place in a record or an image that concerns a database other than 0.
+// A record adds virtual slots and opFlushDatabase. A long one may have left before it comes to
+// those, with the old version: the first release then finds it damaged, and applies none of it.
+const databasesVersion = 2
+
 // A record is the version and then effects, each an op, a slot (2 bytes) and the
 // op's fields. Numbers are varints, and strings start with their length.
 const (
-	opPut     = iota + 1 // key, deadline, value (its kind, then its bytes or dump)
-	opDelete             // key, cause
-	opCommand            // the master's time, count, arguments
-	opExpire             // key, the master's time, most parts to remove
-	opFlush              // nothing; the slot is 0
-	opSlot               // an image, which replaces the slot
-	opAnnex              // a dump; the slot is 0. Nothing writes it.
-	opPiece              // a piece of a Copy; the first release cannot read it
+	opPut           = iota + 1 // key, deadline, value (its kind, then its bytes or dump)
+	opDelete                   // key, cause
+	opCommand                  // the master's time, count, arguments
+	opExpire                   // key, the master's time, most parts to remove
+	opFlush                    // nothing; the slot is 0
+	opSlot                     // an image, which replaces the slot
+	opAnnex                    // a dump; the slot is 0. Nothing writes it.
+	opPiece                    // a piece of a Copy; the first release cannot read it
+	opFlushDatabase            // nothing; the slot is virtual, or 0 for all of database 0
 )
 
 func (tx *Tx) startEffect(op byte, slot int) []byte {
@@ -33,6 +38,9 @@ func (tx *Tx) startEffect(op byte, slot int) []byte {
 		record = tx.spill(record)
 	} else if len(record) == 0 && tx.draft == nil {
 		record = append(record, FormatVersion)
+	}
+	if (isVirtual(slot) || op == opFlushDatabase) && tx.draft == nil {
+		record[0] = databasesVersion
 	}
 	tx.markChanged(slot)
 	return append(record, op, byte(slot), byte(slot>>8))
@@ -43,11 +51,18 @@ func (tx *Tx) markChanged(slot int) {
 	if n > 0 && tx.changedSlots[n-1] == slot {
 		return
 	}
-	if n >= 2*slots.Count { // most are repeats
+	if n >= 2*allSlots { // most are repeats
 		slices.Sort(tx.changedSlots)
 		tx.changedSlots = slices.Compact(tx.changedSlots)
 	}
 	tx.changedSlots = append(tx.changedSlots, slot)
+}
+
+// markLoaded is markChanged for a real slot, with its database.
+func (tx *Tx) markLoaded(slot int) {
+	for part := range withVirtual(slot) {
+		tx.markChanged(part)
+	}
 }
 
 // Effect has replicas run args in place of the running command, which may name
@@ -71,24 +86,6 @@ func (tx *Tx) Rerun() { tx.frame.flags &^= ByValue }
 
 // Recording reports whether effects are wanted. If not, they need not be built.
 func (tx *Tx) Recording() bool { return tx.recording }
-
-// Flush removes every key. The command must have the AllKeys flag.
-func (tx *Tx) Flush() {
-	tx.db.notePeak()
-	tx.db.stripes[0].changes += int64(tx.db.Len())
-	tx.db.clear()
-	tx.db.flushes.Add(1)
-	tx.memory, tx.wrote = tx.db.memory.Load(), true
-	tx.version++
-	tx.noteCleared(ManySlots)
-	if tx.recording {
-		record := tx.startEffect(opFlush, 0)
-		tx.buffers.record, tx.changedSlots = record, tx.changedSlots[:0]
-		for slot := range slots.Count {
-			tx.markChanged(slot)
-		}
-	}
-}
 
 func (tx *Tx) recordCommand(slot int, args [][]byte) {
 	record := wire.AppendInt(tx.startEffect(opCommand, slot), tx.env.Now)

@@ -22,10 +22,13 @@ func (db *DB) Redirect(slot int) protocol.Error {
 	return ""
 }
 
-// misrouted returns the reply to a command whose keys are not all in owned, or else "".
-func (db *DB) misrouted(cmd *Command, args [][]byte, owned *slots.Set) protocol.Error {
+// misrouted is for a command whose slot is negative or not in owned. It returns the reply, or "" if all its keys are in owned.
+func (db *DB) misrouted(cmd *Command, args [][]byte, slot int, owned *slots.Set) protocol.Error {
 	if db.owner == nil {
 		return ""
+	}
+	if isVirtual(slot) {
+		return cmp.Or(db.Redirect(realSlot(slot)), errNoOwner)
 	}
 	for _, i := range cmd.KeyIndexes(nil, args) {
 		if slot := slots.Of(args[i]); !owned.Has(slot) {

@@ -12,7 +12,7 @@ import (
 // position's table. Positions order the slots stripe by stripe.
 type hand uint64
 
-const handEnd hand = slots.Count << table.CursorBits
+const handEnd hand = allSlots << table.CursorBits
 
 func (h hand) stripe() int { return int(h>>table.CursorBits) / slotsPerStripe }
 
@@ -28,18 +28,29 @@ func (h hand) advance(cursor uint64) hand {
 	return h - hand(h.cursor()) + hand(cursor)
 }
 
+// skipVirtual moves past the virtual slots, which come last in a stripe.
+func (h hand) skipVirtual() hand {
+	if isVirtual(h.slot()) {
+		return stripeStart(h.stripe() + 1)
+	}
+	return h
+}
+
 func stripeStart(stripe int) hand { return hand(stripe*slotsPerStripe) << table.CursorBits }
 
 func slotStart(slot int) hand {
 	return stripeStart(slot%stripeCount) + hand(slot/stripeCount)<<table.CursorBits
 }
 
-func (e Env) serves(slot int) bool { return e.Slots == nil || e.Slots.Has(slot) }
+func (e Env) serves(slot int) bool { return e.Slots == nil || e.Slots.Has(realSlot(slot)) }
 
-// Scan visits about count keys from a cursor on, and returns the next cursor. A
+// Scan visits about count keys of the selected database from a cursor on, and returns the next cursor. A
 // scan starts and ends with 0, and visits each key that exists throughout at least
 // once. The command must have no keys; visit must not use the Tx but for Out.
 func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) uint64 {
+	if tx.frame.database != 0 {
+		return table.Shorten(tx.scanNumbered(table.Lengthen(cursor%(1<<table.ShortCursorBits)), count, visit))
+	}
 	// Clients get the slot in the low bits, below a short cursor, so that few keys make small numbers.
 	slot, short := int(cursor%slots.Count), cursor/slots.Count
 	if short >= 1<<table.ShortCursorBits {
@@ -49,7 +60,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, id TypeID)) 
 	return table.Shorten(h.cursor())*slots.Count + uint64(h.slot())
 }
 
-// scan is Scan from a hand to the next.
+// scan is Scan in database 0, from a hand to the next.
 func (tx *Tx) scan(h hand, count int, visit func(key []byte, id TypeID)) hand {
 	var refs []arena.Ref
 	leastStep := max(count/2, 1) // finer steps would lengthen the cursor
@@ -64,16 +75,36 @@ func (tx *Tx) scan(h hand, count int, visit func(key []byte, id TypeID)) hand {
 			if refs = refs[:0]; s.Len() > 0 && tx.env.serves(h.slot()) {
 				refs, next = s.ScanRound(mem, h.cursor(), max(count, leastStep), refs)
 			}
-			for i := range refs {
-				if e := entryAt(mem, refs, i); tx.live(e) {
-					visit(e.Key(), TypeID(e.Kind()&^onHeap))
-				}
-			}
-			h, count, budget = h.advance(next), count-len(refs), budget-len(refs)
+			tx.visitLive(mem, refs, visit)
+			h, count, budget = h.advance(next).skipVirtual(), count-len(refs), budget-len(refs)
 		}
 		tx.db.unlock(borrowed)
 	}
 	return h % handEnd
+}
+
+// scanNumbered is Scan in any other database, whose lock the command has. The cursors are those of its table.
+func (tx *Tx) scanNumbered(cursor uint64, count int, visit func(key []byte, id TypeID)) uint64 {
+	s, leastStep := tx.db.slot(virtualSlot(tx.frame.database)), max(count/2, 1)
+	tx.seen = max(tx.seen, s.appliedSeq)
+	if s.Len() == 0 {
+		return 0
+	}
+	var refs []arena.Ref
+	for more := true; more; more = cursor != 0 && count > 0 {
+		refs, cursor = s.ScanRound(tx.memory, cursor, max(count, leastStep), refs[:0])
+		tx.visitLive(tx.memory, refs, visit)
+		count -= len(refs)
+	}
+	return cursor
+}
+
+func (tx *Tx) visitLive(mem *table.Memory, refs []arena.Ref, visit func(key []byte, id TypeID)) {
+	for i := range refs {
+		if e := entryAt(mem, refs, i); tx.live(e) {
+			visit(e.Key(), TypeID(e.Kind()&^onHeap))
+		}
+	}
 }
 
 func (tx *Tx) live(e table.Entry) bool {
@@ -81,12 +112,12 @@ func (tx *Tx) live(e table.Entry) bool {
 	return deadline == 0 || deadline >= tx.env.Now
 }
 
-// Len returns the number of keys. The command must have the AllKeys flag.
+// Len returns the number of keys in the selected database. The command must have the AllKeys flag.
 func (tx *Tx) Len() int {
-	for i := range tx.db.stripes {
-		tx.seen = max(tx.seen, tx.db.stripes[i].appliedSeq)
+	for held := tx.held; held != 0; held &= held - 1 {
+		tx.seen = max(tx.seen, tx.db.stripes[held.first()].appliedSeq)
 	}
-	return tx.db.Len()
+	return tx.db.lenOf(tx.frame.database)
 }
 
 // RandomKey returns a copy of some key, or nil if there is none.
@@ -98,8 +129,14 @@ func (tx *Tx) RandomKey() (key []byte) {
 			key = append([]byte{}, candidate...)
 		}
 	}
-	for h, laps := tx.randomHand(), 0; laps < 2 && seen == 0; {
-		if h = tx.scan(h, sample, pick); h == 0 {
+	step := func(cursor uint64) uint64 { return tx.scanNumbered(cursor, sample, pick) }
+	cursor := rand.Uint64N(1 << table.CursorBits)
+	if tx.frame.database == 0 {
+		step = func(cursor uint64) uint64 { return uint64(tx.scan(hand(cursor), sample, pick)) }
+		cursor = uint64(tx.randomHand())
+	}
+	for laps := 0; laps < 2 && seen == 0; {
+		if cursor = step(cursor); cursor == 0 {
 			laps++
 		}
 	}
@@ -108,7 +145,7 @@ func (tx *Tx) RandomKey() (key []byte) {
 
 // randomHand returns a place in a slot that is chosen by its share of the keys.
 func (tx *Tx) randomHand() hand {
-	n := int64(rand.IntN(tx.db.Len() + 1))
+	n := int64(rand.IntN(tx.db.lenOf(0) + 1))
 	stripe := 0
 	for ; stripe < stripeCount-1 && n >= tx.db.stripes[stripe].keys.Load(); stripe++ {
 		n -= tx.db.stripes[stripe].keys.Load()
@@ -116,7 +153,7 @@ func (tx *Tx) randomHand() hand {
 	borrowed := lockOf(stripe) &^ tx.held
 	tx.db.lock(borrowed)
 	defer tx.db.unlock(borrowed)
-	for h := stripeStart(stripe); h.stripe() == stripe; h = h.advance(0) {
+	for h := stripeStart(stripe); h.stripe() == stripe; h = h.advance(0).skipVirtual() {
 		if n -= int64(tx.db.slot(h.slot()).Len()); n < 0 {
 			return h + hand(rand.Uint64N(1<<table.CursorBits))
 		}

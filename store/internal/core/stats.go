@@ -4,7 +4,7 @@ import "math"
 
 // Stats are a keyspace's counters.
 type Stats struct {
-	Keys, Expires int64
+	Keys, Expires int64 // in all databases
 	AvgTTL        int64 // in milliseconds, of the keys that have a deadline
 	Hits, Misses  int64
 
@@ -30,19 +30,15 @@ func (db *DB) Stats(now int64) Stats {
 	if l := db.limit.Load(); l.maxMemory != 0 {
 		s.Room = max(l.data-s.UsedMemory, 0)
 	}
-	var timeToLive float64
+	var all tally
 	for i := range db.stripes {
-		st := &db.stripes[i]
-		expires := st.expires.Load()
-		timeToLive += float64(st.deadlineSum.Load() - expires*now)
-		s.Expires += expires
-		s.Keys += st.keys.Load()
-		s.Hits += st.hits.Load()
-		s.Misses += st.misses.Load()
+		for _, c := range db.countsIn(i) {
+			all.add(c, now)
+		}
+		s.Hits += db.stripes[i].hits.Load()
+		s.Misses += db.stripes[i].misses.Load()
 	}
-	if s.Expires > 0 {
-		s.AvgTTL = max(int64(timeToLive)/s.Expires, 0)
-	}
+	s.Keys, s.Expires, s.AvgTTL = all.keys, all.expires, all.avgTTL()
 	return s
 }
 
@@ -58,6 +54,42 @@ func (db *DB) Changes() (sum int64) {
 	}
 	return sum
 }
+
+// DatabaseStats describe a database, as the fields of Stats with the same names do all.
+type DatabaseStats struct {
+	Number                int
+	Keys, Expires, AvgTTL int64
+}
+
+// Databases describes those that have keys, in order. It takes no lock.
+func (db *DB) Databases(now int64) (stats []DatabaseStats) {
+	var tallies [MaxDatabases]tally
+	for i := range db.stripes {
+		for database, c := range db.countsIn(i) {
+			tallies[database].add(c, now)
+		}
+	}
+	for database, t := range &tallies {
+		if t.keys > 0 {
+			stats = append(stats, DatabaseStats{database, t.keys, t.expires, t.avgTTL()})
+		}
+	}
+	return stats
+}
+
+// tally is a sum of counts.
+type tally struct {
+	keys, expires int64
+	timeToLive    float64
+}
+
+func (t *tally) add(c *counts, now int64) {
+	expires := c.expires.Load()
+	t.keys, t.expires = t.keys+c.keys.Load(), t.expires+expires
+	t.timeToLive += float64(c.deadlineSum.Load() - expires*now)
+}
+
+func (t *tally) avgTTL() int64 { return max(int64(t.timeToLive)/max(t.expires, 1), 0) }
 
 // ResetStats zeroes the counters that only rise.
 func (db *DB) ResetStats() {

@@ -43,6 +43,8 @@ type Env struct {
 	Slots   *slots.Set // those served in a cluster; nil outside one
 	Replica bool       // nothing may be changed: expired keys are only hidden
 	Woken   bool       // the command has blocked before
+	// Databases is how many a command may name. 0 stands for 1.
+	Databases uint16
 }
 
 // Result is what a unit leaves to its caller.
@@ -64,9 +66,10 @@ type Block struct {
 // frame is what belongs to one command in a unit.
 type frame struct {
 	flags     Flags
-	slot      int // of every key that it opens, if not negative
 	rewritten bool
 	supplants bool // Item.Supplant is under way
+	slot      int  // of every key that it opens, if not negative
+	database  int
 }
 
 // Tx runs one client's commands, one at a time.
@@ -206,15 +209,18 @@ func (tx *Tx) random32() uint32 {
 	return uint32(tx.chance >> 32)
 }
 
-// Exec runs a command whose arity is right and whose keys lie in slot, and writes
+// Exec runs a command whose arity is right and whose keys lie in slot, or in a database other than 0, and writes
 // its reply to out. Between Begin and End it joins their unit, and returns nothing.
 func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
 	owned := env.Slots
 	if tx.grouped {
 		owned = tx.env.Slots
 	}
-	if owned != nil && (slot < 0 || !owned.Has(slot)) {
-		if refusal := tx.db.misrouted(cmd, args, owned); refusal != "" {
+	if tx.frame.database != 0 {
+		slot = tx.slotInDatabase(cmd)
+	}
+	if owned != nil && (slot < 0 || !owned.Has(realSlot(slot))) {
+		if refusal := tx.db.misrouted(cmd, args, slot, owned); refusal != "" {
 			out.Error(string(refusal))
 			return Result{}
 		}
@@ -229,18 +235,24 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 		return Result{}
 	}
 	locks := lockOf(slot)
-	if slot < 0 || cmd.Flags&(AnyKeys|AllKeys) != 0 {
+	if slot < 0 || cmd.Flags&(AnyKeys|AllKeys) != 0 || cmd.NamesDatabase != nil {
 		locks = tx.locksFor(cmd, args, env)
 	}
 	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env, args)
 	tx.begin(locks, env)
-	tx.full, tx.home = full, max(slot, NoSlot)
+	tx.full, tx.home = full, max(realSlot(slot), NoSlot)
 	tx.answer(cmd, args, slot, out)
 	return tx.end()
 }
 
 func (tx *Tx) locksFor(cmd *Command, args [][]byte, env Env) (locks lockSet) {
-	if cmd.Flags&AllKeys != 0 || cmd.Flags&AnyKeys != 0 && env.Slots == nil {
+	roams := cmd.Flags&AnyKeys != 0 || cmd.NamesDatabase != nil && cmd.NamesDatabase(args)
+	switch {
+	case roams && env.Slots == nil:
+		return allLocks
+	case tx.frame.database != 0 && cmd.UsesDatabase():
+		return lockOf(virtualSlot(tx.frame.database))
+	case cmd.Flags&AllKeys != 0:
 		return allLocks
 	}
 	if cmd.Keys == AllArgs && cmd.FindKeys == nil { // there may be millions, which need no list
@@ -345,7 +357,7 @@ func (tx *Tx) closeItems(n int) {
 
 func (tx *Tx) answer(cmd *Command, args [][]byte, slot int, out *protocol.Writer) {
 	if tx.grouped {
-		tx.home = max(slot, tx.home)
+		tx.home = max(realSlot(slot), tx.home)
 	}
 	if err := tx.run(cmd, args, slot, out); err != nil {
 		if reply, ok := errors.AsType[protocol.Error](err); ok {
@@ -373,7 +385,7 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 		return ErrOOM
 	}
 	outer, outerOut, firstItem, start := tx.frame, tx.Out, tx.opened, len(out.Buf)
-	tx.frame, tx.Out = frame{flags: cmd.Flags, slot: slot}, out
+	tx.frame, tx.Out = frame{flags: cmd.Flags, slot: slot, database: outer.database}, out
 	if cmd.Flags&AnyKeys != 0 {
 		tx.frame.slot = ManySlots
 	}

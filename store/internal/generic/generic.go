@@ -27,7 +27,7 @@ var (
 var Family = core.Family{
 	Group: "generic",
 	Commands: []*core.Command{
-		{Name: "copy", Arity: -3, Flags: core.Write | core.DenyOOM, Keys: core.TwoArgs, Use: use.Copies, Run: copyKey, Summary: "Copies a value to another key."},
+		{Name: "copy", Arity: -3, Flags: core.Write | core.DenyOOM, Keys: core.TwoArgs, NamesDatabase: hasDBOption, Use: use.Copies, Run: copyKey, Summary: "Copies a value to another key."},
 		{Name: "dbsize", Group: "server", Arity: 1, Flags: peeks | core.AllKeys, Tips: core.SumOfShards, Run: dbSize, Summary: "Returns the number of keys on this node."},
 		{Name: "del", Arity: -2, Flags: deletes, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Removes, Run: del, Summary: "Deletes keys."},
 		{Name: "dump", Arity: 2, Flags: core.ReadOnly, Keys: first, Run: dump, Summary: "Returns a value in the form that Shoal's RESTORE takes."},
@@ -35,10 +35,10 @@ var Family = core.Family{
 		{Name: "expire", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.EX, "expire"), Summary: "Gives a key some seconds to live."},
 		{Name: "expireat", Arity: -3, Flags: retimes, Keys: first, Use: use.Updates, Run: expire(arg.EXAT, "expireat"), Summary: "Gives a key a deadline in Unix seconds."},
 		{Name: "expiretime", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.EXAT), Summary: "Returns a key's deadline in Unix seconds."},
-		{Name: "flushall", Group: "server", Arity: -1, Flags: flushes, Tips: core.EveryShard, Run: flush, Summary: "Deletes every key of this shard."},
-		{Name: "flushdb", Group: "server", Arity: -1, Flags: flushes, Tips: core.EveryShard, Run: flush, Summary: "Deletes every key of this shard, as FLUSHALL does."},
+		{Name: "flushall", Group: "server", Arity: -1, Flags: flushes | core.AllDatabases, Tips: core.EveryShard, Run: flush((*core.Tx).Flush), Summary: "Deletes this shard's keys in every database."},
+		{Name: "flushdb", Group: "server", Arity: -1, Flags: flushes, Tips: core.EveryShard, Run: flush((*core.Tx).FlushDatabase), Summary: "Deletes this shard's keys in the selected database."},
 		{Name: "keys", Arity: 2, Flags: core.ReadOnly | core.Dangerous, Tips: core.JoinShards, Run: keys, Summary: "Returns this node's keys that match a pattern."},
-		{Name: "move", Arity: 3, Flags: retimes, Keys: first, Use: use.Modifies, Run: move, Summary: "Always fails: there is only database 0."},
+		{Name: "move", Arity: 3, Flags: retimes, Keys: first, NamesDatabase: always, Use: use.Modifies, Run: move, Summary: "Moves a key to another database, on a standalone node."},
 		{Name: "object", Arity: -2, Summary: "Holds the OBJECT subcommands.", Subcommands: []*core.Command{
 			{Name: "object|encoding", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(encoding), Summary: "Names the form in which a value is kept."},
 			{Name: "object|freq", Arity: 3, Flags: inspects, Keys: second, Use: use.Peeks, Run: inspect(frequency), Summary: "Returns the logarithmic count of a key's uses."},
@@ -56,6 +56,7 @@ var Family = core.Family{
 		{Name: "restore", Arity: -4, Flags: restores, Keys: first, Use: use.Replaces, Run: restore, Summary: "Creates a key from what Shoal's DUMP returned."},
 		{Name: "restore-asking", Group: "server", Arity: -4, Flags: restores, Keys: first, Use: use.Replaces, Run: restore, Summary: "Does what RESTORE does."},
 		{Name: "scan", Arity: -2, Flags: core.ReadOnly, Run: scan, Summary: "Walks over this node's keys, a few at a time."},
+		{Name: "swapdb", Group: "server", Arity: 3, Flags: flushes | core.AllDatabases | core.Fast | core.ByValue, Run: swapDB, Summary: "Exchanges the keys of two databases, on a standalone node."},
 		{Name: "touch", Arity: -2, Flags: core.ReadOnly | core.Fast, Keys: core.AllArgs, Tips: core.SumOfSplit, Use: use.Peeks, Run: touch, Summary: "Counts as a use of keys, and counts those that exist."},
 		{Name: "ttl", Arity: 2, Flags: peeks, Keys: first, Run: tellDeadline(arg.EX), Summary: "Returns the seconds that a key has left."},
 		{Name: "type", Arity: 2, Flags: peeks, Keys: first, Use: use.Peeks, Run: typeOf, Summary: "Returns the type of a key's value."},

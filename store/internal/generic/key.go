@@ -7,10 +7,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
 
-const (
-	errSameKey protocol.Error = "ERR source and destination objects are the same"
-	errNoDB    protocol.Error = "ERR DB index is out of range"
-)
+const errSameKey protocol.Error = "ERR source and destination objects are the same"
 
 func count(tx *core.Tx, keys [][]byte, counts func(*core.Item) bool) error {
 	var n int64
@@ -95,45 +92,28 @@ func moveValue(tx *core.Tx, from, to []byte, replace bool) (moved int64, err err
 	})
 }
 
-func checkDB(index []byte) error {
-	switch n, err := core.Int(index); {
-	case err != nil || n == 0:
-		return err
-	case n != int64(int32(n)):
-		return protocol.Error("ERR value is out of range, value must between -2147483648 and 2147483647")
-	}
-	return errNoDB
-}
-
-func move(tx *core.Tx, args [][]byte) error {
-	if tx.Env().Slots != nil {
-		return protocol.Error("ERR MOVE is not allowed in cluster mode")
-	}
-	if err := checkDB(args[2]); err != nil {
-		return err
-	}
-	return errSameKey
-}
-
-func copyKey(tx *core.Tx, args [][]byte) error {
-	replace := false
+func copyKey(tx *core.Tx, args [][]byte) (err error) {
+	replace, database := false, tx.Database()
 	for words := args[3:]; len(words) > 0; words = words[1:] {
 		switch {
 		case core.Is(words[0], "replace"):
 			replace = true
 		case core.Is(words[0], "db") && len(words) > 1:
 			words = words[1:]
-			if err := checkDB(words[0]); err != nil {
+			if database, err = parseDB(tx, words[0]); err != nil {
 				return err
 			}
 		default:
 			return protocol.ErrSyntax
 		}
 	}
-	if bytes.Equal(args[1], args[2]) {
+	switch stays := database == tx.Database(); {
+	case !stays && tx.Env().Slots != nil:
+		return protocol.Error("ERR Copying to another database is not allowed in cluster mode")
+	case stays && bytes.Equal(args[1], args[2]):
 		return errSameKey
 	}
-	src, dst := tx.Find(args[1]), tx.Find(args[2])
+	src, dst := tx.Find(args[1]), tx.FindIn(database, args[2])
 	src.CountRead()
 	if !src.Exists() || dst.Exists() && !replace {
 		tx.Out.Int(0)

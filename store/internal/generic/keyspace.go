@@ -13,13 +13,15 @@ func dbSize(tx *core.Tx, _ [][]byte) error {
 	return nil
 }
 
-func flush(tx *core.Tx, args [][]byte) error {
-	if len(args) > 2 || len(args) == 2 && !core.Is(args[1], "sync") && !core.Is(args[1], "async") {
-		return protocol.ErrSyntax
+func flush(empty func(*core.Tx)) core.Handler {
+	return func(tx *core.Tx, args [][]byte) error {
+		if len(args) > 2 || len(args) == 2 && !core.Is(args[1], "sync") && !core.Is(args[1], "async") {
+			return protocol.ErrSyntax
+		}
+		empty(tx)
+		tx.Out.OK()
+		return nil
 	}
-	tx.Flush()
-	tx.Out.OK()
-	return nil
 }
 
 func randomKey(tx *core.Tx, _ [][]byte) error {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/use"
 )
@@ -88,7 +87,7 @@ func get(tx *core.Tx, args [][]byte) error {
 		if deadline := it.Deadline(); deadline != 0 {
 			if ttl = deadline - tx.Now(); ttl < o.refresh.Milliseconds() {
 				// If no lease is to be had, the value is still good.
-				if token, _ = tx.Leases().Grant(slots.Of(key), key, tx, o.hold); token != "" {
+				if token, _ = tx.Leases().Grant(tx.SlotOf(key), key, tx, o.hold); token != "" {
 					state = "refresh"
 				}
 			}
@@ -96,7 +95,7 @@ func get(tx *core.Tx, args [][]byte) error {
 		writeReply(tx.Out, state, it.Bytes(), token, ttl)
 		return nil
 	}
-	switch token, err := tx.Leases().Grant(slots.Of(key), key, tx, o.hold); {
+	switch token, err := tx.Leases().Grant(tx.SlotOf(key), key, tx, o.hold); {
 	case err != nil:
 		return err
 	case token != "":
@@ -147,7 +146,7 @@ func set(tx *core.Tx, args [][]byte) error {
 		}
 		deadline = tx.Now() + ttl.Milliseconds()
 	}
-	stood := tx.Leases().Fill(args[1], args[2])
+	stood := tx.Leases().Fill(tx.SlotOf(args[1]), args[1], args[2])
 	if stood {
 		tx.Find(args[1]).SetString(args[3], deadline)
 	}
@@ -159,9 +158,9 @@ func extend(tx *core.Tx, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	return writeStood(tx, tx.Leases().Extend(args[1], args[2], hold))
+	return writeStood(tx, tx.Leases().Extend(tx.SlotOf(args[1]), args[1], args[2], hold))
 }
 
 func release(tx *core.Tx, args [][]byte) error {
-	return writeStood(tx, tx.Leases().Release(args[1], args[2]))
+	return writeStood(tx, tx.Leases().Release(tx.SlotOf(args[1]), args[1], args[2]))
 }

@@ -46,7 +46,7 @@ type row struct {
 
 func sort(mayStore bool) core.Handler {
 	return func(tx *core.Tx, args [][]byte) error {
-		o, err := parse(args, mayStore, tx.Env().Slots != nil)
+		o, err := parse(args, mayStore, tx.Env().Slots != nil && tx.Database() == 0)
 		if err != nil {
 			return err
 		}

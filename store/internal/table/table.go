@@ -26,7 +26,7 @@ import (
 const (
 	prefixBits = 20 // the deepest a directory goes: three billion keys in one slot
 	// leafOwner is added to the slot to own a block of cells, not an entry.
-	leafOwner = slots.Count
+	leafOwner = 2 * slots.Count // above the virtual slots of databases too
 )
 
 var seed = rand.Uint64()

@@ -37,6 +37,7 @@ const (
 // Access is one use of a key.
 type Access struct {
 	Key       []byte
+	Database  int
 	Write     bool
 	Bytes     int // of the request and the reply
 	Frequency int // the key's LFU count
@@ -62,14 +63,15 @@ func (r *Rates) add(other Rates, scale float64) {
 
 // Usage is the traffic of one key.
 type Usage struct {
-	Key   []byte // its first 512 bytes, which must not be changed
-	Rates Rates
+	Key      []byte // its first 512 bytes, which must not be changed
+	Database int
+	Rates    Rates
 	// Frequency is its LFU count at its latest sample, as OBJECT FREQ gives it, or 0 if it was missing.
 	Frequency int
 }
 
 func busiestFirst(a, b Usage) int {
-	return cmp.Or(cmp.Compare(b.Rates.uses(), a.Rates.uses()), slices.Compare(a.Key, b.Key))
+	return cmp.Or(cmp.Compare(b.Rates.uses(), a.Rates.uses()), slices.Compare(a.Key, b.Key), a.Database-b.Database)
 }
 
 // tally is one window's samples. Its Rates are totals, not yet divided by time.
@@ -110,7 +112,7 @@ func (s *Sampler) Record(a Access, weight int) {
 	if a.Write {
 		sample.Reads, sample.Writes = 0, w
 	}
-	digest := xxhash.NewWithSeed(s.seed)
+	digest := xxhash.NewWithSeed(s.seed + uint64(a.Database))
 	_, _ = digest.Write(a.Key) // it never fails
 	hash := digest.Sum64()
 
@@ -119,7 +121,7 @@ func (s *Sampler) Record(a Access, weight int) {
 	t := &s.tallies[len(s.tallies)-1]
 	usage, known := t.keys[hash]
 	if !known {
-		usage.Key = slices.Clone(a.Key[:min(len(a.Key), maxName)])
+		usage.Key, usage.Database = slices.Clone(a.Key[:min(len(a.Key), maxName)]), a.Database
 	}
 	if t.keys == nil {
 		t.keys = map[uint64]Usage{}
@@ -163,7 +165,7 @@ func (s *Sampler) Report(now time.Time) (busiest []Usage, all Rates) {
 				continue
 			}
 			sum := keys[hash]
-			sum.Key, sum.Frequency = usage.Key, usage.Frequency
+			sum.Key, sum.Database, sum.Frequency = usage.Key, usage.Database, usage.Frequency
 			sum.Rates.add(usage.Rates, scale)
 			keys[hash] = sum
 		}

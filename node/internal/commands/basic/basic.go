@@ -30,7 +30,6 @@ func Family(f Parts) command.Family {
 		command.New("ping", -1, store.Fast, "connection", "Answers PONG, or the message given.", ping).
 			With(command.LockFree|command.WhileListening).Tipped("request_policy:all_shards", "response_policy:all_succeeded"),
 		command.New("echo", 2, quick, "connection", "Answers the message given.", echo).With(command.LockFree),
-		command.New("select", 2, quick, "connection", "Chooses database 0, the only one.", f.selectDB).With(command.LockFree | command.Stateful),
 		command.New("quit", -1, handshake, "connection", "Closes the connection after its replies.", quit).
 			With(command.WhileListening | command.NotQueued | command.Stateful),
 		command.New("hello", -1, handshake, "connection", "Chooses the protocol version and describes the node.", f.hello).
@@ -60,18 +59,6 @@ func ping(c command.Call, args [][]byte) error {
 func echo(c command.Call, args [][]byte) error {
 	c.Out().Bulk(args[1])
 	return nil
-}
-
-func (f Parts) selectDB(c command.Call, args [][]byte) error {
-	switch db, ok := protocol.ParseInt(args[1]); {
-	case !ok:
-		return protocol.ErrNotInteger
-	case db == 0:
-		return command.OK(c, args)
-	case f.Clustered:
-		return protocol.Error("ERR SELECT is not allowed in cluster mode")
-	}
-	return protocol.Error("ERR DB index is out of range")
 }
 
 func quit(c command.Call, args [][]byte) error {

@@ -3,6 +3,7 @@ package channels
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/shoal-cache/shoal/node/internal/acl"
@@ -218,7 +219,7 @@ func (b *Broker) subscribeToStore(cfg *config.Config) {
 	if !byKey && !byEvent {
 		classes = ""
 	}
-	err := b.Store.Subscribe(classes, func(event string, key []byte, in store.Journal, seq uint64) {
+	err := b.Store.SubscribeAll(classes, func(event string, database int, key []byte, in store.Journal, seq uint64) {
 		if b.Hub.Subscribers() == 0 && b.WideHub.Subscribers() == 0 && !b.census.Any() {
 			return
 		}
@@ -227,10 +228,10 @@ func (b *Broker) subscribeToStore(cfg *config.Config) {
 			scope = pubsub.ReplicaEvent
 		}
 		if byKey {
-			b.queue.Add(pubsub.Message{Channel: "__keyspace@0__:" + string(key), Payload: event, Scope: scope}, stream, seq)
+			b.queue.Add(pubsub.Message{Channel: "__keyspace@" + strconv.Itoa(database) + "__:" + string(key), Payload: event, Scope: scope}, stream, seq)
 		}
 		if byEvent {
-			b.queue.Add(pubsub.Message{Channel: "__keyevent@0__:" + event, Payload: string(key), Scope: scope}, stream, seq)
+			b.queue.Add(pubsub.Message{Channel: "__keyevent@" + strconv.Itoa(database) + "__:" + event, Payload: string(key), Scope: scope}, stream, seq)
 		}
 	})
 	if err != nil {

@@ -87,7 +87,10 @@ func (f Parts) infoServer(i *command.Info, runID string, uptime time.Duration) {
 }
 
 func (f Parts) infoKeyspace(i *command.Info) {
-	if data := f.Store.Stats(); data.Keys > 0 {
-		i.Text("db0", fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d", data.Keys, data.Expires, data.AvgTTL))
+	offersAll := i.Proxied || !f.Config.Current().ClusterEnabled
+	for _, db := range f.Store.Databases() {
+		if db.Number == 0 || offersAll {
+			i.Text("db"+strconv.Itoa(db.Number), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d", db.Keys, db.Expires, db.AvgTTL))
+		}
 	}
 }

@@ -117,6 +117,6 @@ func (f Parts) configRewrite(c command.Call, _ [][]byte) error {
 }
 
 func (f Parts) info(c command.Call, args [][]byte) error {
-	c.Out().Verbatim(f.Commands.InfoText(command.Texts(args[1:])...))
+	c.Out().Verbatim(f.Commands.InfoTextFor(c.Caller().Proxied, command.Texts(args[1:])...))
 	return nil
 }

@@ -32,12 +32,18 @@ const errFull protocol.Error = "ERR too many fill leases are held on this node"
 // Holder is a pointer that tells one client from another.
 type Holder any
 
+// name tells keys apart. Those of two databases differ in their slots.
+type name struct {
+	slot int
+	key  string
+}
+
 type lease struct {
-	key, token string
-	slot       int
-	holder     Holder
-	until      time.Time
-	timer      *time.Timer
+	name
+	token  string
+	holder Holder
+	until  time.Time
+	timer  *time.Timer
 }
 
 // Counts say what has become of leases.
@@ -55,7 +61,7 @@ type Table struct {
 	busy [buckets]atomic.Int32
 
 	mu       sync.Mutex
-	byKey    map[string]*lease
+	byKey    map[name]*lease
 	byHolder map[Holder]map[*lease]struct{}
 	bytes    int
 }
@@ -64,25 +70,25 @@ type Table struct {
 func (t *Table) Grant(slot int, key []byte, holder Holder, hold time.Duration) (token string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.standing(key) != nil {
+	if t.standing(slot, key) != nil {
 		return "", nil
 	}
 	if t.bytes+len(key)+leaseSize > maxBytes {
 		return "", errFull
 	}
-	l := &lease{key: string(key), token: rand.Text(), slot: slot, holder: holder, until: time.Now().Add(hold)}
+	l := &lease{name: name{slot, string(key)}, token: rand.Text(), holder: holder, until: time.Now().Add(hold)}
 	l.timer = time.AfterFunc(hold, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.standing([]byte(l.key))
+		t.standing(slot, []byte(l.key))
 	})
 	if t.byKey == nil {
-		t.byKey, t.byHolder = map[string]*lease{}, map[Holder]map[*lease]struct{}{}
+		t.byKey, t.byHolder = map[name]*lease{}, map[Holder]map[*lease]struct{}{}
 	}
 	if t.byHolder[holder] == nil {
 		t.byHolder[holder] = map[*lease]struct{}{}
 	}
-	t.byKey[l.key], t.byHolder[holder][l] = l, struct{}{}
+	t.byKey[l.name], t.byHolder[holder][l] = l, struct{}{}
 	t.bytes += len(key) + leaseSize
 	t.busy[slot%buckets].Add(1)
 	t.Counts.Held.Add(1)
@@ -91,8 +97,8 @@ func (t *Table) Grant(slot int, key []byte, holder Holder, hold time.Duration) (
 }
 
 // standing returns the key's lease, after ending one whose time is up.
-func (t *Table) standing(key []byte) *lease {
-	l := t.byKey[string(key)]
+func (t *Table) standing(slot int, key []byte) *lease {
+	l := t.byKey[name{slot, string(key)}]
 	if l != nil && !time.Now().Before(l.until) {
 		t.end(l)
 		t.Counts.Lapsed.Add(1)
@@ -103,7 +109,7 @@ func (t *Table) standing(key []byte) *lease {
 
 func (t *Table) end(l *lease) {
 	l.timer.Stop()
-	delete(t.byKey, l.key)
+	delete(t.byKey, l.name)
 	if delete(t.byHolder[l.holder], l); len(t.byHolder[l.holder]) == 0 {
 		delete(t.byHolder, l.holder)
 	}
@@ -116,10 +122,10 @@ func (t *Table) end(l *lease) {
 }
 
 // redeem calls use if token stands, and reports whether it does.
-func (t *Table) redeem(key, token []byte, use func(*lease)) bool {
+func (t *Table) redeem(slot int, key, token []byte, use func(*lease)) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	l := t.standing(key)
+	l := t.standing(slot, key)
 	if l == nil || l.token != string(token) {
 		return false
 	}
@@ -128,19 +134,19 @@ func (t *Table) redeem(key, token []byte, use func(*lease)) bool {
 }
 
 // Fill ends a lease whose value is about to be stored. The slot must be locked.
-func (t *Table) Fill(key, token []byte) bool {
-	return t.redeem(key, token, func(l *lease) {
+func (t *Table) Fill(slot int, key, token []byte) bool {
+	return t.redeem(slot, key, token, func(l *lease) {
 		t.end(l)
 		t.Counts.Filled.Add(1)
 	})
 }
 
 // Release ends a lease whose holder gives up.
-func (t *Table) Release(key, token []byte) bool { return t.redeem(key, token, t.end) }
+func (t *Table) Release(slot int, key, token []byte) bool { return t.redeem(slot, key, token, t.end) }
 
 // Extend has a lease stand for hold from now.
-func (t *Table) Extend(key, token []byte, hold time.Duration) bool {
-	return t.redeem(key, token, func(l *lease) {
+func (t *Table) Extend(slot int, key, token []byte, hold time.Duration) bool {
+	return t.redeem(slot, key, token, func(l *lease) {
 		l.until = time.Now().Add(hold)
 		l.timer.Reset(hold)
 	})
@@ -149,15 +155,15 @@ func (t *Table) Extend(key, token []byte, hold time.Duration) bool {
 // Void ends the lease on a key that is written or deleted. The slot must be locked.
 func (t *Table) Void(slot int, key []byte) {
 	if t.busy[slot%buckets].Load() != 0 {
-		t.voidKey(key)
+		t.voidKey(slot, key)
 	}
 }
 
 // voidKey is apart from Void so that Void, which every write calls, is inlined.
-func (t *Table) voidKey(key []byte) {
+func (t *Table) voidKey(slot int, key []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if l := t.byKey[string(key)]; l != nil {
+	if l := t.byKey[name{slot, string(key)}]; l != nil {
 		t.void(l)
 	}
 }

@@ -3,6 +3,8 @@ package store_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -55,5 +57,66 @@ func BenchmarkApply(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkOrdered runs the commands that use the order of a large sorted set or hash:
+// go test ./store -run '^$' -bench Ordered
+func BenchmarkOrdered(b *testing.B) {
+	// In a script, M is a member, N the same as a number, and R any number below the size.
+	for _, c := range []struct{ name, fill, script string }{
+		{"ZINCRBY", "zadd k N M", "zincrby k R M"},
+		{"ZRANK", "zadd k N M", "zrank k M"},
+		{"ZRANK among ties", "zadd k 0 M", "zrank k M"},
+		{"ZREM and ZADD among ties", "zadd k 0 M", "zrem k M;zadd k 0 M"},
+		{"ZRANGEBYLEX of 20", "zadd k 0 M", "zrangebylex k [M + limit 0 20"},
+		{"ZRANGE of 20", "zadd k R M", "zrange k N +inf byscore limit 0 20"},
+		{"ZREM and ZADD", "zadd k N M", "zrem k M;zadd k R M"},
+		{"HEXPIRE", "hset k M v;hexpire k 1000 fields 1 M", "hexpire k 2000 fields 1 M;hexpire k 1000 fields 1 M"},
+	} {
+		for _, size := range []int{200, 200_000} {
+			b.Run(fmt.Sprint(c.name, "/", size), func(b *testing.B) {
+				s := store.New(store.Options{})
+				defer s.Close()
+				fill, run := scripted(s, c.fill, size), scripted(s, c.script, size)
+				for i := range size {
+					fill(i)
+				}
+				for b.Loop() {
+					run(rand.N(size))
+				}
+			})
+		}
+	}
+}
+
+// scripted returns what runs a script of BenchmarkOrdered for one member.
+func scripted(s *store.Store, script string, size int) func(member int) {
+	var lines [][]string
+	for line := range strings.SplitSeq(script, ";") {
+		lines = append(lines, strings.Fields(line))
+	}
+	session, out, slot := s.NewSession(), &protocol.Writer{}, slots.Of([]byte("k"))
+	var args [][]byte
+	var text []byte
+	return func(member int) {
+		for _, words := range lines {
+			args, text, out.Buf = args[:0], text[:0], out.Buf[:0]
+			for _, word := range words {
+				start := len(text)
+				switch word {
+				case "M", "[M":
+					text = strconv.AppendInt(append(append(text, word...), "ember:"...), int64(member), 10)
+				case "N":
+					text = strconv.AppendInt(text, int64(member), 10)
+				case "R":
+					text = strconv.AppendInt(text, int64(rand.N(size)), 10)
+				default:
+					text = append(text, word...)
+				}
+				args = append(args, text[start:])
+			}
+			session.Exec(commands[words[0]], args, slot, store.Env{Now: epoch}, out)
+		}
 	}
 }

@@ -31,3 +31,22 @@ func TestNewStreamCommandsReplicateAsOldOnes(t *testing.T) {
 		assert.NotRegexp(t, `(?i)xdelex|xackdel`, effects)
 	}
 }
+
+// Among different scores a range of strings is undefined, and depends on how the set was built.
+func TestRemovalByLexAmongDifferentScoresIsTheSameOnACopy(t *testing.T) {
+	log := new(journal)
+	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
+	for i := range 3000 {
+		c.do("ZADD {t}z %d m%d", i*7919%3001, i)
+	}
+	c.do("ZREMRANGEBYSCORE {t}z 100 400")
+	image, stamp := c.store.DumpSlot(taggedSlot, nil)
+	require.NoError(t, replica.LoadSlot(taggedSlot, image, stamp))
+	applied, before := len(log.records), c.do("ZCARD {t}z")
+	for i := 10; i < 99; i += 4 {
+		c.do("ZREMRANGEBYLEX {t}z [m%d (m%d", i, i+1)
+	}
+	require.NotEqual(t, before, c.do("ZCARD {t}z"))
+	log.feed(t, replica, applied)
+	assert.Equal(t, c.store.Digest(0), replica.Digest(0))
+}

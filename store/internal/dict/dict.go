@@ -1,4 +1,4 @@
-// Package dict is the hash table of large collections.
+// Package dict is the hash table of large collections, and an Order that sorts its entries by value.
 //
 // Entries lie in a dense array, so one is picked at random by its index, and the
 // same operations give the same order in every process. There are as many buckets
@@ -36,16 +36,14 @@ type entry[V any] struct {
 
 // Map holds up to 2^32-1 keys. V should hold no pointer. The zero Map is empty.
 type Map[V any] struct {
-	// Moved, if set, hears that a key's bytes have moved. Whoever keeps a key that At
-	// has returned should take the new one, or it holds on to memory that Size does not count.
-	Moved func(key string, value V)
-
 	pages [][]entry[V]
 	count int
 	room  int
 	text  text
 
 	followers []*follower[V]
+	// moved, if set, tells the Map's Order that a record has moved. Both places can be read meanwhile.
+	moved func(value V, from, to place)
 }
 
 // Len returns the number of keys.
@@ -62,7 +60,7 @@ func (m *Map[V]) entry(i int) *entry[V] { return &m.pages[i/pageSize][i%pageSize
 // At returns the entry at an index below Len. The pointer is valid until the Map next gains or loses a key.
 func (m *Map[V]) At(i int) (key string, value *V) {
 	e := m.entry(i)
-	return m.text.read(e.at).key, &e.value
+	return m.text.key(e.at), &e.value
 }
 
 // Whole is At with the payload, which the next Put of that key may overwrite.
@@ -87,7 +85,7 @@ func (m *Map[V]) find(key string, hash uint32) int {
 	}
 	for at := *m.bucket(hash); at != 0; {
 		e := m.entry(int(at - 1))
-		if e.hash == hash && m.text.read(e.at).key == key {
+		if e.hash == hash && m.text.key(e.at) == key {
 			return int(at - 1)
 		}
 		at = e.next

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,27 +47,6 @@ func TestAgainstPlainMap(t *testing.T) {
 		m.DeleteAt(0)
 	}
 	assert.Less(t, m.Size(), 1000+maxChunk, "an emptied Map shrinks")
-}
-
-func TestKeysThatMoveAreReported(t *testing.T) {
-	kept := map[int]string{}
-	m := Map[int]{Moved: func(key string, number int) { kept[number] = key }}
-	for number := range 5000 {
-		i, _ := m.Add([]byte(strconv.Itoa(number)))
-		key, value := m.At(i)
-		kept[number], *value = key, number
-	}
-	first := kept[0]
-	for number := range 5000 {
-		if number%5 != 0 {
-			m.Delete([]byte(strconv.Itoa(number)))
-		}
-	}
-	for key, number := range m.All() {
-		require.Same(t, unsafe.StringData(key), unsafe.StringData(kept[*number]))
-	}
-	assert.NotSame(t, unsafe.StringData(first), unsafe.StringData(kept[0]))
-	assert.Equal(t, "0", first, "the old bytes stay true")
 }
 
 func TestScanMissesNoKeyThatStays(t *testing.T) {

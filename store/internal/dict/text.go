@@ -53,6 +53,15 @@ func (t *text) size() int { return t.held + cap(t.chunks)*int(reflect.TypeFor[ch
 
 func (t *text) read(at place) record { return readRecord(t.chunks[at.chunk].bytes[at.offset:]) }
 
+// key is the key of read, but quicker.
+func (t *text) key(at place) string {
+	b := t.chunks[at.chunk].bytes[at.offset:]
+	if marked, payloadLen := b[0], b[1]; marked|payloadLen < 0x80 { // each length takes one byte
+		return arena.StringOf(b[2 : 2+marked>>1])
+	}
+	return readRecord(b).key
+}
+
 func readRecord(b []byte) record {
 	marked, first := binary.Uvarint(b)
 	payloadLen, second := binary.Uvarint(b[first:])
@@ -104,15 +113,20 @@ func (t *text) kill(at place) bool {
 	return c.live < cap(c.bytes)/2
 }
 
-// remove takes a chunk out, and gives its number to the last one.
-func (t *text) remove(id uint32) {
-	last := len(t.chunks) - 1
+// replaceByLast drops a chunk, and gives its number to the last one. That has both numbers until dropLast.
+func (t *text) replaceByLast(id uint32) (last uint32) {
+	last = uint32(len(t.chunks) - 1)
 	t.held -= cap(t.chunks[id].bytes)
 	t.chunks[id] = t.chunks[last]
-	t.chunks[last], t.chunks = chunk{}, t.chunks[:last]
-	if t.open == link(last+1) {
+	if t.open == last+1 {
 		t.open = id + 1
 	}
+	return last
+}
+
+func (t *text) dropLast() {
+	last := len(t.chunks) - 1
+	t.chunks[last], t.chunks = chunk{}, t.chunks[:last]
 	if len(t.chunks) < cap(t.chunks)/4 {
 		t.chunks = slices.Clone(t.chunks)
 	}
@@ -128,10 +142,10 @@ func (m *Map[V]) release(at place) {
 		t.open = 0
 	}
 	m.eachIn(at.chunk, func(e *entry[V], r record) { m.rewrite(e, r.key, r.payload) })
-	if last := uint32(len(t.chunks) - 1); last != at.chunk {
-		m.eachIn(last, func(e *entry[V], _ record) { e.at.chunk = at.chunk })
+	if last := t.replaceByLast(at.chunk); last != at.chunk {
+		m.eachIn(last, func(e *entry[V], _ record) { m.move(e, place{at.chunk, e.at.offset}) })
 	}
-	t.remove(at.chunk)
+	t.dropLast()
 }
 
 // eachIn visits the live records of a chunk, with their entries.
@@ -156,8 +170,12 @@ func (m *Map[V]) owner(key string, at place) *entry[V] {
 
 // rewrite gives an entry a new record.
 func (m *Map[V]) rewrite(e *entry[V], key string, payload []byte) {
-	e.at = m.text.add(key, payload)
-	if m.Moved != nil {
-		m.Moved(m.text.read(e.at).key, e.value)
+	m.move(e, m.text.add(key, payload))
+}
+
+func (m *Map[V]) move(e *entry[V], to place) {
+	if m.moved != nil {
+		m.moved(e.value, e.at, to)
 	}
+	e.at = to
 }

@@ -1,10 +1,6 @@
 package hash
 
 import (
-	"cmp"
-
-	"github.com/google/btree"
-
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/dict"
@@ -14,23 +10,14 @@ import (
 // table is a hash too large to be packed.
 type table struct {
 	fields dict.Map[int64]    // each with its deadline, and its value as the payload
-	queue  *btree.BTreeG[due] // the fields with a deadline; nil until there is one
-}
-
-type due struct {
-	deadline int64
-	name     string
-}
-
-func (a due) before(b due) bool {
-	return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.name, b.name)) < 0
+	queue  *dict.Order[int64] // the fields with a deadline; nil until there is one
 }
 
 func (t *table) Size() int {
-	const header, perDeadline = 16, 48
+	const header = 16
 	size := header + t.fields.Size()
 	if t.queue != nil {
-		size += perDeadline * t.queue.Len()
+		size += t.queue.Size()
 	}
 	return size
 }
@@ -91,25 +78,18 @@ func (t *table) put(f field) (added bool) {
 }
 
 func (t *table) retime(index int, deadline int64) {
-	const degree = 16
-	name, kept := t.fields.At(index)
+	_, kept := t.fields.At(index)
 	if *kept == deadline {
 		return
 	}
 	if t.queue == nil {
-		t.queue = btree.NewWithFreeListG(degree, due.before, btree.NewFreeListG[due](0))
-		t.fields.Moved = t.enqueue
+		t.queue = dict.NewOrder(&t.fields)
 	}
 	if *kept != 0 {
-		t.queue.Delete(due{*kept, name})
+		t.queue.Remove(index)
 	}
-	*kept = deadline
-	t.enqueue(name, deadline)
-}
-
-func (t *table) enqueue(name string, deadline int64) {
-	if deadline != 0 {
-		t.queue.ReplaceOrInsert(due{deadline, name})
+	if *kept = deadline; deadline != 0 {
+		t.queue.Insert(index)
 	}
 }
 
@@ -123,10 +103,10 @@ func (t *table) remove(name []byte) bool {
 	return true
 }
 
-// next returns the field that expires first, whose deadline is 0 if none does.
-func (t *table) next() (first due) {
-	if t.queue != nil {
-		first, _ = t.queue.Min()
+// soonest returns the first deadline of a field, or 0 if none has one.
+func (t *table) soonest() int64 {
+	if t.queue == nil {
+		return 0
 	}
-	return first
+	return t.queue.Least()
 }

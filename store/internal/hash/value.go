@@ -183,7 +183,7 @@ func (h *hash) remove(name []byte) bool {
 
 func (h *hash) soonest() (first int64) {
 	if h.table != nil {
-		return h.table.next().deadline
+		return h.table.soonest()
 	}
 	for f := range h.all() {
 		if f.deadline != 0 && (first == 0 || f.deadline < first) {
@@ -218,8 +218,8 @@ func soonest(it *core.Item) int64 {
 func expireFields(it *core.Item, now int64, limit int) (n int) {
 	h := of(it)
 	if t := h.table; t != nil {
-		for next := t.next(); n < limit && next.deadline != 0 && next.deadline < now; next = t.next() {
-			t.remove([]byte(next.name))
+		for due := t.soonest(); n < limit && due != 0 && due < now; due = t.soonest() {
+			t.queue.DeleteRanks(0, 1)
 			n++
 		}
 	} else {

@@ -3,30 +3,27 @@ package zset
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
-	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/dict"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
-// large is a sorted set on the heap. Both parts hold every entry, and share its member's bytes.
+// large is a sorted set on the heap. Both parts hold every entry.
 type large struct {
 	scores dict.Map[float64]
-	order  tree
+	order  *dict.Order[float64]
 }
 
 func newLarge() *large {
 	z := &large{}
-	z.scores.Moved = func(member string, score float64) { z.order.repoint(Entry{member, score}) }
+	z.order = dict.NewOrder(&z.scores)
 	return z
 }
 
 // Size implements core.Object.
-func (z *large) Size() int {
-	const treeHeader = 64
-	return z.scores.Size() + treeHeader + z.order.size()
-}
+func (z *large) Size() int { return z.scores.Size() + z.order.Size() }
 
 // Dump implements core.Object. It keeps the table's order, so a scan can go on in a copy.
 func (z *large) Dump(dst []byte) []byte {
@@ -85,31 +82,51 @@ func (z *large) at(index int) Entry {
 	return Entry{member, *score}
 }
 
+func (z *large) search(b bound) int {
+	if b.byMember {
+		return z.order.SearchKey(b.reachedByMember)
+	}
+	return z.order.SearchValue(b.reachedByScore)
+}
+
+func (z *large) walk(from, to int, backward bool, yield func(Entry) bool) {
+	var room [dict.ReadBatch]dict.Pair[float64]
+	for from < to {
+		batch := room[:min(to-from, len(room))]
+		if backward {
+			to -= len(batch)
+			z.order.Read(batch, to)
+			slices.Reverse(batch)
+		} else {
+			z.order.Read(batch, from)
+			from += len(batch)
+		}
+		for _, p := range batch {
+			if !yield(Entry{p.Key, p.Value}) {
+				return
+			}
+		}
+	}
+}
+
 // put gives a member a score, and reports whether the member is new.
 func (z *large) put(member []byte, score float64) bool {
 	i, added := z.scores.Add(member)
-	kept, place := z.scores.At(i)
 	if !added {
-		rank := z.order.rank(Entry{kept, *place})
-		z.order.cut(rank, rank+1)
+		z.order.Remove(i)
 	}
-	*place = score
+	_, kept := z.scores.At(i)
+	*kept = score
 	z.scores.Updated(i)
-	z.order.insert(Entry{kept, score})
+	z.order.Insert(i)
 	return added
 }
 
 func (z *large) remove(member []byte) bool {
 	i := z.scores.Index(member)
 	if i >= 0 {
-		rank := z.order.rank(z.at(i))
-		z.order.cut(rank, rank+1)
+		z.order.Remove(i)
 		z.scores.DeleteAt(i)
 	}
 	return i >= 0
-}
-
-func (z *large) cut(from, to int) {
-	z.order.walk(from, to, false, func(e Entry) bool { return z.scores.Delete(collection.View(e.Member)) })
-	z.order.cut(from, to)
 }

@@ -20,9 +20,7 @@ func (z *Set) take(out *protocol.Writer, highest bool, n int, l layout) {
 	if highest {
 		from = z.Len() - n
 	}
-	for e := range z.Walk(from, from+n, highest) {
-		l.write(out, e)
-	}
+	z.reply(out, l, from, from+n, highest)
 	z.cut(from, from+n, popName(highest))
 }
 

@@ -32,9 +32,17 @@ type bound struct {
 
 func (b bound) reached(e Entry) bool {
 	if b.byMember {
-		return e.Member > b.member || !b.past && e.Member == b.member
+		return b.reachedByMember(e.Member)
 	}
-	return e.Score > b.score || !b.past && e.Score == b.score
+	return b.reachedByScore(e.Score)
+}
+
+func (b *bound) reachedByMember(member string) bool {
+	return member > b.member || !b.past && member == b.member
+}
+
+func (b *bound) reachedByScore(score float64) bool {
+	return score > b.score || !b.past && score == b.score
 }
 
 func parseScoreBound(word []byte, upper bool) (b bound, ok bool) {
@@ -133,9 +141,29 @@ func removeRange(by measure, event string) core.Handler {
 		sel, err := openSpan(tx, args[1], by, args[2], args[3])
 		if err == nil {
 			tx.Out.Int(int64(sel.size()))
+			if by == byLex && sel.hasVagueLexRanges() {
+				sel.recordByRank(tx)
+			}
 			sel.cut(sel.from, sel.to, event)
 		}
 		return err
+	}
+}
+
+// hasVagueLexRanges reports whether a range of strings may cover other members on a replica. Such a
+// range is defined only if all scores are equal. Otherwise a search goes by the tree's shape, which a copy does not keep.
+func (z *Set) hasVagueLexRanges() bool {
+	if z.large == nil {
+		return false
+	}
+	return z.search(bound{score: z.large.order.Least(), past: true}) < z.Len()
+}
+
+// recordByRank makes the removal of the selection's ranks the command's effect.
+func (s *selection) recordByRank(tx *core.Tx) {
+	if s.size() > 0 {
+		first, last := strconv.AppendInt(nil, int64(s.from), 10), strconv.AppendInt(nil, int64(s.to-1), 10)
+		tx.Effect(s.it, collection.View("zremrangebyrank"), s.it.Key, first, last)
 	}
 }
 
@@ -220,9 +248,7 @@ func showRange(preset query) core.Handler {
 		}
 		l := layoutOf(tx.Out, q.withScores)
 		l.begin(tx.Out, sel.size())
-		for e := range sel.Walk(sel.from, sel.to, q.backward) {
-			l.write(tx.Out, e)
-		}
+		sel.reply(tx.Out, l, sel.from, sel.to, q.backward)
 		return nil
 	}
 }

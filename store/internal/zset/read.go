@@ -93,7 +93,7 @@ func rank(name string, backward bool) core.Handler {
 		if err != nil {
 			return err
 		}
-		score, found := z.Score(args[2])
+		place, score, found := z.rank(args[2])
 		switch {
 		case !found && withScore:
 			tx.Out.NullArray()
@@ -104,7 +104,6 @@ func rank(name string, backward bool) core.Handler {
 		case withScore:
 			tx.Out.Array(2)
 		}
-		place := z.rank(args[2], score)
 		if backward {
 			place = z.Len() - 1 - place
 		}

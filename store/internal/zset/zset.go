@@ -3,11 +3,34 @@ package zset
 import (
 	"iter"
 	"slices"
+	"strings"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
+
+// Entry is a member with its score.
+type Entry struct {
+	Member string
+	Score  float64
+}
+
+// Compare orders entries by score, and then by member.
+func Compare(a, b Entry) int {
+	switch {
+	case a.Score < b.Score:
+		return -1
+	case a.Score > b.Score:
+		return 1
+	}
+	return strings.Compare(a.Member, b.Member)
+}
+
+func (e Entry) before(other Entry) bool {
+	return e.Score < other.Score || e.Score == other.Score && e.Member < other.Member
+}
 
 // Set is an open key that holds a sorted set or is missing. The members of the
 // entries that it returns are valid only until the key changes or the command ends.
@@ -53,19 +76,22 @@ func (z *Set) Score(member []byte) (score float64, found bool) {
 	return 0, false
 }
 
-// rank returns how many entries come before one that is in the set.
-func (z *Set) rank(member []byte, score float64) int {
+// rank returns how many entries come before a member, and its score.
+func (z *Set) rank(member []byte) (rank int, score float64, found bool) {
 	if z.large != nil {
-		return z.large.order.rank(Entry{arena.StringOf(member), score})
+		if i := z.large.scores.Index(member); i >= 0 {
+			return z.large.order.Rank(i), z.large.at(i).Score, true
+		}
+	} else if at, rank := z.packed().find(member); at > 0 {
+		return rank, z.packed().score(at), true
 	}
-	_, rank := z.packed().find(member)
-	return rank
+	return 0, 0, false
 }
 
 // search returns how many entries have not reached a bound.
 func (z *Set) search(b bound) int {
 	if z.large != nil {
-		return z.large.order.search(b)
+		return z.large.search(b)
 	}
 	return z.packed().search(b)
 }
@@ -75,13 +101,24 @@ func (z *Set) Below(score float64) int { return z.search(bound{score: score}) }
 
 // Walk yields the entries with the ranks [from, to), rising or falling.
 func (z *Set) Walk(from, to int, backward bool) iter.Seq[Entry] {
-	return func(yield func(Entry) bool) {
-		if z.large != nil {
-			z.large.order.walk(from, to, backward, yield)
-		} else {
-			z.packed().walk(from, to, backward, yield)
-		}
+	return func(yield func(Entry) bool) { z.walk(from, to, backward, yield) }
+}
+
+// walk is Walk without an iterator, which would cost each command several allocations.
+func (z *Set) walk(from, to int, backward bool, yield func(Entry) bool) {
+	if z.large != nil {
+		z.large.walk(from, to, backward, yield)
+	} else {
+		z.packed().walk(from, to, backward, yield)
 	}
+}
+
+// reply writes the entries with the ranks [from, to).
+func (z *Set) reply(out *protocol.Writer, l layout, from, to int, backward bool) {
+	z.walk(from, to, backward, func(e Entry) bool {
+		l.write(out, e)
+		return true
+	})
 }
 
 // at returns an entry by an index that need not be its rank.
@@ -143,7 +180,7 @@ func (z *Set) cut(from, to int, event string) {
 		collection.Changed(z.it, core.SortedSetEvent, event, 0)
 		return
 	case z.large != nil:
-		z.large.cut(from, to)
+		z.large.order.DeleteRanks(from, to)
 	default:
 		z.cutPacked(z.packed().skip(1, from), to-from)
 	}

@@ -79,6 +79,7 @@ func (l *chain) addChunk(prev *chunk) *chunk {
 }
 
 func (l *chain) dropChunk(c *chunk) {
+	l.clearBookmarks(c)
 	l.join(c.prev, c.next)
 	l.count, l.bytes, l.room = l.count-c.count, l.bytes-len(c.run()), l.room-chunkHeader-cap(c.buf)
 }
@@ -98,6 +99,7 @@ func (l *chain) join(left, right *chunk) {
 
 // widen opens a gap of n bytes, for count elements, at an offset in a chunk.
 func (l *chain) widen(c *chunk, at, n, count int, leftward bool) (gap []byte) {
+	l.clearBookmarks(c)
 	old := c.run()
 	size := len(old) + n
 	switch {
@@ -129,6 +131,7 @@ func (l *chain) widen(c *chunk, at, n, count int, leftward bool) (gap []byte) {
 
 // narrow removes the bytes [from, to) of a chunk, which are count elements.
 func (l *chain) narrow(c *chunk, from, to, count int) {
+	l.clearBookmarks(c)
 	if r := c.run(); from == 0 {
 		c.start += to
 	} else {

@@ -21,6 +21,14 @@ type follower struct {
 	of      *chain
 	changes *core.Changes
 	sent    int // the elements below this index
+	next    bookmark
+}
+
+// A bookmark is where the first element that was not sent begins. It saves each patch a walk
+// over up to half of the chain. A change to its chunk clears it.
+type bookmark struct {
+	chunk  *chunk
+	offset int
 }
 
 // Follow implements core.Object.
@@ -35,14 +43,35 @@ func (f *follower) Stop() {
 }
 
 func (f *follower) Next(dst []byte, room int) ([]byte, float64) {
-	if end := len(dst) + room; f.sent < f.of.count {
-		f.of.walk(f.sent, false, func(element []byte) bool {
-			dst = wire.AppendBytes(append(dst, stepAppend), element)
-			f.sent++
-			return len(dst) < end
-		})
+	if f.sent == f.of.count {
+		return dst, 1
+	}
+	if f.next.chunk == nil {
+		c, i := f.of.locate(f.sent)
+		f.next = bookmark{c, c.run().offset(i, c.count)}
+	}
+	for end := len(dst) + max(room, 1); f.next.chunk != nil && len(dst) < end; f.sent++ {
+		dst = wire.AppendBytes(append(dst, stepAppend), f.next.take())
 	}
 	return dst, core.Share(f.sent, f.of.count)
+}
+
+// take returns the element at the bookmark, and moves on.
+func (b *bookmark) take() (element []byte) {
+	r := b.chunk.run()
+	if element, b.offset = r.after(b.offset); b.offset == len(r) {
+		*b = bookmark{chunk: b.chunk.next}
+	}
+	return element
+}
+
+// clearBookmarks is called when a chunk changes or goes.
+func (l *chain) clearBookmarks(c *chunk) {
+	for _, f := range l.followers {
+		if f.next.chunk == c {
+			f.next = bookmark{}
+		}
+	}
 }
 
 func (f *follower) note(step byte, n int, element []byte) {
@@ -55,6 +84,8 @@ func (f *follower) inserting(index int, element []byte) {
 	if index < f.sent {
 		f.note(stepInsert, index, element)
 		f.sent++
+	} else if index == f.sent {
+		f.next = bookmark{} // the element may go into the chunk before
 	}
 }
 

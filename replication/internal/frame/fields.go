@@ -21,8 +21,11 @@ func AppendBytes(dst, b []byte) []byte {
 }
 
 // AppendLog appends one Raft entry.
-func AppendLog(dst []byte, l *raft.Log) []byte {
-	return AppendBytes(AppendUints(dst, l.Index, l.Term, uint64(l.Type)), l.Data)
+func AppendLog(dst []byte, l *raft.Log) []byte { return Append(AppendLogHeader(dst, l), l.Data) }
+
+// AppendLogHeader is AppendLog without the entry's data, which must follow.
+func AppendLogHeader(dst []byte, l *raft.Log) []byte {
+	return AppendUints(dst, l.Index, l.Term, uint64(l.Type), uint64(len(l.Data)))
 }
 
 // Bit turns a flag into a field.

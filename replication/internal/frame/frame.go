@@ -30,11 +30,15 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Begin makes room for a header at the end of dst. Append the payload, then Seal.
 func Begin(dst []byte) []byte { return append(dst, make([]byte, HeaderSize)...) }
 
-// Seal fills in the header of f, which is exactly one frame.
-func Seal(f []byte) {
-	binary.LittleEndian.PutUint32(f, uint32(len(f)-HeaderSize))
+// Seal fills in the header of f, which with the parts that follow it is exactly one frame.
+func Seal(f []byte, following ...[]byte) {
+	length, sum := len(f)-HeaderSize, crc32.Checksum(f[HeaderSize:], castagnoli)
+	for _, part := range following {
+		length, sum = length+len(part), crc32.Update(sum, castagnoli, part)
+	}
+	binary.LittleEndian.PutUint32(f, uint32(length))
 	binary.LittleEndian.PutUint32(f[4:], crc32.Checksum(f[:4], castagnoli))
-	binary.LittleEndian.PutUint32(f[8:], crc32.Checksum(f[HeaderSize:], castagnoli))
+	binary.LittleEndian.PutUint32(f[8:], sum)
 }
 
 // Length returns the payload length that a header declares, if the header is sound.

@@ -137,16 +137,23 @@ type link struct {
 	conn    net.Conn
 	reader  *bufio.Reader
 	in, out []byte
+	parts   [][]byte // of the request that is being written
 	release func() bool
 }
 
 // send writes a request. One goroutine may send while another receives.
 func (l *link) send(req *request, deadline time.Time) error {
-	l.out = req.append(frame.Begin(l.out[:0]))
-	frame.Seal(l.out)
+	l.parts = req.encode(l.parts[:0], frame.Begin(l.out[:0]))
+	defer clear(l.parts) // or they would keep entries that the log has dropped
+	l.out = l.parts[0]
+	frame.Seal(l.out, l.parts[1:]...)
 	l.conn.SetWriteDeadline(deadline)
-	_, err := l.conn.Write(l.out)
-	return err
+	for _, part := range l.parts {
+		if _, err := l.conn.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *link) receive(deadline time.Time) (resp response, err error) {

@@ -34,16 +34,30 @@ type request struct {
 	cover   cover // only for a witness that understands it
 }
 
-func (r *request) append(dst []byte) []byte {
+// maxCopied is the most data that a request copies into its buffer, which each connection keeps.
+const maxCopied = 128 << 10
+
+// encode appends the request's bytes to parts. The first part begins with dst. The
+// data of an entry that does not fit under maxCopied is a part of its own, and not a copy.
+func (r *request) encode(parts [][]byte, dst []byte) [][]byte {
 	dst = frame.AppendUints(dst, r.call, r.term, r.last.Term, r.last.Index, frame.Bit(r.transfer),
 		r.commit, r.floor, r.await, frame.Bit(r.inSync), uint64(len(r.entries)))
+	room := maxCopied
 	for _, l := range r.entries {
-		dst = frame.AppendLog(dst, l)
+		dst = frame.AppendLogHeader(dst, l)
+		if len(l.Data) <= room {
+			dst, room = append(dst, l.Data...), room-len(l.Data)
+		} else {
+			parts, dst = append(parts, dst, l.Data), dst[len(dst):]
+		}
 	}
 	if r.cover != (cover{}) {
 		dst = frame.AppendUints(dst, r.cover.replica, r.cover.match)
 	}
-	return dst
+	if len(dst) > 0 {
+		parts = append(parts, dst)
+	}
+	return parts
 }
 
 func parseRequest(payload []byte) (request, error) {

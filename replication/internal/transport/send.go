@@ -190,6 +190,14 @@ func (t *Transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *ra
 		return errPromised
 	}
 	resp, err := t.call(p, &req, t.opts.Timeout)
+	// A waived election has one chance, and the next costs a whole timeout. So it asks
+	// again a voter that did not answer, which may just be restarting with a new timeout.
+	for delay := retryDelay; err != nil && req.transfer; delay = min(2*delay, t.opts.Timeout/5) {
+		if !wait.Sleep(t.ctx, delay) || !t.is(raft.Candidate, args.Term) {
+			break
+		}
+		resp, err = t.call(p, &req, t.opts.Timeout)
+	}
 	*out = raft.RequestVoteResponse{Term: resp.term, Granted: resp.ok}
 	return err
 }

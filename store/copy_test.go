@@ -315,6 +315,34 @@ func TestWritersDoNotWaitForACopyThatHasStalled(t *testing.T) {
 	})
 }
 
+// A replica has one writer, its log, which waits while a snapshot is behind. However
+// deep its debt, that lasts for one more sending of the slot, or a second without a piece.
+func TestALoneWriterWaitsForOneSendingAtMost(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c, value := connect(t, newStore(t, store.Options{}), nil), strings.Repeat("v", 50_000)
+		c.call("SET", "{t}k", value)
+		s := send(t, c.store, 1000)
+		for range 1000 { // twenty times the slot, without ever getting to its end
+			c.call("SET", "{t}k", value)
+			s.piece(t)
+		}
+		began := time.Now()
+		<-c.store.Pace(taggedSlot)
+		assert.Equal(t, 960*time.Millisecond, time.Since(began))
+
+		c.call("SET", "{t}k", value)
+		sent := s.piece(t)
+		for !s.done {
+			require.NotNil(t, c.store.Pace(taggedSlot))
+			sent += s.piece(t)
+			require.Less(t, sent, len(value)*11/10)
+		}
+		s.Close()
+		assert.Nil(t, c.store.Pace(taggedSlot))
+	})
+}
+
 func TestSlotIsDroppedPieceByPiece(t *testing.T) {
 	t.Parallel()
 	log := new(journal)

@@ -1,5 +1,5 @@
 // Package zset holds the commands of sorted sets. A small one is packed. A large
-// one is a hash table of scores beside a tree that counts its entries. Every kind
+// one is a hash table of scores beside an order that counts its entries. Every kind
 // of range is first turned into ranks, so LIMIT and ZCOUNT skip nothing one by one.
 package zset
 

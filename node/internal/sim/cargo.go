@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -14,7 +15,8 @@ import (
 
 // The cargo is a slot of many pieces, with a value of each type, that moves with key 0. It changes in
 // numbered steps. A step is one script, which runs only after the step before it. So whatever became of
-// the commands that were sent, the last step says what the slot must hold.
+// the commands that were sent, the last step says what the slot must hold. It is there twice, under the same
+// names: in database 0, and in the database of that slot, which a client reaches through proxy ports.
 
 const (
 	// pieceStage is reached while some piece of a copy, move or snapshot is on its way.
@@ -25,9 +27,12 @@ const (
 	// cargoElements makes each collection too large to be packed, so that it goes in patches.
 	cargoElements = 200
 	cargoPause    = 15 * time.Millisecond
+
+	// cargoDatabase has one of the slots that move with key 0.
+	cargoDatabase = 653
 )
 
-var cargoSlot = keySlot(0) + movedSlots/2
+var cargoSlot, cargoDatabases = store.DatabaseSlot(cargoDatabase), []int{0, cargoDatabase}
 
 // takeStep has the step's number as its first argument, and then its commands. It returns the last step that was taken.
 const takeStep = `
@@ -73,29 +78,50 @@ func cargoScript(step int) []string {
 	return append([]string{"EVAL", takeStep, "1", cargoKey("step"), strconv.Itoa(step)}, cargoCommands(step)...)
 }
 
+// takeCargoStep sends a step to the cargo's master, or for a numbered database to any proxy port.
+func (w *world) takeCargoStep(database, step int) (last int, err error) {
+	master, all := w.masterOfSlot(cargoSlot), w.machines()
+	if master == nil {
+		return 0, errors.New("the cargo has no master")
+	}
+	addr := master.addr()
+	if database != 0 {
+		addr = all[w.random.IntN(len(all))].proxyAddr()
+	}
+	c, err := w.dial(addr)
+	if err != nil {
+		return 0, err
+	}
+	defer c.Close()
+	if _, err := c.do(timeout, "SELECT", strconv.Itoa(database)); err != nil {
+		return 0, err
+	}
+	reply, err := c.do(plainWaitLimit, cargoScript(step)...)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(reply)
+}
+
 // changeCargo is a client that takes step after step.
-func (l *workload) changeCargo() {
-	for last := l.acknowledgedStep(0); l.pause(cargoPause); {
-		master := l.masterOfSlot(cargoSlot)
-		if master == nil {
-			continue
-		}
-		reply, err := l.do(master.addr(), cargoScript(last+1)...)
+func (l *workload) changeCargo(database int) {
+	for last := l.acknowledgedStep(database, 0); l.pause(cargoPause); {
+		taken, err := l.takeCargoStep(database, last+1)
 		if codeOf(err) == "ERR" {
-			l.fail(fmt.Errorf("step %d of the cargo: %w", last+1, err))
+			l.fail(fmt.Errorf("step %d of the cargo in database %d: %w", last+1, database, err))
 		} else if err == nil {
-			last, _ = strconv.Atoi(reply)
-			l.acknowledgedStep(last)
+			last = taken
+			l.acknowledgedStep(database, last)
 		}
 	}
 }
 
 // acknowledgedStep notes a step, and returns the highest so far.
-func (w *world) acknowledgedStep(step int) int {
+func (w *world) acknowledgedStep(database, step int) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.cargoStep = max(w.cargoStep, step)
-	return w.cargoStep
+	w.cargoSteps[database] = max(w.cargoSteps[database], step)
+	return w.cargoSteps[database]
 }
 
 // checkCargo compares the digest of the cargo with that of a store which has taken the same steps in peace.
@@ -103,36 +129,47 @@ func (w *world) checkCargo(mayBeMissing bool) {
 	if w.layout.Piece == 0 {
 		return
 	}
-	last, _ := strconv.Atoi(w.mustDo(cargoSlot, cargoScript(1)...))
+	lastSteps := map[int]int{}
+	for _, database := range cargoDatabases {
+		w.awaitAll(func() (err error) {
+			lastSteps[database], err = w.takeCargoStep(database, 1)
+			return err
+		})
+	}
 	master := w.masterOfSlot(cargoSlot)
 	if master == nil || w.failure() != nil {
 		return
 	}
+	for database, last := range lastSteps {
+		if acknowledged := w.acknowledgedStep(database, 0); last < acknowledged && !mayBeMissing {
+			w.fail(fmt.Errorf("%w: the cargo in database %d is at step %d, after step %d was acknowledged", ErrNotLinearizable, database, last, acknowledged))
+		}
+		w.mu.Lock()
+		w.cargoSteps[database] = last
+		w.mu.Unlock()
+	}
 	image, _ := master.running().probe.Store.DumpSlot(cargoSlot, nil)
 	found := store.New(store.Options{})
 	defer found.Close()
-	w.fail(found.LoadSlot(cargoSlot, image, 0))
-	if acknowledged := w.acknowledgedStep(0); last < acknowledged && !mayBeMissing {
-		w.fail(fmt.Errorf("%w: the cargo is at step %d, after step %d was acknowledged", ErrNotLinearizable, last, acknowledged))
-	} else if found.Digest(0) != digestAfter(last) {
-		w.fail(fmt.Errorf("%w: the cargo is not as step %d left it", ErrNotLinearizable, last))
+	if w.fail(found.LoadSlot(cargoSlot, image, 0)); found.Digest(0) != digestAfter(lastSteps) {
+		w.fail(fmt.Errorf("%w: the cargo is not as its last steps left it, which by database are %v", ErrNotLinearizable, lastSteps))
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.cargoStep = last
 }
 
-func digestAfter(last int) string {
+func digestAfter(lastSteps map[int]int) string {
 	s := store.New(store.Options{})
 	defer s.Close()
 	session, table := s.NewSession(), map[string]*store.Command{}
 	for _, cmd := range store.Commands() {
 		table[strings.ToUpper(cmd.Name)] = cmd
 	}
-	for step := 1; step <= last; step++ {
-		for _, command := range cargoCommands(step) {
-			args, _ := protocol.SplitLine(nil, []byte(command))
-			session.Exec(table[string(args[0])], args, cargoSlot, store.Env{Now: time.Now().UnixMilli()}, new(protocol.Writer))
+	for database, last := range lastSteps {
+		session.Select(database)
+		for step := 1; step <= last; step++ {
+			for _, command := range cargoCommands(step) {
+				args, _ := protocol.SplitLine(nil, []byte(command))
+				session.Exec(table[string(args[0])], args, cargoSlot, store.Env{Now: time.Now().UnixMilli()}, new(protocol.Writer))
+			}
 		}
 	}
 	return s.Digest(0)

@@ -58,7 +58,9 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	l.running.Go(l.useGoClient)
 	l.running.Go(l.useProxyPorts)
 	if w.layout.Piece > 0 {
-		l.running.Go(l.changeCargo)
+		for _, database := range cargoDatabases {
+			l.running.Go(func() { l.changeCargo(database) })
+		}
 	}
 	for _, m := range w.machines() {
 		l.running.Go(func() { l.watch(m) })

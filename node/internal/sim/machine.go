@@ -116,8 +116,8 @@ func (m *machine) directives() map[string]string {
 	l := m.world.layout
 	directives := map[string]string{
 		"bind": m.host.ip.String(), "port": strconv.Itoa(m.port), "dir": "/", "protected-mode": "no", "zone": m.host.zone,
-		"proxy-port": strconv.Itoa(m.port + proxyOffset),
-		"join":       m.world.join, "cluster-masters": strconv.Itoa(l.Masters), "cluster-replicas": strconv.Itoa(l.Replicas),
+		"proxy-port": strconv.Itoa(m.port + proxyOffset), "databases": strconv.Itoa(cargoDatabase + 1),
+		"join": m.world.join, "cluster-masters": strconv.Itoa(l.Masters), "cluster-replicas": strconv.Itoa(l.Replicas),
 	}
 	if m.host.zone == "" {
 		delete(directives, "zone")

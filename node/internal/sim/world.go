@@ -56,8 +56,8 @@ type world struct {
 	addresses int
 	round     *round
 	breach    error // the first
-	// cargoStep is the last step of the cargo that was acknowledged.
-	cargoStep int
+	// cargoSteps has the last step of the cargo that was acknowledged, by database.
+	cargoSteps [cargoDatabase + 1]int
 	// onStage, if a scenario has set it, is told of each stage of a move, which waits for it.
 	onStage func(stage string)
 }

@@ -18,30 +18,30 @@ func (r *runner) listen() listeners {
 		n.Do("CONFIG", "SET", "notify-keyspace-events", "EA")
 		conn, err := harness.Dial(n.Addr())
 		harness.Must(r.t, err)
-		_, err = conn.Do("PSUBSCRIBE", "__keyevent@0__:*")
+		_, err = conn.Do("PSUBSCRIBE", "__keyevent@*")
 		harness.Must(r.t, err)
 		return conn
 	}
-	return listeners{subscribe(r.servers.Redis), subscribe(r.master)}
+	return listeners{subscribe(r.oracle), subscribe(r.master)}
 }
 
 func (r *runner) stopListening(l listeners) {
 	l.redis.Close()
 	l.shoal.Close()
-	for _, n := range []*harness.Node{r.servers.Redis, r.master} {
+	for _, n := range []*harness.Node{r.oracle, r.master} {
 		n.Do("CONFIG", "SET", "notify-keyspace-events", "")
 	}
 }
 
-// untilMarker returns the events of one step, each as its name and key.
+// untilMarker returns the events of one step, each as its database and name, and its key.
 func (r *runner) untilMarker(conn *harness.Conn) (events []string) {
 	for {
 		message, err := conn.Receive()
 		harness.Must(r.t, err)
-		_, event, _ := strings.Cut(message.Elems[2].Str, ":")
+		event := strings.TrimPrefix(message.Elems[2].Str, "__keyevent")
 		if key := message.Elems[3].Str; key != marker[1] {
 			events = append(events, event, key)
-		} else if event == "setrange" {
+		} else if strings.HasSuffix(event, ":setrange") {
 			return events
 		}
 	}

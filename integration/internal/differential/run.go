@@ -38,44 +38,51 @@ type Result struct {
 type Servers struct {
 	Shoal *harness.Cluster // with a replica
 	Redis *harness.Node
+	// These are for the episodes that need no cluster.
+	LoneShoal, LoneRedis *harness.Node
 }
 
 // Start starts both.
 func Start(t harness.T) Servers {
 	t.Helper()
-	redis := harness.StartCluster(t, 1, 0, harness.Redis(),
+	asShoal := []harness.Option{
+		harness.Redis(),
 		harness.With("hz", "500"), // or a blocked command times out 100 ms late
 		harness.With("maxmemory-policy", "allkeys-lfu"),
 		// Streams weigh their blocks differently, so only the count of entries can agree.
-		harness.With("stream-node-max-bytes", "0"))
+		harness.With("stream-node-max-bytes", "0"),
+	}
+	redis := harness.StartCluster(t, 1, 0, asShoal...)
 	shoal := harness.StartCluster(t, 1, 1)
 	for _, n := range shoal.Nodes {
 		// A new copy would hide a replica that had gone wrong, so a busy machine must not cause one.
 		n.Do("CONFIG", "SET", "cluster-node-timeout", strconv.FormatInt(harness.WaitLimit.Milliseconds(), 10))
 	}
-	return Servers{shoal, redis.Nodes[0]}
+	return Servers{shoal, redis.Nodes[0], harness.StartNode(t), harness.StartNode(t, asShoal...)}
 }
 
 type runner struct {
-	t               harness.T
-	servers         Servers
-	master, replica *harness.Node
-	result          Result
-	reported        map[string]bool
+	t        harness.T
+	servers  Servers
+	replica  *harness.Node
+	result   Result
+	reported map[string]bool
 
 	// The episode.
-	redis, shoal *harness.Conn
-	title        string
-	history      []*exchange
-	answered     int // so many of history have their replies
-	diverged     bool
+	oracle, master *harness.Node
+	databases      []string // that it may use, if it is on standalone servers
+	redis, shoal   *harness.Conn
+	title          string
+	history        []*exchange
+	answered       int // so many of history have their replies
+	diverged       bool
 }
 
 // Run fails t for each command whose replies differ, and if the data or the replica do.
 func Run(t harness.T, servers Servers, o Options) Result {
 	t.Helper()
 	r := runner{
-		t: t, servers: servers, master: servers.Shoal.MasterOf(""), replica: servers.Shoal.ReplicaOf(""),
+		t: t, servers: servers, replica: servers.Shoal.ReplicaOf(""),
 		result: Result{Answered: map[string]bool{}}, reported: map[string]bool{},
 	}
 	if o.Suite != "" && suiteNamed(o.Suite) == nil {
@@ -84,13 +91,23 @@ func Run(t harness.T, servers Servers, o Options) Result {
 	for n := o.First; len(r.reported) < maxReports; n++ {
 		if s := suites[n/2%len(suites)]; o.Suite == "" || o.Suite == s.name {
 			r.title = fmt.Sprintf("suite %s, RESP%d, -seed %d -episode %d", s.name, 2+n%2, o.Seed, n)
-			r.episode(newGenerator(s, o.Seed, n), 2+n%2, n/2/len(suites)%4 == 1)
+			round := n / 2 / len(suites)
+			r.choose(s.standalone || round%5 == 2)
+			r.episode(newGenerator(s, o.Seed, n), 2+n%2, round%4 == 1)
 		}
 		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= 2*len(suites) {
 			break
 		}
 	}
 	return r.result
+}
+
+// choose picks the servers of the next episode.
+func (r *runner) choose(standalone bool) {
+	r.oracle, r.master, r.databases = r.servers.Redis, r.servers.Shoal.MasterOf(""), nil
+	if standalone {
+		r.oracle, r.master, r.databases = r.servers.LoneRedis, r.servers.LoneShoal, usedDatabases
+	}
 }
 
 func suiteNamed(name string) *suite {
@@ -101,7 +118,7 @@ func suiteNamed(name string) *suite {
 }
 
 func (r *runner) episode(g *generator, protocol int, withEvents bool) {
-	r.redis, r.shoal = r.connect(r.servers.Redis, protocol), r.connect(r.master, protocol)
+	r.redis, r.shoal = r.connect(r.oracle, protocol), r.connect(r.master, protocol)
 	defer r.redis.Close()
 	defer r.shoal.Close()
 	var events listeners
@@ -110,6 +127,9 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 		defer r.stopListening(events)
 	}
 	r.history, r.answered, r.diverged = nil, 0, false
+	if r.databases != nil {
+		r.send([]string{"SELECT", r.databases[0]})
+	}
 	for len(r.history) < EpisodeLength && !r.diverged {
 		for _, args := range g.step() {
 			r.send(args)
@@ -127,6 +147,10 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 	}
 	if !r.diverged {
 		r.compareData(g)
+		for _, database := range r.databases {
+			r.send([]string{"SELECT", database})
+			r.compareData(g)
+		}
 	}
 	if r.servers.Shoal.WaitEqualData(); r.replica.InfoInt("copies_received") > 1 {
 		r.t.Fatalf("%s: the replica needed a new copy", r.title)

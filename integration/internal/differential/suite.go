@@ -39,6 +39,8 @@ type suite struct {
 	compare map[string]comparer
 	// show is the pattern that reads all of a <key> whose TYPE is the suite's name.
 	show string
+	// standalone runs it on standalone servers, which have numbered databases.
+	standalone bool
 }
 
 type rule struct {

@@ -14,7 +14,10 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/web"
 )
 
-func (n *Node) info() overview.Info { return overview.ParseInfo(n.server.Commands.InfoText("all")) }
+// info is INFO on the ordinary port, but with all databases.
+func (n *Node) info() overview.Info {
+	return overview.ParseInfo(n.server.Commands.InfoText("all") + n.server.Commands.InfoTextFor(true, "keyspace"))
+}
 
 func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
 	opts := overview.Options{Cluster: n.cluster.Observer, Bus: n.cluster.Bus, Info: n.info, HotKeys: n.server.Meters.Watcher.Survey}

@@ -39,9 +39,9 @@ func TestTheAnswerToASurveyIsThatOfTheFirstRelease(t *testing.T) {
 
 func TestAShareThatMayBeLuckIsNotHot(t *testing.T) {
 	half := Report{Shard: "s", All: Rates{Reads: 5000}, Keys: []Usage{
-		{[]byte("lucky"), Rates{Reads: 100, Variance: 320}}, {[]byte("sure"), Rates{Reads: 100, Variance: 300}},
+		{[]byte("lucky"), 0, Rates{Reads: 100, Variance: 320}}, {[]byte("sure"), 0, Rates{Reads: 100, Variance: 300}},
 	}}
-	assert.Equal(t, []Hot{{Usage{[]byte("sure"), Rates{Reads: 200, Variance: 600}}, "s", 0.02}}, merge([]Report{half, half}))
+	assert.Equal(t, []Hot{{Usage{[]byte("sure"), 0, Rates{Reads: 200, Variance: 600}}, "s", 0.02}}, merge([]Report{half, half}))
 }
 
 type fixedPeers []Report

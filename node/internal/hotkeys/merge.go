@@ -26,23 +26,28 @@ type Hot struct {
 
 // merge returns the hot keys of the nodes that made reports, busiest first.
 func merge(reports []Report) []Hot {
-	type place struct{ shard, key string }
+	type place struct {
+		shard, key string
+		database   int
+	}
 	var all Rates
 	sums := map[place]Rates{}
 	for _, report := range reports {
 		all = all.plus(report.All)
-		for _, usage := range report.Keys {
-			at := place{report.Shard, string(usage.Key)}
+		for _, usage := range slices.Concat(report.Keys, report.OtherKeys) {
+			at := place{report.Shard, string(usage.Key), usage.Database}
 			sums[at] = sums[at].plus(usage.Rates)
 		}
 	}
 	var hot []Hot
 	for at, sum := range sums {
 		if sum.uses()-margin*math.Sqrt(sum.Variance) > hotShare*all.uses() {
-			hot = append(hot, Hot{Usage{[]byte(at.key), sum}, at.shard, sum.Reads / max(all.Reads, math.SmallestNonzeroFloat64)})
+			hot = append(hot, Hot{Usage{[]byte(at.key), at.database, sum}, at.shard, sum.Reads / max(all.Reads, math.SmallestNonzeroFloat64)})
 		}
 	}
-	slices.SortFunc(hot, func(a, b Hot) int { return cmp.Or(cmp.Compare(b.uses(), a.uses()), slices.Compare(a.Key, b.Key)) })
+	slices.SortFunc(hot, func(a, b Hot) int {
+		return cmp.Or(cmp.Compare(b.uses(), a.uses()), slices.Compare(a.Key, b.Key), a.Database-b.Database)
+	})
 	return hot
 }
 

@@ -14,12 +14,15 @@ type Report struct {
 	Version int     `json:"version"`
 	Shard   string  `json:"-"`
 	All     Rates   `json:"all"`
-	Keys    []Usage `json:"keys"` // the busiest
+	Keys    []Usage `json:"keys"` // the busiest in database 0
+	// OtherKeys are those of other databases, which the first release must not take for the same.
+	OtherKeys []Usage `json:"other_keys,omitempty"`
 }
 
 // Usage is the traffic of one key.
 type Usage struct {
-	Key []byte `json:"key"`
+	Key      []byte `json:"key"`
+	Database int    `json:"database,omitempty"`
 	Rates
 }
 
@@ -46,7 +49,11 @@ func reportOf(source Source) Report {
 	hottest, all := source.HotKeys()
 	report := Report{Version: reportVersion, All: Rates(all)}
 	for _, h := range hottest {
-		report.Keys = append(report.Keys, Usage{h.Key, Rates(h.Rates)})
+		if usage := (Usage{h.Key, h.Database, Rates(h.Rates)}); h.Database == 0 {
+			report.Keys = append(report.Keys, usage)
+		} else {
+			report.OtherKeys = append(report.OtherKeys, usage)
+		}
 	}
 	return report
 }

@@ -42,6 +42,12 @@ type Answer struct {
 	Reply []byte
 }
 
+// name tells a key from all others.
+type name struct {
+	database int
+	key      string
+}
+
 // Watcher surveys the cluster's hot keys, and logs those of this node that are alarming.
 type Watcher struct {
 	source Source
@@ -54,7 +60,7 @@ type Watcher struct {
 
 	mu       sync.Mutex
 	checked  time.Time
-	alarms   map[string]time.Time // when each key was last alarming
+	alarms   map[name]time.Time // when each key was last alarming
 	alarming int
 	detected int64
 }
@@ -64,7 +70,7 @@ func NewWatcher(source Source, peers Peers, logger *slog.Logger) *Watcher {
 	if peers == nil {
 		peers = alone{}
 	}
-	return &Watcher{source: source, peers: peers, logger: logger, alarms: map[string]time.Time{}}
+	return &Watcher{source: source, peers: peers, logger: logger, alarms: map[name]time.Time{}}
 }
 
 // Answer returns this node's part of a peer's survey.
@@ -117,10 +123,10 @@ func (w *Watcher) Check(now time.Time) {
 		}
 	}
 	for _, h := range found {
-		key := string(h.Key)
+		key := name{h.Database, string(h.Key)}
 		if _, logged := w.alarms[key]; !logged {
 			w.detected++
-			w.logger.Warn("hot key", "key", key, "reads_per_sec", int64(h.Reads), "share_of_reads", math.Round(h.Share*100)/100)
+			w.logger.Warn("hot key", "key", key.key, "reads_per_sec", int64(h.Reads), "share_of_reads", math.Round(h.Share*100)/100, "database", h.Database)
 		}
 		w.alarms[key] = now
 	}

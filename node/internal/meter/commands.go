@@ -3,6 +3,7 @@ package meter
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
@@ -41,7 +42,8 @@ func (m *Meters) clusterHotKeys(c command.Call, args [][]byte) error {
 		}
 	}
 	c.Block(func(context.Context) error {
-		hot, out := m.Watcher.Survey(), c.Out()
+		elsewhere := func(h hotkeys.Hot) bool { return h.Database != c.Caller().Database() }
+		hot, out := slices.DeleteFunc(slices.Clone(m.Watcher.Survey()), elsewhere), c.Out()
 		hot = hot[:min(int64(len(hot)), count)]
 		out.Array(len(hot))
 		for _, h := range hot {

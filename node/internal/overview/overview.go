@@ -26,11 +26,12 @@ type Overview struct {
 	Zones int `json:"zones"`
 	// Safe says that any one node could be lost now, as far as the cluster has replicas;
 	// and any one host or zone, if there are three or more.
-	Safe     bool     `json:"safe"`
-	Warnings []string `json:"warnings"`
-	Shards   []Shard  `json:"shards"`
-	HotKeys  []HotKey `json:"hot_keys"`
-	Events   []Event  `json:"events"`
+	Safe      bool       `json:"safe"`
+	Warnings  []string   `json:"warnings"`
+	Shards    []Shard    `json:"shards"`
+	Databases []Database `json:"databases"`
+	HotKeys   []HotKey   `json:"hot_keys"`
+	Events    []Event    `json:"events"`
 }
 
 // Shard is one shard.
@@ -77,12 +78,13 @@ type Figures struct {
 
 // HotKey is a key that takes much of the traffic.
 type HotKey struct {
-	Key    string  `json:"key"`   // escaped as in Go's %q, without the quotes
-	Shard  string  `json:"shard"` // its id
-	Reads  float64 `json:"reads_per_sec"`
-	Writes float64 `json:"writes_per_sec"`
-	Bytes  float64 `json:"bytes_per_sec"`
-	Share  float64 `json:"share"`
+	Key      string  `json:"key"` // escaped as in Go's %q, without the quotes
+	Database int     `json:"database"`
+	Shard    string  `json:"shard"` // its id
+	Reads    float64 `json:"reads_per_sec"`
+	Writes   float64 `json:"writes_per_sec"`
+	Bytes    float64 `json:"bytes_per_sec"`
+	Share    float64 `json:"share"`
 }
 
 // report is what one node says of itself.
@@ -96,6 +98,7 @@ type report struct {
 	Lags          map[string]uint64 `json:"lags"`       // of the replicas that are in sync
 	FatalLoss     *string           `json:"fatal_loss"` // nil from an older build
 	SaveError     string            `json:"save_error"`
+	Databases     []KeyCount        `json:"databases"`
 }
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
@@ -106,6 +109,7 @@ func assess(p *state.State, reports map[string]report, wantReplicas int) Overvie
 		o.Shards = append(o.Shards, describe(p, id, reports))
 	}
 	slices.SortStableFunc(o.Shards, func(a, b Shard) int { return cmp.Compare(firstSlot(a), firstSlot(b)) })
+	o.Databases = databasesOf(o.Shards, reports)
 	o.judge(reports, wantReplicas)
 	return o
 }

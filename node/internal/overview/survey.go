@@ -88,7 +88,7 @@ func (s *Surveyor) Overview() Overview {
 	o, hot := s.Health(), s.opts.HotKeys()
 	o.HotKeys, o.Events = []HotKey{}, s.history.events()
 	for _, h := range hot[:min(len(hot), maxHotKeys)] {
-		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
+		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Database, h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
 	}
 	return o
 }
@@ -96,11 +96,12 @@ func (s *Surveyor) Overview() Overview {
 func (s *Surveyor) report() report {
 	info := s.opts.Info()
 	status, _ := s.opts.Cluster.Replication()
+	counts, keys, _ := info.KeyCounts()
 	r := report{
 		Version: formatVersion, Master: status.Role == replication.Master, InSync: status.InSync, FailoverReady: status.FailoverReady,
-		Lags: map[string]uint64{}, FatalLoss: &status.FatalLoss,
+		Lags: map[string]uint64{}, FatalLoss: &status.FatalLoss, Databases: counts,
 		Figures: Figures{
-			Build: info["shoal_version"], Keys: info.Part("db0").Int("keys"), Memory: info.Int("used_memory_rss"), MaxMemory: info.Int("maxmemory"),
+			Build: info["shoal_version"], Keys: keys, Memory: info.Int("used_memory_rss"), MaxMemory: info.Int("maxmemory"),
 			Clients: info.Int("connected_clients"), OpsPerSec: info.Int("instantaneous_ops_per_sec"),
 			Commands: info.Int("total_commands_processed"), Hits: info.Int("keyspace_hits"), Misses: info.Int("keyspace_misses"),
 		},

@@ -74,8 +74,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	emit("node_info", "The node's build and role.", 1, prometheus.Labels{"version": info["shoal_version"], "role": strings.Replace(info["role"], "slave", "replica", 1)})
-	emit("keys", "Keys that the node holds.", float64(info.Part("db0").Int("keys")), nil)
-	emit("expiring_keys", "Keys that have a TTL.", float64(info.Part("db0").Int("expires")), nil)
+	counts, keys, expires := info.KeyCounts()
+	for _, c := range counts {
+		emit("database_keys", "Keys that the node holds in one database.", float64(c.Keys), prometheus.Labels{"db": strconv.Itoa(c.Database)})
+	}
+	emit("keys", "Keys that the node holds.", float64(keys), nil)
+	emit("expiring_keys", "Keys that have a TTL.", float64(expires), nil)
 	for field := range info {
 		if command, ok := strings.CutPrefix(field, "cmdstat_"); ok {
 			stats, labels := info.Part(field), prometheus.Labels{"command": command}

@@ -31,6 +31,10 @@ type overview struct {
 			OpsPerSec                    int64 `json:"ops_per_sec"`
 		}
 	}
+	Databases []struct {
+		Database, Slot, Keys int64
+		Shard                string
+	}
 	HotKeys []hotKey `json:"hot_keys"`
 	Events  []struct {
 		Time           int64 `json:"time_ms"`
@@ -40,12 +44,13 @@ type overview struct {
 }
 
 type hotKey struct {
-	Key    string  `json:"key"`
-	Shard  string  `json:"shard"`
-	Reads  float64 `json:"reads_per_sec"`
-	Writes float64 `json:"writes_per_sec"`
-	Bytes  float64 `json:"bytes_per_sec"`
-	Share  float64 `json:"share"`
+	Key      string  `json:"key"`
+	Database int     `json:"database"`
+	Shard    string  `json:"shard"`
+	Reads    float64 `json:"reads_per_sec"`
+	Writes   float64 `json:"writes_per_sec"`
+	Bytes    float64 `json:"bytes_per_sec"`
+	Share    float64 `json:"share"`
 }
 
 func (o *Operator) overview(ctx context.Context) (v overview, raw []byte, err error) {
@@ -113,6 +118,10 @@ func (o *Operator) printStatus(v overview) {
 			}
 		}
 	})
+	if len(v.Databases) > 0 {
+		fmt.Fprintln(o.Out)
+		o.printDatabases(v)
+	}
 	if len(v.HotKeys) > 0 {
 		fmt.Fprintln(o.Out)
 		o.printHotKeys(v)
@@ -143,17 +152,35 @@ func (v overview) survivable() string {
 	return "node"
 }
 
+// masters returns the address of each shard's.
+func (v overview) masters() map[string]string {
+	masters := map[string]string{}
+	for _, s := range v.Shards {
+		masters[s.ID] = s.Nodes[0].Addr
+	}
+	return masters
+}
+
+func (o *Operator) printDatabases(v overview) {
+	masters := v.masters()
+	o.table("DATABASE\tSLOT\tMASTER\tKEYS", func(w io.Writer) {
+		for _, d := range v.Databases {
+			fmt.Fprintf(w, "%d\t%d\t%s\t%d\n", d.Database, d.Slot, masters[d.Shard], d.Keys)
+		}
+	})
+}
+
 func (o *Operator) printHotKeys(v overview) {
 	if len(v.HotKeys) == 0 {
 		fmt.Fprintln(o.Out, "No key is hot.")
 		return
 	}
-	masters := map[string]string{}
-	for _, s := range v.Shards {
-		masters[s.ID] = s.Nodes[0].Addr
-	}
+	masters := v.masters()
 	o.table("SHARE\tREADS/S\tWRITES/S\tBYTES/S\tMASTER\tHOT KEY", func(w io.Writer) {
 		for _, k := range v.HotKeys {
+			if k.Database != 0 {
+				k.Key += fmt.Sprintf(" (database %d)", k.Database)
+			}
 			fmt.Fprintf(w, "%.1f%%\t%.0f\t%.0f\t%s\t%s\t%s\n", 100*k.Share, k.Reads, k.Writes, humanize.IBytes(uint64(k.Bytes)), masters[k.Shard], k.Key)
 		}
 	})

@@ -104,7 +104,7 @@ function draw(cluster) {
   drawSlots(shards);
   fill("shards", shards.flatMap(shardRows), "");
   fill("hot", cluster.hot_keys.map(k => element("tr", "",
-    cell(k.key, "key"), cell(shards.find(shard => shard.id === k.shard)?.nodes[0].addr ?? ""),
+    cell(k.database ? `${k.key} (database ${k.database})` : k.key, "key"), cell(shards.find(shard => shard.id === k.shard)?.nodes[0].addr ?? ""),
     number(count(k.reads_per_sec)), number(count(k.writes_per_sec)), number(percent(k.share)))), "No key is hot.");
   fill("events", cluster.events.slice(0, 12).map(e => element("tr", "",
     cell(new Date(e.time_ms).toLocaleTimeString()), cell(e.kind), cell(e.from), cell(e.to), number(count(e.slots)))),

@@ -3,8 +3,9 @@ package differential
 // Each rule names one channel at a time, so that a command has one reply.
 func init() {
 	register(suite{
-		name:  "pubsub",
-		words: words{"channel": oneOf("news", "n", "", "a\x00b"), "glob": oneOf("n*", "?", "[a-m]*", "x")},
+		name:         "pubsub",
+		needsCluster: true,
+		words:        words{"channel": oneOf("news", "n", "", "a\x00b"), "glob": oneOf("n*", "?", "[a-m]*", "x")},
 		rules: append(
 			intact(usual,
 				"SUBSCRIBE <channel> ; (PING|PING x|GET <key>|PUBSUB NUMSUB <channel>|PUBSUB CHANNELS [<glob>]) ; UNSUBSCRIBE",

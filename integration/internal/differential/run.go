@@ -92,7 +92,7 @@ func Run(t harness.T, servers Servers, o Options) Result {
 		if s := suites[n/2%len(suites)]; o.Suite == "" || o.Suite == s.name {
 			r.title = fmt.Sprintf("suite %s, RESP%d, -seed %d -episode %d", s.name, 2+n%2, o.Seed, n)
 			round := n / 2 / len(suites)
-			r.choose(s.standalone || round%5 == 2)
+			r.choose(s.standalone || round%5 == 2 && !s.needsCluster)
 			r.episode(newGenerator(s, o.Seed, n), 2+n%2, round%4 == 1)
 		}
 		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= 2*len(suites) {

@@ -41,6 +41,8 @@ type suite struct {
 	show string
 	// standalone runs it on standalone servers, which have numbered databases.
 	standalone bool
+	// needsCluster keeps it off those, since it counts on CROSSSLOT.
+	needsCluster bool
 }
 
 type rule struct {

@@ -14,7 +14,7 @@ import (
 func databaseCount() value {
 	return field(func(c *Config) *int { return &c.Databases }, func(text string) (int, error) {
 		n, err := parseInteger(text, 1, math.MaxInt32)
-		return int(min(n, store.MaxDatabases)), err
+		return min(n, store.MaxDatabases), err
 	}, strconv.Itoa)
 }
 
@@ -25,7 +25,7 @@ func databaseList(at func(*Config) *[]int) value {
 			if err != nil {
 				return nil, err
 			}
-			list = append(list, int(n))
+			list = append(list, n)
 		}
 		slices.Sort(list)
 		return slices.Compact(list), nil

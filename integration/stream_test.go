@@ -52,6 +52,22 @@ func TestLosingTheKeyEndsAConsumersWaitButNotAReaders(t *testing.T) {
 	assert.Equal(t, "7-0", deliveredID(t, reader))
 }
 
+func TestAWaitingConsumerClaimsWhatBecomesIdleOrIsGivenBack(t *testing.T) {
+	t.Parallel()
+	n := harness.StartNode(t)
+	n.Do("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
+	n.Do("XADD", "s", "1", "f", "v")
+	n.Do("XREADGROUP", "GROUP", "g", "ann", "STREAMS", "s", ">")
+	patient := blockOn(t, n, "XREADGROUP GROUP g bob BLOCK 0 CLAIM 3600000 STREAMS s >")
+	n.Do("XNACK", "s", "g", "FAIL", "IDS", "1", "1")
+	assert.Equal(t, "1-0", deliveredID(t, patient))
+
+	// No command changes the key while this one waits.
+	entry := n.Do("XREADGROUP", "GROUP", "g", "cy", "BLOCK", "0", "CLAIM", "100", "STREAMS", "s", ">").Elems[0].Elems[1].Elems[0]
+	assert.GreaterOrEqual(t, entry.Elems[2].Int, int64(100))
+	assert.EqualValues(t, 2, entry.Elems[3].Int)
+}
+
 func TestADeliveryIsPendingAfterTheMasterDies(t *testing.T) {
 	t.Parallel()
 	long(t)
@@ -60,10 +76,12 @@ func TestADeliveryIsPendingAfterTheMasterDies(t *testing.T) {
 	master := c.MasterOf("s")
 	master.Do("XGROUP", "CREATE", "s", "g", "$")
 	consumer := blockOn(t, master, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >")
-	id := c.Do("XADD", "s", "*", "f", "new").Str
+	add := []string{"XADD", "s", "IDMPAUTO", "producer", "*", "f", "new"}
+	id := c.Do(add...).Str
 	require.Equal(t, id, deliveredID(t, consumer))
 
 	master.Kill()
+	assert.Equal(t, id, c.Do(add...).Str, "a retry adds nothing")
 	claimed := c.Do("XAUTOCLAIM", "s", "g", "bob", "0", "-", "JUSTID")
 	assert.Equal(t, []string{id}, claimed.Elems[1].Strings())
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,6 +56,9 @@ func upgrade(t *testing.T, options ...harness.Option) {
 		require.Same(t, heir, c.MasterOf(mixedKey))
 		assert.Equal(t, copies, old.InfoInt("copies_received"))
 	}
+	addOnce := []string{"XADD", mixedKey + "stream", "IDMP", "producer", "message", "*", "f", "v"}
+	_, err := upgraded.Try(addOnce...)
+	require.ErrorContains(t, err, "needs the feature streams-2")
 
 	// These slots hold counters, and some of the sample.
 	moving := strconv.Itoa(harness.Slot(oldKey)-100) + "-" + strconv.Itoa(harness.Slot(oldKey))
@@ -75,7 +79,19 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	}
 	load = restartStockLoad(t, c)
 
-	for _, n := range c.Others(upgraded) {
+	// One shard is new now. What it then uses must not go to one that is not.
+	replace(old)
+	id := c.Do(addOnce...).Str
+	source, target, slot := c.MasterOf(mixedKey), c.MasterOf(oldKey), strconv.Itoa(harness.Slot(mixedKey))
+	target.Do("CLUSTER", "MIGRATION", "IMPORT", slot, slot)
+	harness.Wait(t, "the move to be refused", func() error {
+		return harness.Unless(strings.Contains(source.Log(), "uses the feature streams-2"), "the log does not say so")
+	})
+	target.Do("CLUSTER", "MIGRATION", "CANCEL", "ALL")
+	assert.Equal(t, id, c.Do(addOnce...).Str)
+	c.Do("DEL", addOnce[1])
+
+	for _, n := range c.Others(upgraded, old) {
 		replace(n)
 	}
 	load.stop()

@@ -18,7 +18,12 @@ type keyspace struct {
 	platform *platform.Platform
 }
 
-var _ replication.Piecewise = keyspace{}
+var (
+	_ replication.Piecewise = keyspace{}
+	_ replication.Versioned = keyspace{}
+)
+
+func (keyspace) Features() []string { return store.Features() }
 
 func (keyspace) Parts() int    { return slots.Count }
 func (k keyspace) Empty() bool { return k.Len() == 0 }

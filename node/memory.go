@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
@@ -26,7 +27,11 @@ func safeShare(limit int64) int64 { return max(limit/4*3-64<<20, limit/4) }
 func (n *Node) governMemory(ownsProcess bool) {
 	n.config.OnChange(func(cfg *config.Config) {
 		n.store.Exempt(cfg.ExemptDatabases)
-		if err := n.store.Configure(store.Options{MaxMemory: cfg.MaxMemory, Policy: cfg.MaxMemoryPolicy}); err != nil {
+		opts := store.Options{
+			MaxMemory: cfg.MaxMemory, Policy: cfg.MaxMemoryPolicy,
+			StreamIdmpDuration: time.Duration(cfg.StreamIdmpSeconds) * time.Second, StreamIdmpMaxSize: cfg.StreamIdmpMaxSize,
+		}
+		if err := n.store.Configure(opts); err != nil {
 			n.logger.Error("maxmemory is not in force", "error", err)
 		}
 	})

@@ -113,6 +113,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return err
 	}
+	n.store.SetReaders(func(feature string, inUse bool) bool { return n.cluster.State().ReplicasUnderstand(feature, inUse) })
 	n.server = server.New(server.Options{
 		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),

@@ -45,6 +45,8 @@ type hello struct {
 	CanWait bool `json:"can_wait,omitempty"`
 	// ReadsPieces is for callJoin: the caller reads version 2 of a copy.
 	ReadsPieces bool `json:"reads_pieces,omitempty"`
+	// Features is for callJoin: those of the caller's machine.
+	Features []string `json:"features,omitempty"`
 }
 
 type answer struct {
@@ -204,6 +206,14 @@ func (h *Host) asMaster(conn net.Conn, stream *Stream, req *hello) error {
 }
 
 func (h *Host) admit(conn net.Conn, stream *Stream, req *hello) error {
+	if machine, ok := h.opts.Machine.(Versioned); ok {
+		release, err := machine.Confine(req.Features)
+		if err != nil {
+			return err
+		}
+		defer release()
+		defer h.publish() // so that the Status names the new replica by then
+	}
 	link := h.withIdleLimit(conn)
 	if err := frame.WriteJSON(link, answer{}); err != nil {
 		return err

@@ -41,6 +41,14 @@ type (
 	Piece = transfer.Piece
 )
 
+// Versioned is a Machine whose records and copies may need features that an older build lacks.
+type Versioned interface {
+	// Features names those that this build has.
+	Features() []string
+	// Confine keeps the machine to some features until release is called. It fails if another is in use.
+	Confine(features []string) (release func(), err error)
+}
+
 // Place says where a node runs.
 type Place struct {
 	Node, Host, Zone string

@@ -32,8 +32,12 @@ func (lm *localMember) join(ctx context.Context, master roster.ID, isWitness boo
 	lm.drop()
 	lm.mu.Unlock()
 	id := roster.NewID(lm.shard, master.Generation, h.opts.Node, false)
-	_, readsPieces := h.opts.Machine.(Piecewise)
-	conn, _, err := h.call(ctx, master.Node, hello{Call: callJoin, Shard: lm.shard, From: id, ReadsPieces: readsPieces})
+	req := hello{Call: callJoin, Shard: lm.shard, From: id}
+	_, req.ReadsPieces = h.opts.Machine.(Piecewise)
+	if machine, ok := h.opts.Machine.(Versioned); ok {
+		req.Features = machine.Features()
+	}
+	conn, _, err := h.call(ctx, master.Node, req)
 	if err != nil {
 		return err
 	}

@@ -44,17 +44,21 @@ LREM % ~ ?--------------------;LMOVE % % LEFT RIGHT;LMOVE % % RIGHT LEFT;RPUSH %
 	"stream": `XADD % 1-* f # g #;XADD % 1-* h #;XADD % MAXLEN ?? 1-* f #;XDEL % @ @ @;XTRIM % MAXLEN ~ ??;XSETID % @;XGROUP CREATE % a 0;XGROUP CREATE % b $
 XREADGROUP GROUP a c? COUNT ? STREAMS % >;XREADGROUP GROUP b c1 COUNT ? STREAMS % >;XREADGROUP GROUP a c? COUNT 3 STREAMS % 0;XACK % a @ @ @ @
 XCLAIM % a c? 0 @ @ @ FORCE;XAUTOCLAIM % a c? 0 @ COUNT 3;XGROUP DELCONSUMER % a c?;XGROUP DESTROY % b;XGROUP SETID % a @;XGROUP CREATECONSUMER % a c?
-XDELEX % DELREF IDS 3 @ @ @;XDELEX % ACKED IDS 2 @ @;XACKDEL % a IDS 3 @ @ @;XACKDEL % a DELREF IDS 3 @ @ @;XACKDEL % b ACKED IDS 2 @ @`,
+XDELEX % DELREF IDS 3 @ @ @;XDELEX % ACKED IDS 2 @ @;XACKDEL % a IDS 3 @ @ @;XACKDEL % a DELREF IDS 3 @ @ @;XACKDEL % b ACKED IDS 2 @ @
+XNACK % a SILENT IDS 3 @ @ @ FORCE;XNACK % a FAIL IDS 3 @ @ @;XREADGROUP GROUP a c? COUNT ? CLAIM ? STREAMS % >;XTRIM % MAXLEN ??? ACKED;XTRIM % MAXLEN ??? DELREF
+XIDMPRECORD % p? # @;XIDMPRECORD % # # @`,
+	"receipts": `XADD % IDMP p?? # * f v;XADD % IDMP p? ? * f v;XADD % IDMPAUTO # MAXLEN ?? * f #;XADD % IDMP p? # * f v`,
 }
 
 // rareWrites replace or remove whole values.
 var rareWrites = map[string]string{
-	"":       `RENAME % %;RENAME % %;RENAME % {t}aside;RENAME {t}aside %;COPY % % REPLACE;DEL %;PEXPIRE % ?00;PEXPIRE % 9999999;PERSIST %`,
-	"string": `SET % ?;BITOP NOT % %`,
-	"set":    `SUNIONSTORE % % %`,
-	"zset":   `ZUNIONSTORE % 2 % %;ZREMRANGEBYRANK % 0 ???`,
-	"list":   `LTRIM % ??? -1;SORT % ALPHA STORE %`,
-	"stream": `XTRIM % MAXLEN 0`,
+	"":         `RENAME % %;RENAME % %;RENAME % {t}aside;RENAME {t}aside %;COPY % % REPLACE;DEL %;PEXPIRE % ?00;PEXPIRE % 9999999;PERSIST %`,
+	"string":   `SET % ?;BITOP NOT % %`,
+	"set":      `SUNIONSTORE % % %`,
+	"zset":     `ZUNIONSTORE % 2 % %;ZREMRANGEBYRANK % 0 ???`,
+	"list":     `LTRIM % ??? -1;SORT % ALPHA STORE %`,
+	"stream":   `XTRIM % MAXLEN 0`,
+	"receipts": `XCFGSET % IDMP-MAXSIZE ?;XCFGSET % IDMP-DURATION 1 IDMP-MAXSIZE ??`,
 }
 
 // writer changes the values of one type, and some small keys beside them.
@@ -114,6 +118,9 @@ func (w *writer) step() {
 		w.run(pick(w.random, []string{"SET {t}small?? #", "DEL {t}small??", "PEXPIRE {t}small?? ?"}))
 	default:
 		w.run(pick(w.random, w.common))
+	}
+	if w.kind == "receipts" {
+		w.env.Now += 99 // they last 100 s
 	}
 	if w.env.Now++; w.env.Now%20 == 0 {
 		w.maintain()

@@ -9,7 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-// A replica of the first release has neither XDELEX nor XACKDEL.
+// A replica of the first release has neither XDELEX, XACKDEL nor the CLAIM of XREADGROUP.
 func TestNewStreamCommandsReplicateAsOldOnes(t *testing.T) {
 	record := func(commands ...string) (joined string) {
 		log := new(journal)
@@ -30,6 +30,7 @@ func TestNewStreamCommandsReplicateAsOldOnes(t *testing.T) {
 		assert.Regexp(t, `(?s)xack.s.g.1-0.*xdel.s.1-0`, effects)
 		assert.NotRegexp(t, `(?i)xdelex|xackdel`, effects)
 	}
+	assert.Equal(t, record("xclaim s g bob 0 1-0"), record("XREADGROUP GROUP g bob CLAIM 0 STREAMS s >"))
 }
 
 // Among different scores a range of strings is undefined, and depends on how the set was built.

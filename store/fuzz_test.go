@@ -27,6 +27,7 @@ func samples(t testing.TB) (*client, *journal) {
 		"ZADD {k}zset 1 a 2.5 b", "ZADD {k}zsets 1 a 2.5 b",
 		"HDEL {k}hashes large", "LPOP {k}lists", "SREM {k}sets " + large, "ZPOPMIN {k}zsets",
 		"XADD {k}stream 1-1 f v", "XADD {k}stream 2-1 f v g w", "XGROUP CREATE {k}stream g 0", "XREADGROUP GROUP g c COUNT 1 STREAMS {k}stream >",
+		"XADD {k}streams IDMP p i * f v", "XGROUP CREATE {k}streams g 0", "XNACK {k}streams g FAIL IDS 1 2000000000000-0 FORCE",
 		"SET {k}gone 1", "DEL {k}gone",
 	} {
 		require.NotRegexp(t, "^-", c.do("%s", line))
@@ -41,7 +42,7 @@ func (c *client) exercise() {
 		for _, line := range []string{
 			"OBJECT ENCODING", "STRLEN", "PFCOUNT", "HGETALL", "HINCRBY a 1", "HPERSIST FIELDS 1 b", "LRANGE 0 -1", "LINSERT BEFORE b x", "RPOP",
 			"SMEMBERS", "SADD 7", "SPOP", "ZRANGE 0 -1", "ZINCRBY 5 a", "ZRANK b", "ZPOPMAX",
-			"XRANGE - +", "XADD * f v", "XPENDING g", "XAUTOCLAIM g d 0 0", "XDEL 1-1", "XTRIM MAXLEN 1",
+			"XRANGE - +", "XADD * f v", "XADD IDMP p j * f v", "XPENDING g", "XAUTOCLAIM g d 0 0", "XDEL 1-1", "XTRIM MAXLEN 1",
 		} {
 			words := strings.Fields(line)
 			if words[0] == "OBJECT" {

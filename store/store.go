@@ -11,11 +11,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/glob"
+	"github.com/shoal-cache/shoal/store/internal/stream"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
@@ -25,6 +28,10 @@ type Options struct {
 	MaxMemory int64
 	// Policy is a maxmemory-policy of Redis. The default is allkeys-lfu.
 	Policy string
+	// StreamIdmpDuration and StreamIdmpMaxSize say for how long a stream remembers an idempotent
+	// addition, in whole seconds up to a day, and how many of each producer, up to 10,000. Both default to 100.
+	StreamIdmpDuration time.Duration
+	StreamIdmpMaxSize  int
 }
 
 // Store is a keyspace. It is safe for concurrent use. Only Stats, ResetStats, Len,
@@ -36,7 +43,7 @@ type Store struct{ db *core.DB }
 func New(opts Options) *Store {
 	s := &Store{core.New(catalog)}
 	if err := s.Configure(opts); err != nil {
-		panic("store: Policy: " + err.Error())
+		panic("store: " + err.Error())
 	}
 	return s
 }
@@ -49,6 +56,14 @@ func (s *Store) Configure(opts Options) (err error) {
 			return err
 		}
 	}
+	idempotency := core.Idempotency{
+		Seconds: cmp.Or(int64(opts.StreamIdmpDuration/time.Second), core.DefaultIdempotency.Seconds),
+		MaxSize: cmp.Or(int64(opts.StreamIdmpMaxSize), core.DefaultIdempotency.MaxSize),
+	}
+	if !stream.Allows(idempotency) {
+		return errors.New("StreamIdmpDuration or StreamIdmpMaxSize is out of range")
+	}
+	s.db.SetIdempotency(idempotency)
 	s.db.SetLimit(opts.MaxMemory, policy)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/router"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Options configures a Cluster.
@@ -61,7 +63,7 @@ type Cluster struct {
 func New(opts Options) (*Cluster, error) {
 	c := &Cluster{opts: opts, news: make(chan struct{}, 1)}
 	opts.Gossip.OnChange, opts.Gossip.OnFailure, opts.Gossip.Logger = c.wake, opts.OnFailure, opts.Logger
-	opts.Gossip.Features = append(replication.Features(), state.FeaturePieces)
+	opts.Gossip.Features = slices.Concat(replication.Features(), store.Features(), []string{state.FeaturePieces})
 	g, err := gossip.Open(opts.Gossip)
 	if err != nil {
 		return nil, err

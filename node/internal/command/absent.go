@@ -17,9 +17,8 @@ var absent = func() map[string]string {
 		"waitaof":                           "use WAIT, with appendfsync always",
 		"lolwut":                            "INFO server gives its version",
 		"vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim": "vector sets are a module, and it has none",
-		"module":                    "it has no modules",
-		"trimslots":                 "a slot's keys leave along with it",
-		"xnack xcfgset xidmprecord": "its streams are those of Redis 8.0, with XDELEX and XACKDEL",
+		"module":    "it has no modules",
+		"trimslots": "a slot's keys leave along with it",
 		`arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen
 		armget armset arnext arop arring arscan arseek arset`: "it has no array type",
 	} {

@@ -72,6 +72,8 @@ type Config struct {
 	TrackingTableMaxKeys   int
 	NotifyKeyspaceEvents   string
 	ScriptMaxMemory        int64
+	StreamIdmpSeconds      int
+	StreamIdmpMaxSize      int
 
 	LogLevel  string
 	LogFile   string

@@ -246,6 +246,14 @@ var directives = []Directive{
 		value: size(0, func(c *Config) *int64 { return &c.ScriptMaxMemory }),
 	},
 	{
+		Name: "stream-idmp-duration", Default: "100", Live: true, Help: "Seconds for which a stream remembers an idempotent XADD, unless XCFGSET says otherwise.",
+		value: integer(1, 86400, func(c *Config) *int { return &c.StreamIdmpSeconds }),
+	},
+	{
+		Name: "stream-idmp-maxsize", Default: "100", Live: true, Help: "How many of those it remembers for each producer.",
+		value: integer(1, 10000, func(c *Config) *int { return &c.StreamIdmpMaxSize }),
+	},
+	{
 		Name: "loglevel", Default: "notice", Live: true, Help: "`debug`, `verbose`, `notice`, `warning` or `nothing`.",
 		value: oneOf(func(c *Config) *string { return &c.LogLevel }, "debug", "verbose", "notice", "warning", "nothing"),
 	},

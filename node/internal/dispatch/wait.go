@@ -119,7 +119,7 @@ func (s *Session) park(r *request, block *store.Block) {
 	s.wait = &Wait{
 		Kind:  ForCommand,
 		Timed: !s.parked.deadline.IsZero(),
-		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx) },
+		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx, block.RetryAfter) },
 		Then: func(ctx context.Context) {
 			if !woken || ctx.Err() != nil { // a client that has left must take nothing
 				s.giveUp(r, block, context.Cause(ctx))
@@ -148,14 +148,19 @@ func (s *Session) giveUp(r *request, block *store.Block, cause error) {
 	}
 }
 
-// sleep reports whether the command was woken.
-func (p *parked) sleep(ctx context.Context) bool {
-	var timeout <-chan time.Time
+// sleep reports whether the command was woken, which it is after retryAfter unless that is 0.
+func (p *parked) sleep(ctx context.Context, retryAfter time.Duration) bool {
+	var timeout, retry <-chan time.Time
+	if retryAfter > 0 {
+		retry = time.After(retryAfter)
+	}
 	if !p.deadline.IsZero() {
 		timeout = time.After(time.Until(p.deadline))
 	}
 	select {
 	case <-p.waiter.Woken():
+		return true
+	case <-retry:
 		return true
 	case <-timeout:
 	case <-ctx.Done():

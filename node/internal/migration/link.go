@@ -63,7 +63,8 @@ type message struct {
 	Image    []byte
 	More     bool // the Image goes on in the next message
 	Pieces   bool
-	Last     bool // the pieces so far add up to the slot
+	Features []string // in the answer to an offer: those of the store that the target's shard understands
+	Last     bool     // the pieces so far add up to the slot
 	Percent  int
 	Claims   []slots.Claim
 	Accepted bool

@@ -3,6 +3,7 @@ package migration
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
@@ -74,6 +75,11 @@ func (r *masterRole) sendBatch(l *link, task string, wanted []slots.Range) (err 
 	if err != nil {
 		return err
 	}
+	release, err := r.store.Confine(admitted.Features)
+	if err != nil {
+		return fmt.Errorf("the target's shard cannot take these slots: %w", err)
+	}
+	defer release()
 	defer r.track(l, offered, false)()
 	out, rounds := r.open(l, offered, admitted)
 	defer out.close()

@@ -82,7 +82,7 @@ func (r *masterRole) receiveAdmitted(l *link, offered message) error {
 	if !inPieces {
 		l.expect(offered.Bytes)
 	}
-	if err := l.send(message{Kind: answer, Pieces: inPieces}); err != nil {
+	if err := l.send(message{Kind: answer, Pieces: inPieces, Features: r.store.UsableFeatures()}); err != nil {
 		return err
 	}
 	claims, err := r.receiveData(l, batch, flushes)

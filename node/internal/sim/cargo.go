@@ -51,18 +51,22 @@ func cargoKey(name string) string { return "{" + keyNames()[cargoSlot] + "}" + n
 var (
 	cargoGrowth = []string{
 		"HSET %hash field# # a# # b# # c# #", "SADD %set member#", "ZADD %zset # member#", "RPUSH %list element# element# element# element#",
-		"XADD %stream 1-@ field #", "APPEND %string some-text-#", "SET %small# #",
+		"XADD %stream 1-@ field #", "APPEND %string some-text-#", "SET %small# #", "XADD %once IDMP producer # * field #",
 	}
+	// After this id "*" does not depend on the clock, and no receipt expires.
+	cargoStart   = []string{"XADD %once 9000000000000-0 field #", "XCFGSET %once IDMP-MAXSIZE 250"}
 	cargoChanges = slices.Concat(cargoGrowth, []string{
 		"HDEL %hash field#", "SREM %set member#", "ZREM %zset member#", "LPOP %list", "XDEL %stream 1-#", "SETRANGE %string # x",
 		"DEL %small#", "LPUSH %list element#", "RPOP %list", "PEXPIREAT %hash 9999999999#", "ZUNIONSTORE %zset 1 %zset",
+		// Many are repeats, which must add nothing under any later master.
+		"XADD %once IDMP producer # * field #", "XADD %once IDMP producer # * field #",
 	})
 )
 
 // cargoCommands returns what a step does. The first fills the slot.
 func cargoCommands(step int) (commands []string) {
 	random := rand.New(rand.NewPCG(uint64(step), 0))
-	shapes := slices.Repeat(cargoGrowth, cargoElements)
+	shapes := slices.Concat(cargoStart, slices.Repeat(cargoGrowth, cargoElements))
 	if step > 1 {
 		shapes = []string{cargoChanges[random.IntN(len(cargoChanges))]}
 	}

@@ -52,6 +52,8 @@ type Type struct {
 	// Patch applies what a Follower wrote to the Object that the patches before have built, or
 	// to nil. It returns that Object or else a new one, or nil for a collection that is empty.
 	Patch func(old Object, patch []byte) (Object, error)
+	// Needs, if set, returns the features without which an Object cannot be loaded.
+	Needs func(Object) Features
 	// Encoding answers OBJECT ENCODING.
 	Encoding func(*Item) string
 	// Digest hashes a value. It may be nil if the same commands always lead to

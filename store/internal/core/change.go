@@ -324,11 +324,11 @@ func (it *Item) expire(limit int) int {
 }
 
 func (it *Item) expireParts(now int64, limit int) int {
-	tx := it.tx
-	n := tx.db.catalog.types[it.Type()].Expire(it, now, limit)
+	tx, id := it.tx, it.Type()
+	n := tx.db.catalog.types[id].Expire(it, now, limit)
 	it.remeasure()
 	it.dirty = false
-	if !tx.replaying {
+	if id == Hash && !tx.replaying { // the count is of fields
 		tx.db.expiredParts.Add(int64(n))
 	}
 	tx.recordExpiry(it, now, limit)

@@ -79,6 +79,8 @@ type DB struct {
 	purging   atomic.Bool
 
 	unitObserver *UnitObserver // nil if there is none
+	features     features
+	idempotency  atomic.Pointer[Idempotency]
 
 	_           [64]byte // what follows changes often
 	untilTick   atomic.Int64
@@ -106,6 +108,7 @@ func New(catalog *Catalog) *DB {
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
 	db.Exempt(nil)
+	db.SetIdempotency(DefaultIdempotency)
 	db.collector.wake = make(chan struct{}, 1)
 	if catalog.newAnnex != nil {
 		db.annex = catalog.newAnnex()

@@ -35,6 +35,8 @@
 //     also happens to a command whose keys lie in several slots, since slots are
 //     copied at different moments; use Tx.Effect if those values may be large.
 //
+// What the first release cannot apply needs one of the [Features], and [Tx.Require].
+//
 // A replica's keyspace events are those of what it is sent. It takes a string that comes
 // by value for the work of SET.
 //

@@ -115,6 +115,9 @@ func (it *Item) patch(id TypeID, patch []byte) error {
 		return wire.ErrDamaged
 	}
 	object, err := t.Patch(old, patch)
+	if err == nil {
+		err = it.tx.requireFor(t, object)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -135,6 +135,7 @@ func (db *DB) reset(appliedSeq uint64) {
 	tx.beginForReplication(allLocks, Env{})
 	defer tx.end()
 	tx.Flush()
+	db.features.inUse.Store(0)
 	_ = db.loadAnnex(nil) // an empty dump is always sound
 	for slot := range allSlots {
 		db.slot(slot).appliedSeq, db.stripe(slot).appliedSeq = appliedSeq, 0

@@ -175,6 +175,9 @@ func (it *Item) Load(dump []byte, deadline int64) (err error) {
 		it.PutBytes(id, body, deadline)
 	case kind&onHeap != 0 && t.Load != nil:
 		object, err := t.Load(body)
+		if err == nil {
+			err = it.tx.requireFor(t, object)
+		}
 		if err != nil {
 			return err
 		}

@@ -59,6 +59,8 @@ type Block struct {
 	Keys    [][]byte
 	Timeout time.Duration // 0 is for ever
 	Args    [][]byte      // what to run then
+	// RetryAfter, unless 0, has it run again after so long even if no key changes.
+	RetryAfter time.Duration
 	// OnTimeout writes the reply if Timeout passes first. If it is nil, that is a null array.
 	OnTimeout func(out *protocol.Writer)
 }

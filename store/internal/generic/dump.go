@@ -101,8 +101,9 @@ func restore(tx *core.Tx, args [][]byte) error {
 		it.Drop()
 		return nil
 	}
-	if err := load(it, value, deadline, "restore"); errors.Is(err, core.ErrNoMemory) {
-		return err
+	err = load(it, value, deadline, "restore")
+	if refusal, refused := errors.AsType[protocol.Error](err); refused {
+		return refusal
 	} else if err != nil {
 		return protocol.Error("ERR Bad data format")
 	}

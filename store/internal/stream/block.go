@@ -43,6 +43,18 @@ func (e *entry) isLive() bool { return *e.flags&removed == 0 }
 
 func (e *entry) reply(out *protocol.Writer) {
 	out.Array(2)
+	e.writeContent(out)
+}
+
+// replyClaimed is the reply of XREADGROUP with CLAIM.
+func (e *entry) replyClaimed(out *protocol.Writer, idle, earlierDeliveries int64) {
+	out.Array(4)
+	e.writeContent(out)
+	out.Int(idle)
+	out.Int(earlierDeliveries)
+}
+
+func (e *entry) writeContent(out *protocol.Writer) {
 	e.id.reply(out)
 	out.Array(2 * int(e.fields))
 	body, shared := wire.Reader{Rest: e.body}, wire.Reader{Rest: e.names}

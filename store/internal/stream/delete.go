@@ -5,7 +5,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
 
-// refPolicy says how XDELEX and XACKDEL treat the groups that still refer to an entry.
+// refPolicy says how deleting and trimming treat the groups that still refer to an entry.
 type refPolicy uint8
 
 const (
@@ -77,16 +77,12 @@ func (d *deletion) acknowledge(g *group, at id) (wasPending bool) {
 }
 
 func (d *deletion) remove(at id) outcome {
-	for g := range d.stream.groups.Scan {
-		switch d.policy {
-		case keepRefs:
-			return d.removeEntry(at)
-		case deleteRefs:
+	if d.policy == onlyAcked && d.stream.groupThatNeeds(at) != nil {
+		return stillNeeded
+	}
+	if d.policy == deleteRefs {
+		for g := range d.stream.groups.Scan {
 			d.acknowledge(g, at)
-		case onlyAcked:
-			if g.last.less(at) || g.pendingAt(at) != nil {
-				return stillNeeded
-			}
 		}
 	}
 	return d.removeEntry(at)

@@ -1,13 +1,14 @@
 package stream
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
-// A stream is copied by rising id: its blocks, and then each group's pending entries. Every patch
+// A stream is copied by rising id: its blocks, then each group's pending entries, then its receipts. Every patch
 // ends with the groups that have moved on and the consumers that were met since the last, and the stream's counters.
 // A step that names a group or a consumer creates it if need be.
 const (
@@ -21,6 +22,12 @@ const (
 	stepDropConsumer            // group, consumer
 	stepPending                 // group, consumer, id, time, deliveries
 	stepAcknowledge             // group, id
+	stepNacked                  // group, id, deliveries, turn
+
+	stepReceiptCounters // seconds, most for a producer, added, duplicates
+	stepReceipt         // as in a dump
+	stepDropReceipt     // id, turn
+	stepDropReceipts    // nothing
 )
 
 type follower struct {
@@ -33,6 +40,7 @@ type follower struct {
 	pendingSent map[*group]id // the last of each group that has had any sent
 	placeSent   map[*group]groupPlace
 	met         map[*consumer]*group
+	receiptSent *receipt // the last, or nil
 }
 
 // groupPlace is how far a group has read.
@@ -67,6 +75,14 @@ func (f *follower) Next(dst []byte, room int) ([]byte, float64) {
 	for g := range s.groups.Scan {
 		if total += int64(g.pending.Len()); all {
 			dst, all = f.appendPending(dst, end, g)
+		}
+	}
+	if s.receipts != nil {
+		room := end - len(dst)
+		dst = s.receipts.appendCounters(append(dst, stepReceiptCounters), true)
+		end = len(dst) + room // the counters must not crowd out the receipts
+		if total += int64(s.receipts.byTurn.Len()); all {
+			dst, all = f.appendReceipts(dst, end)
 		}
 	}
 	dst = f.appendGroups(dst) // after the pending entries, whose room they might fill
@@ -116,6 +132,27 @@ func (f *follower) appendPending(dst []byte, end int, g *group) (patch []byte, a
 	return dst, all
 }
 
+func (f *follower) appendReceipts(dst []byte, end int) (patch []byte, all bool) {
+	all = true
+	var before *producer
+	f.of.receipts.byTurn.Ascend(cmp.Or(f.receiptSent, &receipt{producer: new(producer)}), func(r *receipt) bool {
+		if f.hasSentReceipt(r) {
+			return true
+		}
+		if all = len(dst) < end; all {
+			dst, before = r.dump(append(dst, stepReceipt), before), r.producer
+			f.receiptSent = r
+			f.entries++
+		}
+		return all
+	})
+	return dst, all
+}
+
+func (f *follower) hasSentReceipt(r *receipt) bool {
+	return f.receiptSent != nil && !byTurn(f.receiptSent, r)
+}
+
 func (f *follower) appendGroups(dst []byte) []byte {
 	for g := range f.of.groups.Scan {
 		place := groupPlace{g.last, g.read}
@@ -141,6 +178,10 @@ func appendStep(dst []byte, step byte, names ...string) []byte {
 }
 
 func (p *pending) appendStep(dst []byte, g *group) []byte {
+	if p.isNacked() {
+		dst = p.id.dump(appendStep(dst, stepNacked, g.name))
+		return wire.AppendInt(wire.AppendInt(dst, p.deliveries), p.turn)
+	}
 	dst = p.id.dump(appendStep(dst, stepPending, g.name, p.owner.name))
 	return wire.AppendInt(wire.AppendInt(dst, p.time), p.deliveries)
 }
@@ -207,6 +248,31 @@ func (all followers) acknowledged(g *group, p *pending) {
 	for _, f := range all {
 		if f.hasSent(g, p) {
 			f.changes.Add(func(dst []byte) []byte { return p.id.dump(appendStep(dst, stepAcknowledge, g.name)) })
+		}
+	}
+}
+
+func (all followers) receiptAdded(r *receipt) {
+	for _, f := range all {
+		if f.hasSentReceipt(r) {
+			f.changes.Add(func(dst []byte) []byte { return r.dump(append(dst, stepReceipt), nil) })
+		}
+	}
+}
+
+func (all followers) receiptDropped(r *receipt) {
+	for _, f := range all {
+		if f.hasSentReceipt(r) {
+			f.changes.Add(func(dst []byte) []byte { return wire.AppendInt(r.id.dump(append(dst, stepDropReceipt)), r.turn) })
+		}
+	}
+}
+
+func (all followers) receiptsDropped() {
+	for _, f := range all {
+		if f.receiptSent != nil {
+			f.changes.Add(func(dst []byte) []byte { return append(dst, stepDropReceipts) })
+			f.receiptSent = nil
 		}
 	}
 }

@@ -12,6 +12,12 @@ type group struct {
 	read      int64 // entries added up to last, or unknown
 	pending   *btree.BTreeG[*pending]
 	consumers *btree.BTreeG[*consumer]
+
+	// queue has the pending entries in the order in which CLAIM takes them. It
+	// may lack some that are no longer in the stream, which cannot be claimed.
+	queue    *btree.BTreeG[*pending]
+	lastTurn int64
+	nacked   int // how many pending entries have no owner
 }
 
 type consumer struct {
@@ -26,12 +32,40 @@ type consumer struct {
 // pending is an entry that was delivered and not acknowledged.
 type pending struct {
 	id         id
-	owner      *consumer
-	time       int64
+	owner      *consumer // nil if XNACK has given it back
+	time       int64     // of the last delivery, or unknown if it has no owner
 	deliveries int64
+	turn       int64 // orders those with one time; it may differ between nodes, and is 0 until setDelivery
 }
 
-func (p *pending) idle(now int64) int64 { return max(now-p.time, 0) }
+func (p *pending) isNacked() bool { return p.owner == nil }
+
+// idle returns unknown for a nacked entry.
+func (p *pending) idle(now int64) int64 {
+	if p.isNacked() {
+		return unknown
+	}
+	return max(now-p.time, 0)
+}
+
+func (p *pending) hasIdled(minIdle, now int64) bool { return p.isNacked() || p.idle(now) >= minIdle }
+
+func (p *pending) ownerName() string {
+	if p.isNacked() {
+		return ""
+	}
+	return p.owner.name
+}
+
+func longestIdleFirst(a, b *pending) bool {
+	switch {
+	case a.time != b.time:
+		return a.time < b.time
+	case a.turn != b.turn:
+		return a.turn < b.turn
+	}
+	return byID(a, b)
+}
 
 func byID(a, b *pending) bool { return a.id.less(b.id) }
 
@@ -46,7 +80,7 @@ func (s *stream) group(name []byte) *group {
 
 func (s *stream) addGroup(name []byte, last id, read int64) *group {
 	g := &group{
-		name: string(name), last: last, read: read, pending: newTree(byID),
+		name: string(name), last: last, read: read, pending: newTree(byID), queue: newTree(longestIdleFirst),
 		consumers: newTree(func(a, b *consumer) bool { return a.name < b.name }),
 	}
 	s.groups.Set(g)
@@ -57,6 +91,8 @@ func (s *stream) addGroup(name []byte, last id, read int64) *group {
 func (s *stream) dropGroup(g *group) {
 	s.followers.groupDropped(g)
 	s.groups.Delete(g)
+	s.reopenAll()
+	s.slowGroup = nil
 	s.size -= groupSize + len(g.name) + g.pending.Len()*pendingSize
 	g.consumers.Scan(func(c *consumer) bool {
 		s.size -= consumerSize + len(c.name)
@@ -90,6 +126,8 @@ func (s *stream) dropConsumer(g *group, c *consumer) {
 	s.followers.consumerDropped(g, c)
 	c.pending.Scan(func(p *pending) bool {
 		g.pending.Delete(p)
+		g.queue.Delete(p)
+		s.reopen(p.id)
 		return true
 	})
 	g.consumers.Delete(c)
@@ -110,30 +148,84 @@ func (g *group) pendingFrom(start id) (found id) {
 	return found
 }
 
-// assign makes an entry pending for c, whether or not it was for another. The caller must then call setDelivery.
+// assign makes an entry pending for c, or for nobody if that is nil, whether or not
+// it was for another. The caller must then call setDelivery.
 func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	p := &pending{id: at, owner: c, deliveries: 1}
 	if old, replaced := g.pending.Set(p); replaced {
-		old.owner.pending.Delete(old)
+		g.disown(old)
 		p.deliveries = old.deliveries
 	} else {
 		s.size += pendingSize
 	}
-	c.pending.Set(p)
+	if p.isNacked() {
+		g.nacked++
+	} else {
+		c.pending.Set(p)
+	}
 	return p
+}
+
+func (g *group) disown(p *pending) {
+	g.queue.Delete(p)
+	if p.isNacked() {
+		g.nacked--
+	} else {
+		p.owner.pending.Delete(p)
+	}
 }
 
 // setDelivery says when a pending entry was last delivered, and how often.
 func (s *stream) setDelivery(g *group, p *pending, time, deliveries int64) {
-	p.time, p.deliveries = time, deliveries
+	s.enqueue(g, p, time, deliveries, increment(g.lastTurn))
+}
+
+// nack makes an entry pending for nobody. Such entries are claimed first, by their turns.
+func (s *stream) nack(g *group, at id, deliveries, turn int64) {
+	s.enqueue(g, s.assign(g, nil, at), unknown, deliveries, turn)
+}
+
+func (s *stream) enqueue(g *group, p *pending, time, deliveries, turn int64) {
+	if p.turn != 0 {
+		g.queue.Delete(p)
+	}
+	p.time, p.deliveries, p.turn = time, deliveries, turn
+	g.lastTurn = max(g.lastTurn, turn)
+	g.queue.Load(p)
 	s.followers.pendingChanged(g, p)
+}
+
+// requeueAfter is called when the ids after last may be used again, so that removed entries may come back.
+func (s *stream) requeueAfter(last id) {
+	for g := range s.groups.Scan {
+		g.pending.Ascend(&pending{id: last}, func(p *pending) bool {
+			g.queue.Set(p)
+			return true
+		})
+	}
 }
 
 func (s *stream) acknowledge(g *group, p *pending) {
 	s.followers.acknowledged(g, p)
 	g.pending.Delete(p)
-	p.owner.pending.Delete(p)
+	g.disown(p)
+	s.reopen(p.id)
 	s.size -= pendingSize
+}
+
+// groupThatNeeds returns one that has yet to read or to acknowledge an entry, or nil.
+func (s *stream) groupThatNeeds(at id) *group {
+	needs := func(g *group) bool { return g.last.less(at) || g.pendingAt(at) != nil }
+	if s.slowGroup != nil && needs(s.slowGroup) {
+		return s.slowGroup
+	}
+	for g := range s.groups.Scan {
+		if needs(g) {
+			s.slowGroup = g
+			return g
+		}
+	}
+	return nil
 }
 
 // holeFrom reports whether XDEL has removed an entry at or after an id.

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 	"strconv"
@@ -18,6 +19,8 @@ type id struct{ ms, seq uint64 }
 var maxID = id{math.MaxUint64, math.MaxUint64}
 
 func (a id) less(b id) bool { return a.ms < b.ms || a.ms == b.ms && a.seq < b.seq }
+
+func (a id) compare(b id) int { return cmp.Or(cmp.Compare(a.ms, b.ms), cmp.Compare(a.seq, b.seq)) }
 
 func (a id) isZero() bool { return a == id{} }
 

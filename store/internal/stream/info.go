@@ -93,7 +93,7 @@ func infoStream(tx *core.Tx, args [][]byte) error {
 	r, count := report{tx.Out}, int64(defaultCount)
 	switch options := args[3:]; {
 	case len(options) == 0:
-		r.brief(s)
+		r.brief(s, tx.DB().Idempotency())
 		return nil
 	case len(options) == 1 && core.Is(options[0], "full"):
 	case len(options) == 3 && core.Is(options[0], "full") && core.Is(options[1], "count"):
@@ -108,15 +108,13 @@ func infoStream(tx *core.Tx, args [][]byte) error {
 	} else if count == 0 {
 		count = math.MaxInt64
 	}
-	r.full(s, count)
+	r.full(s, tx.DB().Idempotency(), count)
 	return nil
 }
 
 // counters begins the map of a stream, which has so many more fields.
-func (r report) counters(s *stream, more int) {
-	// Shoal has no idempotent producers, and so tracks none for no time.
-	producers := [...]string{"idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "iids-added", "iids-duplicates"}
-	r.Map(7 + len(producers) + more)
+func (r report) counters(s *stream, defaults core.Idempotency, more int) {
+	r.Map(13 + more)
 	r.number("length", s.length)
 	r.number("radix-tree-keys", int64(s.blocks.Len()))
 	r.number("radix-tree-nodes", int64(s.blocks.Len())+1)
@@ -124,13 +122,20 @@ func (r report) counters(s *stream, more int) {
 	r.id("max-deleted-entry-id", s.maxDeleted)
 	r.number("entries-added", s.added)
 	r.id("recorded-first-entry-id", s.first)
-	for _, name := range producers {
-		r.number(name, 0)
+	kept := s.receipts
+	if kept == nil {
+		kept = newReceipts(defaults)
 	}
+	r.number("idmp-duration", kept.limits.Seconds)
+	r.number("idmp-maxsize", kept.limits.MaxSize)
+	r.number("pids-tracked", int64(kept.producers.Len()))
+	r.number("iids-tracked", int64(kept.byAge.Len()))
+	r.number("iids-added", kept.added)
+	r.number("iids-duplicates", kept.duplicates)
 }
 
-func (r report) brief(s *stream) {
-	r.counters(s, 3)
+func (r report) brief(s *stream, defaults core.Idempotency) {
+	r.counters(s, defaults, 3)
 	r.number("groups", int64(s.groups.Len()))
 	r.entry("first-entry", s, s.first)
 	r.entry("last-entry", s, s.top())
@@ -145,8 +150,8 @@ func (r report) entry(name string, s *stream, at id) {
 	}
 }
 
-func (r report) full(s *stream, count int64) {
-	r.counters(s, 2)
+func (r report) full(s *stream, defaults core.Idempotency, count int64) {
+	r.counters(s, defaults, 2)
 	r.BulkString("entries")
 	replyEntries(r.Writer, s.ascend, id{}, maxID, count)
 	r.BulkString("groups")
@@ -155,7 +160,7 @@ func (r report) full(s *stream, count int64) {
 		r.named(8, g.name)
 		r.progress(s, g)
 		r.number("pel-count", int64(g.pending.Len()))
-		r.number("nacked-count", 0) // there is no XNACK
+		r.number("nacked-count", int64(g.nacked))
 		r.pending(g.pending, count, true)
 		r.BulkString("consumers")
 		r.Array(g.consumers.Len())
@@ -177,12 +182,12 @@ func (r report) pending(among *btree.BTreeG[*pending], count int64, withOwner bo
 		if withOwner {
 			r.Array(4)
 			p.id.reply(r.Writer)
-			r.BulkString(p.owner.name)
+			r.BulkString(p.ownerName())
 		} else {
 			r.Array(3)
 			p.id.reply(r.Writer)
 		}
-		r.Int(p.time)
+		r.Int(max(p.time, 0))
 		r.Int(p.deliveries)
 		left--
 		return left > 0

@@ -9,11 +9,11 @@ import (
 
 // What the parts of a stream take on the heap, with their share of their trees.
 const (
-	streamSize   = 312
+	streamSize   = 344
 	blockSize    = 96
-	groupSize    = 288
+	groupSize    = 384
 	consumerSize = 264
-	pendingSize  = 84
+	pendingSize  = 104
 )
 
 // stream is the value of a key. Unlike other collections it may be empty.
@@ -29,22 +29,28 @@ type stream struct {
 	maxDeleted id    // the greatest that XDEL removed
 	size       int
 	followers  followers
+
+	pinned    *pinned   // nil until trimming with ACKED finds such a block
+	slowGroup *group    // the last that groupThatNeeds found, which is likely to be the next too
+	receipts  *receipts // nil until the stream is first used idempotently
 }
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
 }
 
+func byBase(a, b *block) bool { return a.base.less(b.base) }
+
 func newStream() *stream {
 	return &stream{
-		blocks: newTree(func(a, b *block) bool { return a.base.less(b.base) }),
+		blocks: newTree(byBase),
 		groups: newTree(func(a, b *group) bool { return a.name < b.name }),
 		size:   streamSize,
 	}
 }
 
 // Size implements core.Object.
-func (s *stream) Size() int { return s.size }
+func (s *stream) Size() int { return s.size + s.pinned.size() + s.receipts.size() }
 
 func (s *stream) addBlock(b *block) {
 	s.blocks.Load(b)
@@ -57,6 +63,7 @@ func (s *stream) addBlock(b *block) {
 func (s *stream) dropBlock(b *block) {
 	s.followers.blockDropped(b)
 	s.blocks.Delete(b)
+	s.pinned.forget(b)
 	if b == s.tail {
 		s.tail, _ = s.blocks.Max()
 	}
@@ -187,50 +194,13 @@ func (s *stream) remove(at id) bool {
 	return true
 }
 
-// cut says which of the oldest entries to remove.
-type cut struct {
-	byID    bool
-	minID   id
-	maxLen  int64
-	roughly bool  // only whole blocks
-	limit   int64 // the most entries to remove, if positive
-}
-
-// trim returns the number of entries that it removed.
-func (s *stream) trim(c *cut) int64 {
-	before := s.length
-	// covers reports whether the next n entries, which end at last, are all to go.
-	covers := func(n int, last id) bool {
-		if c.byID {
-			return last.less(c.minID)
-		}
-		return s.length-int64(n) >= c.maxLen
-	}
-	for s.length > 0 && covers(1, s.first) {
-		b, _ := s.blocks.Min()
-		if c.limit > 0 && before-s.length+int64(b.live) > c.limit {
-			break
-		}
-		if covers(b.live, b.last) {
-			s.dropBlock(b)
-			continue
-		}
-		for at := b.cursor(); !c.roughly && at.next() && covers(1, at.id); {
-			if at.isLive() {
-				s.removeFrom(b, at.entry)
-			}
-		}
-		break
-	}
-	if s.length != before {
-		s.findFirst()
-	}
-	return before - s.length
-}
-
 // setLast lowers or raises the id after which new entries come, but not below top.
 // Removed entries after it are cut off, so that the ids in the blocks keep rising.
 func (s *stream) setLast(last id) {
+	if last.less(s.last) {
+		s.reopenAll()
+		s.requeueAfter(last)
+	}
 	s.last = last
 	b := s.tail
 	if b == nil || !last.less(b.last) {

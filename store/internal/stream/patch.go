@@ -12,11 +12,18 @@ func patch(old core.Object, data []byte) (core.Object, error) {
 		s = newStream()
 	}
 	r := &wire.Reader{Rest: data}
+	var before *producer
 	for r.More() {
-		if step := r.Byte(); step < stepGroup {
+		switch step := r.Byte(); {
+		case step < stepGroup:
 			s.takeEntryStep(step, r)
-		} else {
+		case step < stepReceiptCounters:
 			s.takeGroupStep(step, r)
+		case step == stepReceipt:
+			before = s.loadReceipt(r, before)
+		default:
+			s.takeReceiptsStep(step, r)
+			before = nil
 		}
 	}
 	if r.Err != nil || s.added < s.length || s.tail != nil && s.last.less(s.tail.last) {
@@ -82,9 +89,28 @@ func (s *stream) takeGroupStep(step byte, r *wire.Reader) {
 		}
 		p := s.assign(g, c, loadID(r))
 		s.setDelivery(g, p, r.Int(), r.Int())
+	case stepNacked:
+		s.nack(g, loadID(r), r.Int(), r.Int())
 	case stepAcknowledge:
 		if p := g.pendingAt(loadID(r)); p != nil {
 			s.acknowledge(g, p)
+		} else {
+			r.Fail()
+		}
+	default:
+		r.Fail()
+	}
+}
+
+func (s *stream) takeReceiptsStep(step byte, r *wire.Reader) {
+	switch {
+	case step == stepReceiptCounters:
+		s.loadReceiptCounters(r)
+	case step == stepDropReceipts && s.receipts != nil:
+		s.dropReceipts()
+	case step == stepDropReceipt && s.receipts != nil:
+		if old, found := s.receipts.byAge.Get(&receipt{id: loadID(r), turn: r.Int()}); found {
+			s.dropReceipt(old)
 		} else {
 			r.Fail()
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -36,6 +35,8 @@ type reading struct {
 	names        [][]byte // of the group and the consumer
 	count        int64    // 0 is no limit
 	noAck, waits bool
+	claims       bool
+	minIdle      int64 // of what it claims
 	timeout      time.Duration
 	keys, ids    [][]byte
 }
@@ -59,8 +60,10 @@ func (r *reading) parse(args [][]byte, now int64) (err error) {
 			r.noAck, err = true, r.needGroup(word)
 		case len(rest) > 0 && core.Is(word, "claim"):
 			if err = r.needGroup(word); err == nil {
-				err = leftOut(word)
+				r.claims = true
+				r.minIdle, err = parseMinIdle(rest[0])
 			}
+			i++
 		default:
 			err = protocol.ErrSyntax
 		}
@@ -97,7 +100,23 @@ func parseTimeout(text []byte, now int64) (time.Duration, error) {
 	case millis > math.MaxInt64-now:
 		return 0, protocol.Error("ERR timeout is out of range")
 	}
-	return time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, nil
+	return duration(millis), nil
+}
+
+func parseMinIdle(text []byte) (int64, error) {
+	millis, ok := protocol.ParseInt(text)
+	switch {
+	case !ok:
+		return 0, protocol.Error("ERR min-idle-time is not an integer or out of range")
+	case millis < 0:
+		return 0, protocol.Error("ERR min-idle-time must be a positive integer")
+	}
+	return millis, nil
+}
+
+// duration stops at the longest that there is.
+func duration(millis int64) time.Duration {
+	return time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // source is one of the streams that a command reads.
@@ -133,8 +152,9 @@ func (r *reading) reply(out *protocol.Writer, serve func(i int) bool) bool {
 	return n > 0
 }
 
-func (r *reading) wait(tx *core.Tx, retry [][]byte) {
-	if !r.waits || !tx.Block(r.keys, r.timeout, retry) {
+func (r *reading) wait(tx *core.Tx, b core.Block) {
+	b.Keys, b.Timeout = r.keys, r.timeout
+	if !r.waits || !tx.Wait(b) {
 		tx.Out.NullArray()
 	}
 }
@@ -186,110 +206,6 @@ func xRead(tx *core.Tx, args [][]byte) (err error) {
 			retry[len(args)-len(r.ids)+i] = sources[i].after.appendText(nil)
 		}
 	}
-	r.wait(tx, retry)
+	r.wait(tx, core.Block{Args: retry})
 	return nil
-}
-
-func openGroupSource(tx *core.Tx, key, name, idText []byte) (src source, err error) {
-	if src.it, src.stream, err = open(tx, key); err != nil {
-		return src, err
-	}
-	src.it.CountRead()
-	if src.group = src.stream.group(name); src.group == nil {
-		return src, noKeyOrGroup(key, name) + " in XREADGROUP with GROUP option"
-	}
-	switch string(idText) {
-	case ">":
-		src.after = maxID
-	case "$", "+":
-		err = core.Errorf("The %s ID is meaningless in the context of XREADGROUP: you want to read the history of this consumer by "+
-			"specifying a proper ID, or use the > ID to get new messages. The %[1]s ID would just return an empty result set.", idText)
-	default:
-		src.after, err = parseID(idText)
-	}
-	return src, err
-}
-
-func xReadGroup(tx *core.Tx, args [][]byte) (err error) {
-	r := reading{grouped: true}
-	if err := r.parse(args, tx.Now()); err != nil {
-		return err
-	}
-	sources := make([]source, len(r.keys))
-	for i, key := range r.keys {
-		if sources[i], err = openGroupSource(tx, key, r.names[0], r.ids[i]); err != nil {
-			return err
-		}
-	}
-	if !r.reply(tx.Out, func(i int) bool { return r.serve(tx, &sources[i], r.ids[i]) }) {
-		r.wait(tx, nil)
-	}
-	return nil
-}
-
-// serve writes what one stream has for the consumer, and reports whether that is part of the reply.
-func (r *reading) serve(tx *core.Tx, src *source, idText []byte) bool {
-	c, created := src.meet(r.names[1], tx.Now())
-	history, n := src.after != maxID, 0
-	if history {
-		n = r.redeliver(tx, src, c)
-	} else if src.group.last.less(src.stream.last) {
-		n = r.deliver(tx, src, c)
-	}
-	if created || n > 0 {
-		src.it.Changed(core.StreamEvent, "")
-		if tx.Recording() {
-			tx.Effect(src.it, r.alone(src.it.Key, idText)...)
-		}
-	}
-	return history || n > 0
-}
-
-// alone returns the command for one of the streams, which may lie in different slots.
-func (r *reading) alone(key, idText []byte) [][]byte {
-	args := [][]byte{[]byte("xreadgroup"), []byte("group"), r.names[0], r.names[1], []byte("count"), strconv.AppendInt(nil, r.count, 10)}
-	if r.noAck {
-		args = append(args, []byte("noack"))
-	}
-	return append(args, []byte("streams"), key, idText)
-}
-
-// meet returns the consumer that is asking, and creates it if need be.
-func (src *source) meet(name []byte, now int64) (c *consumer, created bool) {
-	if c, created = src.stream.meet(src.group, name, now); created {
-		src.it.Changed(core.StreamEvent, "xgroup-createconsumer")
-	}
-	return c, created
-}
-
-func (r *reading) deliver(tx *core.Tx, src *source, c *consumer) int {
-	s, g := src.stream, src.group
-	walk := func(start, end id, visit func(entry) bool) {
-		s.ascend(start, end, func(e entry) bool {
-			if s.advance(g, e.id); !r.noAck {
-				s.setDelivery(g, s.assign(g, c, e.id), tx.Now(), 1)
-				c.active = tx.Now()
-			}
-			return visit(e)
-		})
-	}
-	return replyEntries(tx.Out, walk, g.last.next(), maxID, r.count)
-}
-
-func (r *reading) redeliver(tx *core.Tx, src *source, c *consumer) int {
-	return list(tx.Out, func() (n int) {
-		c.pending.Ascend(&pending{id: src.after.next()}, func(p *pending) bool {
-			if e, b := src.stream.find(p.id); b != nil {
-				e.reply(tx.Out)
-				src.stream.setDelivery(src.group, p, tx.Now(), increment(p.deliveries))
-			} else {
-				tx.Out.Array(2)
-				p.id.reply(tx.Out)
-				tx.Out.NullArray()
-			}
-			n++
-			return int64(n) != r.count
-		})
-		return n
-	})
 }

@@ -26,12 +26,16 @@ var (
 // Family is the stream type and its commands.
 var Family = core.Family{
 	Group: "stream",
-	Types: []core.Type{{ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" }}},
+	Types: []core.Type{{
+		ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" },
+		Soonest: soonest, Expire: expireReceipts, Needs: needs,
+	}},
 	Commands: []*core.Command{
 		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xAck, Summary: "Takes entries off a group's pending list."},
 		{Name: "xackdel", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Keys{First: use.RW | use.Update | use.Delete}, Run: xAckDel, Summary: "Acknowledges entries and removes them."},
 		{Name: "xadd", Arity: -5, Flags: grows | fast, Keys: first, Use: use.Updates, Run: xAdd, Summary: "Appends an entry to a stream."},
 		{Name: "xautoclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xAutoClaim, Summary: "Finds idle pending entries and gives them to a consumer."},
+		{Name: "xcfgset", Arity: -2, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xCfgSet, Summary: "Sets how long a stream remembers idempotent additions, and how many."},
 		{Name: "xclaim", Arity: -6, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xClaim, Summary: "Gives pending entries to a consumer."},
 		{Name: "xdel", Arity: -3, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xDel, Summary: "Removes entries from a stream."},
 		{Name: "xdelex", Arity: -5, Flags: writes | fast, Keys: first, Use: use.Deletes, Run: xDelEx, Summary: "Removes entries, with a choice of what their groups keep."},
@@ -42,12 +46,14 @@ var Family = core.Family{
 			{Name: "xgroup|destroy", Arity: 4, Flags: writes, Keys: second, Use: use.Deletes, Run: destroyGroup, Summary: "Removes a consumer group."},
 			{Name: "xgroup|setid", Arity: -5, Flags: writes, Keys: second, Use: use.Updates, Run: setGroupID, Summary: "Moves a group to another place in its stream."},
 		}},
+		{Name: "xidmprecord", Arity: 5, Flags: grows | fast, Keys: first, Use: use.Updates, Run: xIdmpRecord, Summary: "Remembers an entry as if it had been added idempotently."},
 		{Name: "xinfo", Arity: -2, Summary: "Holds the commands that describe streams.", Subcommands: []*core.Command{
 			{Name: "xinfo|consumers", Arity: 4, Flags: reads, Keys: second, Run: infoConsumers, Summary: "Describes a group's consumers."},
 			{Name: "xinfo|groups", Arity: 3, Flags: reads, Keys: second, Run: infoGroups, Summary: "Describes a stream's groups."},
 			{Name: "xinfo|stream", Arity: -3, Flags: reads, Keys: second, Run: infoStream, Summary: "Describes a stream."},
 		}},
 		{Name: "xlen", Arity: 2, Flags: reads | fast, Keys: first, Use: use.Peeks, Run: xLen, Summary: "Counts a stream's entries."},
+		{Name: "xnack", Arity: -7, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xNack, Summary: "Gives pending entries back to their group, for any consumer to claim."},
 		{Name: "xpending", Arity: -3, Flags: reads, Keys: first, Run: xPending, Summary: "Describes a group's unacknowledged entries."},
 		{Name: "xrange", Arity: -4, Flags: reads, Keys: first, Run: xRange, Summary: "Returns the entries between two ids."},
 		{Name: "xread", Arity: -4, Flags: reads | core.Blocking, FindKeys: readKeys, Run: xRead, Summary: "Returns the entries after given ids, or waits for some."},

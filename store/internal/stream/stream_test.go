@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store/internal/core"
 )
 
 func collect(walk func(start, end id, visit func(entry) bool), start, end id) []id {
@@ -63,15 +65,64 @@ func TestBlocksActAsASortedList(t *testing.T) {
 	assert.Equal(t, streamSize, s.Size())
 }
 
+// What trimming remembers of earlier runs must not change what it removes, or a replica would differ.
+func TestTrimmingAckedEqualsThatOfAFreshCopy(t *testing.T) {
+	r, s := rand.New(rand.NewPCG(2, 2)), filled(0, 0)
+	s.addGroup([]byte("h"), id{}, 0)
+	trimmed := int64(0)
+	for range 12000 {
+		g := s.group([]byte{"gh"[r.IntN(2)]})
+		c, _ := s.meet(g, []byte{byte(r.IntN(20))}, 0)
+		near := id{0, s.last.seq - min(s.last.seq, r.Uint64N(1<<r.IntN(11)))}
+		switch n := r.IntN(400); {
+		case n == 0:
+			s.dropConsumer(g, c)
+		case n == 1:
+			s.remove(s.top())
+			s.setLast(s.top())
+			g.last = near
+		case n < 20:
+			copied, err := load(s.Dump(nil))
+			require.NoError(t, err)
+			c := cut{policy: onlyAcked, byID: r.IntN(2) == 0, minID: near, maxLen: max(s.length-r.Int64N(1<<r.IntN(11)), 0), limit: r.Int64N(2) * r.Int64N(300)}
+			removed := s.trim(&c)
+			require.Equal(t, copied.(*stream).trim(&c), removed)
+			require.True(t, slices.Equal(collect(copied.(*stream).ascend, id{}, maxID), collect(s.ascend, id{}, maxID)))
+			trimmed += removed
+		case n < 80:
+			s.add(s.last.next(), [][]byte{nil, make([]byte, r.IntN(40)/39*blockBytes)})
+		case n < 300:
+			if p := g.pendingAt(near); p != nil {
+				s.acknowledge(g, p)
+			}
+		case g.last.less(s.last):
+			g.last = g.last.next()
+			s.setDelivery(g, s.assign(g, c, g.last), 0, 1)
+		}
+	}
+	assert.Greater(t, trimmed, int64(300))
+}
+
 func filled(entries, consumers int) *stream {
 	s := newStream()
 	g := s.addGroup([]byte("g"), id{}, 0)
 	for i := range entries {
 		s.add(s.last.next(), [][]byte{[]byte("field"), []byte(strings.Repeat("v", i%50))})
 		if name := []byte(strconv.Itoa(i % max(consumers, 1))); i < consumers {
-			s.assign(g, s.addConsumer(g, name, 0), s.last)
+			s.setDelivery(g, s.assign(g, s.addConsumer(g, name, 0), s.last), 0, 1)
 		} else if consumers > 0 {
-			s.assign(g, g.consumer(name), s.last)
+			s.setDelivery(g, s.assign(g, g.consumer(name), s.last), 0, 1)
+		}
+	}
+	return s
+}
+
+// withReceipts gives each entry one, from so many producers in turn.
+func withReceipts(s *stream, producers int) *stream {
+	if producers > 0 {
+		s.receipts = newReceipts(core.Idempotency{Seconds: 1, MaxSize: maxSizeOption.most})
+		for i, at := range collect(s.ascend, id{}, maxID) {
+			s.issue(message{[]byte("producer" + strconv.Itoa(i%producers)), []byte("message" + strconv.Itoa(i))}, at)
 		}
 	}
 	return s
@@ -84,27 +135,38 @@ func TestSizeIsNearWhatTheHeapHolds(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	for _, shape := range []struct{ streams, entries, consumers int }{{2000, 1, 0}, {2000, 1, 1}, {1, 50000, 0}, {1, 50000, 5}} {
+	shapes := []struct{ streams, entries, consumers, producers int }{
+		{2000, 1, 0, 0}, {2000, 1, 1, 0}, {1, 50000, 0, 0}, {1, 50000, 5, 0}, {2000, 1, 0, 1}, {1, 20000, 0, 5}, {1, 20000, 0, 20000},
+	}
+	for _, shape := range shapes {
 		before, size := heap(), 0
 		held := make([]*stream, shape.streams)
 		for i := range held {
-			held[i] = filled(shape.entries, shape.consumers)
+			held[i] = withReceipts(filled(shape.entries, shape.consumers), shape.producers)
 			size += held[i].Size()
 		}
 		assert.InEpsilon(t, heap()-before, size, 0.15, "%+v", shape)
 		for _, s := range held {
 			s.trim(&cut{})
 			s.dropGroup(s.group([]byte("g")))
-			require.Equal(t, streamSize, s.Size())
+			for s.receipts.soonest() != 0 {
+				oldest, _ := s.receipts.byAge.Min()
+				s.dropReceipt(oldest)
+			}
+			require.Equal(t, streamSize+min(shape.producers, 1)*receiptsSize, s.Size())
 		}
 	}
 }
 
 func TestEveryDamagedDumpIsRefusedOrSound(t *testing.T) {
-	dump := filled(5, 2).Dump(nil)
+	s := filled(5, 2)
+	s.nack(s.group([]byte("g")), s.last.next(), 1, 9)
+	dump := withReceipts(s, 2).Dump(nil)
 	for at := range dump {
-		_, err := load(dump[:at])
-		require.Error(t, err, "cut at %d", at)
+		if version1 := filled(5, 2).Dump(nil); !bytes.Equal(dump[:at], version1) {
+			_, err := load(dump[:at])
+			require.Error(t, err, "cut at %d", at)
+		}
 		for _, b := range []byte{0, 1, 2, 3, 0x7f, 0x80, 0xff} {
 			damaged := slices.Clone(dump)
 			damaged[at] = b
@@ -115,6 +177,7 @@ func TestEveryDamagedDumpIsRefusedOrSound(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(filled(3, 2).Dump(nil))
+	f.Add(withReceipts(filled(3, 2), 2).Dump(nil))
 	f.Fuzz(exercise)
 }
 
@@ -124,7 +187,7 @@ func exercise(t *testing.T, dump []byte) {
 		return
 	}
 	s := object.(*stream)
-	report{new(protocol.Writer)}.full(s, 10)
+	report{new(protocol.Writer)}.full(s, core.DefaultIdempotency, 10)
 	ids := collect(s.ascend, id{}, maxID)
 	require.EqualValues(t, s.length, len(ids))
 	for _, at := range ids {

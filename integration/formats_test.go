@@ -17,7 +17,7 @@ import (
 var record = flag.String("record", "", "write this build's data directory to testdata/`NAME`, for a new version of a format")
 
 // newestFormat is the number in the name of the latest recording.
-const newestFormat = 2
+const newestFormat = 3
 
 // keepsakes writes every type, both small and large, and says how to read each back. Lines that are
 // added for a later recording must depend on its format.
@@ -55,6 +55,20 @@ func keepsakes(prefix string, format int) (all []struct{ write, read, want strin
 	return all
 }
 
+// eachKeepsake visits the keepsakes of each database that a format has, with a client that has selected it.
+func eachKeepsake(t *testing.T, n *harness.Node, prefix string, format int, visit func(p plain, write, read, want string)) {
+	p, databases := plainClient(t, n), []string{"0"}
+	if format >= 3 {
+		databases = append(databases, "1")
+	}
+	for _, database := range databases {
+		p.must("SELECT", database)
+		for _, k := range keepsakes(prefix, format) {
+			visit(p, k.write, k.read, k.want)
+		}
+	}
+}
+
 func flatten(r harness.Reply) string {
 	if r.Elems == nil {
 		return r.Str
@@ -68,19 +82,16 @@ func flatten(r harness.Reply) string {
 
 // recordDirectory leaves one set of keepsakes in a snapshot, and another in the log after it.
 func recordDirectory(t *testing.T, to string) {
-	c := harness.StartCluster(t, 1, 1, harness.With("appendonly", "yes"))
+	c := harness.StartCluster(t, 1, 1, harness.Proxied(), harness.With("appendonly", "yes"))
 	master, replica := c.Nodes[0], c.Nodes[1]
-	for _, k := range keepsakes("snapshot", newestFormat) {
-		master.Do(strings.Fields(k.write)...)
-	}
+	keep := func(p plain, write, _, _ string) { p.must(strings.Fields(write)...) }
+	eachKeepsake(t, master, "snapshot", newestFormat, keep)
 	c.WaitEqualData()
 	gone := master.ID()
 	master.Kill()
 	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER") // a new generation begins with a snapshot
 	replica.Do("CLUSTER", "FORGET", gone)
-	for _, k := range keepsakes("log", newestFormat) {
-		replica.Do(strings.Fields(k.write)...)
-	}
+	eachKeepsake(t, replica, "log", newestFormat, keep)
 	replica.Term()
 	require.NoError(t, os.CopyFS(to, os.DirFS(replica.Dir)))
 	require.NoError(t, os.Remove(filepath.Join(to, "shoal.lock")))
@@ -96,7 +107,7 @@ func TestDirectoriesOfEveryReleaseOpen(t *testing.T) {
 	require.NotEmpty(t, dirs)
 	for _, dir := range dirs {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			n := harness.NewNode(t, harness.Clustered(), harness.With("appendonly", "yes"))
+			n := harness.NewNode(t, harness.Clustered(), harness.Proxied(), harness.With("appendonly", "yes"))
 			require.NoError(t, os.CopyFS(n.Dir, os.DirFS(dir)))
 			n.Start()
 			nodes, err := os.ReadFile(filepath.Join(dir, "shoal-nodes.json"))
@@ -104,8 +115,10 @@ func TestDirectoriesOfEveryReleaseOpen(t *testing.T) {
 			assert.Contains(t, string(nodes), n.ID())
 			format, err := strconv.Atoi(strings.TrimPrefix(filepath.Base(dir), "format-"))
 			require.NoError(t, err)
-			for _, k := range append(keepsakes("snapshot", format), keepsakes("log", format)...) {
-				assert.Equal(t, k.want, flatten(n.Do(strings.Fields(k.read)...)), k.read)
+			for _, prefix := range []string{"snapshot", "log"} {
+				eachKeepsake(t, n, prefix, format, func(p plain, _, read, want string) {
+					assert.Equal(t, want, flatten(p.must(strings.Fields(read)...)), read)
+				})
 			}
 		})
 	}

@@ -42,6 +42,20 @@ func BenchmarkCores(b *testing.B) {
 	}
 }
 
+// BenchmarkFlushBesideADatabase shows for how long FLUSHDB holds a million keys while another database has one.
+func BenchmarkFlushBesideADatabase(b *testing.B) {
+	c := connect(b, newStore(b, store.Options{}), nil)
+	c.in(1).do("SET job v")
+	for value := strings.Repeat("v", 100); b.Loop(); {
+		b.StopTimer()
+		for i := range 1_000_000 {
+			c.in(0).call("SET", strconv.Itoa(i), value)
+		}
+		b.StartTimer()
+		c.do("FLUSHDB")
+	}
+}
+
 // BenchmarkApply shows what a write costs a replica.
 func BenchmarkApply(b *testing.B) {
 	for name, format := range map[string]string{"set": "SET key:%d value", "incr": "INCR key:%d"} {

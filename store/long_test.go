@@ -29,7 +29,7 @@ type spoiler struct {
 	spent int
 }
 
-func (*spoiler) GateWaits() bool     { return false }
+func (*spoiler) Impatient() bool     { return false }
 func (*spoiler) ScriptMemory() int64 { return 64 << 20 }
 
 func (s *spoiler) Spent(part []byte) {

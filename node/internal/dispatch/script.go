@@ -41,7 +41,7 @@ func (h host) Permits(args [][]byte) bool {
 	return user != nil && user.Check(cmd.Spec, cmd.Channels, args) == nil
 }
 
-func (h host) GateWaits() bool {
+func (h host) Impatient() bool {
 	select {
 	case <-h.s.d.opts.Closing:
 		return true

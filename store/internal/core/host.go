@@ -7,15 +7,15 @@ import (
 )
 
 // Host is what a client's scripts need from outside the keyspace. It is called
-// while slots are locked.
+// while slots are locked. Programs implement it as store.Host, so its methods are fixed.
 type Host interface {
 	// Resolve finds a command that is not the keyspace's. run is nil if there is no
 	// such command, or with an error if its arity is wrong.
 	Resolve(args [][]byte) (flags Flags, run func(out *protocol.Writer) error, err error)
 	// Permits reports whether the client may run a command that exists.
 	Permits(args [][]byte) bool
-	// GateWaits reports whether the node is waiting for running commands to end.
-	GateWaits() bool
+	// Impatient reports whether the node is waiting for running commands to end.
+	Impatient() bool
 	// ScriptMemory returns how many bytes all running scripts may hold together.
 	ScriptMemory() int64
 	Log(level slog.Level, message string, attrs ...slog.Attr)

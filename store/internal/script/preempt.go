@@ -49,7 +49,7 @@ func (m *meter) inTheWay() bool {
 	if m.tx.Env().Replica && m.tx.DB().ReplicationWaits() {
 		return true
 	}
-	return m.tx.Host != nil && m.tx.Host.GateWaits()
+	return m.tx.Host != nil && m.tx.Host.Impatient()
 }
 
 // giveWay returns the error with which a script that is no longer quick must stop, if it must.

@@ -86,11 +86,12 @@ func (t *Table) Add(families ...Family) {
 func (t *Table) addRow(row Row, shared Traits) {
 	container, _, isSub := strings.Cut(row.Spec.Name, "|")
 	if isSub && t.byName[container] == nil {
-		t.insert(&store.Command{
+		parent := t.insert(&store.Command{
 			Name: container, Group: row.Spec.Group, Arity: -2,
 			Summary: "Holds the " + strings.ToUpper(container) + " subcommands.",
 		})
-		t.addRow(t.Help(container, row.Spec.Group).With(shared), shared)
+		parent.Traits = row.Traits & KeepsCaching // it is true of all of CLIENT, whose rows are in several families
+		t.addRow(t.Help(container, row.Spec.Group).With(shared|parent.Traits), shared)
 	}
 	cmd := t.insert(&row.Spec)
 	cmd.Run, cmd.Traits, cmd.Channels, cmd.secret = row.Run, row.Traits, row.Channels, row.Secret

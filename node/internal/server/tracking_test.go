@@ -145,6 +145,23 @@ func TestRedirectToASubscriberInRESP2(t *testing.T) {
 	target.expect("[message __redis__:invalidate [k]]", "[message __redis__:invalidate nil]")
 }
 
+func TestCachingOutlastsAnyClientCommand(t *testing.T) {
+	r := start(t)
+	c := r.dial3("CLIENT TRACKING ON OPTIN")
+	for _, between := range []string{"CLIENT ID", "CLIENT HELP", "CLIENT"} {
+		c.check("CLIENT CACHING YES", "OK")
+		c.send(between)
+		c.read()
+		c.check("EXISTS k", "0")
+		if !assert.Equal(t, "1", c.info("tracking_total_keys"), between) {
+			continue
+		}
+		r.dial().check("SET k 1", "OK")
+		c.expect(staleK)
+		c.check("DEL k", "1")
+	}
+}
+
 func TestCachingCoversATransaction(t *testing.T) {
 	r := start(t)
 	c := r.dial3("CLIENT TRACKING ON OPTIN")

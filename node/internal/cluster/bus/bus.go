@@ -7,6 +7,7 @@ package bus
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -64,10 +65,14 @@ func Ask[Reply any](ctx context.Context, b *Bus, node, service string, request a
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := json.NewEncoder(conn).Encode(request); err != nil {
-		return reply, err
+	err = json.NewEncoder(conn).Encode(request)
+	if err == nil {
+		reply, err = read[Reply](conn)
 	}
-	return read[Reply](conn)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("no reply from node %s: %w", node, ctx.Err()) // err says only that conn was closed
+	}
+	return reply, err
 }
 
 // From is a reply, with the node that gave it.

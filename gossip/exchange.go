@@ -65,9 +65,14 @@ func (r records) admits(o offer, from, self string, seeds []string) bool {
 			return true
 		}
 	}
-	// A blank node may join any cluster that it asks to. A cluster may take in a blank
-	// seed only if it was started for that cluster, as its own seeds show.
-	return o.Seeds != nil && (!o.Records.formed() || !r.formed() && slices.Equal(o.Seeds, seeds))
+	if o.Seeds == nil {
+		return false
+	}
+	if !o.Records.formed() {
+		return true // a blank node may join any cluster that it asks to
+	}
+	// A cluster may take in a blank seed only if that was started for it, as the seed's own seeds show.
+	return !r.formed() && slices.Equal(o.Seeds, seeds)
 }
 
 func (g *Gossip) serveRecords(conn net.Conn, from string) {

@@ -123,7 +123,7 @@ var hostname = regexp.MustCompile(`^[A-Za-z0-9._-]{0,255}$`)
 // validate guards what goes into replies, file names and the slot table.
 func (r records) validate() error {
 	for id, n := range r.Nodes {
-		if _, err := n.busAddr(); id != n.ID || !validID(id) || n.Shard != "" && !validID(n.Shard) || n.IP != "" && err != nil || !hostname.MatchString(n.Hostname) {
+		if id != n.ID || !n.wellFormed() {
 			return fmt.Errorf("the record of node %q is malformed", id)
 		}
 	}
@@ -133,6 +133,14 @@ func (r records) validate() error {
 		}
 	}
 	return nil
+}
+
+// wellFormed allows for a node that does not know its shard or its address yet.
+func (n Node) wellFormed() bool {
+	_, addrErr := n.busAddr()
+	goodShard := n.Shard == "" || validID(n.Shard)
+	goodAddr := n.IP == "" || addrErr == nil
+	return validID(n.ID) && goodShard && goodAddr && hostname.MatchString(n.Hostname)
 }
 
 // merged returns r with all that is newer in other. Nobody overrules self about itself.

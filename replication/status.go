@@ -95,7 +95,8 @@ func (h *Host) Status() Status {
 	case m.Readable:
 		status.Role = Replica
 	}
-	if !m.Leading && !m.Contact.HungUp && !m.Contact.Leader.Witness && time.Since(m.Contact.At) < timeout/2 {
+	hearsLeader := !m.Leading && !m.Contact.HungUp && time.Since(m.Contact.At) < timeout/2
+	if hearsLeader && !m.Contact.Leader.Witness { // a witness that leads serves nobody
 		status.Master, status.InSync = m.Contact.Leader.Node, m.Readable
 	}
 	return status

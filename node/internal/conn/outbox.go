@@ -121,7 +121,9 @@ func (o *outbox) enforceLimits(now time.Time) {
 	if !exceeds(o.size(), limit.Soft) || o.withinSoft.IsZero() {
 		o.withinSoft = now
 	}
-	if !o.closed && o.draining > 0 && (exceeds(o.size(), limit.Hard) || now.Sub(o.withinSoft) > limit.SoftFor) {
+	socketIsFull := !o.closed && o.draining > 0 // replies that only wait for a commit are not the client's fault
+	overLimit := exceeds(o.size(), limit.Hard) || now.Sub(o.withinSoft) > limit.SoftFor
+	if socketIsFull && overLimit {
 		o.overflow()
 	}
 }
@@ -138,7 +140,7 @@ func (o *outbox) enqueue(to **reply.Buffer, buf []byte, holds []reply.Hold) {
 	(*to).Add(buf, holds)
 }
 
-// push sends a message that answers no request, once record seq is settled. It may
+// push sends a message that answers no request, once record seq is no longer pending. It may
 // be called from any goroutine, and never blocks.
 func (o *outbox) push(message []byte, stream gate.Stream, seq uint64) {
 	var holds []reply.Hold

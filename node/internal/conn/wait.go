@@ -66,7 +66,8 @@ func (c *Conn) await(wait *dispatch.Wait) {
 	go func() {
 		defer close(watched)
 		c.watch(kind, &over)
-		if c.inputErr != nil && (kind.HoldsCommand() || !errors.Is(c.inputErr, io.EOF)) {
+		stillReads := errors.Is(c.inputErr, io.EOF) && !kind.HoldsCommand() // it has only shut its side
+		if c.inputErr != nil && !stillReads {
 			cancel(errGone)
 		}
 	}()

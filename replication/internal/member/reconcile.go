@@ -91,8 +91,11 @@ func (m *Member) survey(followers []transport.Follower, shunned map[string]time.
 }
 
 func (m *Member) caughtUp(f transport.Follower) bool {
-	return m.inTouch(f) && f.Match >= f.Target && (f.Witness || f.Applied >= f.Target) &&
-		m.state.Log.BytesAfter(f.Match) < caughtUpLag
+	if !m.inTouch(f) || f.Match < f.Target {
+		return false
+	}
+	hasApplied := f.Witness || f.Applied >= f.Target // a witness has no keys to apply entries to
+	return hasApplied && m.state.Log.BytesAfter(f.Match) < caughtUpLag
 }
 
 func (m *Member) inTouch(f transport.Follower) bool {

@@ -88,7 +88,9 @@ func (g Group) Next() Step {
 		return cmp.Or(g.score(b.Node)-g.score(a.Node), rank(b.Voter)-rank(a.Voter))
 	})
 
-	if ready >= 2 || len(witnesses) > 0 && witnesses[0].CaughtUp {
+	// Two voters survive no failure, so a replica gets its vote only if a third voter is in sight.
+	witnessIsReady := len(witnesses) > 0 && witnesses[0].CaughtUp
+	if ready >= 2 || witnessIsReady {
 		for _, m := range replicas {
 			if !m.Voter && m.CaughtUp {
 				return g.promoteReplica(m, replicas, witnesses)
@@ -110,8 +112,10 @@ func (g Group) Next() Step {
 			return Step{}
 		}
 	}
-	if host, ok := g.bestHost(); ok && (len(witnesses) == 0 || g.score(host) > g.score(witnesses[0].Node)) {
-		return Step{Add, roster.ID{Node: host}, "it is the best place"}
+	if host, ok := g.bestHost(); ok {
+		if len(witnesses) == 0 || g.score(host) > g.score(witnesses[0].Node) {
+			return Step{Add, roster.ID{Node: host}, "it is the best place"}
+		}
 	}
 	if i := slices.IndexFunc(replicas, func(m Member) bool { return m.Voter }); i >= 0 && len(witnesses) == 0 {
 		return Step{Demote, replicas[i].ID, "no node can host a witness"}

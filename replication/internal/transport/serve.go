@@ -167,8 +167,11 @@ func (t *Transport) preVote(candidate roster.ID, req *request) response {
 func (t *Transport) outranks(candidate roster.ID, last roster.Position) bool {
 	self := t.opts.Self
 	better := !self.Witness && (candidate.Witness || self.Node < candidate.Node)
-	return better && last == t.opts.Log.Last() && t.opts.Log.GroupState().Members.Votes(self) &&
-		t.sinceLastChance() < t.opts.Timeout/2
+	if !better || last != t.opts.Log.Last() {
+		return false
+	}
+	mayStand := t.opts.Log.GroupState().Members.Votes(self)
+	return mayStand && t.sinceLastChance() < t.opts.Timeout/2
 }
 
 func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raft.RPCResponse) (response, error) {
@@ -229,7 +232,9 @@ func (t *Transport) heard(in *caller, req *request) (news bool) {
 	f, now := &t.following, time.Now()
 	f.Lock()
 	defer f.Unlock()
-	news = f.leader != in.id || f.conn == nil || req.inSync && !f.inSync || now.Sub(f.at) > t.opts.Timeout/2
+	wasOutOfTouch := f.conn == nil || now.Sub(f.at) > t.opts.Timeout/2
+	becomesInSync := req.inSync && !f.inSync
+	news = f.leader != in.id || wasOutOfTouch || becomesInSync
 	f.leader, f.at, f.conn = in.id, now, in.conn
 	f.inSync = f.inSync || req.inSync
 	f.floor = max(f.floor, req.floor)

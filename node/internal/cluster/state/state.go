@@ -159,10 +159,13 @@ func (s *State) Endpoint(n gossip.Node) string {
 // Served reports whether a shard has a master that clients can be sent to.
 func (s *State) Served(shard string) bool {
 	master, ok := s.Master(shard)
-	if shard == s.Status.Shard && (master.ID == s.Status.Master || master.ID == s.Topology.Self().ID) {
+	// In its own shard Raft knows better than gossip, unless gossip names a master that Raft has yet to hear from.
+	knownToRaft := master.ID == s.Status.Master || master.ID == s.Topology.Self().ID
+	if shard == s.Status.Shard && knownToRaft {
 		return s.Status.Master != ""
 	}
-	return ok && s.Topology.Health(master.ID) != gossip.Failed && !master.Loading && !master.Electing
+	alive := ok && s.Topology.Health(master.ID) != gossip.Failed
+	return alive && !master.Loading && !master.Electing
 }
 
 // gossipIsAhead reports whether gossip knows of a later master of this node's shard than its Raft member does.

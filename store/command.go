@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/use"
@@ -154,6 +155,24 @@ var groupCategories = map[string]string{
 	"pubsub": "@pubsub", "connection": "@connection", "transactions": "@transaction", "scripting": "@scripting",
 }
 
+// ownCategories stand in for the group's, where Redis files a command under others.
+var ownCategories = map[string][]string{
+	"asking": {"@connection"}, "readonly": {"@connection"}, "readwrite": {"@connection"}, "wait": {"@blocking", "@connection"},
+	"role": {"@admin", "@dangerous"}, "cluster|replicas": {"@admin", "@dangerous"}, "cluster|slaves": {"@admin", "@dangerous"},
+	"migrate": {"@keyspace", "@write"}, "restore-asking": {"@keyspace"}, "pubsub|help": {},
+	"sort": {"@set", "@sortedset", "@list"}, "sort_ro": {"@set", "@sortedset", "@list"},
+}
+
+func (c *Command) subjectCategories() []string {
+	if container, _, _ := strings.Cut(c.Name, "|"); container == "command" {
+		return []string{"@connection"}
+	}
+	if own, found := ownCategories[c.Name]; found {
+		return own
+	}
+	return []string{groupCategories[c.Group]}
+}
+
 // Categories returns the command's ACL categories.
 func (c *Command) Categories() (categories []string) {
 	add := func(name string, applies bool) {
@@ -164,7 +183,9 @@ func (c *Command) Categories() (categories []string) {
 	add("@keyspace", c.Group == "server" && c.Flags&core.AllKeys != 0)
 	add("@read", c.Flags&ReadOnly != 0 && c.Flags&RunsScript == 0)
 	add("@write", c.Flags&Write != 0)
-	add(groupCategories[c.Group], true)
+	for _, name := range c.subjectCategories() {
+		add(name, true)
+	}
 	add("@pubsub", c.Flags&PubSub != 0)
 	add("@admin", c.Flags&Admin != 0)
 	add("@fast", c.Flags&Fast != 0)

@@ -11,14 +11,25 @@ import (
 // may be loopback, which would send another host's clients to their own machine. So
 // loopback serves only until the node, or a neighbour on its host, knows better.
 
+// Announce replaces the addresses and ports that the node was opened with by those of opts.
+func (g *Gossip) Announce(opts Options) {
+	g.Update(func(n *Node) {
+		learns := opts.IP == ""
+		if learned := g.learnsIP.Swap(learns); !learns || !learned {
+			n.IP, n.Provisional = opts.IP, false
+		}
+		n.IPName, n.Hostname, n.Port, n.BusPort = opts.IPName, opts.Hostname, opts.Port, opts.BusPort
+	}, nil)
+}
+
 // learnOwnIP takes this node's address from a connection with another node.
 func (g *Gossip) learnOwnIP(conn net.Conn) {
 	local, ok := conn.LocalAddr().(*net.TCPAddr)
-	if !ok || g.opts.IP != "" || !improves(local.IP, g.Topology().Self().IP) {
+	if !ok || !g.learnsIP.Load() || !improves(local.IP, g.Topology().Self().IP) {
 		return
 	}
 	g.Update(func(n *Node) {
-		if improves(local.IP, n.IP) { // another connection may have been quicker
+		if g.learnsIP.Load() && improves(local.IP, n.IP) { // another connection may have been quicker
 			n.IP, n.Provisional = local.IP.String(), local.IP.IsLoopback() && g.wildcard.Load()
 		}
 	}, nil)

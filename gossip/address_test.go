@@ -41,3 +41,19 @@ func TestAnAddressThatWasGivenIsKept(t *testing.T) {
 		assert.Equal(t, "127.0.0.1", routable.recordOf(local).IP)
 	})
 }
+
+func TestAnAnnouncedAddressCanChangeAndBeLearnedAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		nodes := r.cluster(2)
+		n, opts := nodes[0], nodes[0].options
+		opts.IP, opts.IPName = "10.0.0.77", "cache_1"
+		n.Announce(opts)
+		r.wait("the name", func() bool { return nodes[1].recordOf(n).ClientIP() == "cache_1" })
+		assert.Equal(t, "10.0.0.77", nodes[1].recordOf(n).IP)
+
+		opts.IP, opts.IPName = "", ""
+		n.Announce(opts)
+		r.wait("the address", func() bool { return nodes[1].recordOf(n).ClientIP() == "10.0.0.1" })
+		r.waitAgreed(nodes...)
+	})
+}

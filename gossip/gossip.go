@@ -16,7 +16,6 @@ package gossip
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"maps"
 	"net"
@@ -42,6 +41,7 @@ type Options struct {
 	File string
 	// These are announced. An empty IP is learned from the first peer.
 	IP, Hostname            string
+	IPName                  string
 	Port, BusPort           int
 	Zone                    string
 	ProxyPort, ProxyTLSPort int
@@ -80,6 +80,13 @@ type Gossip struct {
 	topology                           atomic.Pointer[Topology]
 	detector                           atomic.Pointer[liveness.Detector]
 	services                           sync.Map // name to link.Handler
+
+	// learnsIP says that the node was given no address.
+	learnsIP atomic.Bool
+	secrets  struct {
+		sync.Mutex
+		accepted []string // the latest last; guard follows them
+	}
 
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
@@ -122,6 +129,8 @@ func Open(opts Options) (*Gossip, error) {
 		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1),
 	}
 	g.guard.Store(&link.Guard{})
+	g.secrets.accepted = []string{""}
+	g.learnsIP.Store(opts.IP == "")
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.mu.alive, g.mu.learned, g.mu.errands = map[string]bool{}, map[string]time.Time{}, map[string]*errand{}
 	g.mu.inquiries, g.mu.refusers = map[string]*inquiry{}, map[string]bool{}
@@ -129,7 +138,7 @@ func Open(opts Options) (*Gossip, error) {
 	saved.Nodes[g.self] = Node{
 		// The clock keeps Boot rising even if the directory was restored from a backup.
 		ID: g.self, Life: was.Life, Boot: max(was.Boot+1, uint64(time.Now().UnixMilli())),
-		IP: opts.IP, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
+		IP: opts.IP, IPName: opts.IPName, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
 		ProxyPort: opts.ProxyPort, ProxyTLSPort: opts.ProxyTLSPort,
 		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare, Features: opts.Features,
 	}
@@ -144,25 +153,6 @@ func Open(opts Options) (*Gossip, error) {
 	}
 	g.tasks.Go(g.keepSaved)
 	return g, nil
-}
-
-// Security says what a node demands of its peers. All nodes must demand the same.
-type Security struct {
-	// Secret, if set, must be proved by every peer, and has all traffic encrypted.
-	Secret string
-	// Server and Client, if set, are the two ends' TLS for every connection.
-	Server, Client *tls.Config
-	// LocalOnly turns away peers that are not on loopback, unless there is a Secret.
-	LocalOnly bool
-}
-
-// Secure applies to all later connections and packets. Until it is called, anybody may be a peer.
-func (g *Gossip) Secure(s Security) error {
-	guard, err := link.NewGuard(s.Secret, s.Server, s.Client, s.LocalOnly)
-	if err == nil {
-		g.guard.Store(guard)
-	}
-	return err
 }
 
 // Serve starts to talk to peers, and takes over the sockets.

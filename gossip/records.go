@@ -29,11 +29,13 @@ type Node struct {
 	IP string `json:"ip"` // empty until a peer has shown the node its own address
 	// Provisional says that IP is loopback only because the node has not heard from another
 	// host yet. It listens on all addresses of its host.
-	Provisional bool   `json:"provisional,omitempty"`
-	Hostname    string `json:"hostname,omitempty"`
-	Port        int    `json:"port"`
-	BusPort     int    `json:"bus_port"`
-	Zone        string `json:"zone,omitempty"`
+	Provisional bool `json:"provisional,omitempty"`
+	// IPName is the host name that IP was given as, which clients get in its place. The first release ignores it.
+	IPName   string `json:"ip_name,omitempty"`
+	Hostname string `json:"hostname,omitempty"`
+	Port     int    `json:"port"`
+	BusPort  int    `json:"bus_port"`
+	Zone     string `json:"zone,omitempty"`
 	// Features is missing from a record that an older node has passed on. Ask Topology.Understands.
 	Features []string `json:"features,omitempty"`
 	// ProxyPort and ProxyTLSPort are 0 if it has none, and in a record that an older node has passed on.
@@ -63,6 +65,9 @@ func (n Node) HasProxyPort() bool { return n.ProxyPort != 0 || n.ProxyTLSPort !=
 
 // Addr is where clients reach the node, as Redis writes it: an IPv6 address has no brackets.
 func (n Node) Addr() string { return n.IP + ":" + strconv.Itoa(n.Port) }
+
+// ClientIP is what clients are given as the node's IP address. It may be a name.
+func (n Node) ClientIP() string { return cmp.Or(n.IPName, n.IP) }
 
 func (n Node) busAddr() (netip.AddrPort, error) {
 	ip, err := netip.ParseAddr(n.IP)
@@ -140,7 +145,7 @@ func (n Node) wellFormed() bool {
 	_, addrErr := n.busAddr()
 	goodShard := n.Shard == "" || validID(n.Shard)
 	goodAddr := n.IP == "" || addrErr == nil
-	return validID(n.ID) && goodShard && goodAddr && hostname.MatchString(n.Hostname)
+	return validID(n.ID) && goodShard && goodAddr && hostname.MatchString(n.Hostname) && hostname.MatchString(n.IPName)
 }
 
 // merged returns r with all that is newer in other. Nobody overrules self about itself.

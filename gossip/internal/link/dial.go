@@ -37,13 +37,33 @@ func (d Dialer) Inquire(ctx context.Context, addr, to, service string, inquiry I
 	return answer.Process, err
 }
 
-func (d Dialer) call(ctx context.Context, addr string, h hello) (net.Conn, Answer, error) {
+// ConfirmSecret returns nil if the latest secret of node to is that of this one.
+func (d Dialer) ConfirmSecret(ctx context.Context, addr, to, service string) error {
+	conn, _, err := d.callWith(ctx, d.Guard(), addr, hello{Service: service, To: to, Tentative: true, Latest: true})
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+func (d Dialer) call(ctx context.Context, addr string, h hello) (conn net.Conn, answer Answer, err error) {
+	guards := d.Guard().all()
+	for i, guard := range guards {
+		h.Tentative = i < len(guards)-1
+		if conn, answer, err = d.callWith(ctx, guard, addr, h); !isMismatch(err) {
+			break
+		}
+	}
+	return conn, answer, err
+}
+
+func (d Dialer) callWith(ctx context.Context, guard *Guard, addr string, h hello) (net.Conn, Answer, error) {
 	conn, err := d.Connect(ctx, d.Source, addr)
 	if err != nil {
 		return nil, Answer{}, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, answer, err := d.greet(ctx, quicken(conn), h)
+	secured, answer, err := d.greet(ctx, guard, quicken(conn), h)
 	if !keep() {
 		err = ctx.Err()
 	}
@@ -54,8 +74,7 @@ func (d Dialer) call(ctx context.Context, addr string, h hello) (net.Conn, Answe
 	return secured, answer, nil
 }
 
-func (d Dialer) greet(ctx context.Context, conn net.Conn, h hello) (net.Conn, Answer, error) {
-	guard := d.Guard()
+func (d Dialer) greet(ctx context.Context, guard *Guard, conn net.Conn, h hello) (net.Conn, Answer, error) {
 	h.Version, h.From, h.Boot = version, d.Self.Node, d.Self.Boot
 	h.TLS, h.Secret = guard.server != nil, guard.key != nil
 	if err := Write(conn, h); err != nil {
@@ -70,7 +89,7 @@ func (d Dialer) greet(ctx context.Context, conn net.Conn, h hello) (net.Conn, An
 	case w.Refusal != "":
 		return nil, Answer{}, refusal(fmt.Sprintf("refused by %s: %s", conn.RemoteAddr(), w.Refusal))
 	}
-	if conn, err = guard.secure(ctx, conn, h, w.Node, true); err != nil {
+	if conn, err = guard.secureCall(ctx, conn, h, w.Node); err != nil {
 		return nil, Answer{}, err
 	}
 	answer := Answer{Process: Process{Node: w.Node, Boot: w.Boot}}

@@ -36,6 +36,7 @@ type Guard struct {
 	packets        cipher.AEAD
 	server, client *tls.Config
 	localOnly      bool
+	former         []*Guard // oldest first; see secrets.go
 }
 
 // NewGuard returns a Guard that demands a secret, certificates, or both. Without
@@ -81,60 +82,81 @@ func (g *Guard) mac(purpose string, data []byte) []byte {
 	return h.Sum(nil)
 }
 
+const (
+	refusalOneSecret = "only one of the two nodes has a secret; give every node the same masterauth"
+	refusalNotLocal  = "this node has no masterauth, so in protected mode it takes peers from loopback only"
+)
+
 // refusal says why a caller is turned away before any proof, if it is.
 func (g *Guard) refusal(h hello, from net.Addr) string {
 	addr, _ := from.(*net.TCPAddr)
 	switch {
 	case h.Secret != (g.key != nil):
-		return "only one of the two nodes has a secret; give every node the same masterauth"
+		return refusalOneSecret
 	case h.TLS != (g.server != nil):
 		return "only one of the two nodes has tls-cluster yes"
 	case g.localOnly && addr != nil && !addr.IP.IsLoopback():
-		return "this node has no masterauth, so in protected mode it takes peers from loopback only"
+		return refusalNotLocal
 	}
 	return ""
 }
 
-// secure turns a greeted connection to TLS and trades proofs, as far as the Guard asks. The
-// proofs cover the greeting, which went in plain text.
-func (g *Guard) secure(ctx context.Context, plain net.Conn, h hello, node string, calling bool) (net.Conn, error) {
+// handshake turns a greeted connection to TLS, and returns what the proofs are made of. That
+// covers the greeting, which went in plain text.
+func handshake(ctx context.Context, conn *tls.Conn, h hello, node string) (session []byte, err error) {
+	if err := conn.HandshakeContext(ctx); err != nil || !h.Secret {
+		return nil, err
+	}
+	state := conn.ConnectionState()
+	return state.ExportKeyingMaterial("EXPORTER-shoal-peer", []byte(h.Service+" "+h.From+" "+node), sha256.Size)
+}
+
+// secureCall takes the caller's part in TLS and the proofs, as far as the Guard asks for them.
+func (g *Guard) secureCall(ctx context.Context, plain net.Conn, h hello, node string) (net.Conn, error) {
 	if g.server == nil {
 		return plain, nil
 	}
-	conn := tls.Server(plain, g.server)
-	if calling {
-		conn = tls.Client(plain, g.client)
-	}
-	if err := conn.HandshakeContext(ctx); err != nil || g.key == nil {
+	conn := tls.Client(plain, g.client)
+	session, err := handshake(ctx, conn, h, node)
+	if err != nil || g.key == nil {
 		return abrupt{conn}, err
 	}
-	state := conn.ConnectionState()
-	session, err := state.ExportKeyingMaterial("EXPORTER-shoal-peer", []byte(h.Service+" "+h.From+" "+node), sha256.Size)
-	if err != nil {
+	if _, err := conn.Write(g.mac("call", session)); err != nil {
 		return nil, err
 	}
-	ours, theirs := g.mac("answer", session), g.mac("call", session)
-	if calling {
-		ours, theirs = theirs, ours
-		if _, err := conn.Write(ours); err != nil {
-			return nil, err
-		}
-	}
-	got := make([]byte, len(theirs))
-	if _, err := io.ReadFull(conn, got); err != nil {
+	proof := make([]byte, sha256.Size)
+	if _, err := io.ReadFull(conn, proof); err != nil {
 		return nil, err
 	}
-	proven := hmac.Equal(got, theirs)
-	if !calling {
-		if !proven {
-			clear(ours)
-		}
-		_, err = conn.Write(ours)
-	}
-	if !proven {
+	if !hmac.Equal(proof, g.mac("answer", session)) {
 		return nil, errSecret
 	}
-	return abrupt{conn}, err
+	return abrupt{conn}, nil
+}
+
+// secureAnswer takes the other part, and proves whichever of the guards' secrets the caller has.
+// The guards differ in nothing else.
+func secureAnswer(ctx context.Context, guards []*Guard, plain net.Conn, h hello, node string) (net.Conn, error) {
+	if guards[0].server == nil {
+		return plain, nil
+	}
+	conn := tls.Server(plain, guards[0].server)
+	session, err := handshake(ctx, conn, h, node)
+	if err != nil || guards[0].key == nil {
+		return abrupt{conn}, err
+	}
+	proof := make([]byte, sha256.Size)
+	if _, err := io.ReadFull(conn, proof); err != nil {
+		return nil, err
+	}
+	for _, g := range guards {
+		if hmac.Equal(proof, g.mac("call", session)) {
+			_, err := conn.Write(g.mac("answer", session))
+			return abrupt{conn}, err
+		}
+	}
+	_, _ = conn.Write(make([]byte, sha256.Size)) // so that the caller learns why
+	return nil, errSecret
 }
 
 // abrupt closes without TLS's farewell, which waits for seconds on a peer that has stopped reading.
@@ -142,21 +164,29 @@ type abrupt struct{ *tls.Conn }
 
 func (c abrupt) Close() error { return c.NetConn().Close() }
 
-// Seal returns a packet as it is to be sent.
-func (g *Guard) Seal(packet []byte) []byte {
-	if g.packets == nil {
-		return packet
+// Seal returns a packet as it is to be sent: once for each secret that its receiver may have.
+func (g *Guard) Seal(packet []byte) (sealed [][]byte) {
+	for _, each := range g.all() {
+		if each.packets == nil {
+			sealed = append(sealed, packet)
+		} else {
+			sealed = append(sealed, each.packets.Seal(nil, nil, packet, nil))
+		}
 	}
-	return g.packets.Seal(nil, nil, packet, nil)
+	return sealed
 }
 
 // Open returns a copy of what a packet holds, or nil if it is not from a peer.
 func (g *Guard) Open(packet []byte, from *net.UDPAddr) []byte {
-	switch {
-	case g.packets != nil:
-		plain, _ := g.packets.Open(nil, nil, packet, nil)
-		return plain
-	case g.localOnly && !from.IP.IsLoopback():
+	takesPlain := false
+	for _, each := range g.all() {
+		if each.packets == nil {
+			takesPlain = !each.localOnly || from.IP.IsLoopback()
+		} else if plain, err := each.packets.Open(nil, nil, packet, nil); err == nil {
+			return plain
+		}
+	}
+	if !takesPlain {
 		return nil
 	}
 	return append([]byte(nil), packet...)

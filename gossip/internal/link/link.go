@@ -37,6 +37,10 @@ type hello struct {
 	TLS     bool   `json:"tls,omitempty"`
 	Secret  bool   `json:"secret,omitempty"`
 	Boot    uint64 `json:"boot,omitempty"`
+	// Tentative says that a mismatch of secrets is no news: the caller is changing its own.
+	Tentative bool `json:"tentative,omitempty"`
+	// Latest asks that the caller's proof be checked against no former secret.
+	Latest bool `json:"latest,omitempty"`
 	// Inquiry is set if the caller wants nothing but the welcome.
 	Inquiry *Inquiry `json:"inquiry,omitempty"`
 }

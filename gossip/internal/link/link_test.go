@@ -219,7 +219,7 @@ func TestReadRefusesLongAndCutMessages(t *testing.T) {
 func TestPacketsOpenOnlyForPeers(t *testing.T) {
 	near, far := &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}, &net.UDPAddr{IP: net.IPv4(10, 0, 0, 1)}
 	sesame, probe := withSecret(t, "sesame"), []byte("a probe")
-	sealed := sesame.Seal(probe)
+	sealed := sesame.Seal(probe)[0]
 	assert.NotContains(t, string(sealed), string(probe))
 	assert.Equal(t, probe, sesame.Open(sealed, far))
 	assert.Nil(t, sesame.Open(probe, near))

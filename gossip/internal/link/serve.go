@@ -67,15 +67,16 @@ func (s Server) greet(ctx context.Context, conn net.Conn) (serve func()) {
 	if err == nil {
 		serve, err = s.answer(ctx, conn, h)
 	}
-	if err != nil && !Silent(err) {
+	expected := h.Tentative && isMismatch(err)
+	if err != nil && !Silent(err) && !expected {
 		s.OnRefusal(conn.RemoteAddr(), h.From, err)
 	}
 	return serve
 }
 
 func (s Server) answer(ctx context.Context, conn net.Conn, h hello) (serve func(), err error) {
-	guard, w := s.Guard(), welcome{Node: s.Self.Node, Boot: s.Self.Boot}
-	handle, err := s.admit(ctx, guard, h, conn.RemoteAddr())
+	guards, w := s.Guard().suiting(h), welcome{Node: s.Self.Node, Boot: s.Self.Boot}
+	handle, err := s.admit(ctx, guards[0], h, conn.RemoteAddr())
 	if err != nil {
 		if !Silent(err) {
 			w.Refusal = err.Error()
@@ -86,7 +87,7 @@ func (s Server) answer(ctx context.Context, conn net.Conn, h hello) (serve func(
 	if err := Write(conn, w); err != nil {
 		return nil, err
 	}
-	secured, err := guard.secure(ctx, conn, h, s.Self.Node, false)
+	secured, err := secureAnswer(ctx, guards, conn, h, s.Self.Node)
 	if err != nil {
 		return nil, err
 	}

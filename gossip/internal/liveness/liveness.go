@@ -140,13 +140,19 @@ func (n *network) StreamCh() <-chan net.Conn                         { return n.
 // WriteToAddress reports no error, or memberlist would not count the probe as lost.
 func (n *network) WriteToAddress(b []byte, to memberlist.Address) (time.Time, error) {
 	if addr, ok := n.opts.Locate(to.Name); ok {
-		for _, socket := range n.senders { // until one is of the right family, and has a route
-			if _, err := socket.WriteTo(n.opts.Guard().Seal(b), net.UDPAddrFromAddrPort(addr)); err == nil {
-				break
-			}
+		for _, packet := range n.opts.Guard().Seal(b) {
+			n.send(packet, addr)
 		}
 	}
 	return time.Now(), nil
+}
+
+func (n *network) send(packet []byte, to netip.AddrPort) {
+	for _, socket := range n.senders { // until one is of the right family, and has a route
+		if _, err := socket.WriteTo(packet, net.UDPAddrFromAddrPort(to)); err == nil {
+			return
+		}
+	}
 }
 
 func (n *network) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {

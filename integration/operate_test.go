@@ -162,4 +162,28 @@ func TestClientsAreSentToAnnouncedHostnames(t *testing.T) {
 	assert.Equal(t, "localhost", first.Elems[0].Str)
 	assert.Equal(t, "127.0.0.1", first.Elems[3].Field("ip").Str)
 	assert.Contains(t, c.Nodes[0].Do("CLUSTER", "NODES").Str, ",localhost myself,master")
+
+	asking, owner := c.Nodes[0], c.Nodes[1]
+	waitRedirect := func(host string, port int) {
+		t.Helper()
+		harness.Wait(t, "the redirect", func() error {
+			_, err := asking.Try("GET", harness.TagIn(16000))
+			to, _ := harness.MovedTo(err)
+			return harness.Unless(to == host+":"+strconv.Itoa(port), "%v", err)
+		})
+	}
+	asking.Do("CONFIG", "SET", "cluster-preferred-endpoint-type", "ip")
+	waitRedirect("127.0.0.1", owner.Port)
+	owner.Do("CONFIG", "SET", "cluster-announce-ip", "localhost", "cluster-announce-hostname", "", "cluster-announce-port", "1")
+	waitRedirect("localhost", 1)
+	assert.Contains(t, asking.Do("CLUSTER", "NODES").Str, " localhost:1@")
+	assert.Equal(t, "localhost", asking.Do("CLUSTER", "SLOTS").Elems[1].Elems[2].Elems[0].Str)
+
+	// Tools find the nodes by their names, and pass those on to CLUSTER MEET.
+	owner.Do("CONFIG", "SET", "cluster-announce-port", "0")
+	asking.Do("CONFIG", "SET", "cluster-announce-ip", "localhost")
+	waitRedirect("localhost", owner.Port)
+	blank := harness.StartNode(t, harness.Clustered(), harness.With("cluster-announce-ip", "localhost"))
+	mustShoalCluster(t, asking, "add", blank.Addr())
+	assert.Equal(t, "3", clusterInfo(asking)["cluster_known_nodes"])
 }

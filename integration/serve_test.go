@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -55,4 +56,46 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 		assert.Equal(t, 1, p.Wait(), args)
 		assert.Contains(t, p.Output(), want)
 	}
+}
+
+func TestCheckReportsEverythingAndTouchesNothing(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	at := func(name string) string { return filepath.Join(dir, name) }
+	users := writeFile(t, at("users.acl"), "user ann +gte\nuser copier on >pw -@all +ping +replconf +psync\nuser bob (+get\n")
+	more := writeFile(t, at("more.conf"), "timeout soon\n")
+	common := "cluster-enabled yes\ndir " + at("data") + "\nlogfile " + at("log") + "\naclfile " + users + "\nhz 10\n"
+	file := writeFile(t, at("redis.conf"), common+"prot 1\ninclude "+more+"\nmasterauth-file "+at("none")+"\ntls-port 1\n")
+	for _, args := range [][]string{{"--check", file}, {file}} {
+		p := harness.Spawn(t, append([]string{harness.Binary(t), "serve"}, args...)...)
+		assert.Equal(t, 1, p.Wait())
+		for _, want := range []string{"redis.conf:6: unknown", "more.conf:1: timeout", "masterauth-file: open", "users.acl:1: ", "users.acl:3: ", "TLS needs"} {
+			assert.Contains(t, p.Output(), want)
+		}
+	}
+
+	writeFile(t, file, common)
+	writeFile(t, users, "user copier on >pw -@all +ping +replconf +psync -module alldbs\n")
+	p := harness.Spawn(t, harness.Binary(t), "serve", file, "--check")
+	assert.Zero(t, p.Wait())
+	assert.Regexp(t, `(?s)\[hz\].*\[module psync replconf\].*is valid`, p.Output())
+	p = harness.Spawn(t, harness.Binary(t), "serve", file, "--check", "--bind", "*")
+	assert.Equal(t, 1, p.Wait())
+	assert.Contains(t, p.Output(), "without a secret")
+	assert.NoDirExists(t, at("data"))
+	assert.NoFileExists(t, at("log"))
+}
+
+func TestTheLogFollowsConfigSet(t *testing.T) {
+	t.Parallel()
+	n := harness.StartNode(t)
+	say := func(text string) { n.Do("EVAL", "redis.log(redis.LOG_WARNING, ARGV[1])", "0", text) }
+	say("public")
+	n.Do("CONFIG", "SET", "hide-user-data-from-log", "yes", "hz", "20")
+	n.Do("CONFIG", "SET", "hz", "30")
+	say("private")
+	harness.Wait(t, "the script's second line", func() error { return harness.Unless(strings.Contains(n.Log(), "text=*redacted*"), "%s", n.Log()) })
+	assert.Contains(t, n.Log(), "public")
+	assert.NotContains(t, n.Log(), "private")
+	assert.Equal(t, 1, strings.Count(n.Log(), "[hz]"))
 }

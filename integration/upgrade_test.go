@@ -49,6 +49,15 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	mixedKey, oldKey := c.Tags()[0], c.Tags()[1]
 	old, upgraded := c.MasterOf(mixedKey), c.ReplicaOf(mixedKey)
 	replace(upgraded)
+	// Until its next start it has a secret that released nodes lack.
+	upgraded.Do("CONFIG", "SET", "masterauth", "not yet shared")
+	// They take a record with a name in place of an address, and give out the address.
+	upgraded.Do("CONFIG", "SET", "cluster-announce-ip", "localhost", "cluster-announce-hostname", "heard")
+	harness.Wait(t, "the record", func() error {
+		nodes := old.Do("CLUSTER", "NODES").Str
+		return harness.Unless(strings.Contains(nodes, ",heard") && strings.Contains(nodes, upgraded.Addr()), "%s", nodes)
+	})
+	upgraded.Do("CONFIG", "SET", "cluster-announce-ip", "", "cluster-announce-hostname", "")
 	for _, heir := range []*harness.Node{upgraded, old, upgraded} {
 		copies := old.InfoInt("copies_received")
 		require.Equal(t, "OK", heir.Do("CLUSTER", "FAILOVER").Str)

@@ -18,7 +18,9 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
+	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/node/internal/platform"
+	"github.com/shoal-cache/shoal/node/internal/redact"
 	"github.com/shoal-cache/shoal/node/internal/server"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -62,7 +64,7 @@ type Node struct {
 
 // Start starts a node, and returns once it has loaded its data and accepts clients.
 func Start(opts Options) (*Node, error) {
-	cfg, err := config.Load(opts.ConfigFile, opts.Directives)
+	cfg, err := loadConfig(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -90,44 +92,18 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.openLog(); err != nil {
 		return err
 	}
-	if len(cfg.Ignored) > 0 {
-		n.logger.Warn("these directives have no effect in Shoal", "directives", cfg.Ignored)
-	}
-	if cfg.Unsaved {
-		n.logger.Warn("save has no effect: Shoal writes no RDB files, so this node keeps NO DATA ON DISK; set appendonly yes to keep it")
-	}
+	n.hideUserData()
+	n.logIgnored()
 	if err := n.serveProfiles(cfg.PprofPort); err != nil {
 		return err
 	}
 	if n.certs, err = certs.Open(n.config, n.logger); err != nil {
 		return err
 	}
-	n.openStore()
-
-	opts, err := clusterOptions(cfg, n.platform)
+	mover, surveyor, err := n.assemble(ownsProcess)
 	if err != nil {
 		return err
 	}
-	opts.Keyspace, opts.State.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
-	opts.State.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
-	if n.cluster, err = cluster.New(opts); err != nil {
-		return err
-	}
-	n.store.SetReaders(func(feature string, inUse bool) bool { return n.cluster.State().ReplicasUnderstand(feature, inUse) })
-	n.server = server.New(server.Options{
-		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
-		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
-		Cluster: n.cluster.Router, Forward: n.cluster.Bus,
-	})
-	n.governMemory(ownsProcess)
-	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
-	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
-	surveyor := n.newSurveyor(cfg)
-	n.server.Commands.Add(admin.Family(admin.Parts{
-		Store: n.store, Mover: mover, Surveyor: surveyor,
-		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
-	}))
-	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
 	if err := n.guardPeers(ports.peers); err != nil {
 		return err
 	}
@@ -151,6 +127,39 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	}
 	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", settings.Version())
 	return nil
+}
+
+// assemble puts the node's parts together. They use no socket yet.
+func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor, error) {
+	cfg := n.config.Current()
+	n.openStore()
+
+	opts, err := clusterOptions(n.config, n.platform)
+	if err != nil {
+		return nil, nil, err
+	}
+	opts.Keyspace, opts.State.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
+	opts.State.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
+	if n.cluster, err = cluster.New(opts); err != nil {
+		return nil, nil, err
+	}
+	n.store.SetReaders(func(feature string, inUse bool) bool { return n.cluster.State().ReplicasUnderstand(feature, inUse) })
+	n.server = server.New(server.Options{
+		Config: n.config, Store: n.store, Gate: &n.gate, Router: n.cluster.Router, Peers: hotKeyPeers{n.cluster.Bus}, Relay: n.cluster.Bus,
+		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
+		Cluster: n.cluster.Router, Forward: n.cluster.Bus,
+	})
+	n.followAnnouncement(opts.Gossip.IP)
+	n.governMemory(ownsProcess)
+	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
+	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
+	surveyor := n.newSurveyor(cfg)
+	n.server.Commands.Add(admin.Family(admin.Parts{
+		Store: n.store, Mover: mover, Surveyor: surveyor,
+		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
+	}))
+	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
+	return mover, surveyor, nil
 }
 
 // Addr returns the host:port on which the node listens for clients.
@@ -188,6 +197,9 @@ func (n *Node) run() {
 	case failure = <-n.stopping:
 	case <-n.platform.Killed:
 		failure = errors.New("it was killed")
+	}
+	if n.config.Current().HideUserData {
+		failure = redact.Error(failure) // the program is likely to log it
 	}
 	if failure != nil {
 		n.logger.Error("the node cannot go on, and stops", "error", failure)

@@ -2,7 +2,6 @@ package node
 
 import (
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -32,25 +31,6 @@ func (n *Node) lockDir(cfg *config.Config) error {
 		return fmt.Errorf("another node is using the directory %s: give each node its own with --dir", cfg.Dir)
 	}
 	n.closers = append(n.closers, lock.Unlock)
-	return nil
-}
-
-// openLog follows loglevel and logfile, unless the program has brought its own logger.
-func (n *Node) openLog() error {
-	if n.logger != nil {
-		return nil
-	}
-	out := os.Stdout
-	if path := n.config.Current().LogFile; path != "" {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		if err != nil {
-			return fmt.Errorf("logfile: %w", err)
-		}
-		out, n.closers = file, append(n.closers, file.Close)
-	}
-	level := new(slog.LevelVar)
-	n.config.OnChange(func(cfg *config.Config) { level.Set(cfg.Level()) })
-	n.logger = slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
 	return nil
 }
 

@@ -12,27 +12,31 @@ import (
 var errOpenPeerPort = errors.New("whoever reaches the peer port can read and change all data, so a node will not open it beyond loopback " +
 	"without a secret: set the same requirepass or masterauth on every node, or protected-mode no if the network is trusted")
 
+func lacksPeerSecret(cfg *config.Config) bool { return cfg.ProtectedMode && cfg.PeerSecret() == "" }
+
 // guardPeers has the peer port follow the secret, before any peer is served.
 func (n *Node) guardPeers(listeners []net.Listener) error {
 	cfg := n.config.Current()
 	exposed := slices.ContainsFunc(listeners, func(l net.Listener) bool { return !l.Addr().(*net.TCPAddr).IP.IsLoopback() })
-	if exposed && cfg.ProtectedMode && cfg.PeerSecret() == "" {
+	if exposed && lacksPeerSecret(cfg) {
 		return errOpenPeerPort
 	}
-	var always gossip.Security
-	if cfg.TLS.Cluster {
-		always.Server, always.Client = n.certs.PeerServerConfig(), n.certs.PeerConfig()
+	if len(listeners) == 0 {
+		return nil
 	}
-	var applied gossip.Security
+	var security gossip.Security
+	if cfg.TLS.Cluster {
+		security.Server, security.Client = n.certs.PeerServerConfig(), n.certs.PeerConfig()
+	}
 	n.config.OnChange(func(cfg *config.Config) {
-		next := always
-		if next.Secret, next.LocalOnly = cfg.PeerSecret(), cfg.ProtectedMode; next == applied || len(listeners) == 0 {
-			return
+		applied := security
+		security.Secret, security.LocalOnly = cfg.PeerSecret(), cfg.ProtectedMode
+		if security != applied || !security.Gradual {
+			if err := n.cluster.Secure(security); err != nil {
+				n.stop(err)
+			}
 		}
-		applied = next
-		if err := n.cluster.Secure(next); err != nil {
-			n.stop(err)
-		}
+		security.Gradual = true // the first secret holds at once, and later ones come node by node
 	})
 	return nil
 }

@@ -1,16 +1,11 @@
 package node
 
 import (
-	"cmp"
-	"fmt"
 	"net"
-	"net/netip"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
@@ -23,24 +18,21 @@ import (
 func keepsFiles(cfg *config.Config) bool { return cfg.ClusterEnabled || cfg.AppendOnly }
 
 // clusterOptions translates the settings that concern the cluster.
-func clusterOptions(cfg *config.Config, on platform.Platform) (cluster.Options, error) {
+func clusterOptions(live *config.Live, on platform.Platform) (cluster.Options, error) {
+	cfg := live.Current()
 	ip, err := announcedIP(cfg)
 	if err != nil {
 		return cluster.Options{}, err
 	}
 	opts := cluster.Options{
 		Standalone: !cfg.ClusterEnabled, Shape: forming.Shape{Masters: cfg.ClusterMasters, Replicas: cfg.ClusterReplicas},
-		State: state.Options{PreferHostname: cfg.PreferredEndpoint == "hostname", Defect: on.Defect}, MinLogBytes: on.MinLogBytes,
-		Gossip: gossip.Options{
-			IP: ip, Hostname: cfg.ClusterAnnounceHostname, Port: cmp.Or(cfg.ClusterAnnouncePort, cfg.ClientPort()),
-			ProxyPort: cfg.ProxyPort, ProxyTLSPort: cfg.TLS.ProxyPort,
-			Zone: cfg.Zone, Source: net.ParseIP(cfg.BindSourceAddr), Network: on.Network, Storage: on.Disk,
-		},
+		State:  state.Options{PreferHostname: func() bool { return live.Current().PreferredEndpoint == "hostname" }, Defect: on.Defect},
+		Gossip: announcement(cfg, ip), MinLogBytes: on.MinLogBytes,
 		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk},
 	}
-	if cfg.ClusterEnabled {
-		opts.Gossip.BusPort = cmp.Or(cfg.ClusterAnnounceBusPort, cfg.BusPort())
-	}
+	opts.Gossip.Zone, opts.Gossip.Source = cfg.Zone, net.ParseIP(cfg.BindSourceAddr)
+	opts.Gossip.ProxyPort, opts.Gossip.ProxyTLSPort = cfg.ProxyPort, cfg.TLS.ProxyPort
+	opts.Gossip.Network, opts.Gossip.Storage = on.Network, on.Disk
 	if keepsFiles(cfg) {
 		opts.Gossip.File, opts.Replication.Dir = filepath.Join(cfg.Dir, "shoal-nodes.json"), cfg.Dir
 	}
@@ -63,34 +55,4 @@ func peerAddr(seed string, cfg *config.Config) string {
 	}
 	number, _ := strconv.Atoi(port) // config has checked it
 	return net.JoinHostPort(host, strconv.Itoa(number+config.BusPortOffset))
-}
-
-// announcedIP returns the node's address, or "" to have it learned from the first peer.
-func announcedIP(cfg *config.Config) (string, error) {
-	if cfg.ClusterAnnounceIP != "" {
-		addr, err := net.ResolveIPAddr("ip", cfg.ClusterAnnounceIP)
-		if err != nil {
-			return "", fmt.Errorf("cluster-announce-ip: %w", err)
-		}
-		return addr.String(), nil
-	}
-	return boundIP(cfg.Bind), nil
-}
-
-// boundIP returns the address that a bind directive leaves no doubt about, or "": its
-// only one, or its only one besides loopback.
-func boundIP(bind []string) string {
-	if len(bind) > 1 {
-		bind = slices.DeleteFunc(slices.Clone(bind), func(address string) bool {
-			return net.ParseIP(strings.TrimPrefix(address, "-")).IsLoopback()
-		})
-	}
-	if len(bind) != 1 {
-		return ""
-	}
-	ip, err := netip.ParseAddr(bind[0])
-	if err != nil || ip.IsUnspecified() {
-		return ""
-	}
-	return ip.String()
 }

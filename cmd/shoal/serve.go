@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -14,14 +16,18 @@ import (
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve [redis.conf] [--directive value ...]",
+		Use:   "serve [--check] [redis.conf] [--directive value ...]",
 		Short: "Run one node",
 		Long: `Run one node. Settings have redis-server's names and units; flags override the file.
 
 With no cluster setting the node owns all slots at once. SIGTERM or Ctrl-C stops it,
-and a master first hands its shard over to a replica.`,
+and a master first hands its shard over to a replica.
+
+--check reads the settings, users, secrets and TLS files, reports every fault, and exits.
+It opens no port and writes no file.`,
 		Example: `  shoal serve --maxmemory 2gb
   shoal serve /etc/redis/redis.conf --port 6380
+  shoal serve --check /etc/redis/redis.conf
   shoal serve --port 7000 --dir n0 --cluster-enabled yes    (then redis-cli --cluster create)
   shoal serve --bind 10.0.0.1 --protected-mode no --join 10.0.0.1,10.0.0.2,10.0.0.3 --cluster-replicas 0`,
 		// A directive may take several words, or one that begins with a dash.
@@ -30,11 +36,15 @@ and a master first hands its shard over to a replica.`,
 			if slices.Contains(args, "--help") || slices.Contains(args, "-h") {
 				return cmd.Help()
 			}
-			options, err := node.ParseArgs(args)
+			isCheck := func(arg string) bool { return arg == "--check" }
+			options, err := node.ParseArgs(slices.DeleteFunc(slices.Clone(args), isCheck))
 			if err != nil {
 				return fmt.Errorf("%w\nSee shoal serve --help", err)
 			}
 			addSecrets(options.Directives)
+			if slices.ContainsFunc(args, isCheck) {
+				return check(options, cmd.OutOrStdout())
+			}
 			return serve(cmd.Context(), options)
 		},
 	}
@@ -51,6 +61,22 @@ func addSecrets(directives map[string]string) {
 			directives[name] = secret
 		}
 	}
+}
+
+// check prints what has no effect, and returns what would keep the node from starting.
+func check(options node.Options, out io.Writer) error {
+	withoutTime := func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return attr
+	}
+	options.Logger = slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	if err := node.Check(options); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out, "The configuration is valid.")
+	return err
 }
 
 // serve runs a node until ctx ends or the node stops by itself.

@@ -79,10 +79,14 @@ func (n *Node) Configure(options ...Option) {
 func (n *Node) argv() []string {
 	s := n.settings
 	argv := append(slices.Clone(s.prefix), s.binary)
+	if !s.redis {
+		argv = append(argv, "serve")
+	}
+	if s.file != "" {
+		argv = append(argv, s.file)
+	}
 	if s.redis {
 		argv = append(argv, "--save", "", "--repl-diskless-sync-delay", "0")
-	} else {
-		argv = append(argv, "serve")
 	}
 	argv = append(argv, "--port", strconv.Itoa(n.Port), "--bind", n.IP, "--dir", n.Dir)
 	if n.IP != localhost {

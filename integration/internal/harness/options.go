@@ -8,6 +8,7 @@ type Option func(*settings)
 type settings struct {
 	redis    bool
 	binary   string
+	file     string
 	args     []string
 	env      []string
 	prefix   []string
@@ -28,6 +29,15 @@ func collect(options []Option) settings {
 
 // Redis runs redis-server from PATH instead of Shoal.
 func Redis() Option { return func(s *settings) { s.redis = true } }
+
+// Valkey runs valkey-server from PATH instead of Shoal.
+func Valkey(t T) Option {
+	path := Tool(t, "valkey-server")
+	return func(s *settings) { s.redis, s.binary = true, path }
+}
+
+// FromFile names a configuration file, which all other options override.
+func FromFile(path string) Option { return func(s *settings) { s.file = path } }
 
 // With sets a directive, such as With("appendonly", "yes").
 func With(directive, value string) Option {

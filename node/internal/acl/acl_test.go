@@ -2,12 +2,15 @@ package acl
 
 import (
 	"bytes"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -22,7 +25,9 @@ var channels = map[string]Channels{
 	"psubscribe": {At: store.KeyRange{First: 1, Last: -1, Step: 1}, Patterns: true},
 }
 
-func newRegistry() *Registry { return NewRegistry(commands, func() string { return "resetchannels" }) }
+func newRegistry() *Registry {
+	return NewRegistry(Vocabulary{Commands: commands, Absent: []string{"psync", "module", "module|load"}, AllChannels: func() bool { return false }})
+}
 
 func TestKeysAndChannels(t *testing.T) {
 	r := newRegistry()
@@ -41,7 +46,7 @@ func TestKeysAndChannels(t *testing.T) {
 			if cmd.Name != string(args[0]) {
 				continue
 			}
-			if denial := r.Find("u").User().Check(cmd, channels[cmd.Name], args); denial != nil {
+			if denial := r.Find("u").User().Check(cmd, channels[cmd.Name], args, 0); denial != nil {
 				got = denial.Object
 			}
 		}
@@ -49,9 +54,35 @@ func TestKeysAndChannels(t *testing.T) {
 	}
 }
 
+func TestNoErrorRepeatsAPassword(t *testing.T) {
+	for _, rules := range []string{"<hunter2", "(>hunter2)", "(+get >hunter2 ~a)", "(>hunter2", "(+get >hunter2"} {
+		err := newRegistry().Set("u", strings.Fields(rules))
+		require.Error(t, err)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestAUserIsBounded(t *testing.T) {
+	r := newRegistry()
+	assert.ErrorContains(t, r.Set("u", slices.Repeat([]string{"()"}, maxSelectors+1)), "may have 1000 selectors")
+	var firstArgs []string
+	for i := range maxRules {
+		firstArgs = append(firstArgs, "+get|"+strconv.Itoa(i))
+	}
+	assert.ErrorContains(t, r.Set("u", []string{"(" + strings.Join(firstArgs, " ") + ")"}), "may have 10000")
+}
+
+func TestRulesForAbsentCommandsAreKeptAndNamed(t *testing.T) {
+	r := newRegistry()
+	require.NoError(t, r.Set("u", strings.Fields("+psync -module (+module|load +get)")))
+	assert.Equal(t, []string{"module", "module|load", "psync"}, r.AbsentNames())
+	assert.Contains(t, r.Find("u").User().Line(), "-@all +psync -module (")
+	assert.ErrorContains(t, r.Set("u", []string{"+module|laod"}), "Unknown command")
+}
+
 // FuzzRules checks that whatever rules are accepted can be saved and loaded again.
 func FuzzRules(f *testing.F) {
-	for _, seed := range []string{"on,>a,>b,<a,nopass,>c", "%R~*,~a,%W~*", "+@all,-config,+config|get,-@string,+get", "&,~,%rw~\xff,reset,&*", "(+get)", "~a b"} {
+	for _, seed := range []string{"on,>a,>b,<a,nopass,>c", "%R~*,~a,%W~*", "+@all,-config,+config|get,-@string,+get", "&,~,%rw~\xff,reset,&*", "(+get)", "(+get|A,~a,db=1),(~b)", "(~a) +get)", "+psync|x,-module|load,resetdbs", "~a b"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, rules string) {
@@ -61,8 +92,8 @@ func FuzzRules(f *testing.F) {
 			return
 		}
 		u := r.Find("u").User()
-		require.NoError(t, again.Load([]string{"user " + u.Line()}, ""))
+		require.NoError(t, again.Load([]config.Line{{Words: strings.Split("user "+u.Line(), " ")}}, ""))
 		assert.Equal(t, u.Line(), again.Find("u").User().Line())
-		assert.Equal(t, u.allowed, again.Find("u").User().allowed)
+		assert.Equal(t, u.root.allowed, again.Find("u").User().root.allowed)
 	})
 }

@@ -20,7 +20,7 @@ func (r *Registry) Visitor(rights string) (*Account, error) {
 	if len(words) == 0 {
 		return nil, complaint("a user needs a name")
 	}
-	user, err := r.blank(words[0]).with(r.commands, words[1:])
+	user, err := r.blank(words[0]).with(r.vocabulary, words[1:])
 	if err != nil {
 		return nil, err
 	}

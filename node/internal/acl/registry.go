@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shoal-cache/shoal/store"
+	"github.com/shoal-cache/shoal/node/internal/config"
 )
 
 // Default is the user of a client that names none.
@@ -34,28 +34,27 @@ func (a *Account) delete() {
 
 // Registry holds a node's users.
 type Registry struct {
-	commands []*store.Command
-	channels func() string // the rule that a new user begins with
-	standard Account       // of Default, which is never deleted
+	vocabulary *Vocabulary
+	standard   Account // of Default, which is never deleted
 
 	mu       sync.Mutex
 	accounts map[string]*Account
 }
 
 // NewRegistry returns a Registry in which nobody can log in until Load is called.
-func NewRegistry(commands []*store.Command, channels func() string) *Registry {
-	r := &Registry{commands: commands, channels: channels}
+func NewRegistry(v Vocabulary) *Registry {
+	r := &Registry{vocabulary: &v}
 	r.standard.user.Store(r.blank(Default))
 	r.accounts = map[string]*Account{Default: &r.standard}
 	return r
 }
 
 func (r *Registry) blank(name string) *User {
-	return r.must(&User{Name: name}, "reset", r.channels())
+	return r.must(&User{Name: name}, "reset")
 }
 
 func (r *Registry) must(u *User, rules ...string) *User {
-	next, err := u.with(r.commands, rules)
+	next, err := u.with(r.vocabulary, rules)
 	if err != nil {
 		panic("acl: " + err.Error())
 	}
@@ -92,6 +91,15 @@ func (r *Registry) Users() (users []*User) {
 	return users
 }
 
+// AbsentNames returns the commands that rules name and the node lacks.
+func (r *Registry) AbsentNames() (names []string) {
+	for _, u := range r.Users() {
+		names = append(names, u.absentNames(r.vocabulary)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (r *Registry) put(u *User) {
 	if r.accounts[u.Name] == nil {
 		r.accounts[u.Name] = new(Account)
@@ -99,10 +107,12 @@ func (r *Registry) put(u *User) {
 	r.accounts[u.Name].user.Store(u)
 }
 
+const errBadName complaint = "Usernames can't contain spaces or null characters"
+
 // Set applies rules to a user, whom it makes if need be.
 func (r *Registry) Set(name string, rules []string) error {
 	if name == "" || !isWord(name) {
-		return complaint("Usernames can't contain spaces or null characters")
+		return errBadName
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -110,7 +120,7 @@ func (r *Registry) Set(name string, rules []string) error {
 	if account := r.accounts[name]; account != nil {
 		old = account.User()
 	}
-	next, err := old.with(r.commands, rules)
+	next, err := old.with(r.vocabulary, rules)
 	if err == nil {
 		r.put(next)
 	}
@@ -153,25 +163,35 @@ func (r *Registry) Delete(names []string) (deleted int, err error) {
 	return deleted, nil
 }
 
-// Load replaces all users, or none, with those of lines such as "user NAME RULE...".
-// password is requirepass, which holds unless the lines give the default user another.
-func (r *Registry) Load(lines []string, password string) error {
+// read returns the users of lines such as "user NAME RULE...", or what is wrong with each line.
+func (r *Registry) read(lines []config.Line) (map[string]*User, error) {
+	var faults config.Faults
 	users := map[string]*User{}
-	for i, line := range lines {
-		words := strings.FieldsFunc(line, func(c rune) bool { return !isWord(string(c)) })
+	for _, line := range lines {
+		if len(line.Words) < 2 || !strings.EqualFold(line.Words[0], "user") {
+			faults.Add(line.Where, complaint("a line must begin with user and a name"))
+			continue
+		}
 		var err error
-		switch {
-		case len(words) == 0 || words[0][0] == '#':
-		case len(words) < 2 || !strings.EqualFold(words[0], "user"):
-			err = complaint("a line must begin with user and a name")
-		case users[words[1]] != nil:
-			err = fmt.Errorf("user %q is defined twice", words[1])
-		default:
-			users[words[1]], err = r.blank(words[1]).with(r.commands, words[2:])
+		name := line.Words[1]
+		if _, again := users[name]; again {
+			err = fmt.Errorf("user %q is defined twice", name)
+		} else if !isWord(name) {
+			err = errBadName
+		} else {
+			users[name], err = r.blank(name).with(r.vocabulary, line.Words[2:])
 		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", i+1, err)
-		}
+		faults.Add(line.Where, err)
+	}
+	return users, faults.Err()
+}
+
+// Load replaces all users, or none, with those of lines.
+// password is requirepass, which holds unless the lines give the default user another.
+func (r *Registry) Load(lines []config.Line, password string) error {
+	users, err := r.read(lines)
+	if err != nil {
+		return err
 	}
 	if users[Default] == nil {
 		users[Default] = r.Plain(password)

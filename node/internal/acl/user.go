@@ -3,6 +3,7 @@
 // Invariants:
 //   - A User never changes; a rule makes a new one, and a list of rules applies whole or not at all.
 //   - Only hashes of passwords are kept, and no error repeats a password.
+//   - Whatever rules are accepted can be written as one line, which makes the same user again.
 //   - Where Shoal knows less than Redis of how a command uses a key, it asks for more permission.
 package acl
 
@@ -10,33 +11,18 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/shoal-cache/shoal/store"
 )
-
-// maxRules bounds a user's passwords and patterns together.
-const maxRules = 10_000
-
-// Categories are the names that may follow @ in a rule, besides all.
-var Categories = strings.Fields(`keyspace read write set sortedset list hash string array bitmap hyperloglog
-	geo stream pubsub admin fast slow blocking dangerous connection transaction scripting`)
-
-// access is what may be done with a key.
-type access uint8
 
 const (
-	read access = 1 << iota
-	write
+	// maxRules bounds a user's passwords, patterns and command rules together.
+	maxRules = 10_000
+	// maxSelectors bounds its selectors, each of which holds a table of the commands.
+	maxSelectors = 1000
 )
-
-type keyPattern struct {
-	glob   string
-	access access
-}
 
 // User is a name with its passwords and permissions.
 type User struct {
@@ -46,10 +32,8 @@ type User struct {
 
 	enabled, noPass bool
 	hashes          []string
-	keys            []keyPattern
-	channels        []string
-	commandRules    []string // the first is +@all or -@all
-	allowed         map[*store.Command]bool
+	root            selector   // the rules outside parentheses
+	selectors       []selector // which never change
 }
 
 // Open reports whether the user needs no password.
@@ -69,44 +53,56 @@ func (u *User) Accepts(password string) bool {
 	return u.enabled && (u.noPass || matches == 1)
 }
 
-// with returns the user after more rules, for a node that has the given commands.
-func (u User) with(commands []*store.Command, rules []string) (*User, error) {
-	u.hashes, u.keys = slices.Clone(u.hashes), slices.Clone(u.keys)
-	u.channels, u.commandRules = slices.Clone(u.channels), slices.Clone(u.commandRules)
+// with returns the user after more rules.
+func (u User) with(v *Vocabulary, words []string) (*User, error) {
+	rules, err := joinSelectors(words)
+	if err != nil {
+		return nil, err
+	}
+	u.hashes, u.root, u.selectors = slices.Clone(u.hashes), u.root.clone(), slices.Clone(u.selectors)
 	for _, rule := range rules {
-		err := u.apply(commands, rule)
-		if len(u.hashes)+len(u.keys)+len(u.channels) > maxRules {
-			err = fmt.Errorf("a user may have %d passwords and patterns", maxRules)
+		err := u.apply(v, rule)
+		if u.size() > maxRules {
+			err = errTooManyRules
 		}
 		if err != nil {
-			if rule != "" && (rule[0] == '>' || rule[0] == '<') {
-				rule = rule[:1] + "..."
-			}
-			return nil, complaint(fmt.Sprintf("Error in ACL SETUSER modifier '%.128s': %v", rule, err))
+			return nil, complaint(fmt.Sprintf("Error in ACL SETUSER modifier '%.128s': %v", withoutPassword(rule), err))
 		}
 	}
-	u.allowed, u.Unrestricted = make(map[*store.Command]bool, len(commands)), u.allKeys() && u.allChannels()
-	for _, cmd := range commands {
-		for _, rule := range u.commandRules {
-			if covers(rule[1:], cmd) {
-				u.allowed[cmd] = rule[0] == '+'
-			}
-		}
-		u.Unrestricted = u.Unrestricted && u.allowed[cmd]
-	}
+	u.root.compile(v)
+	u.Unrestricted = u.root.unrestricted(v)
 	return &u, nil
 }
 
-// covers reports whether a command, a container or a category includes cmd.
-func covers(name string, cmd *store.Command) bool {
-	if strings.HasPrefix(name, "@") {
-		return name == "@all" || slices.Contains(cmd.Categories(), name)
+// joinSelectors makes one rule of the words from an opening parenthesis to a closing one.
+func joinSelectors(words []string) (rules []string, err error) {
+	for len(words) > 0 {
+		last := 0
+		if strings.HasPrefix(words[0], "(") {
+			last = slices.IndexFunc(words, func(word string) bool { return strings.HasSuffix(word, ")") })
+		}
+		if last < 0 {
+			return nil, complaint(fmt.Sprintf("Unmatched parenthesis in acl selector starting at '%.128s'.", withoutPassword(words[0])))
+		}
+		rules, words = append(rules, strings.Join(words[:last+1], " ")), words[last+1:]
 	}
-	return cmd.Name == name || strings.HasPrefix(cmd.Name, name+"|")
+	return rules, nil
 }
 
-func (u *User) allKeys() bool     { return slices.Contains(u.keys, keyPattern{"*", read | write}) }
-func (u *User) allChannels() bool { return slices.Contains(u.channels, "*") }
+var passwordOnwards = regexp.MustCompile(`(?s)((?:^|[\s(])[<>]).*`)
+
+func withoutPassword(rule string) string { return passwordOnwards.ReplaceAllString(rule, "$1...") }
+
+func (u *User) size() int {
+	n := len(u.hashes) + u.root.size()
+	for i := range u.selectors {
+		n += u.selectors[i].size()
+	}
+	return n
+}
+
+// all returns the selectors, the root first.
+func (u *User) all() []selector { return append([]selector{u.root}, u.selectors...) }
 
 // complaint is an error in Redis's words.
 type complaint string
@@ -115,32 +111,31 @@ func (c complaint) Error() string { return string(c) }
 
 const errSyntax complaint = "Syntax error"
 
-var aliases = map[string]string{"allkeys": "~*", "allchannels": "&*", "allcommands": "+@all", "nocommands": "-@all"}
+var (
+	errTooManyRules     = fmt.Errorf("a user may have %d passwords, patterns and command rules", maxRules)
+	errTooManySelectors = fmt.Errorf("a user may have %d selectors", maxSelectors)
+)
 
-func (u *User) apply(commands []*store.Command, rule string) error {
-	switch word := strings.ToLower(rule); word {
+func (u *User) apply(v *Vocabulary, rule string) error {
+	switch word := lower(rule); word {
 	case "on", "off":
 		u.enabled = word == "on"
 	case "nopass", "resetpass":
 		u.noPass, u.hashes = word == "nopass", nil
-	case "resetkeys":
-		u.keys = nil
-	case "resetchannels":
-		u.channels = nil
 	case "reset":
-		*u = User{Name: u.Name, commandRules: []string{"-@all"}}
-	case "allkeys", "allchannels", "allcommands", "nocommands":
-		return u.apply(commands, aliases[word])
-	case "sanitize-payload", "skip-sanitize-payload", "clearselectors": // RESTORE always checks, and there are no selectors
+		*u = User{Name: u.Name, root: newSelector(v)}
+	case "clearselectors":
+		u.selectors = nil
+	case "sanitize-payload", "skip-sanitize-payload": // RESTORE always checks
 	case "":
 	default:
-		return u.applyPrefixed(commands, rule[0], rule[1:])
+		return u.applyPrefixed(v, rule)
 	}
 	return nil
 }
 
-func (u *User) applyPrefixed(commands []*store.Command, kind byte, text string) error {
-	switch kind {
+func (u *User) applyPrefixed(v *Vocabulary, rule string) error {
+	switch kind, text := rule[0], rule[1:]; kind {
 	case '>', '<':
 		return u.changePassword(hash(text), kind == '>')
 	case '#', '!':
@@ -148,23 +143,10 @@ func (u *User) applyPrefixed(commands []*store.Command, kind byte, text string) 
 			return complaint("The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters")
 		}
 		return u.changePassword(text, kind == '#')
-	case '~':
-		return u.addKeys(text, read|write)
-	case '%':
-		letters, glob, found := strings.Cut(text, "~")
-		granted := map[string]access{"R": read, "W": write, "RW": read | write, "WR": read | write}[strings.ToUpper(letters)]
-		if !found || granted == 0 {
-			return errSyntax
-		}
-		return u.addKeys(glob, granted)
-	case '&':
-		return u.addChannels(text)
-	case '+', '-':
-		return u.addCommands(commands, kind, strings.ToLower(text))
 	case '(':
-		return errors.New("selectors are not supported")
+		return u.addSelector(v, strings.TrimSuffix(text, ")"))
 	}
-	return errSyntax
+	return u.root.apply(v, rule)
 }
 
 func (u *User) changePassword(hash string, add bool) error {
@@ -179,96 +161,39 @@ func (u *User) changePassword(hash string, add bool) error {
 	return nil
 }
 
-// isWord reports whether text can stand in a line of an ACL file.
-func isWord(text string) bool { return !strings.ContainsAny(text, " \t\n\v\f\r\x00") }
-
-func afterStar(what, list string) error {
-	return complaint("Adding a pattern after the * pattern (or the 'all" + what + "' flag) is not valid and does not have any effect. " +
-		"Try 'reset" + what + "' to start with an empty list of " + list)
-}
-
-func (u *User) addKeys(glob string, granted access) error {
-	switch at := slices.IndexFunc(u.keys, func(p keyPattern) bool { return p.glob == glob }); {
-	case !isWord(glob):
-		return errSyntax
-	case glob == "*" && granted == read|write:
-		u.keys = []keyPattern{{glob, granted}}
-	case u.allKeys():
-		return afterStar("keys", "patterns")
-	case at < 0:
-		u.keys = append(u.keys, keyPattern{glob, granted})
-	default:
-		if u.keys[at].access |= granted; u.allKeys() {
-			u.keys = u.keys[at : at+1]
+func (u *User) addSelector(v *Vocabulary, rules string) error {
+	if len(u.selectors) == maxSelectors {
+		return errTooManySelectors
+	}
+	s := newSelector(v)
+	for rule := range strings.FieldsFuncSeq(rules, func(c rune) bool { return strings.ContainsRune(blanks, c) }) {
+		if strings.HasSuffix(rule, ")") {
+			return errSyntax // in a file it would end the selector
+		}
+		if err := s.apply(v, rule); err != nil {
+			return err
+		}
+		if s.size() > maxRules {
+			return errTooManyRules
 		}
 	}
+	s.compile(v)
+	u.selectors = append(u.selectors, s)
 	return nil
 }
 
-func (u *User) addChannels(glob string) error {
-	switch {
-	case !isWord(glob):
-		return errSyntax
-	case glob == "*":
-		u.channels = []string{glob}
-	case u.allChannels():
-		return afterStar("channels", "channels")
-	case !slices.Contains(u.channels, glob):
-		u.channels = append(u.channels, glob)
-	}
-	return nil
-}
+const blanks = " \t\n\v\f\r"
 
-func (u *User) addCommands(commands []*store.Command, sign byte, name string) error {
-	category, isCategory := strings.CutPrefix(name, "@")
-	switch {
-	case name == "@all":
-		u.commandRules = nil
-	case isCategory && slices.Contains(Categories, category):
-	case !slices.ContainsFunc(commands, func(cmd *store.Command) bool { return cmd.Name == name }):
-		return complaint("Unknown command or category name in ACL")
-	}
-	overridden := func(rule string) bool { return rule[1:] == name || strings.HasPrefix(rule[1:], name+"|") }
-	u.commandRules = append(slices.DeleteFunc(u.commandRules, overridden), string(sign)+name)
-	return nil
-}
+// isWord reports whether text can stand in a line of an ACL file.
+func isWord(text string) bool { return !strings.ContainsAny(text, blanks+"\x00") }
 
-// Description is a user in the words of ACL GETUSER.
-type Description struct {
-	Flags, Hashes            []string
-	Commands, Keys, Channels string
-}
-
-// Describe returns the user's rules.
-func (u *User) Describe() Description {
-	d := Description{Flags: []string{"off"}, Hashes: u.hashes, Commands: strings.Join(u.commandRules, " ")}
-	if u.enabled {
-		d.Flags[0] = "on"
+// lower changes ASCII letters only, as Redis does.
+func lower(text string) string {
+	changed := []byte(text)
+	for i, c := range changed {
+		if 'A' <= c && c <= 'Z' {
+			changed[i] += 'a' - 'A'
+		}
 	}
-	if u.noPass {
-		d.Flags = append(d.Flags, "nopass")
-	}
-	d.Flags = append(d.Flags, "sanitize-payload")
-	var keys []string
-	for _, p := range u.keys {
-		keys = append(keys, map[access]string{read: "%R", write: "%W"}[p.access]+"~"+p.glob)
-	}
-	if d.Keys = strings.Join(keys, " "); len(u.channels) > 0 {
-		d.Channels = "&" + strings.Join(u.channels, " &")
-	}
-	return d
-}
-
-// Line returns the user's name and the rules that would make it anew.
-func (u *User) Line() string {
-	d := u.Describe()
-	words := append([]string{u.Name}, d.Flags...)
-	for _, hash := range d.Hashes {
-		words = append(words, "#"+hash)
-	}
-	if words = append(words, d.Keys); !u.allChannels() {
-		words = append(words, "resetchannels")
-	}
-	words = append(words, d.Channels, d.Commands)
-	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+	return string(changed)
 }

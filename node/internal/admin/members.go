@@ -44,11 +44,15 @@ func (a commands) meet(c command.Call, args [][]byte) error {
 			return protocol.Error(fmt.Sprintf("ERR Invalid bus port specified: %.64s", args[4]))
 		}
 	}
-	ip, err := netip.ParseAddr(string(args[2]))
-	if err != nil || min(port, bus) <= 0 || max(port, bus) > math.MaxUint16 {
-		return protocol.Error(fmt.Sprintf("ERR Invalid node address specified: %.64s:%.64s", args[2], args[3]))
+	invalid := protocol.Error(fmt.Sprintf("ERR Invalid node address specified: %.64s:%.64s", args[2], args[3]))
+	if min(port, bus) <= 0 || max(port, bus) > math.MaxUint16 {
+		return invalid
 	}
-	return okAfter(c, func(context.Context) error {
+	return okAfter(c, func(ctx context.Context) error {
+		ip, err := config.Resolve(ctx, string(args[2])) // tools pass on the names that CLUSTER NODES gives
+		if err != nil {
+			return invalid
+		}
 		a.members.Meet(netip.AddrPortFrom(ip, uint16(bus)))
 		return nil
 	})

@@ -59,7 +59,7 @@ func (a commands) role(c command.Call, _ [][]byte) error {
 		out.Array(len(connected))
 		for _, r := range connected {
 			out.Array(3)
-			out.BulkString(r.IP)
+			out.BulkString(r.ClientIP())
 			out.BulkInt(int64(r.Port))
 			out.BulkInt(int64(r.Offset))
 		}
@@ -74,7 +74,7 @@ func (a commands) role(c command.Call, _ [][]byte) error {
 	master, _ := p.Master(status.Shard)
 	out.Array(5)
 	out.BulkString("slave")
-	out.BulkString(master.IP)
+	out.BulkString(master.ClientIP())
 	out.Int(int64(master.Port))
 	out.BulkString(state)
 	out.Int(int64(status.Offset))
@@ -143,7 +143,7 @@ func (a commands) infoReplication(i *command.Info) {
 		if r.InSync {
 			state = "online"
 		}
-		i.Text("slave"+strconv.Itoa(n), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=%d", r.IP, r.Port, state, r.Offset, secondsSince(r.LastHeard)))
+		i.Text("slave"+strconv.Itoa(n), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=%d", r.ClientIP(), r.Port, state, r.Offset, secondsSince(r.LastHeard)))
 	}
 	i.Text("master_replid", status.Shard)
 	i.Int("master_repl_offset", int64(status.Offset))
@@ -185,7 +185,7 @@ func infoReplica(i *command.Info, p *state.State, status replication.Status) {
 		link, silence = "up", secondsSince(status.LastHeard)
 	}
 	i.Text("role", "slave")
-	i.Text("master_host", master.IP)
+	i.Text("master_host", master.ClientIP())
 	i.Int("master_port", int64(master.Port))
 	i.Text("master_link_status", link)
 	i.Int("master_last_io_seconds_ago", silence)

@@ -56,7 +56,7 @@ func (a commands) listing(c command.Call) listing {
 }
 
 // ip returns a node's address. One that has met nobody is where the client found it.
-func (l listing) ip(n gossip.Node) string { return cmp.Or(n.IP, l.localIP) }
+func (l listing) ip(n gossip.Node) string { return cmp.Or(n.ClientIP(), l.localIP) }
 
 func (l listing) endpoint(n gossip.Node) string { return cmp.Or(l.Endpoint(n), l.localIP) }
 

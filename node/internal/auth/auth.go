@@ -3,9 +3,7 @@ package auth
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -52,7 +50,10 @@ func (s *Service) Open() error {
 		specs = append(specs, cmd.Spec)
 	}
 	live := s.Config
-	users := acl.NewRegistry(specs, func() string { return live.Current().ACLPubSubDefault })
+	users := acl.NewRegistry(acl.Vocabulary{
+		Commands: specs, Absent: command.Absent(),
+		AllChannels: func() bool { return live.Current().ACLPubSubDefault == "allchannels" },
+	})
 	if err := s.loadUsers(users); err != nil {
 		return err
 	}
@@ -72,19 +73,15 @@ func (s *Service) Open() error {
 
 func (s *Service) loadUsers(users *acl.Registry) error {
 	cfg := s.Config.Current()
-	source, lines := "among the user lines", []string(nil)
-	for _, user := range cfg.Users {
-		lines = append(lines, "user "+user)
-	}
-	if cfg.ACLFile != "" {
-		content, err := os.ReadFile(cfg.ACLFile)
-		if err != nil {
-			return fmt.Errorf("aclfile: %w", err)
-		}
-		source, lines = cfg.ACLFile, config.SplitLines(content)
+	lines, err := cfg.UserLines()
+	if err != nil {
+		return err
 	}
 	if err := users.Load(lines, cfg.RequirePass); err != nil {
-		return fmt.Errorf("%s, %w", source, err)
+		return err
+	}
+	if names := users.AbsentNames(); len(names) > 0 {
+		s.Logger.Warn("ACL rules for these commands have no effect, as Shoal does not have them", "commands", names)
 	}
 	return nil
 }
@@ -96,7 +93,7 @@ func (s *Service) Authenticate(user, password string) bool {
 		return false
 	}
 	account := users.Login(cmp.Or(user, acl.Default), password)
-	return account != nil && account.User().Check(s.Commands.Named("info").Spec, acl.Channels{}, nil) == nil
+	return account != nil && account.User().Check(s.Commands.Named("info").Spec, acl.Channels{}, [][]byte{[]byte("info")}, 0) == nil
 }
 
 // User returns the rules under which the client acts, or nil if it must log in.
@@ -112,8 +109,8 @@ func (s *Service) User(c *caller.Caller) *acl.User {
 	return nil
 }
 
-// Forbidden returns why a caller may not run a command, or "".
-func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byte, context Context) protocol.Error {
+// Forbidden returns why a caller may not run a command in a database, or "".
+func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byte, database int, context Context) protocol.Error {
 	user := s.User(c)
 	if user == nil {
 		if cmd.Spec.Flags&store.NoAuth == 0 {
@@ -124,7 +121,7 @@ func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byt
 	if user.Unrestricted {
 		return ""
 	}
-	denial := user.Check(cmd.Spec, cmd.Channels, args)
+	denial := user.Check(cmd.Spec, cmd.Channels, args, database)
 	if denial == nil {
 		return ""
 	}
@@ -152,7 +149,7 @@ func (s *Service) Login(c *caller.Caller, name, password []byte) error {
 }
 
 // changeUsers runs change, and then disconnects the clients of deleted users, and
-// the subscribers of users that have lost a channel.
+// those who listen to a channel that their user has lost.
 func (s *Service) changeUsers(change func(*acl.Registry) error) error {
 	users, before := s.users.Load(), map[string]*acl.User{}
 	for _, user := range users.Users() {
@@ -166,8 +163,8 @@ func (s *Service) changeUsers(change func(*acl.Registry) error) error {
 		if account == nil {
 			return false
 		}
-		old := before[account.User().Name]
-		return account.Deleted() || c.Subscriptions.Active() && old != nil && !account.User().KeepsChannels(old)
+		user := account.User()
+		return account.Deleted() || user != before[user.Name] && c.ListensBeyond(user)
 	})
 	return nil
 }

@@ -3,6 +3,7 @@ package auth
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -125,15 +126,31 @@ func (s *Service) aclGetUser(c command.Call, args [][]byte) error {
 		return nil
 	}
 	d := account.User().Describe()
-	out.Map(6)
+	root := permissionFields(d.Root)
+	out.Map(3 + len(root)/2)
 	out.BulkString("flags")
 	out.Set(len(d.Flags))
 	command.WriteStrings(out, d.Flags...)
 	out.BulkString("passwords")
 	command.WriteList(out, d.Hashes)
-	command.WriteStrings(out, "commands", d.Commands, "keys", d.Keys, "channels", d.Channels, "selectors")
-	out.Array(0)
+	command.WriteStrings(out, root...)
+	out.BulkString("selectors")
+	out.Array(len(d.Selectors))
+	for _, selector := range d.Selectors {
+		fields := permissionFields(selector)
+		out.Map(len(fields) / 2)
+		command.WriteStrings(out, fields...)
+	}
 	return nil
+}
+
+// permissionFields returns names and values in turn.
+func permissionFields(p acl.Permissions) []string {
+	fields := []string{"commands", p.Commands, "keys", p.Keys, "channels", p.Channels}
+	if p.Databases != "" {
+		fields = append(fields, "databases", p.Databases)
+	}
+	return fields
 }
 
 func (s *Service) aclSetUser(c command.Call, args [][]byte) error {
@@ -160,7 +177,7 @@ func (s *Service) aclDryRun(c command.Call, args [][]byte) error {
 	case refusal != "":
 		return refusal
 	}
-	if denial := account.User().Check(cmd.Spec, cmd.Channels, args[3:]); denial != nil {
+	if denial := account.User().Check(cmd.Spec, cmd.Channels, args[3:], c.Caller().Database()); denial != nil {
 		c.Out().BulkString(denial.Full())
 		return nil
 	}
@@ -201,7 +218,10 @@ func (s *Service) aclLoad(c command.Call, _ [][]byte) error {
 		return errNoACLFile
 	}
 	c.Out().OK()
-	return s.changeUsers(s.loadUsers)
+	if err := s.changeUsers(s.loadUsers); err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return nil
 }
 
 func (s *Service) aclSave(c command.Call, _ [][]byte) error {

@@ -139,6 +139,13 @@ func (c *Caller) Select(database int) {
 	}
 }
 
+// ListensBeyond reports whether it has a subscription that a user may not have.
+func (c *Caller) ListensBeyond(user *acl.User) bool {
+	return c.Subscriptions.Active() && c.hub.AnySubscription(&c.Subscriptions, func(k pubsub.Kind, name string) bool {
+		return !user.HasChannel(name, k == pubsub.Pattern)
+	})
+}
+
 // Listening reports whether the caller takes every reply for a message, as a subscriber does in RESP2.
 func (c *Caller) Listening() bool { return c.Subscriptions.Active() && !c.Resp3.Load() }
 

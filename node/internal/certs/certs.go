@@ -66,6 +66,14 @@ func Open(live *config.Live, logger *slog.Logger) (*Source, error) {
 	return s, nil
 }
 
+// Check returns what Open would find wrong with the files.
+func Check(settings config.TLS) (err error) {
+	if settings.Used() {
+		_, err = load(settings)
+	}
+	return err
+}
+
 func load(t config.TLS) (*set, error) {
 	if t.CertFile == "" || t.KeyFile == "" {
 		return nil, errors.New("TLS needs tls-cert-file and tls-key-file")

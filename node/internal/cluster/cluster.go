@@ -140,6 +140,9 @@ func (c *Cluster) Close() (err error) {
 // Secure sets what the node demands of its peers from now on.
 func (c *Cluster) Secure(s gossip.Security) error { return c.node.Gossip.Secure(s) }
 
+// Announce changes the addresses and ports at which the node is reached.
+func (c *Cluster) Announce(opts gossip.Options) { c.node.Gossip.Announce(opts) }
+
 // SetTimeout changes how long a silent master keeps its place.
 func (c *Cluster) SetTimeout(d time.Duration) {
 	if c.node.SwapTimeout(d) != d {

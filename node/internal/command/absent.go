@@ -2,12 +2,14 @@ package command
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/shoal-cache/shoal/protocol"
 )
 
-// absent holds Redis's commands that Shoal leaves out, each with what to tell whoever sends it.
+// absent holds the commands of Redis and Valkey that Shoal leaves out, each with what to tell whoever sends it.
 var absent = func() map[string]string {
 	reasons := map[string]string{}
 	for names, reason := range map[string]string{
@@ -17,8 +19,11 @@ var absent = func() map[string]string {
 		"waitaof":                           "use WAIT, with appendfsync always",
 		"lolwut":                            "INFO server gives its version",
 		"vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim": "vector sets are a module, and it has none",
-		"module":    "it has no modules",
-		"trimslots": "a slot's keys leave along with it",
+		"commandlog":  "use SLOWLOG",
+		"delifeq":     "use DELEX with IFEQ",
+		"clusterscan": "use SCAN on each master",
+		"module":      "it has no modules",
+		"trimslots":   "a slot's keys leave along with it",
 		`arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen
 		armget armset arnext arop arring arscan arseek arset`: "it has no array type",
 	} {
@@ -28,6 +33,17 @@ var absent = func() map[string]string {
 	}
 	return reasons
 }()
+
+// absentSubcommands are likewise left out. Only ACL rules need to know them.
+var absentSubcommands = strings.Fields(`
+	client|capa client|import-source script|show
+	cluster|cancelslotmigrations cluster|count-failure-reports cluster|flushslot cluster|getslotmigrations
+	cluster|links cluster|migrateslots cluster|syncslots
+	commandlog|get commandlog|help commandlog|len commandlog|reset
+	module|help module|list module|load module|loadex module|unload`)
+
+// Absent names the commands and subcommands of Redis and Valkey that Shoal leaves out.
+func Absent() []string { return slices.AppendSeq(slices.Clone(absentSubcommands), maps.Keys(absent)) }
 
 // unknownCommand begins as Redis's error does, since clients look for that.
 func unknownCommand(args [][]byte) protocol.Error {

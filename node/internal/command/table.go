@@ -113,8 +113,8 @@ func (t *Table) insert(spec *store.Command) *Command {
 	if (*into)[name] != nil || len(name) > MaxName {
 		panic("command: " + spec.Name + " is declared twice, or its name is too long")
 	}
-	if absent[container] != "" {
-		panic("command: " + container + " is declared, and also listed in absent.go")
+	if absent[container] != "" || slices.Contains(absentSubcommands, spec.Name) {
+		panic("command: " + spec.Name + " is declared, and also listed in absent.go")
 	}
 	cmd := &Command{Spec: spec, isSub: isSub}
 	(*into)[name] = cmd

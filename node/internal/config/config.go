@@ -20,7 +20,7 @@ const BusPortOffset = 10000
 // Config is a node's settings. Each field is described by its row in the table.
 type Config struct {
 	File    string   // absolute path of the file that was read, if any
-	Ignored []string // Redis directives that were given and mean nothing here
+	Ignored []string // directives that were given and have no effect, in that order
 	Unsaved bool     // save asked for RDB files and appendonly is off, so nothing is kept on disk
 
 	Port            int // 0 asks for any free port, or for none beside TLS.Port
@@ -35,7 +35,7 @@ type Config struct {
 	RequirePass, RequirePassFile string // the first holds what the second names
 	MasterAuth, MasterAuthFile   string // likewise; see PeerSecret
 	ACLFile                      string
-	Users                        []string // each a name and its rules
+	Users                        []Line // each "user", a name and its rules
 	ACLLogMaxLen                 int
 	ACLPubSubDefault             string
 	TLS                          TLS
@@ -46,6 +46,7 @@ type Config struct {
 	ClusterAnnounceHostname string
 	PreferredEndpoint       string // ip or hostname
 	ClusterAnnouncePort     int
+	ClusterAnnounceTLSPort  int
 	ClusterAnnounceBusPort  int
 	ClusterNodeTimeout      time.Duration
 	Join                    []string // each "host" or "host:port"
@@ -75,16 +76,17 @@ type Config struct {
 	StreamIdmpSeconds      int
 	StreamIdmpMaxSize      int
 
-	LogLevel  string
-	LogFile   string
-	PprofPort int
-	HTTPPort  int
+	LogLevel     string
+	LogFile      string
+	HideUserData bool
+	PprofPort    int
+	HTTPPort     int
 
 	SlowLogSlowerThan       time.Duration // negative for never
 	SlowLogMaxLen           int
 	LatencyMonitorThreshold time.Duration // 0 for never
 
-	encodings map[string]string // the values of the directives that only read back
+	kept map[string]string // the values of the directives that only read back
 }
 
 // TLS is the tls-* directives.
@@ -110,6 +112,14 @@ func (c *Config) ClientPort() int {
 		return c.TLS.Port
 	}
 	return c.Port
+}
+
+// AnnouncedPort returns ClientPort as clients reach it.
+func (c *Config) AnnouncedPort() int {
+	if c.TLS.Port != 0 && c.ClientPort() == c.TLS.Port {
+		return cmp.Or(c.ClusterAnnounceTLSPort, c.ClusterAnnouncePort, c.TLS.Port)
+	}
+	return cmp.Or(c.ClusterAnnouncePort, c.Port)
 }
 
 // BusPort returns the port on which the node listens for peers.

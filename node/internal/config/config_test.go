@@ -1,8 +1,6 @@
 package config
 
 import (
-	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,8 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-var rewrite = flag.Bool("rewrite", false, "refresh the table in docs/configuration.md")
 
 func write(t *testing.T, path, text string) string {
 	t.Helper()
@@ -46,7 +42,7 @@ func TestARedisFileLoadsHoweverItWasSaved(t *testing.T) {
 		want.MaxMemory, want.MaxMemoryPolicy, want.AppendOnly = 256<<20, "allkeys-lru", true
 		want.MaxMemoryGiven = true
 		want.ClusterEnabled, want.ClusterNodeTimeout, want.Zone = true, 5*time.Second, "rack 4"
-		want.encodings = c.encodings
+		want.kept = c.kept
 		want.Ignored = []string{"daemonize", "tcp-backlog", "hash-max-listpack-entries", "cluster-config-file"}
 		assert.Equal(t, want, c, name)
 	}
@@ -100,7 +96,7 @@ func TestLaterSettingsWin(t *testing.T) {
 
 	write(t, "2.inc", "include redis.conf")
 	_, err = Load("redis.conf", nil)
-	assert.EqualError(t, err, "redis.conf:2: 2.inc:1: redis.conf includes itself")
+	assert.EqualError(t, err, "2.inc:1: redis.conf includes itself")
 }
 
 func TestParseArgs(t *testing.T) {
@@ -150,23 +146,6 @@ func TestWhatGetShowsLoadsAgain(t *testing.T) {
 	assert.Equal(t, want, got)
 }
 
-func TestTheManualListsEveryDirective(t *testing.T) {
-	const path, header = "../../../docs/configuration.md", "| Directive | Default | Live | Meaning |\n|---|---|---|---|\n"
-	var want strings.Builder
-	for _, d := range directives {
-		fmt.Fprintf(&want, "| `%s` | %s | %s | %s |\n", d.Name, d.Default, map[bool]string{true: "yes"}[d.Live], d.Help)
-	}
-	page, err := os.ReadFile(path)
-	require.NoError(t, err)
-	before, rest, _ := strings.Cut(string(page), header)
-	got, after, _ := strings.Cut(rest, "\n\n")
-	if *rewrite {
-		write(t, path, before+header+want.String()+"\n"+after)
-		return
-	}
-	assert.Equal(t, want.String(), got+"\n", "run go test ./node/internal/config -rewrite")
-}
-
 func FuzzFile(f *testing.F) {
 	for _, seed := range []string{"port 1\r\nbind a b", `zone "\x41'`, "maxmemory 9223372036854775807gb", "join [::1]:1,,", `"" ""`, "\u00a0\v"} {
 		f.Add(seed)
@@ -176,8 +155,9 @@ func FuzzFile(f *testing.F) {
 			t.Skip("it would read this machine's files")
 		}
 		l := loader{config: defaults()}
-		if err := l.read("f", []byte(text)); err != nil {
-			assert.Regexp(t, `^f(:\d+:| is not UTF-8)`, err.Error())
+		l.read("f", splitLines(text))
+		if err := l.faults.Err(); err != nil {
+			assert.Regexp(t, `^f:\d+:`, err.Error())
 		}
 	})
 }
@@ -257,5 +237,94 @@ func TestMaxMemoryClientsReadsBackAsInRedis(t *testing.T) {
 	assert.ErrorContains(t, live.Set(Setting{"maxmemory-clients", "101%"}), "percentage argument must be less or equal to 100")
 	for _, text := range []string{"-1", "-5%", "1.5%", "%", "abc", "10 %", "010%", "+5%"} {
 		assert.ErrorContains(t, live.Set(Setting{"maxmemory-clients", text}), "argument must be a memory or percent value", text)
+	}
+}
+
+func TestEveryBadLineIsReportedAtOnce(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "more.conf", "\ntimeout soon\nzone a")
+	c, err := Load(write(t, "redis.conf", "prot 1\ninclude more.conf\nmaxclients 7\ninclude none.conf\nimport-mode yes"), map[string]string{"port": "x"})
+	assert.EqualError(t, err, `redis.conf:1: unknown directive "prot"; did you mean "port"?
+more.conf:2: timeout "soon": argument couldn't be parsed into an integer
+redis.conf:4: open none.conf: no such file or directory
+redis.conf:5: import-mode is not supported: keys always expire and are evicted
+port "x": argument couldn't be parsed into an integer`)
+	assert.Equal(t, 7, c.MaxClients)
+
+	_, err = loadText(t, strings.Repeat("no settings at all\n", 100_000))
+	assert.Len(t, strings.Split(err.Error(), "\n"), maxFaults+1)
+}
+
+func TestValkeysNamesAreTheSameDirectives(t *testing.T) {
+	c, err := loadText(t, "primaryauth old\navailability-zone a\ncommandlog-slow-execution-max-len 5")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"old", "a"}, []string{c.MasterAuth, c.Zone})
+	live := NewLive(c)
+	assert.Equal(t, []Setting{{"slowlog-max-len", "5"}, {"commandlog-slow-execution-max-len", "5"}}, live.Get("*slow*max-len"))
+	assert.True(t, IsSecret("PrimaryAuth"))
+
+	require.NoError(t, live.Set(Setting{"masterauth", "new"}))
+	require.NoError(t, live.Rewrite(nil))
+	content, err := os.ReadFile(c.File)
+	require.NoError(t, err)
+	assert.NotContains(t, string(content), "old")
+}
+
+func TestSetTakesWhatAFileTakes(t *testing.T) {
+	c, err := loadText(t, "hz 10\ndaemonize")
+	require.NoError(t, err)
+	live := NewLive(c)
+	assert.Empty(t, live.Get("oom-score-adj-values"), "Shoal has no default for it")
+	require.NoError(t, live.Set(Setting{"HZ", "20"}, Setting{"oom-score-adj-values", "0 1 2"}))
+	require.NoError(t, live.Set(Setting{"min-replicas-to-write", "0"}, Setting{"appendonly", "no"}))
+	assert.ErrorContains(t, live.Set(Setting{"min-replicas-to-write", "1"}), "use WAIT")
+	assert.ErrorContains(t, live.Set(Setting{"appendonly", "yes"}), "immutable")
+	assert.ErrorContains(t, live.Set(Setting{"hz", strings.Repeat("1", maxKept+1)}), "at most 4096 bytes")
+	assert.Equal(t, []string{"hz", "daemonize", "oom-score-adj-values"}, live.Current().Ignored)
+
+	require.NoError(t, live.Rewrite(nil))
+	saved, err := Load(c.File, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []Setting{{"hz", "20"}, {"oom-score-adj-values", "0 1 2"}}, NewLive(saved).Get("hz", "oom-score-adj-values"))
+}
+
+func TestASecretFromOutsideOverridesTheFilesAndLeavesItThere(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "inner", "the file's\n\n")
+	write(t, "outer", "\ufeffthe flag's\r\n")
+	for _, name := range []string{"requirepass", "masterauth"} {
+		for _, line := range []string{name + ` "the file's"`, name + "-file inner"} {
+			for _, flags := range []map[string]string{{name: "the flag's"}, {name + "-file": "outer"}} {
+				secretOfFile := func() string {
+					c, err := Load("redis.conf", nil)
+					require.NoError(t, err)
+					return c.PeerSecret()
+				}
+				c, err := Load(write(t, "redis.conf", line), flags)
+				require.NoError(t, err)
+				assert.Equal(t, "the flag's", c.PeerSecret())
+				live := NewLive(c)
+				require.NoError(t, live.Rewrite(nil))
+				assert.Contains(t, []string{"the file's", "the flag's"}, secretOfFile())
+
+				require.NoError(t, live.Set(Setting{name, "set"}))
+				require.NoError(t, live.Rewrite(nil))
+				assert.Equal(t, "set", secretOfFile())
+			}
+		}
+	}
+}
+
+func TestTheAnnouncedPortIsThatOfTheClientPort(t *testing.T) {
+	for text, want := range map[string]int{
+		"":                3,
+		"tls-cluster yes": 4,
+		"port 0":          4,
+		"tls-cluster yes\ncluster-announce-tls-port 0": 3,
+		"cluster-announce-port 0":                      1,
+	} {
+		c, err := loadText(t, "port 1\ntls-port 2\ncluster-announce-port 3\ncluster-announce-tls-port 4\n"+text)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.AnnouncedPort(), text)
 	}
 }

@@ -70,7 +70,7 @@ func (l *Live) FitClients(room int) (wanted, inForce int) {
 
 // IsSecret reports whether a directive's value must be kept out of logs.
 func IsSecret(name string) bool {
-	d := lookup(strings.ToLower(name))
+	d := lookup(name)
 	return d == nil || d.Secret // a mistyped name may have been meant for one
 }
 
@@ -79,10 +79,14 @@ func (l *Live) Get(patterns ...string) []Setting {
 	c := l.Current()
 	var found []Setting
 	for _, d := range known {
-		if slices.ContainsFunc(patterns, func(pattern string) bool {
-			return store.Match([]byte(strings.ToLower(pattern)), d.Name)
-		}) {
-			found = append(found, Setting{d.Name, d.value.get(c)})
+		if _, given := c.kept[d.Name]; d.noDefault && !given {
+			continue
+		}
+		for _, name := range d.names() {
+			matches := func(pattern string) bool { return store.Match([]byte(strings.ToLower(pattern)), name) }
+			if slices.ContainsFunc(patterns, matches) {
+				found = append(found, Setting{name, d.value.get(c)})
+			}
 		}
 	}
 	return found
@@ -96,16 +100,20 @@ func (l *Live) Set(changes ...Setting) error {
 	seen := map[*Directive]bool{}
 	for _, change := range changes {
 		var err error
-		switch d := lookup(strings.ToLower(change.Name)); {
+		r, refused := refusalOf(strings.ToLower(change.Name))
+		switch d := lookup(change.Name); {
+		case refused:
+			err = r.check(change.Value)
 		case d == nil:
 			return fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%.128s'", change.Name) //nolint:staticcheck // Redis's text
+		case !d.Live && change.Value == d.value.get(&next): // tools write back what they have read
 		case !d.Live:
 			err = errors.New("can't set immutable config")
 		case seen[d]:
 			err = errors.New("duplicate parameter")
 		default:
 			seen[d] = true
-			err = d.value.set(&next, change.Value)
+			err = next.assign(d, change.Value)
 		}
 		if err == nil && next.MaxClients > l.clientRoom {
 			err = fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", l.clientRoom) //nolint:staticcheck // Redis's text

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,10 +26,11 @@ func (l *Live) Rewrite(users []string) error {
 		return err
 	}
 	saved := loader{config: defaults()}
-	if err := saved.readFile(path); err != nil {
+	saved.faults.Add("", saved.readFile(path))
+	if err := saved.faults.Err(); err != nil {
 		return err
 	}
-	content, err := os.ReadFile(path)
+	lines, err := readLines(path)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (l *Live) Rewrite(users []string) error {
 	for _, user := range users {
 		fresh = append(fresh, "user "+quoteAll(user))
 	}
-	lines := slices.DeleteFunc(SplitLines(content), func(line string) bool {
+	lines = slices.DeleteFunc(lines, func(line string) bool {
 		words := strings.Fields(strings.ToLower(line))
 		return len(words) > 0 && (words[0] == "user" || slices.Contains(stale, words[0]))
 	})
@@ -61,8 +61,13 @@ func (l *Live) Rewrite(users []string) error {
 func (l *Live) differences(saved *Config) (stale, fresh []string) {
 	now := *l.Current()
 	now.MaxClients = l.wantedClients // the next process may have more descriptors
-	if l.changed[lookup("requirepass")] {
-		now.RequirePassFile = ""
+	for i, s := range now.secrets() {
+		switch was := saved.secrets()[i]; {
+		case l.changed[lookup(s.name)]:
+			*s.file = ""
+		case *s.file == "" || *was.text != "":
+			*s.file = *was.file // what overrides the file's secret stays out, so that one must stay in
+		}
 	}
 	if !now.MaxMemoryGiven && !l.changed[lookup("maxmemory")] {
 		now.MaxMemory = saved.MaxMemory // it was fitted to the container
@@ -78,7 +83,7 @@ func (l *Live) differences(saved *Config) (stale, fresh []string) {
 		} else {
 			text = quote(text)
 		}
-		stale, fresh = append(stale, d.Name), append(fresh, d.Name+" "+text)
+		stale, fresh = append(stale, d.names()...), append(fresh, d.Name+" "+text)
 	}
 	return stale, fresh
 }

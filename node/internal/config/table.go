@@ -8,12 +8,15 @@ import (
 // Directive is one row of the table.
 type Directive struct {
 	Name    string
+	Alias   string // another name for it, if Redis or Valkey has one
 	Default string
 	Live    bool // CONFIG SET may change it
 	Secret  bool // its value must reach no log or error
 	Help    string
-	inert   bool // it has no effect
 	value   value
+
+	inert     bool // it has no effect
+	noDefault bool // CONFIG GET lists it only once it has been given
 }
 
 // Directives returns the table, in the order of the manual.
@@ -64,7 +67,7 @@ var directives = []Directive{
 		value: text(func(c *Config) *string { return &c.RequirePassFile }),
 	},
 	{
-		Name: "masterauth", Secret: true, Help: "Secret that peers must know; `requirepass` by default. Also read from `SHOAL_MASTERAUTH`.",
+		Name: "masterauth", Alias: "primaryauth", Live: true, Secret: true, Help: "Secret that [peers](security.md#peers) must know; `requirepass` by default. Also read from `SHOAL_MASTERAUTH`.",
 		value: text(func(c *Config) *string { return &c.MasterAuth }),
 	},
 	{
@@ -140,23 +143,27 @@ var directives = []Directive{
 		value: port(func(c *Config) *int { return &c.ClusterPort }),
 	},
 	{
-		Name: "cluster-announce-ip", Help: "Address at which clients and peers reach this node.",
-		value: text(func(c *Config) *string { return &c.ClusterAnnounceIP }),
+		Name: "cluster-announce-ip", Live: true, Help: "Address at which clients and peers reach this node. A host name goes to clients as it is; peers get the address that it has when it is set.",
+		value: host(func(c *Config) *string { return &c.ClusterAnnounceIP }),
 	},
 	{
-		Name: "cluster-announce-hostname", Help: "Host name at which clients reach this node.",
+		Name: "cluster-announce-hostname", Live: true, Help: "Host name at which clients reach this node.",
 		value: hostname(func(c *Config) *string { return &c.ClusterAnnounceHostname }),
 	},
 	{
-		Name: "cluster-preferred-endpoint-type", Default: "ip", Help: "How redirects name a node: `ip` or `hostname`.",
+		Name: "cluster-preferred-endpoint-type", Default: "ip", Live: true, Help: "How redirects name a node: `ip` or `hostname`.",
 		value: oneOf(func(c *Config) *string { return &c.PreferredEndpoint }, "ip", "hostname"),
 	},
 	{
-		Name: "cluster-announce-port", Default: "0", Help: "Port at which clients reach this node, if not `port`.",
+		Name: "cluster-announce-port", Default: "0", Live: true, Help: "Port at which clients reach this node, if not `port`.",
 		value: port(func(c *Config) *int { return &c.ClusterAnnouncePort }),
 	},
 	{
-		Name: "cluster-announce-bus-port", Default: "0", Help: "Port at which peers reach this node, if not `cluster-port`.",
+		Name: "cluster-announce-tls-port", Default: "0", Live: true, Help: "The same, and stronger, if clients are sent to `tls-port`.",
+		value: port(func(c *Config) *int { return &c.ClusterAnnounceTLSPort }),
+	},
+	{
+		Name: "cluster-announce-bus-port", Default: "0", Live: true, Help: "Port at which peers reach this node, if not `cluster-port`.",
 		value: port(func(c *Config) *int { return &c.ClusterAnnounceBusPort }),
 	},
 	{
@@ -176,7 +183,7 @@ var directives = []Directive{
 		value: integer(0, 100, func(c *Config) *int { return &c.ClusterReplicas }),
 	},
 	{
-		Name: "zone", Help: "Name of what fails together with this node, such as a rack. The default is its host.",
+		Name: "zone", Alias: "availability-zone", Help: "Name of what fails together with this node, such as a rack. The default is its host.",
 		value: text(func(c *Config) *string { return &c.Zone }),
 	},
 	{
@@ -262,11 +269,15 @@ var directives = []Directive{
 		value: text(func(c *Config) *string { return &c.LogFile }),
 	},
 	{
-		Name: "slowlog-log-slower-than", Default: "10000", Live: true, Help: "Microseconds from which a command goes into SLOWLOG. -1 means never.",
+		Name: "hide-user-data-from-log", Default: "no", Live: true, Help: "Keep keys, values, clients' names and what scripts say out of the log.",
+		value: yesNo(func(c *Config) *bool { return &c.HideUserData }),
+	},
+	{
+		Name: "slowlog-log-slower-than", Alias: "commandlog-execution-slower-than", Default: "10000", Live: true, Help: "Microseconds from which a command goes into SLOWLOG. -1 means never.",
 		value: duration(time.Microsecond, -1, func(c *Config) *time.Duration { return &c.SlowLogSlowerThan }),
 	},
 	{
-		Name: "slowlog-max-len", Default: "128", Live: true, Help: "Entries kept in SLOWLOG.",
+		Name: "slowlog-max-len", Alias: "commandlog-slow-execution-max-len", Default: "128", Live: true, Help: "Entries kept in SLOWLOG.",
 		value: integer(0, maxLogLen, func(c *Config) *int { return &c.SlowLogMaxLen }),
 	},
 	{

@@ -130,6 +130,19 @@ func hostname(at func(*Config) *string) value {
 	}, same)
 }
 
+// hostsInRecords are the names that gossip carries. Containers' names often have underscores.
+var hostsInRecords = regexp.MustCompile(`^[A-Za-z0-9._-]{0,255}$`)
+
+// host is an IP address or a host name.
+func host(at func(*Config) *string) value {
+	return field(at, func(s string) (string, error) {
+		if _, err := netip.ParseAddr(s); err != nil && !hostsInRecords.MatchString(s) {
+			return "", errors.New("argument must be an IP address or a host name")
+		}
+		return s, nil
+	}, same)
+}
+
 func tlsProtocols(at func(*Config) *string) value {
 	v := field(at, func(s string) (string, error) {
 		for name := range strings.FieldsSeq(strings.ToLower(s)) {

@@ -23,7 +23,7 @@ func (d *Dispatcher) NewEntrySession(id int64, link caller.Link) *Session {
 
 // Check returns why the caller may not run a command, or "".
 func (s *Session) Check(cmd *command.Command, args [][]byte) protocol.Error {
-	if refusal := s.d.opts.Auth.Forbidden(s.caller, cmd, args, auth.TopLevel); refusal != "" {
+	if refusal := s.d.opts.Auth.Forbidden(s.caller, cmd, args, s.caller.Database(), auth.TopLevel); refusal != "" {
 		return refusal
 	}
 	if s.caller.Listening() && !cmd.Is(command.WhileListening) {

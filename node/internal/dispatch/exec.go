@@ -126,7 +126,7 @@ func (s *Session) runLater(later []gap, start int) {
 // runQueued runs and counts one of EXEC's commands. One of the store's writes to s.Out.
 func (s *Session) runQueued(r *request, out *protocol.Writer) {
 	start, began := len(out.Buf), time.Now()
-	switch refusal := s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, auth.InMulti); {
+	switch refusal := s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, s.caller.Database(), auth.InMulti); {
 	case refusal != "": // the rules have changed since it was queued
 		out.Error(string(refusal))
 	case r.cmd.UsesDatabase && r.database != s.caller.Database(): // they have changed for a SELECT

@@ -38,7 +38,7 @@ func (h host) Permits(args [][]byte) bool {
 	opts := &h.s.d.opts
 	cmd, _ := opts.Commands.Resolve(args, nil)
 	user := opts.Auth.User(h.s.caller)
-	return user != nil && user.Check(cmd.Spec, cmd.Channels, args) == nil
+	return user != nil && user.Check(cmd.Spec, cmd.Channels, args, h.s.caller.Store.Database()) == nil
 }
 
 func (h host) Impatient() bool {
@@ -81,7 +81,7 @@ func (s *Session) vetCall(args [][]byte) error {
 	}
 	cmd, refusal := opts.Commands.Resolve(args, nil)
 	if refusal == "" {
-		refusal = opts.Auth.Forbidden(s.caller, cmd, args, auth.InScript)
+		refusal = opts.Auth.Forbidden(s.caller, cmd, args, s.caller.Store.Database(), auth.InScript)
 	}
 	if refusal == "" && s.scoped() {
 		refusal = s.checkScope(cmd, args)

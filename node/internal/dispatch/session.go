@@ -159,7 +159,7 @@ func (s *Session) dispatch(r *request) (done bool) {
 		r.relocate(database)
 	}
 	if r.refusal == "" {
-		r.refusal = s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, auth.TopLevel)
+		r.refusal = s.d.opts.Auth.Forbidden(s.caller, r.cmd, r.args, s.database(), auth.TopLevel)
 	}
 	switch {
 	case r.refusal != "":

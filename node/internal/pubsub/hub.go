@@ -102,6 +102,20 @@ type Hub struct {
 // Subscribers returns the number of clients that have a subscription.
 func (h *Hub) Subscribers() int64 { return h.subscribers.Load() }
 
+// AnySubscription reports whether one of s's subscriptions matches.
+func (h *Hub) AnySubscription(s *Subscriber, match func(k Kind, name string) bool) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for k := range kinds {
+		for name := range s.names[k] {
+			if match(k, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Subscribe adds a subscription, and confirms it on out.
 func (h *Hub) Subscribe(s *Subscriber, k Kind, name string, out *protocol.Writer) {
 	h.mu.Lock()

@@ -116,7 +116,9 @@ func TestRulesHoldInTransactionsAndSubscriptions(t *testing.T) {
 	app.expect("-NOPERM No permissions to access a channel", "[subscribe news 1]")
 	admin.check("ACL SETUSER app &more", "OK")
 	app.check("PING", "[pong ]")
-	admin.check("ACL SETUSER app resetchannels &more", "OK")
+	admin.check("ACL SETUSER app resetchannels (&n*)", "OK")
+	app.check("PING", "[pong ]")
+	admin.check("ACL SETUSER app clearselectors &more", "OK")
 	app.closed()
 }
 
@@ -140,6 +142,24 @@ func TestRulesHoldInScripts(t *testing.T) {
 	assert.Contains(t, watcher.read(), `[0 lua] "incr" "a"`)
 }
 
+func TestDatabaseRulesHold(t *testing.T) {
+	const denied = "-NOPERM No permissions to access database"
+	r := start(t, "--user", "app on nopass ~* &* db=1,2 +@all")
+	app := r.dial()
+	app.send("AUTH app x", "GET k", "PUBLISH news m", "SELECT 4", "SELECT 1", "SET k v", "COPY k k DB 2", "COPY k k DB 0", "MOVE k 0", "SWAPDB 1 0")
+	app.expect("OK", denied, "0", denied, "OK", "OK", "1", denied, denied, denied)
+	app.send("FLUSHALL", "CLIENT TRACKING ON BCAST", "MULTI", "SELECT 2", "GET k", "EXEC")
+	app.expect(denied, denied, "OK", "QUEUED", "QUEUED", "[OK v]")
+	assert.Contains(t, app.do("ACL LOG 1"), "reason database")
+	assert.Contains(t, app.do("ACL GETUSER app"), "databases db=1,2")
+
+	// What counts is the database that a transaction or a script has come to.
+	app.check("ACL SETUSER app (db=3 +select)", "OK")
+	app.send("MULTI", "SELECT 3", "SET k v", "DISCARD")
+	app.expect("OK", "QUEUED", "-NOPERM User app has no permissions to run the 'set' command", "OK")
+	assert.Contains(t, app.do(`EVAL "redis.call('select', 3) return redis.call('set', 'k', 'v')" 0`), "ACL failure in script")
+}
+
 func TestACLFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "users.acl")
 	put := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
@@ -151,8 +171,8 @@ func TestACLFile(t *testing.T) {
 	r.dial().check("AUTH ann second", "OK")
 	bob.check("AUTH bob b", "OK")
 
-	put("user ann on >a\nuser cy on <hunter2")
-	assert.Regexp(t, `users.acl, line 2: .* '<\.\.\.'`, admin.do("ACL LOAD"))
+	put("user ann on >a\nuser cy on <hunter2\n\nuser di (+get")
+	assert.Regexp(t, `users.acl:2: .* '<\.\.\.'.*; .*users.acl:4: Unmatched`, admin.do("ACL LOAD"))
 	bob.check("PING", "PONG")
 
 	put("user default on nopass ~* +@all")

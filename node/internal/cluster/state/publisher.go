@@ -17,8 +17,8 @@ type Options struct {
 	Gate *gate.Gate
 	// OnView is called after each new View has been published.
 	OnView func(before, after *gate.View)
-	// PreferHostname sends clients to the hostname of a node that announces one.
-	PreferHostname bool
+	// PreferHostname reports whether clients are sent to the hostname of a node that announces one.
+	PreferHostname func() bool
 	Defect         platform.Defect
 }
 

@@ -43,7 +43,7 @@ type State struct {
 	// WasWhole says that every slot has had an owner at some time since the node started.
 	WasWhole bool
 
-	preferHostname bool
+	preferHostname func() bool
 	defect         platform.Defect
 	// led is the last leader epoch of the node's shard in which it knew the master.
 	led LeaderEpoch
@@ -150,10 +150,10 @@ func (s *State) Master(shard string) (gossip.Node, bool) {
 
 // Endpoint returns the host that clients are sent to for a node.
 func (s *State) Endpoint(n gossip.Node) string {
-	if s.preferHostname && n.Hostname != "" {
+	if n.Hostname != "" && s.preferHostname() {
 		return n.Hostname
 	}
-	return n.IP
+	return n.ClientIP()
 }
 
 // Served reports whether a shard has a master that clients can be sent to.

@@ -1,0 +1,48 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/redact"
+)
+
+// openLog follows loglevel and logfile, unless the program has brought its own logger.
+func (n *Node) openLog() error {
+	if n.logger != nil {
+		return nil
+	}
+	out := os.Stdout
+	if path := n.config.Current().LogFile; path != "" {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
+			return fmt.Errorf("logfile: %w", err)
+		}
+		out, n.closers = file, append(n.closers, file.Close)
+	}
+	level := new(slog.LevelVar)
+	n.config.OnChange(func(cfg *config.Config) { level.Set(cfg.Level()) })
+	n.logger = slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
+	return nil
+}
+
+// hideUserData has the log follow hide-user-data-from-log, also if it is the program's own.
+func (n *Node) hideUserData() {
+	n.logger = slog.New(redact.Handler(n.logger.Handler(), func() bool { return n.config.Current().HideUserData }))
+}
+
+// logIgnored names each directive that has no effect, when it is first given.
+func (n *Node) logIgnored() {
+	named := 0
+	n.config.OnChange(func(cfg *config.Config) {
+		if len(cfg.Ignored) > named {
+			n.logger.Warn("these directives have no effect in Shoal", "directives", cfg.Ignored[named:])
+			named = len(cfg.Ignored)
+		}
+	})
+	if n.config.Current().Unsaved {
+		n.logger.Warn("save has no effect: Shoal writes no RDB files, so this node keeps NO DATA ON DISK; set appendonly yes to keep it")
+	}
+}

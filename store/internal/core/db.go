@@ -23,8 +23,6 @@ const (
 
 	// notLoaded is the appliedSeq of a slot to which no record applies yet.
 	notLoaded = math.MaxUint64
-	// maxClear is the most keys that a flush frees one by one.
-	maxClear = 4096
 )
 
 // lockSet has a bit for each stripe.
@@ -124,7 +122,7 @@ func New(catalog *Catalog) *DB {
 // Close empties the keyspace and gives back its memory.
 func (db *DB) Close() {
 	db.lock(allLocks)
-	db.discard()
+	db.discard(allSlots)
 	db.voidCleared(ManySlots)
 	db.unlock(allLocks)
 	db.discarding.Wait()
@@ -268,38 +266,6 @@ func (db *DB) clearWithVirtual(slot int) {
 	for part := range withVirtual(slot) {
 		db.clearSlot(part)
 	}
-}
-
-// clear empties the keyspace, in a time that does not grow with it. It needs all locks.
-func (db *DB) clear() {
-	if db.Len() > maxClear {
-		db.discard()
-		return
-	}
-	for slot := range allSlots {
-		db.clearSlot(slot)
-	}
-}
-
-// discard starts on a new arena, and gives the old one back in the background.
-func (db *DB) discard() {
-	for i := range db.slots {
-		s := &db.slots[i]
-		s.copies.slotCleared()
-		s.Forget()
-		s.version, s.bytes = s.version+1, 0
-	}
-	for i := range db.stripes {
-		st := &db.stripes[i]
-		st.objects = objects{}
-		st.soonest.Store(0)
-		for _, c := range db.countsIn(i) {
-			c.zero()
-		}
-	}
-	db.objectBytes.Store(0)
-	db.ghosts.Store(nil)
-	db.discarding.Go(db.memory.Swap(new(table.Memory)).Discard)
 }
 
 // retime accounts for a change in a key's deadlines.

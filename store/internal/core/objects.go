@@ -41,6 +41,17 @@ func (db *DB) holdObject(slot int, object Object) (handle [handleSize]byte) {
 	return handle
 }
 
+// rehold takes an entry's Object, if it has one, from what its stripe held before a flush.
+func (db *DB) rehold(st *stripe, old *objects, e table.Entry) {
+	if e.Kind()&onHeap == 0 {
+		return
+	}
+	h := *old.of(e)
+	binary.LittleEndian.PutUint32(e.Value(), uint32(len(st.objects.held)))
+	st.objects.held = append(st.objects.held, h)
+	db.objectBytes.Add(int64(h.size))
+}
+
 func (db *DB) measure(slot int, h *held) {
 	if size := h.object.Size() + heldSize; size != h.size {
 		db.objectBytes.Add(int64(size - h.size))

@@ -204,6 +204,28 @@ func (t *Table) Clear(m *Memory, free func(arena.Ref)) {
 	t.Forget()
 }
 
+// Transplant copies the Table and its entries to another Memory, and passes each new entry to copied.
+// The leaves stay as they are, so cursors keep their meaning. It frees nothing.
+func (t *Table) Transplant(from, to *Memory, slot int, copied func(Entry)) {
+	for prefix := uint64(0); prefix < 1<<prefixBits; {
+		leaf := t.leaf(prefix)
+		old := leaf.cells(from)
+		if prefix = leaf.end(); old == nil {
+			continue
+		}
+		fresh := leaf.allocate(to, slot, int(leaf.count))
+		for i := range old.len() {
+			if c := old.at(i); c != 0 {
+				entry := from.Bytes(c.ref())
+				ref, block := to.Alloc(len(entry), uint16(slot))
+				copy(block, entry)
+				fresh.add(c&^refMask | cell(ref))
+				copied(block)
+			}
+		}
+	}
+}
+
 // Moved follows a block that the arena has moved.
 func (t *Table) Moved(m *Memory, owner uint16, from, to arena.Ref) {
 	block := m.Bytes(to)

@@ -41,7 +41,7 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	replace := func(n *harness.Node) {
 		t.Helper()
 		n.Term()
-		n.Configure(harness.UseBinary(harness.Binary(t)))
+		n.Configure(harness.UseBinary(harness.Binary(t)), harness.Proxied())
 		n.Start()
 		settle()
 	}
@@ -68,6 +68,8 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	addOnce := []string{"XADD", mixedKey + "stream", "IDMP", "producer", "message", "*", "f", "v"}
 	_, err := upgraded.Try(addOnce...)
 	require.ErrorContains(t, err, "needs the feature streams-2")
+	require.Same(t, upgraded, c.MasterOf(harness.TagIn(slotOfDatabase2)))
+	plainClient(t, upgraded).converse("SELECT 2 => OK\nSET k v => ERR this needs the feature databases...")
 
 	// These slots hold counters, and some of the sample.
 	moving := strconv.Itoa(harness.Slot(oldKey)-100) + "-" + strconv.Itoa(harness.Slot(oldKey))
@@ -90,19 +92,26 @@ func upgrade(t *testing.T, options ...harness.Option) {
 
 	// One shard is new now. What it then uses must not go to one that is not.
 	replace(old)
+	stays := func(slot int, feature string) {
+		t.Helper()
+		source, target := c.MasterOf(mixedKey), c.MasterOf(oldKey)
+		target.Do("CLUSTER", "MIGRATION", "IMPORT", strconv.Itoa(slot), strconv.Itoa(slot))
+		harness.Wait(t, "the move to be refused", func() error {
+			return harness.Unless(strings.Contains(source.Log(), "uses the feature "+feature), "the log does not say so")
+		})
+		target.Do("CLUSTER", "MIGRATION", "CANCEL", "ALL")
+	}
+	plainClient(t, old).converse("SELECT 2 => OK\nSET k v => OK")
+	stays(slotOfDatabase2, "databases")
 	id := c.Do(addOnce...).Str
-	source, target, slot := c.MasterOf(mixedKey), c.MasterOf(oldKey), strconv.Itoa(harness.Slot(mixedKey))
-	target.Do("CLUSTER", "MIGRATION", "IMPORT", slot, slot)
-	harness.Wait(t, "the move to be refused", func() error {
-		return harness.Unless(strings.Contains(source.Log(), "uses the feature streams-2"), "the log does not say so")
-	})
-	target.Do("CLUSTER", "MIGRATION", "CANCEL", "ALL")
+	stays(harness.Slot(mixedKey), "streams-2")
 	assert.Equal(t, id, c.Do(addOnce...).Str)
 	c.Do("DEL", addOnce[1])
 
 	for _, n := range c.Others(upgraded, old) {
 		replace(n)
 	}
+	plainClient(t, old).converse("SELECT 2 => OK\nGETDEL k => v")
 	load.stop()
 	nothingLost()
 }

@@ -60,6 +60,44 @@ func TestDatabasesInOneSlotDoNotSeeEachOther(t *testing.T) {
 	assert.Zero(t, c.store.Stats().UsedMemory)
 }
 
+// Database 0 is so much larger that the other is copied to a new arena, in the middle of a scan and a Copy.
+func TestADatabaseOutlivesTheFlushOfALargeOne(t *testing.T) {
+	t.Parallel()
+	log := new(journal)
+	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
+	large := strings.Repeat("v", 300)
+	for n := range 9000 {
+		c.in(sharedDatabase).do("SET %d v PX %d", n, 1+n%2*1000)
+		c.in(0).do("HSET %d f %s", n, strings.Repeat(large, 10))
+	}
+	c.in(sharedDatabase).do("HSET hash f %s", large)
+	for n := range 8000 {
+		c.do("DEL %d", 1000+n) // which leaves the index with more leaves than a new one would have
+	}
+	s, steps := sendSlot(t, c.store, sharedSlot, 1000), 0
+	found := c.scanAll("SCAN %s COUNT 20", func() {
+		if steps++; steps == 10 {
+			s.piece(t)
+			c.in(0).do("FLUSHDB")
+			c.in(sharedDatabase)
+		}
+	})
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(found))), 1001)
+	assert.Equal(t, bulk(large), c.call("HGET", "hash", "f"))
+	for !s.done {
+		s.piece(t)
+	}
+	log.feed(t, replica, 0)
+	assert.Equal(t, c.store.Digest(0), s.to.Digest(0))
+	assert.Equal(t, c.store.Digest(0), replica.Digest(0))
+
+	c.env.Now += 2
+	c.maintain()
+	assert.Equal(t, 501, c.store.Len())
+	c.do("FLUSHDB")
+	assert.Zero(t, c.store.Stats().UsedMemory)
+}
+
 func TestKeysOfADatabaseExpireUnread(t *testing.T) {
 	t.Parallel()
 	c := connect(t, newStore(t, store.Options{}), nil)
@@ -112,4 +150,41 @@ func TestOnlyWhatConcernsADatabaseHasTheNewVersion(t *testing.T) {
 	assert.Equal(t, [2]byte{2, 2}, versions("FLUSHDB"))
 	assert.Equal(t, [2]byte{1, 0}, versions("FLUSHALL"))
 	assert.Equal(t, [2]byte{1, 0}, versions("FLUSHDB"))
+}
+
+func TestDatabasesAreKeptFromAnOlderNode(t *testing.T) {
+	t.Parallel()
+	const refusal = "needs the feature databases"
+	log, upgraded := new(journal), false
+	c := connect(t, newStore(t, store.Options{}), log)
+	c.store.SetReaders(func(string, bool) bool { return upgraded })
+	assert.Equal(t, "+OK", c.do("SET %s v", sharedTag))
+	c.in(sharedDatabase)
+	for _, write := range []string{"SET k v", "FLUSHDB", `EVAL "redis.call('set', 'k', 'v')" 0`} {
+		assert.Contains(t, c.do("%s", write), refusal)
+	}
+	assert.Equal(t, []string{"$-1", "+OK"}, []string{c.do("GET k"), c.do("FLUSHALL")})
+
+	upgraded = true
+	release, err := c.store.Confine(nil)
+	require.NoError(t, err)
+	assert.Contains(t, c.do("SET k v"), refusal, "while an older node is sent data")
+	release()
+	require.Equal(t, "+OK", c.do("MSET k v"))
+
+	// However the keys come to a node, it passes them on to no older one.
+	image, _ := c.store.DumpSlot(sharedSlot, nil)
+	replica, loaded, copied := newStore(t, store.Options{}), newStore(t, store.Options{}), sendSlot(t, c.store, sharedSlot, 0)
+	log.feed(t, replica, 0)
+	require.NoError(t, loaded.LoadSlot(sharedSlot, image, 0))
+	copied.piece(t)
+	for _, s := range []*store.Store{c.store, replica, loaded, copied.to} {
+		_, err = s.Confine(nil)
+		assert.ErrorContains(t, err, "uses the feature databases")
+	}
+
+	besideOlder := newStore(t, store.Options{})
+	besideOlder.SetReaders(func(string, bool) bool { return false })
+	_, err = besideOlder.ReplaceSlot(sharedSlot, image, store.Env{})
+	assert.ErrorContains(t, err, refusal)
 }

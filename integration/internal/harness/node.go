@@ -74,6 +74,9 @@ func (n *Node) Configure(options ...Option) {
 	for _, option := range options {
 		option(&n.settings)
 	}
+	if n.settings.proxied && n.proxyPort == 0 {
+		n.proxyPort = Ports(n.t, 1)
+	}
 }
 
 func (n *Node) argv() []string {

@@ -160,6 +160,9 @@ func (a *applier) rest() {
 
 func (a *applier) apply(e *effect) error {
 	tx := a.tx
+	if err := tx.requireToLoad(e.slot); err != nil {
+		return err
+	}
 	switch e.op {
 	case opCommand:
 		return a.replay(e)

@@ -70,6 +70,14 @@ func slotIn(database int, key []byte) int {
 	return slots.Of(key)
 }
 
+// requireToLoad is Require for a key that comes to a slot from outside.
+func (tx *Tx) requireToLoad(slot int) error {
+	if isVirtual(slot) {
+		return tx.Require(Databases)
+	}
+	return nil
+}
+
 // belongs reports whether a key may lie in a slot.
 func belongs(key []byte, slot int) bool { return slotIn(databaseOf(slot), key) == slot }
 

@@ -16,9 +16,11 @@ type Features uint32
 const (
 	// Streams2 is XNACK, idempotent additions, trimming with DELREF or ACKED, and version 2 of a stream's dump.
 	Streams2 Features = 1 << iota
+	// Databases is keys in a database other than 0.
+	Databases
 )
 
-var featureNames = [...]string{"streams-2"}
+var featureNames = [...]string{"streams-2", "databases"}
 
 // FeatureNames returns the names under which nodes list all Features.
 func FeatureNames() []string { return slices.Clone(featureNames[:]) }

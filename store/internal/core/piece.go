@@ -138,6 +138,9 @@ func (tx *Tx) takeStep(slot int, step byte, r *wire.Reader) (err error) {
 	if it == nil {
 		return wire.ErrDamaged
 	}
+	if err := tx.requireToLoad(slot); err != nil {
+		return err
+	}
 	switch step {
 	case stepPut:
 		deadline, value, frequency := r.Int(), r.Bytes(), r.Byte()

@@ -386,6 +386,11 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 	if cmd.Flags&DenyOOM != 0 && tx.full && !tx.wrote {
 		return ErrOOM
 	}
+	if tx.frame.database != 0 && cmd.Flags&Write != 0 && cmd.UsesDatabase() {
+		if err := tx.Require(Databases); err != nil {
+			return err
+		}
+	}
 	outer, outerOut, firstItem, start := tx.frame, tx.Out, tx.opened, len(out.Buf)
 	tx.frame, tx.Out = frame{flags: cmd.Flags, slot: slot, database: outer.database}, out
 	if cmd.Flags&AnyKeys != 0 {

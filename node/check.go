@@ -17,7 +17,7 @@ import (
 func Check(opts Options) error {
 	cfg, err := config.Load(opts.ConfigFile, opts.Directives)
 	n := &Node{config: config.NewLive(cfg), logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
-	n.logIgnored()
+	n.warnOfSettings()
 	_, announceErr := announcedIP(cfg)
 	return errors.Join(err, checkUsers(*cfg, n.logger), certs.Check(cfg.TLS), checkPeerPort(cfg), announceErr)
 }

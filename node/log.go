@@ -33,8 +33,8 @@ func (n *Node) hideUserData() {
 	n.logger = slog.New(redact.Handler(n.logger.Handler(), func() bool { return n.config.Current().HideUserData }))
 }
 
-// logIgnored names each directive that has no effect, when it is first given.
-func (n *Node) logIgnored() {
+// warnOfSettings says what may not do what was meant. It names a directive without effect when that is first given.
+func (n *Node) warnOfSettings() {
 	named := 0
 	n.config.OnChange(func(cfg *config.Config) {
 		if len(cfg.Ignored) > named {
@@ -42,6 +42,9 @@ func (n *Node) logIgnored() {
 			named = len(cfg.Ignored)
 		}
 	})
+	for _, file := range n.config.Current().PaddedSecrets() {
+		n.logger.Warn("a secret begins or ends with a blank, which counts as part of it", "file", file)
+	}
 	if n.config.Current().Unsaved {
 		n.logger.Warn("save has no effect: Shoal writes no RDB files, so this node keeps NO DATA ON DISK; set appendonly yes to keep it")
 	}

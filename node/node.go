@@ -93,7 +93,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		return err
 	}
 	n.hideUserData()
-	n.logIgnored()
+	n.warnOfSettings()
 	if err := n.serveProfiles(cfg.PprofPort); err != nil {
 		return err
 	}

@@ -169,7 +169,7 @@ func (r *Registry) read(lines []config.Line) (map[string]*User, error) {
 	users := map[string]*User{}
 	for _, line := range lines {
 		if len(line.Words) < 2 || !strings.EqualFold(line.Words[0], "user") {
-			faults.Add(line.Where, complaint("a line must begin with user and a name"))
+			faults.Add(line.Where, complaint("a line must begin with user, a plain space and a name"))
 			continue
 		}
 		var err error

@@ -60,6 +60,8 @@ func TestABadLineIsNamed(t *testing.T) {
 		`dir "/var/lib`:                           ":2: unbalanced quotes",
 		"appendonly true":                         "must be 'yes' or 'no'",
 		"requirepass hunter2 x":                   "requirepass takes one value",
+		"requirepass=hunter2":                     `unknown directive "requirepass=..."`,
+		"requirepass\u00a0hunter2":                `unknown directive "requirepass\u00a0..."`,
 		"requirpass hunter2":                      `did you mean "requirepass"?`,
 		"tls-key-file-pass hunter2":               "tls-key-file-pass is not supported",
 		"requirepass hunter2\nrequirepass-file f": "both set",
@@ -327,4 +329,14 @@ func TestTheAnnouncedPortIsThatOfTheClientPort(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, c.AnnouncedPort(), text)
 	}
+}
+
+func TestBlanksAroundASecretCountAndAreFlagged(t *testing.T) {
+	t.Chdir(t.TempDir())
+	c, err := Load("", map[string]string{
+		"requirepass-file": write(t, "padded", "a b \n"), "masterauth-file": write(t, "plain", "\n \na b\n\t\n"),
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a b ", "a b"}, []string{c.RequirePass, c.MasterAuth})
+	assert.Equal(t, []string{"padded"}, c.PaddedSecrets())
 }

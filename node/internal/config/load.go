@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -200,7 +201,7 @@ func (l *loader) apply(where, name string, words []string) error {
 	}
 	d := lookup(name)
 	if d == nil {
-		return fmt.Errorf("unknown directive %.80q%s", name, suggestion(name))
+		return fmt.Errorf("unknown directive %.80q%s", nameOnly(name), suggestion(name))
 	}
 	if err := d.checkCount(words); err != nil {
 		return err
@@ -240,6 +241,11 @@ func (l *loader) include(pattern string) error {
 	}
 	return nil
 }
+
+var afterName = regexp.MustCompile(`(?s)([a-z][^a-z0-9_.-]).+`)
+
+// nameOnly cuts a word after what no name has, as in requirepass=TEXT, since a secret may follow.
+func nameOnly(word string) string { return afterName.ReplaceAllString(word, "$1...") }
 
 // suggestion offers the known directive nearest to a mistyped one.
 func suggestion(typo string) string {

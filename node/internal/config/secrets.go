@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -27,9 +28,21 @@ func (s secret) read() error {
 	if err != nil {
 		return fmt.Errorf("%s-file: %w", s.name, err)
 	}
-	*s.text = strings.Trim(strings.Join(lines, "\n"), "\n")
-	if *s.text == "" || strings.Contains(*s.text, "\n") {
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) != 1 {
 		return fmt.Errorf("%s-file: %s must hold one line of text", s.name, *s.file)
 	}
+	*s.text = lines[0]
 	return nil
+}
+
+// PaddedSecrets returns the files whose secret begins or ends with a blank. That may be a slip,
+// but trimming it would lock out the clients and peers that have the secret as it is.
+func (c *Config) PaddedSecrets() (files []string) {
+	for _, s := range c.secrets() {
+		if *s.file != "" && strings.TrimSpace(*s.text) != *s.text {
+			files = append(files, *s.file)
+		}
+	}
+	return files
 }

@@ -90,7 +90,7 @@ func TestNothingListedAsLeftOutExists(t *testing.T) {
 			}
 		}
 	}
-	require.Subset(t, listed, []string{"lolwut", "function|load"})
+	require.Subset(t, listed, []string{"lolwut", "module"})
 	for name, doc := range commandDocs(harness.StartNode(t)) {
 		container, _, _ := strings.Cut(name, "|")
 		if slices.Contains(listed, name) || slices.Contains(listed, container) {

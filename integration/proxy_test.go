@@ -136,6 +136,22 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 			DBSIZE => 0`)
 	})
 
+	scenario("functions are on every shard, and keep to one slot", func(t *testing.T, p, other plain) {
+		p.must("MSET", "a", "1", "b", "2", "c", "3")
+		other.must("SELECT", "1")
+		other.must("FUNCTION", "LOAD", library("get"))
+		p.converse(`
+			FCALL get 1 a => 1
+			FCALL get 1 b => 2
+			FCALL get 1 c => 3`)
+		other.converse(`
+			SET a other => OK
+			FCALL get 1 a => other`)
+		const crossing = "#!lua flags=allow-cross-slot-keys\nreturn redis.call('get','f')" // b and f are on one shard
+		assert.Contains(t, p.sayWords("EVAL", crossing, "1", "b"), "CROSSSLOT")
+		p.must("FUNCTION", "FLUSH")
+	})
+
 	scenario("a long pipeline keeps its order", func(t *testing.T, p, _ plain) {
 		large := strings.Repeat("v", 3<<20)
 		p.must("MSET", "large", large, "a", "0")

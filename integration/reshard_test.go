@@ -96,6 +96,7 @@ func TestClusterGrowsAndShrinksUnderLoad(t *testing.T) {
 	data.Write(t, c.Masters()...)
 	finish := countEverywhere(t, c.Nodes[0].Addr())
 	master, replica := startedPair(c)
+	hasLibrary := loadEverywhere(t, c)
 
 	plan := mustShoalCluster(t, c.Nodes[4], "add", master.Addr(), replica.Addr(), "--dry-run")
 	assert.Contains(t, plan, "1365")
@@ -107,6 +108,8 @@ func TestClusterGrowsAndShrinksUnderLoad(t *testing.T) {
 		assert.Equal(t, 4096, slotCount(t, n))
 	}
 	data.Check(t, c.Masters()...)
+	hasLibrary(master)
+	hasLibrary(replica)
 	assert.Contains(t, mustShoalCluster(t, replica, "rebalance"), "No slot needs to move")
 
 	mustShoalCluster(t, master, "remove", master.Addr(), replica.ID())
@@ -134,12 +137,16 @@ func TestRedisCLIReshapesACluster(t *testing.T) {
 	seed, finish := c.Nodes[0], countEverywhere(t, c.Nodes[0].Addr())
 	tool := func(args ...string) string { return harness.RedisCLI(t, append([]string{"--cluster"}, args...)...) }
 	master, replica := startedPair(c)
+	hasLibrary := loadEverywhere(t, c)
 
 	tool("add-node", master.Addr(), seed.Addr())
+	hasLibrary(master)
+	master.Do("FUNCTION", "FLUSH") // so that the move must bring it too
 	waitClusterInfo(t, master, "cluster_known_nodes", "7")
 	tool("add-node", replica.Addr(), seed.Addr(), "--cluster-slave", "--cluster-master-id", master.ID())
 	tool("reshard", seed.Addr(), "--cluster-from", seed.ID(), "--cluster-to", master.ID(), "--cluster-slots", "100", "--cluster-yes")
 	assert.Equal(t, 100, slotCount(t, master))
+	hasLibrary(master)
 	c.WaitHealthy()
 	if *full {
 		tool("rebalance", seed.Addr())

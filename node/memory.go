@@ -45,36 +45,21 @@ func (n *Node) governMemory(ownsProcess bool) {
 
 func (n *Node) infoMemory(i *command.Info) {
 	m, cfg := n.store.Memory(), n.config.Current()
-	size := func(name string, bytes int64) {
-		i.Int(name, bytes)
-		i.Text(name+"_human", human(bytes))
-	}
-	size("used_memory", m.Used)
-	size("used_memory_rss", m.Resident)
-	size("used_memory_peak", m.Peak)
+	i.Size("used_memory", m.Used)
+	i.Size("used_memory_rss", m.Resident)
+	i.Size("used_memory_peak", m.Peak)
 	i.Text("used_memory_peak_perc", fmt.Sprintf("%.2f%%", 100*float64(m.Used)/float64(max(m.Peak, 1))))
 	i.Int("used_memory_dataset", m.Dataset)
 	i.Int("used_memory_overhead", m.Index+m.Ghosts)
 	i.Int("used_memory_runtime", m.Runtime)
 	if total, err := memlimit.FromSystem(); err == nil {
-		size("total_system_memory", int64(total))
+		i.Size("total_system_memory", int64(total))
 	}
-	size("maxmemory", cfg.MaxMemory)
+	i.Size("maxmemory", cfg.MaxMemory)
 	i.Text("maxmemory_policy", cfg.MaxMemoryPolicy)
 	i.Int("allocator_frag_bytes", m.Holes)
 	// Against all that is in use, or an empty node would look fragmented.
 	i.Text("mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(m.Resident)/float64(m.Used+m.Runtime)))
 	i.Int("mem_fragmentation_bytes", m.Resident-m.Used-m.Runtime)
 	i.Text("mem_allocator", "shoal")
-}
-
-// human writes a size as INFO does.
-func human(bytes int64) string {
-	const units = "KMGTP"
-	for i := len(units); i > 0; i-- {
-		if unit := int64(1) << (10 * i); bytes >= unit {
-			return fmt.Sprintf("%.2f%c", float64(bytes)/float64(unit), units[i-1])
-		}
-	}
-	return fmt.Sprintf("%dB", bytes)
 }

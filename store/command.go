@@ -34,6 +34,10 @@ const (
 	Brief = core.Brief
 	// RunsScript says that the command runs a script, which may have no keys.
 	RunsScript = core.RunsScript
+	// UsesLibraries says that the command reads or changes the libraries of functions.
+	UsesLibraries = core.UsesAnnex
+	// Publishes says that the command sends a message, which a script may do only if it may write.
+	Publishes = core.Publishes
 )
 
 // flagNames are in the order of the flags.

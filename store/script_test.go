@@ -18,6 +18,8 @@ func TestScriptCacheKeepsWhatIsUsed(t *testing.T) {
 		require.Equal(t, ":1", c.do("EVALSHA %s 0", used))
 	}
 	require.Equal(t, "[:0]", c.do("SCRIPT EXISTS %s", unused))
+	stats := c.store.ScriptStats()
+	require.EqualValues(t, 52, stats.Cached+stats.Evicted)
 }
 
 func TestScriptAtMaxMemory(t *testing.T) {
@@ -26,7 +28,7 @@ func TestScriptAtMaxMemory(t *testing.T) {
 		continue
 	}
 	require.Contains(t, c.do(`EVAL "return redis.call('set','a',1)" 0`), "-OOM command not allowed")
-	require.Contains(t, c.do(`EVAL "#!lua\nreturn 1" 0`), "-OOM allow-oom flag is not set")
+	require.Contains(t, c.do(`EVAL "#!lua\nreturn 1" 0`), "-OOM command not allowed")
 	require.Equal(t, "+OK", c.do(`EVAL "#!lua flags=allow-oom\nreturn redis.call('set','a',1)" 0`))
 	require.Contains(t, c.do(`EVAL "redis.call('del','a') for i=1,1000 do redis.call('setrange',i,1e6,'x') end" 0`), "far past maxmemory")
 }
@@ -43,5 +45,14 @@ func BenchmarkScript(b *testing.B) {
 				c.exec(args...)
 			}
 		})
+	}
+}
+
+func BenchmarkFunction(b *testing.B) {
+	c := connect(b, newStore(b, store.Options{}), nil)
+	c.load("f", "", "if redis.call('get',keys[1]) ~= args[1] then return redis.call('set',keys[1],args[1]) end")
+	args := c.split("FCALL f 1 key value")
+	for b.Loop() {
+		c.exec(args...)
 	}
 }

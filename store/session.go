@@ -67,6 +67,12 @@ func (s *Session) IncludeSlot(slot int) { s.tx().IncludeSlot(slot) }
 // command fails unless an earlier one has written.
 func (s *Session) Begin(env Env) (room bool) { return s.tx().Begin(env) }
 
+// TryBegin is Begin, but that it does not wait for a busy script. It then begins nothing, and returns the reply.
+func (s *Session) TryBegin(env Env) (room bool, busy protocol.Error) { return s.tx().TryBegin(env) }
+
+// Reach returns nil if the running script may use a key, and else the reason.
+func (s *Session) Reach(key []byte) error { return s.tx().Reach(key) }
+
 // End releases what Begin locked.
 func (s *Session) End() Result { return s.tx().End() }
 

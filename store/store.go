@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/glob"
+	"github.com/shoal-cache/shoal/store/internal/script"
 	"github.com/shoal-cache/shoal/store/internal/stream"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
@@ -181,7 +182,10 @@ func (s *Store) Stats() Stats { return s.db.Stats(time.Now().UnixMilli()) }
 func (s *Store) Changes() int64 { return s.db.Changes() }
 
 // ResetStats zeroes the counters that only rise.
-func (s *Store) ResetStats() { s.db.ResetStats() }
+func (s *Store) ResetStats() {
+	s.db.ResetStats()
+	script.ResetStats(s.db)
+}
 
 // Match reports whether s fits a glob pattern, as in KEYS.
 func Match[S ~string | ~[]byte](pattern []byte, s S) bool { return glob.Match(pattern, s) }

@@ -160,7 +160,7 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 func (r *runner) connect(n *harness.Node, protocol int) *harness.Conn {
 	conn, err := harness.Dial(n.Addr())
 	harness.Must(r.t, err)
-	for _, args := range [][]string{{"HELLO", strconv.Itoa(protocol)}, {"FLUSHALL"}} {
+	for _, args := range [][]string{{"HELLO", strconv.Itoa(protocol)}, {"FLUSHALL"}, {"FUNCTION", "FLUSH"}} {
 		_, err := conn.Do(args...)
 		harness.Must(r.t, err)
 	}

@@ -26,7 +26,6 @@ func init() {
 			intact(usual,
 				"EVAL <value> 0", "(EVAL|EVAL_RO) <one> (0|1|-1|x) [<key>]", "(EVALSHA|EVALSHA_RO) <digest> (0|1|x) [<key>]",
 				"SCRIPT LOAD <one>", "SCRIPT EXISTS {<digest>}", "SCRIPT FLUSH [SYNC|ASYNC|NOW]",
-				"FUNCTION LIST [WITHCODE] [LIBRARYNAME] [x]", "FUNCTION FLUSH [SYNC|ASYNC|NOW]",
 			)...,
 		),
 	})

@@ -81,6 +81,9 @@ func (a commands) countKeysInSlot(c command.Call, args [][]byte) error {
 	if !ok {
 		return protocol.Error("ERR Invalid slot")
 	}
+	if busy := a.store.Busy(slot); busy != "" {
+		return busy
+	}
 	stats := a.store.SlotStats(slot)
 	c.Out().Int(int64(stats.Keys - stats.DatabaseKeys))
 	return nil
@@ -95,6 +98,9 @@ func (a commands) getKeysInSlot(c command.Call, args [][]byte) error {
 	slot, ok := parseSlot(args[2])
 	if !ok || limit < 0 {
 		return protocol.Error("ERR Invalid slot or number of keys")
+	}
+	if busy := a.store.Busy(slot); busy != "" {
+		return busy
 	}
 	keys := a.store.KeysInSlot(slot, int(limit))
 	c.Out().Array(len(keys))

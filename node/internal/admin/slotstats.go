@@ -71,6 +71,9 @@ func (a commands) slotStats(c command.Call, args [][]byte) error {
 	view := a.cluster.State().View
 	for slot := q.within.First; slot <= q.within.Last; slot++ {
 		if view.Slots.Has(slot) {
+			if busy := a.store.Busy(slot); busy != "" {
+				return busy
+			}
 			s := a.store.SlotStats(slot)
 			rows = append(rows, slotStats{slot, [...]int64{int64(s.Keys), s.Bytes, s.Time.Microseconds(), s.BytesIn, s.BytesOut}})
 		}

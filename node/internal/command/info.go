@@ -1,6 +1,7 @@
 package command
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,23 @@ func (i *Info) Text(name, value string) {
 
 // Int adds a field that is a count.
 func (i *Info) Int(name string, value int64) { i.Text(name, strconv.FormatInt(value, 10)) }
+
+// Size adds a field that is a number of bytes, and the same for people.
+func (i *Info) Size(name string, bytes int64) {
+	i.Int(name, bytes)
+	i.Text(name+"_human", human(bytes))
+}
+
+// human writes a size as INFO does.
+func human(bytes int64) string {
+	const units = "KMGTP"
+	for i := len(units); i > 0; i-- {
+		if unit := int64(1) << (10 * i); bytes >= unit {
+			return fmt.Sprintf("%.2f%c", float64(bytes)/float64(unit), units[i-1])
+		}
+	}
+	return fmt.Sprintf("%dB", bytes)
+}
 
 // Bool adds a field that is 1 or 0.
 func (i *Info) Bool(name string, value bool) {

@@ -66,8 +66,8 @@ func (t *Table) AddStored(specs ...*store.Command) {
 		cmd.Stored = true
 		cmd.Brief = spec.Flags&(store.Fast|store.Brief) != 0
 		cmd.Keyed = spec.Keys != (store.KeyRange{}) || spec.FindKeys != nil
-		cmd.UsesData = cmd.Keyed || spec.Flags&(store.Write|store.ReadOnly) != 0
-		cmd.MayWrite = cmd.UsesData && spec.Flags&store.ReadOnly == 0
+		cmd.UsesData = cmd.Keyed || spec.Flags&(store.Write|store.ReadOnly|store.UsesLibraries) != 0
+		cmd.MayWrite = (cmd.Keyed || spec.Flags&store.Write != 0) && spec.Flags&store.ReadOnly == 0
 		cmd.UsesDatabase = spec.UsesDatabase()
 		t.AddStored(spec.Subcommands...)
 	}

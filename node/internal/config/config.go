@@ -75,6 +75,7 @@ type Config struct {
 	ScriptMaxMemory        int64
 	StreamIdmpSeconds      int
 	StreamIdmpMaxSize      int
+	BusyReplyThreshold     time.Duration
 
 	LogLevel     string
 	LogFile      string

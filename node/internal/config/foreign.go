@@ -127,7 +127,7 @@ var meaningless = strings.Fields(`
 	activedefrag activerehashing always-show-logo aof-disable-auto-gc aof-load-corrupt-tail-max-size aof-load-truncated
 	aof-rewrite-cpulist aof-rewrite-incremental-fsync aof-timestamp-enabled aof-use-rdb-preamble aof_rewrite_cpulist
 	appenddirname appendfilename array-slice-size array-sparse-kmax array-sparse-kmin auto-aof-rewrite-min-size
-	auto-aof-rewrite-percentage bgsave-cpulist bgsave_cpulist bio-cpulist bio_cpulist busy-reply-threshold
+	auto-aof-rewrite-percentage bgsave-cpulist bgsave_cpulist bio-cpulist bio_cpulist
 	cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down cluster-allow-replica-migration
 	cluster-announce-client-ipv4 cluster-announce-client-ipv6 cluster-announce-client-port cluster-announce-client-tls-port
 	cluster-announce-human-nodename cluster-blacklist-ttl cluster-compatibility-sample-ratio cluster-config-file
@@ -144,7 +144,7 @@ var meaningless = strings.Fields(`
 	lazyexpire-nested-arbitrary-keys lazyfree-lazy-eviction lazyfree-lazy-expire lazyfree-lazy-server-del
 	lazyfree-lazy-user-del lazyfree-lazy-user-flush lfu-decay-time lfu-log-factor list-max-ziplist-entries
 	list-max-ziplist-value loading-process-events-interval-bytes locale-collate log-format log-timestamp-format lookahead
-	lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands lua-time-limit max-new-connections-per-cycle
+	lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands max-new-connections-per-cycle
 	max-new-tls-connections-per-cycle maxmemory-eviction-tenacity maxmemory-samples min-io-threads-avoid-copy-reply
 	min-replicas-max-lag min-slaves-max-lag min-string-size-avoid-copy-reply min-string-size-avoid-copy-reply-threaded mptcp
 	no-appendfsync-on-rewrite oom-score-adj oom-score-adj-values pidfile prefetch-batch-max-size proc-title-template

@@ -253,6 +253,10 @@ var directives = []Directive{
 		value: size(0, func(c *Config) *int64 { return &c.ScriptMaxMemory }),
 	},
 	{
+		Name: "busy-reply-threshold", Alias: "lua-time-limit", Default: "5000", Live: true, Help: "Milliseconds after which the commands that wait for a script get `BUSY`. 0 means never.",
+		value: duration(time.Millisecond, 0, func(c *Config) *time.Duration { return &c.BusyReplyThreshold }),
+	},
+	{
 		Name: "stream-idmp-duration", Default: "100", Live: true, Help: "Seconds for which a stream remembers an idempotent XADD, unless XCFGSET says otherwise.",
 		value: integer(1, 86400, func(c *Config) *int { return &c.StreamIdmpSeconds }),
 	},

@@ -51,13 +51,17 @@ func (s *Session) allows(r *request) bool {
 	case r.slot >= 0 && !view.Slots.Has(r.slot):
 		return false
 	case s.pass.leased:
-		return true
+		// A script with no key may walk over all keys, and must not pass over those that are frozen.
+		return !view.Frozen || r.slot != store.NoSlot || !r.runsScript()
 	case r.slot == store.NoSlot && !r.cmd.UsesData:
 		return true
-	case view.Role != gate.Replica || r.cmd.MayWrite:
+	case view.Role != gate.Replica:
 		return false
 	case s.forwarded != nil: // the clients of a proxy port never read from a replica
 		return false
+	case r.cmd.MayWrite:
+		// A script may turn out only to read. But a transaction cannot be redirected half way.
+		return r.runsScript() && !r.forMaster && s.txn == nil && s.caller.ReadOnly.Load()
 	}
 	// A replica serves a read that names no key, or that may be stale.
 	return r.slot == store.NoSlot || s.caller.ReadOnly.Load() || r.cmd.Spec.Flags&store.PubSub != 0
@@ -145,7 +149,7 @@ func (s *Session) reroute(r *request) admission {
 // redirected tells a tracking client that the key of a script which this node refuses is
 // stale. rueidislock gives up on a script after 20 ms, and tries again only on such a notice.
 func (s *Session) redirected(r *request) {
-	if mode := s.caller.Tracking.Load(); mode != nil && r.key != nil && r.cmd.Spec.Flags&store.RunsScript != 0 {
+	if mode := s.caller.Tracking.Load(); mode != nil && r.key != nil && r.runsScript() {
 		mode.Notify([][]byte{r.key}, tracking.Cause{})
 	}
 }

@@ -38,7 +38,11 @@ type request struct {
 	database int
 	key      []byte        // its first key, if slot is not store.NoSlot
 	order    forward.Order // set if it is an entry node's own, and not its client's
+	// forMaster says that its script was tried on this replica, and turned out to write.
+	forMaster bool
 }
+
+func (r *request) runsScript() bool { return r.cmd.Spec.Flags&store.RunsScript != 0 }
 
 // batch holds the requests that were queued together.
 type batch struct {

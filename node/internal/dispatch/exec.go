@@ -85,7 +85,12 @@ func (s *Session) runUnit(t *transaction) (later []gap, result store.Result) {
 	for slot := range s.watched.Slots() {
 		unit.IncludeSlot(slot)
 	}
-	switch room := unit.Begin(env); {
+	room, busy := unit.TryBegin(env)
+	if busy != "" {
+		out.Error(abortedBecause + string(busy))
+		return nil, store.Result{}
+	}
+	switch {
 	case !room && t.denyOOM:
 		out.Error(abortedBecause + string(store.ErrOOM))
 	case s.watched.Broken(env.Now):

@@ -31,7 +31,17 @@ func (h host) Resolve(args [][]byte) (flags store.Flags, run func(*protocol.Writ
 	case !cmd.Is(command.LockFree):
 		flags = store.NoScript
 	}
-	return flags | cmd.Spec.Flags, func(out *protocol.Writer) error { return h.s.runInto(out, cmd, args) }, nil
+	return flags | cmd.Spec.Flags, func(out *protocol.Writer) error { return h.run(out, cmd, args) }, nil
+}
+
+// run runs one of the node's commands for a script, which must be able to reach its keys.
+func (h host) run(out *protocol.Writer, cmd *command.Command, args [][]byte) error {
+	for _, i := range cmd.Spec.KeyIndexes(nil, args) {
+		if err := h.s.caller.Store.Reach(args[i]); err != nil {
+			return err
+		}
+	}
+	return h.s.runInto(out, cmd, args)
 }
 
 func (h host) Permits(args [][]byte) bool {

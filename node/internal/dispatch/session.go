@@ -194,13 +194,17 @@ func errListening(cmd *command.Command) protocol.Error {
 	return protocol.Error("ERR Can't execute '" + cmd.Spec.Name + "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
 }
 
-// execute runs one of the store's commands, and returns false if it has blocked.
+// execute runs one of the store's commands, and returns false if it has blocked or needs the master.
 func (s *Session) execute(r *request) (done bool) {
 	start := len(s.out.Buf)
 	s.pass.env.Woken = s.parked != nil
 	result := s.exec(r)
 	if result.Block != nil {
 		s.park(r, result.Block)
+		return false
+	}
+	if result.ForMaster {
+		s.out.Buf, r.forMaster = s.out.Buf[:start], true
 		return false
 	}
 	s.series.calls++

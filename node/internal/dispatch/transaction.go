@@ -156,6 +156,11 @@ func (s *Session) enqueue(r *request) (done bool) {
 		// Clients look for a redirection here, and it keeps the gate entered for a pipelined EXEC.
 		verdict = s.admit(r)
 	}
+	if verdict.allowed && r.cmd.Stored && r.slot != store.NoSlot {
+		if busy := s.d.opts.Store.Busy(r.slot); busy != "" {
+			verdict = admission{refusal: string(busy)}
+		}
+	}
 	if verdict.allowed && r.cmd.Spec.Flags&store.DenyOOM != 0 && s.d.opts.Store.Full() {
 		verdict = admission{refusal: string(store.ErrOOM)}
 	}

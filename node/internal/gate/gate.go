@@ -59,6 +59,7 @@ type Stream interface {
 type View struct {
 	Role   Role
 	Slots  slots.Set
+	Frozen bool   // some slots of the shard are not in Slots, until a move has gone one way or the other
 	Stream Stream // set for a Master only
 }
 

@@ -43,7 +43,8 @@ const (
 	synced
 	commit
 	answer
-	piece // in place of the images of a big slot, if the offer and its answer both say Pieces
+	piece     // in place of the images of a big slot, if the offer and its answer both say Pieces
+	libraries // before the images or pieces, if the answer to the offer says WantsLibraries
 )
 
 type message struct {
@@ -69,9 +70,12 @@ type message struct {
 	Claims   []slots.Claim
 	Accepted bool
 	Record   gossip.Shard // the target's, if it has accepted
+
+	// WantsLibraries is for the answer to an offer.
+	WantsLibraries bool
 }
 
-func (m message) hasData() bool { return m.Kind == image || m.Kind == piece }
+func (m message) hasData() bool { return m.Kind == image || m.Kind == piece || m.Kind == libraries }
 
 // link is a connection to the master of another shard.
 type link struct {

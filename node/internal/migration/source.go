@@ -83,6 +83,9 @@ func (r *masterRole) sendBatch(l *link, task string, wanted []slots.Range) (err 
 	defer r.track(l, offered, false)()
 	out, rounds := r.open(l, offered, admitted)
 	defer out.close()
+	if admitted.WantsLibraries {
+		out = &withLibraries{outgoing: out, masterRole: r, link: l, slot: batch[0].First}
+	}
 	if err := r.catchUp(l, out, rounds); err != nil {
 		return err
 	}

@@ -82,7 +82,8 @@ func (r *masterRole) receiveAdmitted(l *link, offered message) error {
 	if !inPieces {
 		l.expect(offered.Bytes)
 	}
-	if err := l.send(message{Kind: answer, Pieces: inPieces, Features: r.store.UsableFeatures()}); err != nil {
+	admitted := message{Kind: answer, Pieces: inPieces, Features: r.store.UsableFeatures(), WantsLibraries: wantsLibraries(r.cluster.State())}
+	if err := l.send(admitted); err != nil {
 		return err
 	}
 	claims, err := r.receiveData(l, batch, flushes)
@@ -108,6 +109,14 @@ func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slo
 		}
 		if err := checkStep(msg, batch, received); err != nil {
 			return nil, err
+		}
+		if msg.Kind == libraries {
+			seq, err := r.putLibraries(msg)
+			if err != nil {
+				return nil, err
+			}
+			last = max(last, seq)
+			continue
 		}
 		if msg.hasData() {
 			seq, err := r.put(msg, flushes)
@@ -141,7 +150,7 @@ func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slo
 func checkStep(msg message, batch, received slots.Set) error {
 	switch msg.Kind {
 	case synced:
-	case image, piece:
+	case image, piece, libraries:
 		if !batch.Has(msg.Slot) {
 			return fmt.Errorf("the source has sent slot %d, which it did not offer", msg.Slot)
 		}

@@ -59,7 +59,16 @@ type Node struct {
 	Lag uint64 `json:"lag"`
 	// SaveError says why it cannot write its disk, and so does not vote.
 	SaveError string `json:"save_error"`
+	// LongScripts are those that hold up other commands.
+	LongScripts []LongScript `json:"long_scripts,omitempty"`
 	Figures
+}
+
+// LongScript is a script that is busy, or has run for seconds.
+type LongScript struct {
+	Kind      string `json:"kind"` // script or function
+	Name      string `json:"name"` // a script's is its SHA-1
+	RunningMS int64  `json:"running_ms"`
 }
 
 // Figures are a node's own counts. Those that only rise start from 0 when the node does.
@@ -99,6 +108,7 @@ type report struct {
 	FatalLoss     *string           `json:"fatal_loss"` // nil from an older build
 	SaveError     string            `json:"save_error"`
 	Databases     []KeyCount        `json:"databases"`
+	LongScripts   []LongScript      `json:"long_scripts"`
 }
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
@@ -135,7 +145,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 		own, answered := reports[member.ID]
 		n := Node{
 			ID: member.ID, Addr: member.Addr(), Host: member.IP, Zone: member.Zone, Role: "replica", State: "online",
-			Lag: lead.Lags[member.ID], SaveError: own.SaveError, Figures: own.Figures,
+			Lag: lead.Lags[member.ID], SaveError: own.SaveError, LongScripts: own.LongScripts, Figures: own.Figures,
 		}
 		switch {
 		case !answered:

@@ -3,6 +3,7 @@ package overview
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -61,6 +62,10 @@ func (o *Overview) judge(reports map[string]report, wantReplicas int) {
 			}
 			if n.SaveError != "" {
 				o.unsafe("node " + n.Addr + " cannot write its disk, and has stopped voting: " + n.SaveError)
+			}
+			for _, long := range n.LongScripts {
+				o.warn(fmt.Sprintf("node %s has been running the %s %s for %.1f s, which holds up other commands; %s KILL stops it",
+					n.Addr, long.Kind, long.Name, float64(long.RunningMS)/1000, strings.ToUpper(long.Kind)))
 			}
 		}
 		if s.SlotCount > 0 && s.Served {

@@ -99,7 +99,7 @@ func (s *Surveyor) report() report {
 	counts, keys, _ := info.KeyCounts()
 	r := report{
 		Version: formatVersion, Master: status.Role == replication.Master, InSync: status.InSync, FailoverReady: status.FailoverReady,
-		Lags: map[string]uint64{}, FatalLoss: &status.FatalLoss, Databases: counts,
+		Lags: map[string]uint64{}, FatalLoss: &status.FatalLoss, Databases: counts, LongScripts: info.longScripts(),
 		Figures: Figures{
 			Build: info["shoal_version"], Keys: keys, Memory: info.Int("used_memory_rss"), MaxMemory: info.Int("maxmemory"),
 			Clients: info.Int("connected_clients"), OpsPerSec: info.Int("instantaneous_ops_per_sec"),
@@ -144,6 +144,17 @@ func split(text, between, within string) Info {
 
 // Part returns the parts of a field such as db0, whose value is "keys=1,expires=0".
 func (i Info) Part(field string) Info { return split(i[field], ",", "=") }
+
+func (i Info) longScripts() (all []LongScript) {
+	for {
+		field := "long_script" + strconv.Itoa(len(all))
+		if i[field] == "" {
+			return all
+		}
+		parts := i.Part(field)
+		all = append(all, LongScript{Kind: parts["kind"], Name: parts["name"], RunningMS: parts.Int("running_ms")})
+	}
+}
 
 // Int returns a field that is a count, or 0.
 func (i Info) Int(field string) int64 {

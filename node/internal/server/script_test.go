@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
 )
 
 func evalLine(script string) string { return `EVAL "` + script + `" 1 a` }
@@ -149,4 +151,51 @@ func TestScriptsGiveWayOnAReplicaThatHasLostItsMaster(t *testing.T) {
 		require.Contains(t, p.do(`EVAL_RO "while true do end return `+strconv.Itoa(i)+`" 1 a`), "-TRYAGAIN")
 		p.check(`EVAL_RO "return redis.call('exists','a')" 1 a`, "0")
 	}
+}
+
+func TestScriptsThatMayCrossSlots(t *testing.T) {
+	r := start(t, "--cluster-enabled", "yes")
+	away := slots.Of("away")
+	r.publish(gate.Master, slotset.Without(allSlots(), slotset.Of([]slots.Range{{First: away, Last: away}})))
+	p := r.dial()
+	const (
+		deleteAll = "local keys=redis.call('keys','*') for _,k in ipairs(keys) do redis.call('del',k) end return #keys"
+		crossing  = `#!lua flags=allow-cross-slot-keys\n`
+	)
+	digest := p.do(`SCRIPT LOAD "` + crossing + deleteAll + `"`)
+	p.check(`FUNCTION LOAD "#!lua name=l\nredis.register_function{function_name='f',flags={'allow-cross-slot-keys'},callback=function() `+deleteAll+` end}"`, "l")
+	for _, line := range []string{`EVAL "` + deleteAll + `" 0`, evalLine(crossing + deleteAll), "EVALSHA " + digest + " 1 a", "FCALL f 1 a"} {
+		p.send("SET a 1", "SET b 1", "SET c 1")
+		p.expect("OK", "OK", "OK")
+		records := r.stream.records()
+		p.check(line, "3")
+		require.Equal(t, records+1, r.stream.records(), line)
+		p.check("DBSIZE", "0")
+	}
+	require.Contains(t, p.do(`EVAL "#!lua\nredis.call('get','a') redis.call('get','b')" 0`), "keys that do not hash to the same slot")
+	require.Contains(t, p.do(`EVAL "redis.call('mget','a','b')" 0`), "Command 'mget' in script attempted to access keys that don't hash")
+	require.Contains(t, p.do(`EVAL "redis.call('get','away')" 0`), "non local key")
+}
+
+func TestReplicaRunsScriptsUntilTheyWrite(t *testing.T) {
+	r := start(t, "--cluster-enabled", "yes")
+	p := r.dial()
+	p.check("SET a 1", "OK")
+	p.check(`FUNCTION LOAD "#!lua name=l\nlocal function get() return redis.call('get','a') end `+
+		`redis.register_function('may_write',get) redis.register_function{function_name='reads',callback=get,flags={'no-writes'}}"`, "l")
+	r.publish(gate.Replica, allSlots())
+	const get, moved = "return redis.call('get','a')", "-MOVED 15495 there:1"
+	p.check(evalLine(get), moved)
+	p.check("READONLY", "OK")
+	for _, line := range []string{evalLine(get), `EVAL "` + get + `" 0`, evalLine(`#!lua flags=no-writes\n` + get), "FCALL reads 1 a"} {
+		p.check(line, "1")
+	}
+	for _, line := range []string{
+		evalLine("pcall(redis.pcall,'incr','a') return 'went on'"), evalLine("return redis.call('publish','news',1)"),
+		evalLine(`#!lua\n` + get), "FCALL may_write 1 a",
+	} {
+		p.check(line, moved)
+	}
+	p.send("MULTI", evalLine(get), "DISCARD", "GET a")
+	p.expect("OK", moved, "OK", "1")
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/commands/catalog"
 	"github.com/shoal-cache/shoal/node/internal/commands/channels"
 	"github.com/shoal-cache/shoal/node/internal/commands/clients"
+	"github.com/shoal-cache/shoal/node/internal/commands/scripts"
 	"github.com/shoal-cache/shoal/node/internal/commands/sentinel"
 	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/commands/slowlog"
@@ -115,6 +116,7 @@ func New(opts Options) *Server {
 	opts.Store.Observe(observer{s})
 	opts.Store.ObserveUnits(s.tracking.Broadcasting, s.tracking.Broadcast)
 	opts.Config.OnChange(func(cfg *config.Config) { s.tracking.SetMaxKeys(cfg.TrackingTableMaxKeys) })
+	opts.Config.OnChange(func(cfg *config.Config) { opts.Store.SetBusyAfter(cfg.BusyReplyThreshold) })
 
 	table.AddStored(store.Commands()...)
 	table.Add(
@@ -125,6 +127,7 @@ func New(opts Options) *Server {
 		}),
 		clients.Family(clients.Parts{Callers: s.Conns, Auth: s.Auth}),
 		caching.Family(caching.Parts{Table: &s.tracking, Callers: s.Conns}),
+		scripts.Family(opts.Store),
 		catalog.Family(table), s.Auth.Family(), s.broker.Family(), s.slow.Family(), s.Meters.Family(), monitors.Family(), s.leaseFamily(),
 	)
 	if opts.Cluster != nil {

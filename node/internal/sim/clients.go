@@ -57,6 +57,7 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	}
 	l.running.Go(l.useGoClient)
 	l.running.Go(l.useProxyPorts)
+	l.running.Go(l.loadLibraries)
 	if w.layout.Piece > 0 {
 		for _, database := range cargoDatabases {
 			l.running.Go(func() { l.changeCargo(database) })

@@ -124,6 +124,11 @@ func (w *world) checkCopies() error {
 		if err != nil {
 			return err
 		}
+		libraries, err := w.do(m.addr(), "FUNCTION", "DUMP")
+		if err != nil {
+			return err
+		}
+		digest += libraries
 		if other, seen := digests[m.shard()]; seen && other != digest {
 			return fmt.Errorf("%s holds other data than another node of its shard", m.name)
 		}

@@ -27,6 +27,8 @@ type round struct {
 	spared []*machine
 	// calm says that the round has a single fault, so that replicas are in step when it strikes.
 	calm bool
+	// loaded holds what became of the libraries that were sent.
+	loaded []loaded
 
 	// These are for excuses.go.
 	lastBlow  time.Time // when a node last lost data, or its disk
@@ -172,6 +174,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 	}
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)
 	w.checkCargo(len(r.mayForget) > 0 || r.mayGoBack)
+	w.checkLibraries(r.loaded, len(r.mayForget) > 0 || r.mayGoBack)
 	return next
 }
 

@@ -112,4 +112,5 @@ func (w *world) form() {
 	w.awaitAll(w.checkHealed, w.checkFormed, w.checkAgreed)
 	w.checkBallast(true)
 	w.checkCargo(true)
+	w.checkLibraries(nil, true)
 }

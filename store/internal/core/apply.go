@@ -178,7 +178,10 @@ func (a *applier) apply(e *effect) error {
 		tx.markLoaded(e.slot)
 		return tx.loadPiece(e.slot, e.data, false)
 	case opAnnex:
-		return tx.db.loadAnnex(e.data)
+		if e.slot != annexSlot {
+			return wire.ErrDamaged
+		}
+		return tx.db.applyToAnnex(e.data)
 	}
 	if !belongs(e.key, e.slot) {
 		return wire.ErrDamaged

@@ -32,13 +32,18 @@ func (tx *Tx) Call(cmd *Command, args [][]byte, out *protocol.Writer) error {
 	tx.indexes = cmd.KeyIndexes(tx.indexes[:0], args)
 	for n, i := range tx.indexes {
 		of := slots.Of(args[i])
+		switch {
+		case n == 0:
+			slot = of
+		case of == slot:
+			continue
+		case tx.env.Slots != nil:
+			return Errorf("Command '%s' in script attempted to access keys that don't hash to the same slot", cmd.Name)
+		default:
+			slot = ManySlots
+		}
 		if err := tx.reach(of); err != nil {
 			return err
-		}
-		if n == 0 {
-			slot = of
-		} else if of != slot {
-			slot = ManySlots
 		}
 	}
 	walks := slot == NoSlot && cmd.Flags&(ReadOnly|Write) != 0
@@ -48,13 +53,31 @@ func (tx *Tx) Call(cmd *Command, args [][]byte, out *protocol.Writer) error {
 	return tx.run(cmd, args, slot, out)
 }
 
-// Reaches reports whether a command with the AnyKeys flag may open a key of database 0.
-func (tx *Tx) Reaches(key []byte) bool { return tx.reach(slots.Of(key)) == nil }
+// Reach returns nil if a command with the AnyKeys flag may open a key of database 0, and else the reason.
+func (tx *Tx) Reach(key []byte) error { return tx.reach(slots.Of(key)) }
+
+// CrossSlots lets the running command reach every slot that is served, until KeepToSlot.
+// It has no effect in another database than 0, which lies in one slot.
+func (tx *Tx) CrossSlots() error {
+	if tx.frame.database != 0 {
+		return nil
+	}
+	if !tx.widen() {
+		return ErrContended
+	}
+	tx.crossing = true
+	return nil
+}
+
+// KeepToSlot undoes CrossSlots.
+func (tx *Tx) KeepToSlot() { tx.crossing = false }
 
 func (tx *Tx) reach(slot int) error {
 	switch {
 	case tx.env.Slots != nil && !tx.env.Slots.Has(slot):
 		return ErrNotLocal
+	case tx.crossing:
+		return nil
 	case tx.held&lockOf(slot) == 0, tx.env.Slots != nil && tx.home != NoSlot && tx.home != slot:
 		return ErrOtherSlot
 	}
@@ -69,7 +92,7 @@ func (tx *Tx) widen() bool {
 	}
 	before, began := tx.held, time.Now()
 	for tx.held != allLocks {
-		if next := (^tx.held).first(); tx.db.stripes[next].mu.TryLock() {
+		if next := (^tx.held).first(); tx.db.lockAt(next).TryLock() {
 			tx.held |= 1 << next
 		} else if time.Since(began) < widenTimeout {
 			time.Sleep(20 * time.Microsecond)

@@ -67,15 +67,6 @@ type Type struct {
 	Expire  func(it *Item, now int64, limit int) int
 }
 
-// Annex is a store's state outside its keys, such as scripts. It does its own
-// locking. What it dumps is replicated, and travels with slot 0 in a copy.
-type Annex interface {
-	// Dump appends the replicated part, which may be nothing.
-	Dump(dst []byte) []byte
-	// Load replaces that part.
-	Load(dump []byte) error
-}
-
 // Family is a group of commands, with the types that they bring.
 type Family struct {
 	Group    string // as COMMAND DOCS names it

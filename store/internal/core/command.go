@@ -32,7 +32,7 @@ const (
 	// NoTouch keeps the command from counting as a use of its keys.
 	NoTouch
 	// AnyKeys lets the command open keys that it does not name: any key outside
-	// a cluster, and those of its slot in one. See Tx.Reaches.
+	// a cluster, and those of its slot in one. See Tx.Reach.
 	AnyKeys
 	// AllKeys locks every slot of the selected database.
 	AllKeys
@@ -44,6 +44,10 @@ const (
 	NoMissEvent
 	// AllDatabases says that a command without keys is the same in whichever database it runs.
 	AllDatabases
+	// UsesAnnex takes the lock of the Annex too.
+	UsesAnnex
+	// Publishes says that the command sends a message, which a script may do only if it may write.
+	Publishes
 )
 
 // KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -90,11 +94,13 @@ type Command struct {
 	KeyPattern func(args [][]byte) []byte
 	// NamesDatabase, if set, reports whether a call may open keys in another database, by Tx.FindIn.
 	NamesDatabase func(args [][]byte) bool
-	Group         string // that of its Family, unless set
-	Summary       string
-	Tips          []string // for cluster clients, as COMMAND shows them
-	Run           Handler
-	Subcommands   []*Command
+	// LocksAll, if set, reports whether a call with the AnyKeys flag will want every slot. It is asked before any is locked.
+	LocksAll    func(db *DB, args [][]byte) bool
+	Group       string // that of its Family, unless set
+	Summary     string
+	Tips        []string // for cluster clients, as COMMAND shows them
+	Run         Handler
+	Subcommands []*Command
 }
 
 // Accepts reports whether n arguments, the name included, suit an arity.

@@ -45,7 +45,7 @@ type slotState struct {
 // stripe is a lock and all that it guards besides its slots. The counters are atomic only so that
 // they can be read without it.
 type stripe struct {
-	mu           sync.Mutex
+	mutex        sync.Mutex // use it through DB.lockAt
 	hits, misses atomic.Int64
 	counts
 	changes    int64  // not atomic, which every write would pay for
@@ -79,6 +79,9 @@ type DB struct {
 	unitObserver *UnitObserver // nil if there is none
 	features     features
 	idempotency  atomic.Pointer[Idempotency]
+	busyAfter    atomic.Int64 // a time.Duration
+	annexBytes   atomic.Int64 // its Size
+	busyMarks    [stripeCount]atomic.Pointer[busyMark]
 
 	_           [64]byte // what follows changes often
 	untilTick   atomic.Int64
@@ -128,23 +131,20 @@ func (db *DB) Close() {
 	db.discarding.Wait()
 }
 
-// Annex returns the state outside the keys, or nil if no Family has any.
-func (db *DB) Annex() Annex { return db.annex }
-
 func (db *DB) stripe(slot int) *stripe { return &db.stripes[uint(slot)%stripeCount] }
 
 func (db *DB) slot(slot int) *slotState { return &db.slots[slot] }
 
 func (db *DB) lock(set lockSet) {
 	for ; set != 0; set &= set - 1 {
-		db.stripes[set.first()].mu.Lock()
+		db.lockAt(set.first()).Lock()
 	}
 }
 
 // lockForReplication is lock for records and copies, which a replica's scripts must not hold up.
 func (db *DB) lockForReplication(set lockSet) {
 	for ; set != 0; set &= set - 1 {
-		if mu := &db.stripes[set.first()].mu; !mu.TryLock() {
+		if mu := db.lockAt(set.first()); !mu.TryLock() {
 			db.replicationWaits.Add(1)
 			mu.Lock()
 			db.replicationWaits.Add(-1)
@@ -157,7 +157,7 @@ func (db *DB) ReplicationWaits() bool { return db.replicationWaits.Load() > 0 }
 
 func (db *DB) unlock(set lockSet) {
 	for ; set != 0; set &= set - 1 {
-		db.stripes[set.first()].mu.Unlock()
+		db.lockAt(set.first()).Unlock()
 	}
 }
 

@@ -47,6 +47,8 @@
 // [Tx.Call]. Its effects are one record. Observers hear of its changes once the
 // record has a sequence number, before the locks are released.
 //
+// A unit that runs long may mark its locks as busy, which turns waiting clients away: see busy.go.
+//
 // Invariants:
 //   - Locks are taken in rising order, or else with a time limit.
 //   - Work that serves all slots waits for no lock without a time limit.

@@ -132,7 +132,9 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	if result == keysLocked {
 		result = db.eviction.waiting.evict(l, env, 1)
 	}
-	db.closeHoles(l, size, &db.eviction.waiting.locker)
+	if !db.closeHoles(l, size, &db.eviction.waiting.locker) && db.Busy(ManySlots) != "" {
+		return false
+	}
 	return result == madeRoom
 }
 

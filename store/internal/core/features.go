@@ -18,9 +18,11 @@ const (
 	Streams2 Features = 1 << iota
 	// Databases is keys in a database other than 0.
 	Databases
+	// Functions is an Annex whose replicated part is not empty.
+	Functions
 )
 
-var featureNames = [...]string{"streams-2", "databases"}
+var featureNames = [...]string{"streams-2", "databases", "functions"}
 
 // FeatureNames returns the names under which nodes list all Features.
 func FeatureNames() []string { return slices.Clone(featureNames[:]) }
@@ -65,6 +67,17 @@ func (f *features) use(i int, decided bool) bool {
 	}
 	f.inUse.Or(1 << i)
 	return true
+}
+
+// setInUse is for features whose use can be told at any time, from what the keyspace holds.
+func (f *features) setInUse(set Features, inUse bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if inUse {
+		f.inUse.Or(uint32(set))
+	} else {
+		f.inUse.And(^uint32(set))
+	}
 }
 
 func (f *features) isInUse(i int) bool { return f.inUse.Load()&(1<<i) != 0 }

@@ -32,6 +32,12 @@ func (tx *Tx) IgnoreFull() (restore func()) {
 	return func() { tx.full = full }
 }
 
+// LeaveToMaster returns the error of a script that cannot run on a replica, and sets Result.ForMaster.
+func (tx *Tx) LeaveToMaster() error {
+	tx.forMaster = true
+	return ErrReadOnly
+}
+
 // Backlog returns the memory that the unit holds until it ends.
 func (tx *Tx) Backlog() int {
 	n := tx.notices.size()

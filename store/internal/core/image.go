@@ -21,7 +21,7 @@ func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, appliedSeq uint64) {
 	db.lockForReplication(lockOf(slot))
 	defer db.unlock(lockOf(slot))
 	var annex []byte
-	if slot == 0 && db.annex != nil {
+	if slot == annexSlot && db.annex != nil {
 		annex = db.annex.Dump(nil)
 	}
 	if stats := db.measureSlot(slot); stats.DatabaseKeys > 0 {
@@ -47,6 +47,7 @@ func (db *DB) lastApplied(slot int) (seq uint64) {
 }
 
 // LoadSlot replaces a slot with what DumpSlot returned. After an error the slot is empty.
+// An image of no bytes leaves the Annex alone.
 func (db *DB) LoadSlot(slot int, image []byte, appliedSeq uint64) error {
 	a := &db.applier
 	a.mu.Lock()
@@ -57,7 +58,7 @@ func (db *DB) LoadSlot(slot int, image []byte, appliedSeq uint64) error {
 		a.tx.noteCleared(slot)
 	}
 	a.tx.markLoaded(slot)
-	return a.tx.loadSlot(slot, image, slot == 0)
+	return a.tx.loadSlot(slot, image, slot == annexSlot && len(image) > 0)
 }
 
 // ReplaceSlot is a master's write of a whole slot: it replaces the keys with those
@@ -110,16 +111,6 @@ func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
 	if err != nil {
 		tx.db.clearWithVirtual(slot)
 		return fmt.Errorf("slot %d: %w", slot, err)
-	}
-	return nil
-}
-
-func (db *DB) loadAnnex(dump []byte) error {
-	if db.annex != nil {
-		return db.annex.Load(dump)
-	}
-	if len(dump) > 0 {
-		return wire.ErrDamaged
 	}
 	return nil
 }

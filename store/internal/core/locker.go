@@ -19,7 +19,7 @@ const (
 	quickTries = 1000
 )
 
-// timedLocker takes locks with a time limit. The zero timedLocker waits for ever.
+// timedLocker takes locks with a time limit. The zero timedLocker waits for all but a busy script.
 type timedLocker struct {
 	limit time.Duration
 	// replicating has it wait as a record does: without a limit, but a replica's scripts give way.
@@ -31,14 +31,13 @@ type timedLocker struct {
 
 // lock reports whether it got a stripe's lock.
 func (l *timedLocker) lock(db *DB, stripe int) bool {
-	mu, overdue := &db.stripes[stripe].mu, &l.overdue[stripe]
+	mu, overdue := db.lockAt(stripe), &l.overdue[stripe]
 	if l.replicating {
 		db.lockForReplication(lockOf(stripe))
 		return true
 	}
 	if l.limit == 0 {
-		mu.Lock()
-		return true
+		return mu.lockUnlessBusy() == nil
 	}
 	for range quickTries {
 		if mu.TryLock() {

@@ -9,20 +9,20 @@ import (
 
 // Memory says where a process's memory is, in bytes.
 type Memory struct {
-	Used     int64 // what counts toward maxmemory: Dataset, Index and Ghosts
+	Used     int64 // what counts toward maxmemory: Dataset, Index, Ghosts and the libraries of functions
 	Peak     int64 // of Used
 	Dataset  int64 // keys and values, with their headers and rounding
 	Index    int64
 	Ghosts   int64 // the counts of evicted keys
 	Objects  int64 // the part of Dataset that is on the Go heap
 	Holes    int64 // freed, and not yet given back
-	Runtime  int64 // held by Go apart from Objects and Ghosts: buffers, logs, stacks and garbage
+	Runtime  int64 // held by Go apart from what is Used: buffers, logs, stacks and garbage
 	Resident int64
 }
 
 // used returns the memory that counts toward the limit.
 func (db *DB) used() int64 {
-	return db.memory.Load().Used() + db.objectBytes.Load() + db.ghostBytes()
+	return db.memory.Load().Used() + db.objectBytes.Load() + db.ghostBytes() + db.annexBytes.Load()
 }
 
 func (db *DB) ghostBytes() int64 {
@@ -43,8 +43,9 @@ func (db *DB) Memory() Memory {
 	mem := db.memory.Load()
 	offHeap, held := mem.Used(), process.ReadHeap().Held
 	m := Memory{Index: mem.IndexBytes(), Ghosts: db.ghostBytes(), Objects: db.objectBytes.Load(), Holes: mem.Waste()}
-	m.Used, m.Dataset = offHeap+m.Objects+m.Ghosts, offHeap+m.Objects-m.Index
-	m.Peak, m.Runtime = max(db.notePeak(), m.Used), max(held-m.Objects-m.Ghosts, 0)
+	heapUsed := m.Objects + m.Ghosts + db.annexBytes.Load()
+	m.Used, m.Dataset = offHeap+heapUsed, offHeap+m.Objects-m.Index
+	m.Peak, m.Runtime = max(db.notePeak(), m.Used), max(held-heapUsed, 0)
 	m.Resident = cmp.Or(process.Resident(), offHeap+m.Holes+held)
 	return m
 }

@@ -27,7 +27,7 @@ const (
 	opExpire                   // key, the master's time, most parts to remove
 	opFlush                    // nothing; the slot is 0
 	opSlot                     // an image, which replaces the slot
-	opAnnex                    // a dump; the slot is 0. Nothing writes it.
+	opAnnex                    // a change to the Annex; the first release cannot apply it
 	opPiece                    // a piece of a Copy; the first release cannot read it
 	opFlushDatabase            // nothing; the slot is virtual, or 0 for all of database 0
 )

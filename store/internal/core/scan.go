@@ -66,8 +66,7 @@ func (tx *Tx) scan(h hand, count int, visit func(key []byte, id TypeID)) hand {
 	leastStep := max(count/2, 1) // finer steps would lengthen the cursor
 	for h < handEnd && count > 0 {
 		stripe := h.stripe()
-		borrowed := lockOf(stripe) &^ tx.held
-		tx.db.lock(borrowed)
+		borrowed := tx.borrowLock(stripe)
 		mem := tx.db.memory.Load()
 		tx.seen = max(tx.seen, tx.db.stripes[stripe].appliedSeq)
 		for budget := table.WholeLeaf; h.stripe() == stripe && count > 0 && budget > 0; {
@@ -150,9 +149,7 @@ func (tx *Tx) randomHand() hand {
 	for ; stripe < stripeCount-1 && n >= tx.db.stripes[stripe].keys.Load(); stripe++ {
 		n -= tx.db.stripes[stripe].keys.Load()
 	}
-	borrowed := lockOf(stripe) &^ tx.held
-	tx.db.lock(borrowed)
-	defer tx.db.unlock(borrowed)
+	defer tx.db.unlock(tx.borrowLock(stripe))
 	for h := stripeStart(stripe); h.stripe() == stripe; h = h.advance(0).skipVirtual() {
 		if n -= int64(tx.db.slot(h.slot()).Len()); n < 0 {
 			return h + hand(rand.Uint64N(1<<table.CursorBits))

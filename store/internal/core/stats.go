@@ -48,7 +48,7 @@ func (db *DB) Changes() (sum int64) {
 		st := &db.stripes[i]
 		if db.counting.lock(db, i) {
 			st.seenChanges.Store(st.changes)
-			st.mu.Unlock()
+			db.unlock(lockOf(i))
 		}
 		sum += st.seenChanges.Load()
 	}

@@ -52,7 +52,8 @@ func (db *DB) tidy() (more bool) {
 }
 
 // closeHoles compacts for a write of size bytes, with no lock held. If it must wait for one, it does so with waiting.
-func (db *DB) closeHoles(l *limit, size int, waiting *timedLocker) {
+// It returns false if too many holes are left even so.
+func (db *DB) closeHoles(l *limit, size int, waiting *timedLocker) bool {
 	mem := db.memory.Load()
 	// A step moves far more than most writes add, and large writes take several.
 	for range 1 + size>>15 {
@@ -61,14 +62,15 @@ func (db *DB) closeHoles(l *limit, size int, waiting *timedLocker) {
 			over -= max(l.data-db.used(), 0)
 		}
 		if over <= 0 {
-			return
+			return true
 		}
 		locker := &db.eviction.skipping.locker
 		if over > l.maxMemory/maxHoleShare {
 			locker = waiting
 		}
 		if !mem.Compact(owners{db, mem, locker}) {
-			return
+			return locker != waiting
 		}
 	}
+	return true
 }

@@ -52,6 +52,8 @@ type Result struct {
 	Seq   uint64 // the last record that it wrote or may have seen, or 0
 	Wrote bool   // a command changed something
 	Block *Block // set if the command wrote no reply, and wants to wait
+	// ForMaster says that a script on a replica has turned out to write. Nothing was applied, and the reply is an error.
+	ForMaster bool
 }
 
 // Block asks for a command to be run again when one of its keys changes.
@@ -101,13 +103,16 @@ type Tx struct {
 	wanted       lockSet
 	held         lockSet
 	memory       *table.Memory
-	home         int // in a cluster, the one slot that it may use, or NoSlot
+	home         int  // in a cluster, the one slot that it may use, or NoSlot
+	crossing     bool // in a cluster, the running script may use all slots that are served
 	grouped      bool
 	recording    bool
 	full         bool // memory was over the limit when it began
 	wrote        bool
 	seen         uint64
 	block        *Block
+	forMaster    bool
+	busy         *busyMark
 	buffers      *buffers
 	draft        *draft   // the start of the record, if it is long; buffers.record is the rest
 	spare        [][]byte // the arguments of a command that has run, while its effects are recorded
@@ -241,20 +246,26 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 		locks = tx.locksFor(cmd, args, env)
 	}
 	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env, args)
-	tx.begin(locks, env)
+	if busy := tx.beginForClient(locks, env, full && cmd.Flags&DenyOOM != 0); busy != "" {
+		out.Error(string(busy))
+		return Result{}
+	}
 	tx.full, tx.home = full, max(realSlot(slot), NoSlot)
 	tx.answer(cmd, args, slot, out)
 	return tx.end()
 }
 
 func (tx *Tx) locksFor(cmd *Command, args [][]byte, env Env) (locks lockSet) {
+	if cmd.Flags&UsesAnnex != 0 {
+		locks = lockOf(annexSlot)
+	}
 	roams := cmd.Flags&AnyKeys != 0 || cmd.NamesDatabase != nil && cmd.NamesDatabase(args)
 	switch {
 	case roams && env.Slots == nil:
 		return allLocks
 	case tx.frame.database != 0 && cmd.UsesDatabase():
-		return lockOf(virtualSlot(tx.frame.database))
-	case cmd.Flags&AllKeys != 0:
+		return locks | lockOf(virtualSlot(tx.frame.database))
+	case cmd.Flags&AllKeys != 0, cmd.LocksAll != nil && cmd.LocksAll(tx.db, args):
 		return allLocks
 	}
 	if cmd.Keys == AllArgs && cmd.FindKeys == nil { // there may be millions, which need no list
@@ -295,6 +306,16 @@ func (tx *Tx) Begin(env Env) (room bool) {
 	return room
 }
 
+// TryBegin is Begin, but that it does not wait for a busy script. It then begins nothing, and returns the reply.
+func (tx *Tx) TryBegin(env Env) (room bool, busy protocol.Error) {
+	locks := tx.wanted
+	tx.wanted, room = 0, tx.db.makeRoom(env, nil)
+	if busy = tx.beginForClient(locks, env, false); busy == "" {
+		tx.grouped, tx.full = true, !room
+	}
+	return room, busy
+}
+
 // End ends the unit that Begin started.
 func (tx *Tx) End() Result {
 	tx.grouped = false
@@ -306,6 +327,21 @@ func (tx *Tx) begin(locks lockSet, env Env) {
 	tx.held, tx.env, tx.memory = locks, env, tx.db.memory.Load()
 	tx.recording = env.Journal != nil && !env.Replica && env.Journal.Recording()
 	tx.home, tx.seen, tx.wrote, tx.full = NoSlot, 0, false, false
+}
+
+// beginForClient begins a unit, or returns the reply if a busy script is in its way. Any such
+// script is in the way of a unit that lacks room, since it keeps its keys from being evicted.
+func (tx *Tx) beginForClient(locks lockSet, env Env, lacksRoom bool) (busy protocol.Error) {
+	if lacksRoom {
+		if busy = tx.db.Busy(ManySlots); busy != "" {
+			return busy
+		}
+	}
+	if busy = tx.db.lockForClient(locks); busy == "" {
+		tx.begin(0, env)
+		tx.held = locks
+	}
+	return busy
 }
 
 func (tx *Tx) beginForReplication(locks lockSet, env Env) {
@@ -336,8 +372,8 @@ func (tx *Tx) endAt(seq uint64) Result {
 		tx.announce(seq)
 	}
 	tx.db.unlock(tx.held)
-	result := Result{Seq: max(seq, tx.seen), Wrote: tx.wrote, Block: tx.block}
-	tx.held, tx.block, tx.memory = 0, nil, nil
+	result := Result{Seq: max(seq, tx.seen), Wrote: tx.wrote, Block: tx.block, ForMaster: tx.forMaster}
+	tx.held, tx.block, tx.forMaster, tx.memory = 0, nil, false, nil
 	if tx.closeItems(0); len(tx.items) > maxIdleItems {
 		tx.items = nil
 	}

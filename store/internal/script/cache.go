@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/script/internal/vm"
 )
@@ -16,79 +15,27 @@ import (
 const (
 	// maxCached bounds the memory of cached scripts. Clients send one again when told NOSCRIPT.
 	maxCached    = 16 << 20
+	maxSource    = vm.MaxSource
 	digestLength = 2 * sha1.Size
 	chunkName    = "@user_script"
 )
 
-// script is a compiled script with what its first line declares.
-type script struct {
-	digest, source string
-	program        *vm.Program
-	used           atomic.Bool // since eviction last passed it
-	coolOff        coolOff     // since a replica stopped it
-
-	declared                      bool // it begins with #!lua
-	noWrites, allowOOM, noCluster bool
-}
-
-func compile(source, digest string) (*script, error) {
-	s := &script{digest: digest, source: source}
-	if strings.HasPrefix(source, "#!") {
+func compile(source, digest string) (s *script, err error) {
+	s = &script{name: digest, source: source}
+	if s.declared = strings.HasPrefix(source, shebang); s.declared {
 		end := strings.IndexByte(source, '\n')
 		if end < 0 {
 			return nil, core.Errorf("Invalid script shebang")
 		}
-		if err := s.declare(strings.Fields(source[:end])); err != nil {
+		if s.flags, err = parseShebang(source[:end]); err != nil {
 			return nil, err
 		}
 		source = source[end:] // the line still counts
 	}
-	var err error
 	if s.program, err = vm.Compile(source, chunkName); err != nil {
 		return nil, core.Errorf("Error compiling script (new function): %v", err)
 	}
 	return s, nil
-}
-
-func (s *script) declare(words []string) error {
-	if s.declared = true; words[0] != "#!lua" {
-		return core.Errorf("Unexpected engine in script shebang: %.128s", words[0])
-	}
-	for _, option := range words[1:] {
-		flags, found := strings.CutPrefix(option, "flags=")
-		if !found {
-			return core.Errorf("Unknown lua shebang option: %.128s", option)
-		}
-		for flag := range strings.SplitSeq(flags, ",") {
-			switch flag {
-			case "no-writes":
-				s.noWrites = true
-			case "allow-oom":
-				s.allowOOM = true
-			case "no-cluster":
-				s.noCluster = true
-			case "", "allow-stale", "allow-cross-slot-keys":
-			default:
-				return core.Errorf("Unexpected flag in script shebang: %.128s", flag)
-			}
-		}
-	}
-	return nil
-}
-
-// admit refuses a script whose flags do not suit the command or the node.
-func (s *script) admit(tx *core.Tx, readOnly bool) error {
-	switch {
-	case s.noCluster && tx.Env().Slots != nil:
-		return core.Errorf("Can not run script on cluster, 'no-cluster' flag is set.")
-	case !s.declared || s.noWrites:
-		return nil
-	case readOnly:
-		return core.Errorf("Can not execute a script with write flag using *_ro command.")
-	case tx.Full() && !s.allowOOM:
-		return protocol.Error("OOM allow-oom flag is not set on the script, can not run it when used memory > 'maxmemory'")
-	}
-	return nil
 }
 
 // cache holds scripts by digest. When full it drops the oldest that has not been used lately.
@@ -97,6 +44,9 @@ type cache struct {
 	byDigest map[string]*script
 	queue    []*script
 	size     int
+	evicted  atomic.Int64
+	// anyCrosses says that one with allow-cross-slot-keys has been added. Until then EVALSHA need not look before it locks.
+	anyCrosses atomic.Bool
 }
 
 func digestOf(text []byte) (digest [digestLength]byte) {
@@ -124,8 +74,8 @@ func (c *cache) find(digest []byte) *script {
 
 // load returns the script with the given source, which it compiles if need be.
 func (c *cache) load(source []byte) (*script, error) {
-	if len(source) > vm.MaxSource {
-		return nil, core.Errorf("A script cannot be longer than %d bytes", vm.MaxSource)
+	if len(source) > maxSource {
+		return nil, core.Errorf("A script cannot be longer than %d bytes", maxSource)
 	}
 	digest := digestOf(source)
 	if s := c.find(digest[:]); s != nil {
@@ -141,7 +91,7 @@ func (c *cache) load(source []byte) (*script, error) {
 func (c *cache) add(s *script) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byDigest[s.digest] != nil {
+	if c.byDigest[s.name] != nil {
 		return
 	}
 	for c.size += s.program.Size(); c.size > maxCached && len(c.queue) > 0; {
@@ -151,13 +101,23 @@ func (c *cache) add(s *script) {
 			c.queue = append(c.queue, oldest)
 		} else {
 			c.size -= oldest.program.Size()
-			delete(c.byDigest, oldest.digest)
+			delete(c.byDigest, oldest.name)
+			c.evicted.Add(1)
 		}
+	}
+	if s.flags.has(allowCrossSlotKeys) {
+		c.anyCrosses.Store(true)
 	}
 	if c.byDigest == nil {
 		c.byDigest = map[string]*script{}
 	}
-	c.byDigest[s.digest], c.queue = s, append(c.queue, s)
+	c.byDigest[s.name], c.queue = s, append(c.queue, s)
+}
+
+func (c *cache) stats() (count, bytes, evicted int64) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return int64(len(c.byDigest)), int64(c.size), c.evicted.Load()
 }
 
 func (c *cache) flush() {

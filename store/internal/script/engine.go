@@ -1,7 +1,6 @@
 package script
 
 import (
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
@@ -33,15 +32,18 @@ const (
 
 // engine is what a store's scripts share.
 type engine struct {
-	cache   cache
-	coolOff coolOff
+	cache     cache
+	libraries atomic.Pointer[librarySet] // replaced under the Annex's lock
+	instances instances
+	coolOff   coolOff
 
 	// What the libraries keep from one script to the next.
 	generator stdlib.Generator
 	json      atomic.Pointer[codec.JSONSettings]
 
 	mu      sync.Mutex
-	granted int64 // the memory allowed to running scripts
+	granted int64            // the memory allowed to running scripts
+	held    [kindCount]int64 // what they needed when they last asked
 	slow    map[*meter]struct{}
 }
 
@@ -49,36 +51,11 @@ func newEngine() core.Annex {
 	e := new(engine)
 	e.generator.Seed(rand.Uint32()) // or every shard would draw the same numbers
 	e.json.Store(&codec.DefaultJSON)
+	e.libraries.Store(newLibrarySet())
 	return e
 }
 
-// Dump and Load make an engine a core.Annex. As in Redis, each node has its own cache.
-func (*engine) Dump(dst []byte) []byte { return dst }
-
-func (*engine) Load(dump []byte) error {
-	if len(dump) > 0 {
-		return errors.New("the data holds functions, which this version does not have")
-	}
-	return nil
-}
-
-// kill stops the slow scripts, but for those that have written unless it is forced.
-func (e *engine) kill(force bool) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if len(e.slow) == 0 {
-		return errNotBusy
-	}
-	var err error
-	for m := range e.slow {
-		if force {
-			m.state.Store(killed)
-		} else if !m.state.CompareAndSwap(reading, killed) && m.state.Load() == writing {
-			err = errUnkillable
-		}
-	}
-	return err
-}
+func engineOf(db *core.DB) *engine { return db.Annex().(*engine) }
 
 // The states of a running script.
 const (
@@ -90,14 +67,13 @@ const (
 // meter decides how far one script may go.
 type meter struct {
 	engine *engine
-	tx     *core.Tx
-	script *script
+	job    *job
 	state  atomic.Int32
 
 	began, wanted time.Time // the first check, and the first since the node has been waiting
 	listed        bool      // in engine.slow
 	warned        bool
-	granted       int64
+	granted, held int64
 }
 
 // beginWrite reports whether the script may write, after which only force kills it.
@@ -114,13 +90,25 @@ func (m *meter) Check() error {
 		return errKilled
 	}
 	ran := now.Sub(m.began)
+	if limit := m.job.timeLimit; limit != 0 && ran > limit {
+		return errLoadTimeout
+	}
+	busy := isBusy(m.job.tx.DB(), ran)
+	if busy || ran >= slowAfter {
+		m.noteSlow(ran)
+	}
+	if busy { // only now, so that a client which is told BUSY finds a script to kill
+		m.job.tx.BeBusy(m.job.script.kind().errBusy())
+	}
 	if ran < quick {
 		return nil
 	}
-	if ran >= slowAfter {
-		m.noteSlow(ran)
-	}
 	return m.giveWay(now)
+}
+
+func isBusy(db *core.DB, ran time.Duration) bool {
+	after := db.BusyAfter()
+	return after != 0 && ran >= after
 }
 
 func (m *meter) noteSlow(ran time.Duration) {
@@ -128,9 +116,11 @@ func (m *meter) noteSlow(ran time.Duration) {
 		m.list()
 	}
 	runtime.Gosched() // heartbeats need not wait for this goroutine to be preempted
-	if host := m.tx.Host; host != nil && !m.warned && ran > warnAfter {
+	if host := m.job.tx.Host; host != nil && !m.warned && ran > warnAfter {
 		m.warned = true
-		host.Log(slog.LevelWarn, "a script is running long and holding up other commands; SCRIPT KILL stops it", slog.String("sha1", m.script.digest))
+		s := m.job.script
+		label := [...]string{evaluated: "sha1", function: "function"}[s.kind()]
+		host.Log(slog.LevelWarn, "a script is running long and holding up other commands; "+s.kind().container()+" KILL stops it", slog.String(label, s.name))
 	}
 }
 
@@ -144,10 +134,10 @@ func (m *meter) list() {
 }
 
 func (m *meter) limit() int64 {
-	if m.tx.Host == nil {
+	if m.job.tx.Host == nil {
 		return defaultMemory
 	}
-	return m.tx.Host.ScriptMemory()
+	return m.job.tx.Host.ScriptMemory()
 }
 
 func (m *meter) Allow(need, wish int64) (int64, error) {
@@ -161,14 +151,18 @@ func (m *meter) Allow(need, wish int64) (int64, error) {
 	e.granted -= m.granted
 	m.granted = min(wish, need+(free-need)/2) // half of what is spare is left to others
 	e.granted += m.granted
+	e.held[m.job.script.kind()] += need - m.held
+	m.held = need
 	return m.granted, nil
 }
 
 func (m *meter) close() {
+	m.job.tx.EndBusy()
 	if m.listed || m.granted > 0 {
 		m.engine.mu.Lock()
 		defer m.engine.mu.Unlock()
 		m.engine.granted -= m.granted
+		m.engine.held[m.job.script.kind()] -= m.held
 		delete(m.engine.slow, m)
 	}
 }

@@ -46,10 +46,10 @@ func (c *coolOff) active() bool {
 // inTheWay reports whether the node is waiting for scripts to end. A replica's log may be
 // waiting behind another command that waits for this script, so any wait of it counts.
 func (m *meter) inTheWay() bool {
-	if m.tx.Env().Replica && m.tx.DB().ReplicationWaits() {
+	if m.job.tx.Env().Replica && m.job.tx.DB().ReplicationWaits() {
 		return true
 	}
-	return m.tx.Host != nil && m.tx.Host.Impatient()
+	return m.job.tx.Host != nil && m.job.tx.Host.Impatient()
 }
 
 // giveWay returns the error with which a script that is no longer quick must stop, if it must.
@@ -72,9 +72,9 @@ func (m *meter) giveWay(now time.Time) error {
 		return nil
 	}
 	m.engine.coolOff.begin(now)
-	if !m.tx.Env().Replica {
+	if !m.job.tx.Env().Replica {
 		return errPreempted
 	}
-	m.script.coolOff.begin(now)
+	m.job.script.coolOff.begin(now)
 	return errInTheWay
 }

@@ -36,20 +36,29 @@ func (r *runner) openRedis() {
 	library := r.vm.Library(map[string]vm.Func{
 		"call": r.call, "pcall": r.pcall, "setresp": r.setResp, "log": r.log, "acl_check_cmd": r.checkCommand,
 		"sha1hex": sha1Hex, "error_reply": errorReply, "status_reply": statusReply, "set_repl": setRepl,
-		// Effects are always what is replicated, and there is no debugger.
-		"replicate_commands": func(c vm.Call) int { return c.Return(vm.True) },
-		"breakpoint":         func(c vm.Call) int { return c.Return(vm.False) },
-		"debug":              func(vm.Call) int { return 0 },
 	})
-	for name, value := range map[string]int{
-		"LOG_DEBUG": 0, "LOG_VERBOSE": 1, "LOG_NOTICE": 2, "LOG_WARNING": 3,
-		"REPL_NONE": 0, "REPL_AOF": 1, "REPL_SLAVE": 2, "REPL_REPLICA": 2, "REPL_ALL": replicateAll,
-		"REDIS_VERSION_NUM": 0x080800,
-	} {
+	defineConstants(r.vm, library)
+	for name, value := range map[string]int{"REPL_NONE": 0, "REPL_AOF": 1, "REPL_SLAVE": 2, "REPL_REPLICA": 2, "REPL_ALL": replicateAll} {
 		r.vm.Define(library, name, vm.Number(value))
 	}
-	r.vm.Define(library, "REDIS_VERSION", vm.Constant("8.8.0"))
 	r.vm.Define(r.vm.Globals(), "redis", library.Freeze().Value())
+}
+
+// defineConstants gives a redis table those that even a library sees while it loads.
+func defineConstants(m *vm.VM, library *vm.Table) {
+	for level, name := range []string{"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"} {
+		m.Define(library, name, vm.Number(level))
+	}
+	m.Define(library, "REDIS_VERSION_NUM", vm.Number(0x080800))
+	m.Define(library, "REDIS_VERSION", vm.Constant("8.8.0"))
+}
+
+// openForEval adds what functions lack. Effects are always what is replicated, and there is no debugger.
+func (r *runner) openForEval() {
+	library := r.vm.Globals().Get(vm.Constant("redis")).AsTable()
+	r.vm.Define(library, "replicate_commands", r.vm.NewFunction(func(c vm.Call) int { return c.Return(vm.True) }))
+	r.vm.Define(library, "breakpoint", r.vm.NewFunction(func(c vm.Call) int { return c.Return(vm.False) }))
+	r.vm.Define(library, "debug", r.vm.NewFunction(func(vm.Call) int { return 0 }))
 }
 
 func errorTable(c vm.Call, err error) vm.Value {
@@ -93,19 +102,21 @@ func (r *runner) command(c vm.Call) (err error) {
 		return err
 	}
 	target, err := r.resolve()
-	switch writes := target.flags&core.Write != 0 || r.publishes(); {
+	switch writes := target.flags&(core.Write|core.Publishes) != 0; {
 	case err != nil:
 		return err
 	case target.flags&core.NoScript != 0:
 		return errNotAllowed
 	case writes && r.readOnly:
 		return errReadOnly
+	case writes && r.tx.Env().Replica:
+		c.Halt(core.ErrReadOnly) // past any pcall, so that the master can run all of the script
 	case writes && !r.meter.beginWrite():
 		c.Halt(errKilled)
 	}
 	r.answer.Buf = r.answer.Buf[:0]
 	c.Outside(func() { err = r.dispatch(target) })
-	r.account(c)
+	r.account(c, target)
 	if err != nil {
 		return err
 	}
@@ -183,13 +194,9 @@ func (r *runner) resolve() (t target, err error) {
 	return t, nil
 }
 
-func (r *runner) publishes() bool {
-	return core.Is(r.args[0], "publish") || core.Is(r.args[0], "spublish")
-}
-
 func (r *runner) dispatch(t target) error {
 	if t.stored != nil {
-		if r.script.allowOOM {
+		if r.script.flags.has(allowOOM) {
 			defer r.tx.IgnoreFull()()
 		}
 		return r.tx.Call(t.stored, r.args, &r.answer)
@@ -199,19 +206,16 @@ func (r *runner) dispatch(t target) error {
 			return err
 		}
 	}
-	if core.Is(r.args[0], "spublish") && !r.tx.Reaches(r.args[1]) {
-		return core.ErrOtherSlot
-	}
 	return t.hosted(&r.answer)
 }
 
 // account charges the script for what its command has left to the end of the unit.
-func (r *runner) account(c vm.Call) {
+func (r *runner) account(c vm.Call, t target) {
 	const messageOverhead = 128
 	if r.meter.state.Load() == reading {
 		return
 	}
-	if r.publishes() {
+	if t.flags&core.Publishes != 0 {
 		c.Pin(len(r.text) + messageOverhead)
 	}
 	grown := r.tx.Backlog() - r.backlog

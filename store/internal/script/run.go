@@ -1,9 +1,13 @@
 package script
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
@@ -24,7 +28,10 @@ var (
 	globalArgv = vm.Constant("ARGV")
 )
 
-// runner is a VM with the redis table. All stores share the idle ones.
+// firstKey is where the keys begin in a request for a script.
+const firstKey = 3
+
+// runner is a VM with the redis table. All stores share the idle ones for EVAL, and each instance has its own.
 type runner struct {
 	vm     *vm.VM
 	main   vm.Value
@@ -36,63 +43,88 @@ type runner struct {
 	answer protocol.Writer // takes the replies of commands
 
 	job
+	meter meter
 }
 
 // job is one run of a script.
 type job struct {
 	tx         *core.Tx
 	script     *script
-	meter      meter
 	readOnly   bool
+	request    [][]byte
 	keys, argv [][]byte
-	backlog    int   // what has been pinned for the unit's effects
-	excess     int64 // by how much the store was over maxmemory at the start
-	logged     int   // lines
+	timeLimit  time.Duration // for the loading of a library; 0 is none
+	backlog    int           // what has been pinned for the unit's effects
+	excess     int64         // by how much the store was over maxmemory at the start
+	logged     int           // lines
 }
 
-var runners = sync.Pool{New: func() any {
+func newRunner() *runner {
 	r := &runner{vm: vm.New()}
 	r.random, r.json = stdlib.Open(r.vm), codec.Open(r.vm)
 	r.openRedis()
+	return r
+}
+
+// pooledBytes is what the runners for EVAL take while idle.
+var pooledBytes atomic.Int64
+
+var runners = sync.Pool{New: func() any {
+	r := newRunner()
+	r.openForEval()
 	r.main = r.vm.NewFunction(r.execute)
+	size := r.vm.Footprint()
+	pooledBytes.Add(size)
+	runtime.AddCleanup(r, func(size int64) { pooledBytes.Add(-size) }, size)
 	r.vm.ReuseMemory()
 	return r
 }}
 
-func (e *engine) run(tx *core.Tx, s *script, readOnly bool, keys, argv [][]byte) error {
+// run runs a script for a request that has so many keys.
+func (e *engine) run(tx *core.Tx, s *script, readOnly bool, request [][]byte, keys int) error {
+	if err := s.admit(tx, readOnly); err != nil {
+		return err
+	}
 	if s.coolOff.active() && tx.Env().Replica {
 		return errInTheWay
 	}
+	if s.crossesSlots(keys) {
+		if err := tx.CrossSlots(); err != nil {
+			return err
+		}
+		defer tx.KeepToSlot()
+	}
+	j := job{
+		tx: tx, script: s, readOnly: readOnly || s.flags.has(noWrites),
+		request: request, keys: request[firstKey : firstKey+keys], argv: request[firstKey+keys:],
+	}
+	if s.kind() == function {
+		return e.callFunction(j)
+	}
+	return e.evaluate(j)
+}
+
+func (e *engine) evaluate(j job) error {
 	r := runners.Get().(*runner)
-	r.job = job{
-		tx: tx, script: s, meter: meter{engine: e, tx: tx, script: s}, readOnly: readOnly,
-		keys: keys, argv: argv, backlog: tx.Backlog(), excess: tx.DB().Excess(),
+	failure := r.do(e, j)
+	if failure != nil && errors.Is(failure.Halt, core.ErrReadOnly) {
+		return j.tx.LeaveToMaster()
 	}
-	r.answer.Resp3 = false
-	failure := r.runJob(e)
-	if failure == nil {
-		r.release()
-		return nil
-	}
-	err := describe(failure, s)
-	if failure.Halt == nil {
-		r.release()
+	err := describe(failure, j.script) // now, since the next script overwrites this one's values
+	if failure == nil || failure.Halt == nil {
+		r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
+		r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
+		runners.Put(r)
 	}
 	return err
 }
 
-// release makes the runner idle. The next script overwrites this one's values.
-func (r *runner) release() {
-	r.job = job{}
-	r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
-	r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
-	runners.Put(r)
-}
-
-// runJob lends the run what Redis keeps from one script to the next. The script
-// changes a copy, so that those which run beside it are not disturbed.
-func (r *runner) runJob(e *engine) *vm.Failure {
-	defer r.meter.close()
+// do runs r.main for a job. It lends the run what Redis keeps from one script to the next.
+// The script changes a copy, so that those which run beside it are not disturbed.
+func (r *runner) do(e *engine, j job) *vm.Failure {
+	r.job, r.meter, r.answer.Resp3 = j, meter{engine: e, job: &r.job}, false
+	r.backlog, r.excess = j.tx.Backlog(), j.tx.DB().Excess()
+	defer r.finish()
 	settings := e.json.Load()
 	*r.json = *settings
 	r.random.Attach(&e.generator)
@@ -104,40 +136,61 @@ func (r *runner) runJob(e *engine) *vm.Failure {
 	return failure
 }
 
-// execute runs the script, and writes its reply while it is still metered.
+func (r *runner) finish() {
+	r.meter.close()
+	r.job, r.meter = job{}, meter{}
+}
+
+// execute runs the job's script, for EVAL.
 func (r *runner) execute(c vm.Call) int {
-	setList(c, globalKeys, r.keys)
-	setList(c, globalArgv, r.argv)
+	pushList(c, r.keys)
+	c.Set(c.Globals(), globalKeys, c.Pop())
+	pushList(c, r.argv)
+	c.Set(c.Globals(), globalArgv, c.Pop())
 	c.Push(c.Load(r.script.program))
 	c.Call(0, 1)
-	w := replyWriter{Call: c, out: r.tx.Out, counted: len(r.tx.Out.Buf), booleans: r.answer.Resp3}
-	w.write(c.Arg(1), 0)
+	r.reply(c)
 	return 0
 }
 
-func setList(c vm.Call, name vm.Value, items [][]byte) {
+// reply writes what the script has returned, while it is still metered.
+func (r *runner) reply(c vm.Call) {
+	w := replyWriter{Call: c, out: r.tx.Out, counted: len(r.tx.Out.Buf), booleans: r.answer.Resp3}
+	w.write(c.Arg(1), 0)
+}
+
+func pushList(c vm.Call, items [][]byte) {
 	list := c.NewList(len(items))
-	c.Set(c.Globals(), name, list.Value())
+	c.Push(list.Value())
 	for i, item := range items {
 		list.Array()[i] = c.CopyBytes(item)
 	}
 }
 
+// describe returns the error reply of a run, or nil if it has not failed.
 func describe(failure *vm.Failure, s *script) error {
-	var text string
-	if failure.Halt != nil {
-		text = failure.Halt.Error()
-	} else if t := failure.Value.AsTable(); t == nil {
-		text = "ERR " + clip(failure.Value.String())
-	} else if message, found := t.Get(keyErr).Text(); found {
-		text = clip(message)
-	} else {
-		text = "ERR unknown error"
+	if failure == nil {
+		return nil
 	}
+	text := failureText(failure)
 	if at := failure.At; at != (vm.Position{}) {
-		text += fmt.Sprintf(" script: %s, on %s:%d.", s.digest, clip(at.Chunk), at.Line)
+		text += fmt.Sprintf(" script: %s, on %s:%d.", s.name, clip(at.Chunk), at.Line)
 	}
 	return protocol.Error(text)
+}
+
+func failureText(failure *vm.Failure) string {
+	if failure.Halt != nil {
+		return failure.Halt.Error()
+	}
+	t := failure.Value.AsTable()
+	if t == nil {
+		return "ERR " + clip(failure.Value.String())
+	}
+	if message, found := t.Get(keyErr).Text(); found {
+		return clip(message)
+	}
+	return "ERR unknown error"
 }
 
 // clip returns a copy of a script's text that is fit for an error reply.

@@ -110,7 +110,7 @@ func (p *pattern) lookUp(tx *core.Tx, element []byte) (value []byte, found bool)
 		return element, true
 	}
 	key := slices.Concat(p.prefix, element, p.suffix)
-	if !p.starred || tx.Database() == 0 && !tx.Reaches(key) {
+	if !p.starred || tx.Database() == 0 && tx.Reach(key) != nil {
 		return nil, false
 	}
 	if p.field != nil {

@@ -63,7 +63,7 @@ func refusal(s *state.State, slot int, mayHold bool, longAgo time.Time) protocol
 	master, _ := s.Master(shard)
 	mine, troubledSince := master.ID == s.Topology.Self().ID, s.TroubledSince(shard)
 	inCharge := mine && troubledSince.IsZero()
-	frozen := inCharge && hasKey && s.Frozen(slot)
+	frozen := inCharge && (hasKey && s.Frozen(slot) || !hasKey && s.View.Frozen)
 	switch {
 	case frozen && s.Stranded():
 		return protocol.Error("CLUSTERDOWN " + s.HandoffError().Error())

@@ -98,8 +98,9 @@ func (s *State) view() (v gate.View) {
 	case replication.Master:
 		v.Role, v.Stream = gate.Master, s.defect.Stream(s.Status.Stream)
 	}
-	v.Slots = s.Topology.Unbeaten(s.Status.Shard, s.Owned.Claims)
-	v.Slots = slotset.Without(v.Slots, s.Owned.Frozen())
+	owned := s.Topology.Unbeaten(s.Status.Shard, s.Owned.Claims)
+	v.Slots = slotset.Without(owned, s.Owned.Frozen())
+	v.Frozen = v.Slots != owned
 	return v
 }
 

@@ -102,8 +102,8 @@ func (b *Broker) Family() command.Family {
 			listen("unsubscribe", -1, "Undoes SUBSCRIBE.", b.unsubscribe(pubsub.Channel)),
 			listen("punsubscribe", -1, "Undoes PSUBSCRIBE.", b.unsubscribe(pubsub.Pattern)),
 			listen("sunsubscribe", -1, "Undoes SSUBSCRIBE.", b.unsubscribe(pubsub.Shard)).Keyed(all),
-			row("publish", 3, store.Fast, "Sends a message to a channel's subscribers on every node.", b.publish(pubsub.Channel)).On(acl.Channels{At: first}),
-			row("spublish", 3, store.Fast, "Sends a message to a shard channel's subscribers.", b.publish(pubsub.Shard)).
+			row("publish", 3, store.Fast|store.Publishes, "Sends a message to a channel's subscribers on every node.", b.publish(pubsub.Channel)).On(acl.Channels{At: first}),
+			row("spublish", 3, store.Fast|store.Publishes, "Sends a message to a shard channel's subscribers.", b.publish(pubsub.Shard)).
 				On(acl.Channels{At: first}).Keyed(first).With(command.Routed),
 			row("pubsub|channels", -2, 0, "Lists the channels that have subscribers here.", b.listChannels(pubsub.Channel)),
 			row("pubsub|shardchannels", -2, 0, "Lists the shard channels that have subscribers here.", b.listChannels(pubsub.Shard)),

@@ -96,6 +96,9 @@ func (f Parts) configSet(c command.Call, args [][]byte) error {
 }
 
 func (f Parts) debugDigest(c command.Call, _ [][]byte) error {
+	if busy := f.Store.Busy(store.ManySlots); busy != "" {
+		return busy
+	}
 	c.Out().Simple(f.Store.Digest(time.Now().UnixMilli()))
 	return nil
 }

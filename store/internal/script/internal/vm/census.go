@@ -27,6 +27,9 @@ func (vm *VM) census() int64 {
 	if vm.stringMeta != nil {
 		c.add(vm.stringMeta.Value())
 	}
+	for _, v := range vm.kept {
+		c.add(v)
+	}
 	c.add(vm.main.Value())
 	c.add(vm.thread.Value())
 	for len(c.pending) > 0 {

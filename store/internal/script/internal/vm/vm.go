@@ -36,6 +36,7 @@ type VM struct {
 	epoch mark   // of the latest census
 	reuse *reuse // nil unless ReuseMemory was called
 	spare []byte // for the next Buffer
+	keeping
 }
 
 // New returns a VM.
@@ -47,6 +48,9 @@ func New() *VM {
 
 // Globals returns the table of global variables.
 func (vm *VM) Globals() *Table { return vm.globals }
+
+// SetGlobals replaces the table of global variables, for all functions.
+func (vm *VM) SetGlobals(globals *Table) { vm.globals = globals }
 
 // SetStringMetatable sets the metatable that all strings share.
 func (vm *VM) SetStringMetatable(meta *Table) { vm.stringMeta = meta }
@@ -79,6 +83,7 @@ func (vm *VM) Run(meter Meter, main Value) (failure *Failure) {
 			failure = vm.explain(recover())
 		}
 		vm.main.reset()
+		vm.mayHaveGained += vm.charged
 		vm.budget, vm.depth, vm.raising, vm.raised = unmetered, 0, false, Nil
 	}()
 	vm.Push(main)

@@ -41,11 +41,10 @@ type Budget struct {
 }
 
 const (
-	// Some garbage is always allowed, or collections would never end: about half of what one has to read, within these bounds.
+	// Some garbage is always allowed, or collections would never end: within these bounds under maxmemory.
 	minHeadroom, maxHeadroom = 4 << 20, 16 << 20
-	// copyHeadroom is the most garbage allowed during a copy. Go's own rule would let
-	// the copy's buffers pile up to the size of the whole heap.
-	copyHeadroom = 24 << 20
+	// These are the bounds during a copy. Go's own rule would let the copy's buffers pile up to the size of the whole heap.
+	minCopyHeadroom, maxCopyHeadroom = 24 << 20, 56 << 20
 	// leastChange is the change in the limit that is always worth making.
 	leastChange = 8 << 20
 	// An idle process allocates under quietBytes in a period, and then gives back
@@ -55,17 +54,21 @@ const (
 	worthReleasing = 2 << 20
 )
 
-// heapLimit lets garbage take the process to a little above maxmemory, and no
-// further than copyHeadroom during a copy.
+// worthCollecting is how much garbage pays for a collection: half of what that has to read. With
+// much less, a collection cannot end before the next is due, and writers must stop to help it.
+func (h Heap) worthCollecting() int64 { return h.Scanned / 2 }
+
+// heapLimit lets garbage take the process to a little above maxmemory, and only a little above what is live during a copy.
 func heapLimit(b Budget, h Heap) int64 {
 	limit, live := int64(math.MaxInt64), max(h.Live, b.Objects)
 	if b.MaxMemory != 0 && b.MaxMemory <= math.MaxInt64/2 {
-		headroom := max(live/16, min(max(h.Scanned/2, minHeadroom), maxHeadroom))
+		headroom := max(live/16, min(max(h.worthCollecting(), minHeadroom), maxHeadroom))
 		limit = max(b.MaxMemory+b.MaxMemory/16-b.OffHeap, h.Own+live+headroom)
 	}
 	if b.Copying {
 		margin := live / 32 // the runtime aims 3% below its limit
-		limit = min(limit, h.Own+live+margin+copyHeadroom)
+		headroom := min(max(h.worthCollecting(), minCopyHeadroom), maxCopyHeadroom)
+		limit = min(limit, h.Own+live+margin+headroom)
 	}
 	return limit
 }
@@ -74,7 +77,7 @@ func heapLimit(b Budget, h Heap) int64 {
 // all that is live. But large values hold few pointers, and cost a collection next to nothing.
 func gcPercent(h Heap) int {
 	const leastPercent, leastGarbage = 5, 32 << 20
-	return max(int(100*max(h.Scanned, leastGarbage)/max(h.Live, leastGarbage)), leastPercent)
+	return max(int(100*max(h.worthCollecting(), leastGarbage)/max(h.Live, leastGarbage)), leastPercent)
 }
 
 // Governor steers the garbage collector of a process that is all the store's.

@@ -20,13 +20,15 @@ func TestHeapLimit(t *testing.T) {
 func TestGarbageFollowsTheCostOfACollection(t *testing.T) {
 	assert.Equal(t, 100, gcPercent(Heap{Live: 4 * mib, Scanned: mib}))
 	assert.Equal(t, 16, gcPercent(Heap{Live: 200 * mib, Scanned: mib}))
-	assert.Equal(t, 40, gcPercent(Heap{Live: 1000 * mib, Scanned: 400 * mib}))
+	assert.Equal(t, 20, gcPercent(Heap{Live: 1000 * mib, Scanned: 400 * mib}))
 	assert.Equal(t, 5, gcPercent(Heap{Live: 50_000 * mib, Scanned: 200 * mib}))
 }
 
 func TestACopyLeavesLittleGarbage(t *testing.T) {
 	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")
+	assert.EqualValues(t, 700*mib, heapLimit(budget, Heap{Scanned: 80 * mib}), "a slow collection needs more room")
+	assert.EqualValues(t, 716*mib, heapLimit(budget, Heap{Scanned: 600 * mib}))
 	budget.MaxMemory = 4000 * mib
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap))
 	budget.MaxMemory = 640 * mib

@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/wire"
@@ -109,8 +110,13 @@ func packedSize(strings [][]byte, step int) (size int) {
 	return size
 }
 
-func newBlock(base id, pairs [][]byte) *block {
-	return &block{base: base, data: appendStrings(nil, pairs, 2)}
+// newBlock makes as much room as the block before has needed, if there is one. Growing would leave twice that in garbage.
+func newBlock(base id, pairs [][]byte, before *block) *block {
+	var room []byte
+	if before != nil {
+		room = slices.Grow(room, min(len(before.data), blockBytes))
+	}
+	return &block{base: base, data: appendStrings(room, pairs, 2)}
 }
 
 func (b *block) hasRoom(pairs [][]byte) bool {

@@ -79,7 +79,7 @@ func (s *stream) add(at id, pairs [][]byte) {
 			full.data = bytes.Clone(full.data)
 			s.size += cap(full.data)
 		}
-		s.addBlock(newBlock(at, pairs))
+		s.addBlock(newBlock(at, pairs, full))
 	}
 	s.size -= cap(s.tail.data)
 	s.tail.add(at, pairs)

@@ -44,7 +44,7 @@ const (
 	// Some garbage is always allowed, or collections would never end: within these bounds under maxmemory.
 	minHeadroom, maxHeadroom = 4 << 20, 16 << 20
 	// These are the bounds during a copy. Go's own rule would let the copy's buffers pile up to the size of the whole heap.
-	minCopyHeadroom, maxCopyHeadroom = 24 << 20, 56 << 20
+	minCopyHeadroom, maxCopyHeadroom = 24 << 20, 40 << 20
 	// leastChange is the change in the limit that is always worth making.
 	leastChange = 8 << 20
 	// An idle process allocates under quietBytes in a period, and then gives back

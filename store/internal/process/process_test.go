@@ -27,8 +27,8 @@ func TestGarbageFollowsTheCostOfACollection(t *testing.T) {
 func TestACopyLeavesLittleGarbage(t *testing.T) {
 	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")
-	assert.EqualValues(t, 700*mib, heapLimit(budget, Heap{Scanned: 80 * mib}), "a slow collection needs more room")
-	assert.EqualValues(t, 716*mib, heapLimit(budget, Heap{Scanned: 600 * mib}))
+	assert.EqualValues(t, 692*mib, heapLimit(budget, Heap{Scanned: 64 * mib}), "a slow collection needs more room")
+	assert.EqualValues(t, 700*mib, heapLimit(budget, Heap{Scanned: 600 * mib}))
 	budget.MaxMemory = 4000 * mib
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap))
 	budget.MaxMemory = 640 * mib

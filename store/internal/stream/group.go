@@ -152,7 +152,7 @@ func (g *group) pendingFrom(start id) (found id) {
 // it was for another. The caller must then call setDelivery.
 func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	p := &pending{id: at, owner: c, deliveries: 1}
-	if old, replaced := g.pending.Set(p); replaced {
+	if old, replaced := g.pending.Load(p); replaced {
 		g.disown(old)
 		p.deliveries = old.deliveries
 	} else {
@@ -161,7 +161,7 @@ func (s *stream) assign(g *group, c *consumer, at id) *pending {
 	if p.isNacked() {
 		g.nacked++
 	} else {
-		c.pending.Set(p)
+		c.pending.Load(p)
 	}
 	return p
 }

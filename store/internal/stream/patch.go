@@ -13,12 +13,13 @@ func patch(old core.Object, data []byte) (core.Object, error) {
 	}
 	r := &wire.Reader{Rest: data}
 	var before *producer
+	var last lastNamed
 	for r.More() {
 		switch step := r.Byte(); {
 		case step < stepGroup:
 			s.takeEntryStep(step, r)
 		case step < stepReceiptCounters:
-			s.takeGroupStep(step, r)
+			s.takeGroupStep(step, r, &last)
 		case step == stepReceipt:
 			before = s.loadReceipt(r, before)
 		default:
@@ -63,31 +64,40 @@ func (s *stream) takeEntryStep(step byte, r *wire.Reader) {
 	}
 }
 
-func (s *stream) takeGroupStep(step byte, r *wire.Reader) {
-	name := r.Bytes()
-	g := s.group(name)
-	if g == nil {
-		g = s.addGroup(name, id{}, unknown)
+// lastNamed is the group and the consumer of the step before, or nil. Most steps name the same again, and a lookup makes garbage.
+type lastNamed struct {
+	group    *group
+	consumer *consumer
+}
+
+func (s *stream) takeGroupStep(step byte, r *wire.Reader, last *lastNamed) {
+	if name := r.Bytes(); last.group == nil || last.group.name != string(name) {
+		if *last = (lastNamed{group: s.group(name)}); last.group == nil {
+			last.group = s.addGroup(name, id{}, unknown)
+		}
 	}
+	g := last.group
 	switch step {
 	case stepGroup:
 		g.last, g.read = loadID(r), loadMaybe(r)
 	case stepDropGroup:
 		s.dropGroup(g)
+		*last = lastNamed{}
 	case stepConsumer:
 		c, _ := s.meet(g, r.Bytes(), 0)
 		c.seen, c.active = r.Int(), loadMaybe(r)
 	case stepDropConsumer:
 		if c := g.consumer(r.Bytes()); c != nil {
 			s.dropConsumer(g, c)
+			last.consumer = nil
 		}
 	case stepPending:
-		name := r.Bytes()
-		c := g.consumer(name)
-		if c == nil {
-			c, _ = s.meet(g, name, 0)
+		if name := r.Bytes(); last.consumer == nil || last.consumer.name != string(name) {
+			if last.consumer = g.consumer(name); last.consumer == nil {
+				last.consumer, _ = s.meet(g, name, 0)
+			}
 		}
-		p := s.assign(g, c, loadID(r))
+		p := s.assign(g, last.consumer, loadID(r))
 		s.setDelivery(g, p, r.Int(), r.Int())
 	case stepNacked:
 		s.nack(g, loadID(r), r.Int(), r.Int())

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"net"
 	"testing"
 	"time"
 
@@ -31,6 +32,9 @@ func (r *rig) inProcess() *inProcess {
 
 func (p *inProcess) Push(message []byte, _ gate.Stream, _ uint64) { p.pushed <- string(message) }
 func (*inProcess) HungUp() bool                                   { return false }
+
+// RemoteAddr is for the slow log, which any command may enter on a loaded machine.
+func (*inProcess) RemoteAddr() net.Addr { return new(net.TCPAddr) }
 
 func (p *inProcess) run(t *testing.T, lines ...string) *reply.Buffer {
 	for _, line := range lines {

@@ -104,8 +104,10 @@ type Options struct {
 	FS FS
 	// Timeout is how long a silent master keeps its place.
 	Timeout time.Duration
-	Machine Machine
-	Peers   Peers
+	// MaxVouch bounds Stream.Vouch. It must be the same on all nodes, and from one start to the next.
+	MaxVouch time.Duration
+	Machine  Machine
+	Peers    Peers
 	// Understands reports whether a node is known to have one of the Features. Nil says that all have.
 	Understands func(node, feature string) bool
 	// OnChange gets each new Status, one at a time. When it returns, the node must
@@ -137,6 +139,8 @@ type Host struct {
 	cancel  context.CancelFunc
 	timeout atomic.Int64
 	own     atomic.Pointer[localMember]
+	// vouchedBefore is until when the node's last process may have vouched.
+	vouchedBefore time.Time
 
 	// See "Lock order" in docs/architecture.md.
 	moving     wait.Mutex // held while the member of the own shard is replaced, taken over or closed
@@ -161,7 +165,7 @@ func Open(opts Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{opts: opts}
+	h := &Host{opts: opts, vouchedBefore: time.Now().Add(opts.MaxVouch)}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.timeout.Store(int64(opts.Timeout))
 	h.mu.localMembers = map[string]*localMember{}
@@ -259,6 +263,7 @@ func (h *Host) TakeOver(meta []byte) error {
 	lm.mu.Lock()
 	defer lm.mu.Unlock()
 	lm.stop()
+	wait.Sleep(h.ctx, h.opts.MaxVouch) // a master that has just died may have vouched for that long
 	saved, _ := lm.file.Get()
 	_, announced := h.opts.Peers.Shard(lm.shard)
 	return lm.bootstrap(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, lm.state != nil && lm.state.HasData(), true)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/member"
@@ -94,8 +95,12 @@ func (lm *localMember) options(restarted bool) member.Options {
 	if hook, ok := h.opts.Peers.(simulated); ok {
 		unchecked, minLogBytes = hook.UncheckedRemovals(), hook.MinLogBytes()
 	}
+	var vouched time.Time
+	if restarted {
+		vouched = h.vouchedBefore
+	}
 	return member.Options{
-		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Logger: lm.logger, Transfers: &h.transfers,
+		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Vouched: vouched, Logger: lm.logger, Transfers: &h.transfers,
 		UncheckedRemovals: unchecked, MinLogBytes: minLogBytes,
 		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
@@ -130,7 +135,7 @@ func (lm *localMember) start(state *member.State, restarted bool) error {
 func (lm *localMember) run(m *member.Member, err error) error {
 	var stream *Stream
 	if err == nil {
-		stream, lm.reloaded = &Stream{member: m}, false
+		stream, lm.reloaded = &Stream{member: m, maxVouch: lm.host.opts.MaxVouch}, false
 		if lm.unsaved.Swap(nil) != nil {
 			lm.logger.Info("this node can save again")
 		}
@@ -264,14 +269,20 @@ func (lm *localMember) report() recovery.Report {
 	return r
 }
 
-// vote stops this member for good, in favour of a generation that founder may bootstrap.
+// vote stops this member for good, in favour of a generation that founder may bootstrap. It returns
+// only when nothing that this node has vouched for still stands, since a founder of the first release would not wait.
 func (lm *localMember) vote(founder string, basis roster.GroupState) (recovery.Report, error) {
+	if left := time.Until(lm.host.vouchedBefore); left > 0 && !wait.Sleep(lm.host.ctx, left) {
+		return recovery.Report{}, lm.host.ctx.Err()
+	}
 	lm.mu.Lock()
 	defer lm.mu.Unlock()
 	if r := lm.report(); r.ID == (roster.ID{}) || r.Serving != nil || r.GroupState.Compare(basis) > 0 {
 		return r, errors.New("this node knows better")
 	}
-	lm.stop()
+	if lm.stop(); lm.host.ctx.Err() != nil {
+		return recovery.Report{}, lm.host.ctx.Err() // the wait was cut short
+	}
 	if founder != lm.host.opts.Node {
 		lm.votes++
 	}

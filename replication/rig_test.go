@@ -92,7 +92,8 @@ func (c *counters) sum() (n uint64) {
 type rig struct {
 	t          *testing.T
 	durability replication.Durability
-	// unreadable and onFailure concern the nodes that are started next.
+	// These three concern the nodes that are started next.
+	maxVouch   time.Duration
 	unreadable uint64
 	onFailure  func(error)
 
@@ -140,7 +141,7 @@ func (r *rig) trio() (master, replica, witness *node) {
 func (r *rig) start(name, dir, shard string) *node {
 	n := &node{rig: r, id: strings.Repeat(name[:1], 40), dir: dir, shard: shard, data: counters{unreadable: r.unreadable}}
 	host, err := replication.Open(replication.Options{
-		Node: n.id, Shard: shard, Dir: dir, Durability: r.durability, Timeout: timeout, Machine: &n.data, Peers: n,
+		Node: n.id, Shard: shard, Dir: dir, Durability: r.durability, Timeout: timeout, MaxVouch: r.maxVouch, Machine: &n.data, Peers: n,
 		OnChange: func(s replication.Status) {
 			n.gate.Lock()
 			defer n.gate.Unlock()

@@ -163,7 +163,10 @@ const (
 
 // Stream carries a master's records to its group. Sequence number 0 stands for
 // no record, and is always committed.
-type Stream struct{ member *member.Member }
+type Stream struct {
+	member   *member.Member
+	maxVouch time.Duration
+}
 
 // Recording reports whether records must be appended: a memory-only master with
 // no replica needs none. Ask while the part that is written is locked.
@@ -182,6 +185,15 @@ func (s *Stream) Draft() (add func([]byte), end func() uint64) {
 
 // Leased reports whether the shard can have no other master at now.
 func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
+
+// Vouch returns for how long after now the shard will have no other master, whatever becomes of this one:
+// at most Options.MaxVouch, and 0 without a lease. Others may rely on that. When OnChange then ends the role
+// of master or brings a new meta, it must Withhold until they no longer rely on what has changed.
+func (s *Stream) Vouch(now time.Time) time.Duration { return s.member.Vouch(now, s.maxVouch) }
+
+// Withhold keeps the records that are appended from now on from leaving the node, and so from committing,
+// until release is called. HandOver and SetMeta wait for that too. It must be within Options.MaxVouch.
+func (s *Stream) Withhold() (release func()) { return s.member.Journal().Withhold() }
 
 // Fate says what became of record seq.
 func (s *Stream) Fate(seq uint64) Fate { return Fate(s.member.Journal().Fate(seq)) }

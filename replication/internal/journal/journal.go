@@ -63,10 +63,12 @@ type Journal struct {
 		long    []*Draft // records that fit no entry; an empty one keeps the place of each in queue
 		longSum int      // their bytes
 		waiters []waiting
-		spare   []waiting
-		room    chan struct{}
-		givenUp uint64 // uncommitted records up to here have the fate below
-		fate    Fate
+		// withheld has, for each call of Withhold that is not yet released, the first record that it holds back. It is sorted.
+		withheld []uint64
+		spare    []waiting
+		room     chan struct{}
+		givenUp  uint64 // uncommitted records up to here have the fate below
+		fate     Fate
 	}
 }
 
@@ -159,7 +161,7 @@ func (j *Journal) Cut(term uint64, offset int) Cut {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	seq := j.committed.Load() + 1
-	if len(j.mu.long) > 0 && j.mu.long[0].seq == seq {
+	if len(j.mu.long) > 0 && j.mu.long[0].seq == seq && seq <= j.lastFree() {
 		return j.mu.long[0].cut(term, offset)
 	}
 	return j.cutWhole(term, j.mu.queue[j.mu.head:], seq)
@@ -179,7 +181,7 @@ func (j *Journal) CutAfter(term, sent uint64) Cut {
 
 // cutWhole cuts from the end of the queue that begins with record seq.
 func (j *Journal) cutWhole(term uint64, queue []byte, seq uint64) Cut {
-	size, last := len(queue), j.lastBeforeLong(seq)
+	size, last := len(queue), min(j.lastBeforeLong(seq), j.lastFree())
 	if size > entry.MaxBody || last < j.mu.last {
 		size, last = fit(queue, seq, last)
 	}

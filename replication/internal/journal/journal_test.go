@@ -142,3 +142,28 @@ func TestLongRecordIsCopiedOnce(t *testing.T) {
 	j.Commit(2)
 	assert.Nil(t, j.Room())
 }
+
+func TestWithheldRecordsWaitForEveryReleaseAheadOfThem(t *testing.T) {
+	j := New(0)
+	j.Append([]byte("1"))
+	first, second := j.Withhold(), j.Withhold()
+	j.Append([]byte("2"))
+	third := j.Withhold()
+	j.Append(make([]byte, 2*entry.MaxBody))
+	first()
+	first()
+	assert.EqualValues(t, 1, j.Cut(1, 0).Last)
+	assert.Nil(t, j.CutAfter(1, 1).Data)
+
+	<-j.Ready()
+	second()
+	assert.Len(t, j.Ready(), 1)
+	assert.EqualValues(t, 2, j.Cut(1, 0).Last)
+	j.Commit(2)
+	assert.Nil(t, j.Cut(1, 0).Data)
+	assert.True(t, j.Withholding())
+
+	third()
+	assert.NotNil(t, j.Cut(1, 0).Data)
+	assert.False(t, j.Withholding())
+}

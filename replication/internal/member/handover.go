@@ -57,11 +57,14 @@ func (m *Member) HandOver(accept func(node string) bool) error {
 	return err
 }
 
-// drain stops serving, and reports whether all that was written has committed.
+// drain stops serving, and reports whether all that was written has committed, and nobody relies on the lease.
 func (m *Member) drain(t *term) bool {
 	m.resign()
+	if !m.awaitTakenBack(t) {
+		return false
+	}
 	for deadline := time.Now().Add(m.opts.Timeout); m.state.journal.Dirty(); {
-		if time.Now().After(deadline) || !wait.Sleep(t.ctx, 200*time.Microsecond) {
+		if time.Now().After(deadline) || !wait.Sleep(t.ctx, pollPause) {
 			return false
 		}
 	}

@@ -83,6 +83,9 @@ func (m *Member) lead(t *term) {
 		m.passOn(t)
 		return
 	}
+	if !m.outwaitVouched(t.ctx) { // a sole voter is elected at once, even after a restart
+		return
+	}
 	// Records of an earlier term may be void, if another master came between. That must show before this term begins.
 	if m.state.journal.Dirty() && m.raft.Barrier(0).Error() != nil {
 		return
@@ -248,7 +251,7 @@ func (m *Member) SetMeta(ctx context.Context, meta []byte) error {
 		for ok && m.state.notifyPending.Load() {
 			ok = wait.Sleep(t.ctx, time.Millisecond)
 		}
-		done <- ok
+		done <- ok && m.awaitTakenBack(t)
 	}()
 	select {
 	case ok := <-done:

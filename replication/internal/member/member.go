@@ -38,7 +38,9 @@ type Options struct {
 	Timeout time.Duration
 	// Restarted says that the identity has run before.
 	Restarted bool
-	Dial      func(ctx context.Context, from, to roster.ID) (net.Conn, error)
+	// Vouched is until when an earlier process may have vouched as this identity.
+	Vouched time.Time
+	Dial    func(ctx context.Context, from, to roster.ID) (net.Conn, error)
 	// Places returns where nodes run, and which may host this shard's witness.
 	Places func() (places map[string]plan.Place, hosts []string)
 	// StartWitness has id's node start it.
@@ -99,6 +101,7 @@ func Start(state *State, opts Options) (*Member, error) {
 		Changed:      opts.Changed,
 		ReadsCover:   opts.ReadsCover, CoveredBy: saved.CoveredBy, SaveCover: m.saveCover,
 	})
+	m.transport.Promise().Vouch(opts.Vouched)
 	state.Log.Attach(backing{m})
 
 	config := raft.DefaultConfig()
@@ -129,12 +132,14 @@ func Start(state *State, opts Options) (*Member, error) {
 	return m, nil
 }
 
-// Stop ends the Raft instance and leaves the state as it is.
+// Stop ends the Raft instance and leaves the state as it is. Unless the node is stopping,
+// it returns only when what the member has vouched for is over.
 func (m *Member) Stop() {
 	m.cancel(nil)
 	m.resign()
 	_ = m.raft.Shutdown().Error()
 	m.upkeep.Wait()
+	m.outwaitVouched(m.opts.Context)
 	m.covering.Lock() // waits out a save that began before the cancellation
 	defer m.covering.Unlock()
 	m.state.journal.GiveUp(journal.Unknown)

@@ -13,6 +13,8 @@ type Promise struct {
 
 	mu    sync.Mutex
 	until time.Time
+	// vouched is the end of what the member has promised as a master, to those who rely on its lease.
+	vouched time.Time
 }
 
 // NewPromise returns the Promise of a member that starts. One that has restarted may have
@@ -39,7 +41,26 @@ func (p *Promise) Renew() {
 func (p *Promise) Until() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.vouched.After(p.until) {
+		return p.vouched
+	}
 	return p.until
+}
+
+// Vouch binds a master until the given time too. Call it before the lease is checked.
+func (p *Promise) Vouch(until time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if until.After(p.vouched) {
+		p.vouched = until
+	}
+}
+
+// Vouched returns the latest time that Vouch was given.
+func (p *Promise) Vouched() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.vouched
 }
 
 // Binds reports whether the member must stay out of ordinary elections.

@@ -13,6 +13,9 @@
 // acknowledges it at 30. The replica will not vote until 1030. The leader, whose own vote
 // makes the majority, serves reads until 900. The third voter cannot be elected alone. However
 // late the answer arrives, the lease ends before the promise does.
+//
+// The lease counts on the leader's own vote, which it may cast as soon as it has stopped serving.
+// So a leader that lets others rely on its lease must bind itself for as long: it vouches.
 package readlease
 
 import (
@@ -37,6 +40,12 @@ func New() *Lease { return &Lease{origin: time.Now()} }
 
 // Holds reports whether no other leader can be elected up to now.
 func (l *Lease) Holds(now time.Time) bool { return l.at(now) < Expiry(l.until.Load()) }
+
+// Left returns for how long after now the Lease holds in any case, up to most.
+func (l *Lease) Left(now time.Time, most time.Duration) time.Duration {
+	from := l.at(now)
+	return time.Duration(max(min(Expiry(l.until.Load()), from+Expiry(most))-from, 0))
+}
 
 func (l *Lease) at(t time.Time) Expiry { return Expiry(t.Sub(l.origin)) }
 

@@ -92,3 +92,16 @@ func TestAWaiverCoversOneElection(t *testing.T) {
 		assert.Equal(t, want, promise.AllowsVote(promise.Waived(term)), "term %d", term)
 	}
 }
+
+func TestAMasterIsBoundForAsLongAsItHasVouched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		promise := NewPromise(timeout, false)
+		promise.Vouch(time.Now().Add(2 * timeout))
+		promise.Vouch(time.Now())
+		promise.Renew()
+		time.Sleep(2*timeout - time.Nanosecond)
+		assert.False(t, promise.AllowsVote(false))
+		time.Sleep(time.Nanosecond)
+		assert.True(t, promise.AllowsVote(false))
+	})
+}

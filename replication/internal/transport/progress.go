@@ -65,6 +65,11 @@ func newProgress(self roster.ID, log *raftlog.Log) *Progress {
 // Leased reports whether a quorum's promises still hold at now.
 func (p *Progress) Leased(now time.Time) bool { return p.lease.Holds(now) }
 
+// LeaseLeft returns for how long after now they hold in any case, up to most.
+func (p *Progress) LeaseLeft(now time.Time, most time.Duration) time.Duration {
+	return p.lease.Left(now, most)
+}
+
 // Distant reports whether even the nearest replica is far enough for entries to overlap.
 func (p *Progress) Distant() bool { return time.Duration(p.roundTrip.Load()) >= distant }
 

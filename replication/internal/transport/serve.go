@@ -136,7 +136,8 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 			RPCHeader: header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
 			LeadershipTransfer: req.transfer,
 		}})
-		return response{term: resp.Term, ok: resp.Granted}, err
+		// A member that was still the master at the first check may have vouched since.
+		return response{term: resp.Term, ok: resp.Granted && t.promise.AllowsVote(req.transfer)}, err
 	case callTimeoutNow:
 		return t.timeoutNow(in.header, req.term, in.done)
 	}

@@ -87,6 +87,9 @@ func New(ctx context.Context, opts Options) *Transport {
 // Bind gives the Transport the Raft instance that uses it.
 func (t *Transport) Bind(r *raft.Raft) { t.raft.Store(r) }
 
+// Promise returns the member's own.
+func (t *Transport) Promise() *readlease.Promise { return t.promise }
+
 // Leads reports whether this member is the leader of term.
 func (t *Transport) Leads(term uint64) bool { return t.is(raft.Leader, term) }
 

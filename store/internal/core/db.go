@@ -66,6 +66,7 @@ type DB struct {
 	owner   func(slot int) (addr string) // nil if nothing is redirected
 	memory  atomic.Pointer[table.Memory] // replaced only under all locks
 
+	guards    [stripeCount]map[guardedKey]Guard // each under its stripe's lock
 	leases    tokens.Table
 	sampler   *traffic.Sampler
 	profiler  atomic.Pointer[Profiler]

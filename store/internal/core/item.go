@@ -91,13 +91,16 @@ func (it *Item) current() table.Entry {
 	return it.entry
 }
 
-func (it *Item) touch() {
+func (it *Item) touch() { it.touchAs(it.tx.frame.flags) }
+
+// touchAs counts a use by a command with these flags.
+func (it *Item) touchAs(flags Flags) {
 	tx := it.tx
 	u := usage.Usage(it.entry.Usage())
 	switch {
-	case tx.NoTouch && tx.frame.flags&alwaysTouch == 0:
+	case tx.NoTouch && flags&alwaysTouch == 0:
 		return
-	case tx.frame.flags&ReadOnly != 0 && tx.db.limit.Load().policy.IgnoresReads():
+	case flags&ReadOnly != 0 && tx.db.limit.Load().policy.IgnoresReads():
 		u = u.Count(tx.clock(), tx.random())
 	default:
 		u = u.Touch(tx.clock(), tx.random())

@@ -110,7 +110,10 @@ func (tx *Tx) announce(seq uint64) {
 
 // announceChunk returns the calls that are left for later chunks.
 func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uint64) []func(Journal, uint64) {
-	in := tx.env.Journal
+	in, shows := tx.env.Journal, seq
+	if in != nil {
+		shows = max(seq, tx.seen) // an event such as keymiss may tell of an earlier change
+	}
 	for r := (wire.Reader{Rest: chunk}); r.More(); {
 		head, key := noticeHead(r.Take(4)), r.Bytes()
 		detail, slot := head.detail(), head.slot()
@@ -125,7 +128,7 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 			}
 		case noticeEvent:
 			if sub := tx.db.events.Load(); sub != nil {
-				sub.send(tx.notices.events[detail], slot, key, in, seq)
+				sub.send(tx.notices.events[detail], slot, key, in, shows)
 			}
 		case noticeCleared:
 			tx.db.voidCleared(slot)

@@ -120,6 +120,7 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 		if s.version++; s.copies != nil {
 			s.copies.keyChanged(key)
 		}
+		tx.alertGuard(slot, key)
 	}
 	if cause == Written {
 		tx.db.stripe(slot).changes++
@@ -127,6 +128,12 @@ func (tx *Tx) noteChange(slot int, key []byte, cause Cause) {
 	tx.notices.add(noticeChange, byte(cause), slot, key)
 }
 
-func (tx *Tx) noteFlushed(database int) { tx.notices.add(noticeFlushed, 0, database, nil) }
+func (tx *Tx) noteFlushed(database int) {
+	tx.alertGuards()
+	tx.notices.add(noticeFlushed, 0, database, nil)
+}
 
-func (tx *Tx) noteCleared(slot int) { tx.notices.add(noticeCleared, 0, slot, nil) }
+func (tx *Tx) noteCleared(slot int) {
+	tx.alertGuards()
+	tx.notices.add(noticeCleared, 0, slot, nil)
+}

@@ -109,6 +109,7 @@ type Tx struct {
 	recording    bool
 	full         bool // memory was over the limit when it began
 	wrote        bool
+	withheld     bool // a Guard has had the Journal withhold its record
 	seen         uint64
 	block        *Block
 	forMaster    bool
@@ -356,6 +357,8 @@ func (tx *Tx) end() Result {
 		seq = tx.endDraft()
 	} else if len(tx.changedSlots) > 0 {
 		seq = tx.env.Journal.Append(tx.buffers.record)
+	} else if tx.withheld {
+		seq = tx.appendBlank()
 	}
 	return tx.endAt(seq)
 }
@@ -373,7 +376,7 @@ func (tx *Tx) endAt(seq uint64) Result {
 	}
 	tx.db.unlock(tx.held)
 	result := Result{Seq: max(seq, tx.seen), Wrote: tx.wrote, Block: tx.block, ForMaster: tx.forMaster}
-	tx.held, tx.block, tx.forMaster, tx.memory = 0, nil, false, nil
+	tx.held, tx.block, tx.forMaster, tx.withheld, tx.memory = 0, nil, false, false, nil
 	if tx.closeItems(0); len(tx.items) > maxIdleItems {
 		tx.items = nil
 	}

@@ -24,9 +24,14 @@ func dump(tx *core.Tx, args [][]byte) error {
 		tx.Out.Null()
 		return nil
 	}
-	payload := it.Dump(append(tx.Scratch(it.Size()), dumpHeader...))
-	tx.Out.Bulk(binary.LittleEndian.AppendUint64(payload, xxh3.Hash(payload)))
+	tx.Out.Bulk(Payload(it, tx.Scratch(it.Size())))
 	return nil
+}
+
+// Payload returns what DUMP says of a key that exists. It may use the room of an empty buffer.
+func Payload(it *core.Item, room []byte) []byte {
+	payload := it.Dump(append(room, dumpHeader...))
+	return binary.LittleEndian.AppendUint64(payload, xxh3.Hash(payload))
 }
 
 func unwrap(payload []byte) (value []byte, ok bool) {

@@ -106,9 +106,16 @@ func (s *Sampler) Weight(random uint32) int {
 }
 
 // Record counts an access weight times.
-func (s *Sampler) Record(a Access, weight int) {
-	w := float64(weight)
-	sample := Rates{Reads: w, Bytes: w * float64(a.Bytes), Variance: w * w}
+func (s *Sampler) Record(a Access, weight int) { s.add(a, float64(weight), true) }
+
+// Count is Record for accesses that were counted, one by one, somewhere else.
+func (s *Sampler) Count(a Access, times int) { s.add(a, float64(times), false) }
+
+func (s *Sampler) add(a Access, w float64, sampled bool) {
+	sample := Rates{Reads: w, Bytes: w * float64(a.Bytes)}
+	if sampled {
+		sample.Variance = w * w
+	}
 	if a.Write {
 		sample.Reads, sample.Writes = 0, w
 	}
@@ -130,6 +137,9 @@ func (s *Sampler) Record(a Access, weight int) {
 	usage.Frequency = a.Frequency
 	t.keys[hash] = usage
 	t.all.add(sample, 1)
+	if !sampled {
+		return
+	}
 	if t.samples++; t.samples%quota == 0 {
 		s.mask.Store(s.mask.Load()<<1 | 1)
 	}

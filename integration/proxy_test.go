@@ -277,6 +277,8 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		}
 	})
 
+	scenario("hot keys", func(t *testing.T, p, other plain) { hotKeysAreCopied(t, c, replica, p, other) })
+
 	scenario("users", func(t *testing.T, p, other plain) {
 		other.converse("ACL SETUSER app on >secret ~{a}* +@all -set => OK")
 		p.converse(`

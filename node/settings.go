@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/grants"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -33,6 +34,9 @@ func clusterOptions(live *config.Live, on platform.Platform) (cluster.Options, e
 	opts.Gossip.Zone, opts.Gossip.Source = cfg.Zone, net.ParseIP(cfg.BindSourceAddr)
 	opts.Gossip.ProxyPort, opts.Gossip.ProxyTLSPort = cfg.ProxyPort, cfg.TLS.ProxyPort
 	opts.Gossip.Network, opts.Gossip.Storage = on.Network, on.Disk
+	if cfg.ClusterEnabled {
+		opts.Replication.MaxVouch = grants.MaxLength
+	}
 	if keepsFiles(cfg) {
 		opts.Gossip.File, opts.Replication.Dir = filepath.Join(cfg.Dir, "shoal-nodes.json"), cfg.Dir
 	}

@@ -87,10 +87,7 @@ func (h hotLoad) measureRelief(record recorder, duration time.Duration) {
 	for i, n := range h.masters {
 		cpu[i] += n.CPU().Seconds()
 		total += cpu[i]
-		var calls int
-		_, err := fmt.Sscanf(harness.Fields(n.Do("INFO", "commandstats").Str)["cmdstat_get"], "calls=%d", &calls)
-		harness.Must(h.t, err)
-		served += calls
+		served += servedGets(h.t, n)
 	}
 	busiest := slices.Max(cpu)
 	record("reads", "a second", s.perSecond)

@@ -43,6 +43,11 @@ type Stream interface {
 	// Leased reports whether no other master can exist at now, which must have
 	// been read after the command arrived.
 	Leased(now time.Time) bool
+	// Vouch returns for how long after now no other master will exist. It is short, and 0 without a lease.
+	Vouch(now time.Time) time.Duration
+	// Withhold keeps the records that are appended from now on from committing, until release is
+	// called. A handover, and a move of slots, wait for that too.
+	Withhold() (release func())
 	// Fate says what became of record seq.
 	Fate(seq uint64) replication.Fate
 	// Notify calls w.Settled once, when record seq is no longer pending. If that is

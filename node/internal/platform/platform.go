@@ -61,4 +61,5 @@ const (
 	EarlyReply        Defect = "early reply"
 	UncheckedRemoval  Defect = "unchecked removal"
 	ThawWithoutAsking Defect = "thaw without asking"
+	NoWaitForHolders  Defect = "no wait for holders"
 )

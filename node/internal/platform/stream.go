@@ -14,6 +14,8 @@ func (d Defect) Stream(sound gate.Stream) gate.Stream {
 		return alwaysLeased{sound}
 	case EarlyReply:
 		return alwaysCommitted{sound}
+	case NoWaitForHolders:
+		return neverWithheld{sound}
 	default:
 		return sound
 	}
@@ -26,3 +28,7 @@ func (alwaysLeased) Leased(time.Time) bool { return true }
 type alwaysCommitted struct{ gate.Stream }
 
 func (alwaysCommitted) Fate(uint64) replication.Fate { return replication.Committed }
+
+type neverWithheld struct{ gate.Stream }
+
+func (neverWithheld) Withhold() (release func()) { return func() {} }

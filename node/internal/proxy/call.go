@@ -67,7 +67,7 @@ func (c *call) held() int { return len(c.reply) + len(c.args)*argSize }
 // forgetCalls leaves no pointer into the input, which may be unmapped.
 func (s *Session) forgetCalls() {
 	clear(s.calls)
-	s.calls = s.calls[:0]
+	s.calls, s.copied = s.calls[:0], s.copied[:0]
 }
 
 // exchange sends calls, and returns their replies.

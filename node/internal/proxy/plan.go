@@ -44,6 +44,14 @@ type part struct {
 	positions []int // of its keys among the command's
 }
 
+// onlyKey returns nil if the part has several.
+func (p part) onlyKey() []byte {
+	if len(p.positions) > 1 {
+		return nil
+	}
+	return p.args[1]
+}
+
 func (s *Session) plan(r *request, database int) plan {
 	cmd := r.cmd
 	if !cmd.Keyed || !cmd.Stored {

@@ -23,7 +23,9 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
 	"github.com/shoal-cache/shoal/node/internal/forward"
+	"github.com/shoal-cache/shoal/node/internal/grants"
 	"github.com/shoal-cache/shoal/node/internal/mux"
+	"github.com/shoal-cache/shoal/node/internal/proxy/internal/copies"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -44,6 +46,7 @@ type Options struct {
 	Commands   *command.Table
 	Auth       *auth.Service
 	Store      *store.Store
+	Grants     *grants.Table
 	Logger     *slog.Logger
 	// Serve takes the stream of a client whose requests this node is to run. It must not block.
 	Serve func(*mux.Stream)
@@ -58,7 +61,9 @@ type Proxy struct {
 	handlers map[*command.Command]*handler
 	named    named
 
-	forwarded, resent atomic.Int64
+	copies *copies.Cache // nil until Start
+
+	forwarded, resent, local atomic.Int64
 }
 
 // named are the commands that a Session looks for.
@@ -82,11 +87,18 @@ func (p *Proxy) Start() {
 		eval: find("eval"), evalRO: find("eval_ro"), evalSHA: find("evalsha"), evalSHARO: find("evalsha_ro"), scriptLoad: find("script|load"),
 	}
 	p.handlers = handlersFor(p.opts.Commands)
+	p.copies = p.newCopies()
 	p.opts.Peers.Handle(forward.Service, p.links.serve)
+	p.opts.Peers.Handle(grants.Service, p.opts.Grants.Serve)
 }
 
 // Close ends the connections to and from other nodes.
-func (p *Proxy) Close() { p.links.close() }
+func (p *Proxy) Close() {
+	p.links.close()
+	if p.copies != nil {
+		p.copies.Close()
+	}
+}
 
 // waitLimit is how long a request waits for a master that will take it.
 func (p *Proxy) waitLimit() time.Duration { return max(5*time.Second, 2*p.opts.Cluster.HoldLimit()) }
@@ -95,11 +107,13 @@ func (p *Proxy) waitLimit() time.Duration { return max(5*time.Second, 2*p.opts.C
 func (p *Proxy) Family() command.Family {
 	info := func(i *command.Info) {
 		i.Int("proxy_forwarded_requests", p.forwarded.Load())
+		i.Int("proxy_local_reads", p.local.Load())
 		i.Int("proxy_resent_requests", p.resent.Load())
 	}
 	reset := func() {
 		p.forwarded.Store(0)
 		p.resent.Store(0)
+		p.local.Store(0)
 	}
 	return command.Family{Info: []command.Section{{Title: "Stats", Write: info}}, ResetStats: reset}
 }

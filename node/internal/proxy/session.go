@@ -64,6 +64,7 @@ type Session struct {
 	cause      error // why the last Wait was cut short
 	timer      *time.Timer
 	calls      []call
+	copied     []byte // the replies that copies have given to those calls
 	keys       []int
 	txn        *transaction // set between MULTI and EXEC
 	watched    *watched     // set between WATCH and EXEC
@@ -236,6 +237,9 @@ func (s *Session) Rest() {
 	s.out = nil
 	if cap(s.requests) > maxIdleRequests || cap(s.calls) > maxIdleRequests {
 		s.requests, s.calls = nil, nil
+	}
+	if cap(s.copied) > maxIdleBytes {
+		s.copied = nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

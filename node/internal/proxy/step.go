@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -56,6 +57,9 @@ func (s *Session) takeRound() (round []request) {
 		if ends = append(ends, len(s.calls)); blocks {
 			break // what follows must not run while it waits
 		}
+		if len(s.copied) >= reply.FlushSize {
+			break
+		}
 	}
 	first := 0
 	for i, end := range ends {
@@ -73,9 +77,11 @@ func (s *Session) addCalls(r *request, database int) bool {
 		r.parts = p.parts
 		for _, part := range p.parts {
 			s.calls = append(s.calls, s.newCall(r.cmd, part.args, place{database, part.slot}, nil))
+			s.tryCopy(part.onlyKey())
 		}
 	case p.slot != store.NoSlot:
 		s.calls = append(s.calls, s.newCall(r.cmd, r.args, place{database, p.slot}, p.onlyKey))
+		s.tryCopy(p.onlyKey)
 	default:
 		return false
 	}

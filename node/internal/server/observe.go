@@ -51,6 +51,7 @@ func (s *Server) release(match func(slot int) bool) {
 // ViewChanged lets go of what the node has promised about keys that it no longer
 // serves. It must be called after each View is published, and before the next.
 func (s *Server) ViewChanged(before, after *gate.View) {
+	s.grants.ViewChanged(before, after)
 	s.broker.ViewChanged(before, after)
 	if before == nil || before.Role == gate.Closed {
 		return

@@ -54,6 +54,9 @@ func (s *stream) edit(change func()) { locked(s, func() bool { change(); return 
 func (s *stream) Recording() bool       { return true }
 func (s *stream) Leased(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
 
+func (s *stream) Vouch(time.Time) time.Duration { return 0 }
+func (s *stream) Withhold() (release func())    { return func() {} }
+
 func (s *stream) Room() <-chan struct{} { return locked(s, func() chan struct{} { return s.room }) }
 
 func (s *stream) SaveError() error {

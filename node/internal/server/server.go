@@ -27,6 +27,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/descriptors"
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/grants"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/node/internal/meter"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
@@ -77,6 +78,7 @@ type Server struct {
 	broker     *channels.Broker
 	tracking   tracking.Table
 	proxy      *proxy.Proxy // nil outside a cluster
+	grants     *grants.Table
 	sentinel   *sentinel.Sentinel
 
 	maintainers sync.WaitGroup // housekeeping goroutines
@@ -101,6 +103,7 @@ func New(opts Options) *Server {
 		opts:     opts,
 		stats:    &stats.Counters{Commands: table},
 		slow:     slowlog.New(opts.Config, table),
+		grants:   grants.New(opts.Store, opts.Gate),
 		stop:     make(chan struct{}),
 	}
 	s.dispatcher = dispatch.New(dispatch.Options{
@@ -137,7 +140,7 @@ func New(opts Options) *Server {
 	if opts.Cluster != nil && opts.Config.Current().ClusterEnabled {
 		s.proxy = proxy.New(proxy.Options{
 			Config: opts.Config, Cluster: opts.Cluster, Peers: opts.Forward, Dispatcher: s.dispatcher,
-			Commands: table, Auth: s.Auth, Store: opts.Store, Logger: opts.Logger, Serve: s.admitForwarded,
+			Commands: table, Auth: s.Auth, Store: opts.Store, Grants: s.grants, Logger: opts.Logger, Serve: s.admitForwarded,
 		})
 		table.Add(s.proxy.Family())
 	}
@@ -171,6 +174,7 @@ func (s *Server) Serve(ordinary []net.Listener, proxied ...net.Listener) error {
 	defer s.mu.Unlock()
 	if s.proxy != nil {
 		s.proxy.Start()
+		s.everyTick(s.grants.Sweep)
 	}
 	s.listeners = slices.Concat(ordinary, proxied)
 	for _, l := range ordinary {
@@ -214,6 +218,7 @@ func (s *Server) Close() {
 		if s.proxy != nil {
 			s.proxy.Close()
 		}
+		s.grants.Close()
 		s.broker.Close()
 		s.maintainers.Wait()
 	})

@@ -58,6 +58,9 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	l.running.Go(l.useGoClient)
 	l.running.Go(l.useProxyPorts)
 	l.running.Go(l.loadLibraries)
+	for _, key := range []int{0, l.random.IntN(keyCount)} {
+		l.running.Go(func() { l.readHotKey(key) })
+	}
 	if w.layout.Piece > 0 {
 		for _, database := range cargoDatabases {
 			l.running.Go(func() { l.changeCargo(database) })

@@ -18,6 +18,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		string(platform.EarlyReply):        "master-cut-off",
 		string(platform.UncheckedRemoval):  "witness-is-still-needed",
 		string(platform.ThawWithoutAsking): "verdict-is-lost",
+		string(platform.NoWaitForHolders):  "holders-are-cut-off",
 	} {
 		t.Run(defect, func(t *testing.T) {
 			s := readSchedule(t, "testdata/"+schedule+".txt")

@@ -67,6 +67,13 @@ func TestADatabaseGoesWhereItsSlotGoes(t *testing.T) {
 	c.Start()
 	intact("after a restart of all")
 
+	for _, n := range c.Masters() {
+		n.Do("CONFIG", "SET", "maxmemory-exempt-databases", "1", "maxmemory", "1mb")
+	}
+	c.MasterOf(tag1).WaitInfo("evicted_keys", "1")
+	p = plainClient(t, first)
+	p.converse("SELECT 1 => OK\nSET more v => OOM...\nDBSIZE => 10001\nCONFIG SET maxmemory 0 => OK\nSELECT 0 => OK\nSET " + tag1 + " again => OK")
+
 	c.MasterOf(tag1).Do("FLUSHDB")
 	plainClient(t, first).converse("DBSIZE => 0\nSELECT 1 => OK\nDBSIZE => 10001\nFLUSHALL => OK\nSELECT 2 => OK\nDBSIZE => 0")
 	c.WaitEqualData()

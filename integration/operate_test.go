@@ -99,8 +99,12 @@ func TestMetricsAreTrueAndBehindThePassword(t *testing.T) {
 	n.Do("SET", "k", "v")
 	n.Do("GET", "k")
 	n.Do("GET", "missing")
+	n.Do("COPY", "k", "k", "DB", "3")
 	_, body := httpGet(t, url+"/metrics")
-	for _, line := range []string{"shoal_keys 1", "shoal_keyspace_hits_total 1", "shoal_keyspace_misses_total 1", `shoal_commands_total{command="get"} 2`} {
+	for _, line := range []string{
+		"shoal_keys 2", `shoal_database_keys{db="3"} 1`, "shoal_keyspace_hits_total 2",
+		"shoal_keyspace_misses_total 1", `shoal_commands_total{command="get"} 2`,
+	} {
 		assert.Contains(t, body, line+"\n")
 	}
 	code, _ := httpGet(t, url+"/api/cluster", func(r *http.Request) { r.Host = "elsewhere.example" })

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -146,4 +147,18 @@ func TestAReadInADatabaseWaitsForItsLastWrite(t *testing.T) {
 		reader.send(read)
 		reader.silent()
 	}
+}
+
+func TestHotKeysAreListedInTheirOwnDatabase(t *testing.T) {
+	r := start(t, "--cluster-enabled", "yes")
+	do, ordinary := r.proxied(), r.dial()
+	do("SELECT 1")
+	r.until("the key is hot", func() bool {
+		do(slices.Repeat([]string{"GET job"}, 200)...)
+		return len(r.Meters.Watcher.Survey()) == 1
+	})
+	assert.Equal(t, 1, r.Meters.Watcher.Survey()[0].Database)
+	ordinary.check("CLUSTER HOTKEYS", "[]")
+	assert.Contains(t, string(r.Meters.Watcher.Answer()), `"keys":null,"other_keys":[{`, "the first release reads only the former")
+	assert.Positive(t, r.opts.Store.SlotStats(store.DatabaseSlot(1)).BytesIn, "its load counts in rebalancing")
 }

@@ -162,3 +162,14 @@ func TestHotKeysAreListedInTheirOwnDatabase(t *testing.T) {
 	assert.Contains(t, string(r.Meters.Watcher.Answer()), `"keys":null,"other_keys":[{`, "the first release reads only the former")
 	assert.Positive(t, r.opts.Store.SlotStats(store.DatabaseSlot(1)).BytesIn, "its load counts in rebalancing")
 }
+
+func TestFunctionsAreTheSameInEveryDatabase(t *testing.T) {
+	r := start(t, "--cluster-enabled", "yes")
+	var served slots.Set
+	served.Add(slots.Range{First: store.DatabaseSlot(1), Last: store.DatabaseSlot(1)})
+	r.publish(gate.Master, served)
+	r.dial().check(`FUNCTION LOAD "#!lua name=lib\nredis.register_function('fill', function() return redis.call('mset', 'a', 1, 'k', 2) end)"`, "lib")
+	do := r.proxied()
+	assert.Equal(t, "+OK +OK :2", do("SELECT 1", "FCALL fill 0", "DBSIZE"))
+	assert.Equal(t, "+OK -MOVED 3842 there:1 +OK", do("SELECT 2", "FCALL fill 0", "FUNCTION DELETE lib"))
+}

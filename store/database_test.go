@@ -65,10 +65,13 @@ func TestADatabaseOutlivesTheFlushOfALargeOne(t *testing.T) {
 	t.Parallel()
 	log := new(journal)
 	c, replica := connect(t, newStore(t, store.Options{}), log), newStore(t, store.Options{})
-	large := strings.Repeat("v", 300)
+	large := strings.Repeat("v", 40_000) // too long to be packed
 	for n := range 9000 {
 		c.in(sharedDatabase).do("SET %d v PX %d", n, 1+n%2*1000)
-		c.in(0).do("HSET %d f %s", n, strings.Repeat(large, 10))
+		c.in(0).do("HSET %d f %s", n, large[:300])
+		if n%1000 == 0 {
+			c.do("HSET %d f %s", n, large)
+		}
 	}
 	c.in(sharedDatabase).do("HSET hash f %s", large)
 	for n := range 8000 {

@@ -19,9 +19,9 @@ func proxy(b *bench) {
 	data := harness.Dataset{Prefix: "key:", Keys: 100_000, ValueSize: valueSize}
 	duration := pick(b, 2*time.Second, time.Second)
 	fmt.Printf("%d keys of %d bytes, all present; %d connections; nothing pinned; %v a case.\n", data.Keys, valueSize, connections, duration)
-	fmt.Println("Plain clients are spread over all six nodes, and each pipeline has keys of all shards. A cluster client's has those of one.")
+	fmt.Println("Plain clients use all six nodes, or one master, and each pipeline has keys of all shards. A cluster client's has those of one.")
 
-	run := func(t harness.T, record recorder, nodes []*harness.Node, l load) {
+	run := func(b *bench, t harness.T, record recorder, nodes []*harness.Node, l load) {
 		l.fill(t)
 		for _, pipeline := range pipelines {
 			for _, m := range []mix{{name: "GET"}, {name: "SET", writePercent: 100}} {
@@ -30,19 +30,24 @@ func proxy(b *bench) {
 			}
 		}
 	}
-	cores := sharedCores()
-	sides := []side{
-		{"proxy ports", func(t harness.T, record recorder) {
+	cores, unprofiled := sharedCores(), *b
+	unprofiled.profileDir = ""
+	through := func(b *bench, entryNodes int) func(harness.T, recorder) {
+		return func(t harness.T, record recorder) {
 			c := harness.StartCluster(t, 3, 1, b.shoal(), cores, harness.Proxied())
 			var addrs []string
-			for _, n := range c.Nodes {
+			for _, n := range c.Nodes[:entryNodes] {
 				addrs = append(addrs, n.ProxyAddr())
 			}
-			run(t, record, c.Nodes, plainLoad(data, addrs...))
-		}},
+			run(b, t, record, c.Nodes, plainLoad(data, addrs...))
+		}
+	}
+	sides := []side{
+		{"six entry nodes", through(b, 6)},
+		{"one entry node", through(&unprofiled, 1)},
 		{"cluster client", func(t harness.T, record recorder) {
-			c := harness.StartCluster(t, 3, 1, b.shoal(), cores)
-			run(t, record, c.Nodes, newLoad(data, c.Masters()))
+			c := harness.StartCluster(t, 3, 1, cores)
+			run(&unprofiled, t, record, c.Nodes, newLoad(data, c.Masters()))
 		}},
 	}
 	if path, err := exec.LookPath("nutcracker"); err == nil {
@@ -53,7 +58,7 @@ func proxy(b *bench) {
 					record(work, metric, value)
 				}
 			}
-			run(t, withoutCPU, servers, plainLoad(data, addr))
+			run(&unprofiled, t, withoutCPU, servers, plainLoad(data, addr))
 		}})
 	}
 	b.compare(sides...)

@@ -337,7 +337,6 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		keys := append(p.fill("key:%d", 600), p.fill("{a}:%d", 600)...)
 		slices.Sort(keys)
 		assert.Equal(t, keys, slices.Sorted(slices.Values(p.must("KEYS", "*").Strings())))
-		t.Skip()
 		steps := 0
 		assert.Equal(t, keys, p.scanAll(func() {
 			switch steps++; steps {

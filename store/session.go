@@ -33,7 +33,7 @@ const ErrOOM = core.ErrOOM
 //
 // Its field NoTouch keeps commands from counting as uses of their keys. OnRead, if
 // set, hears under the lock of each key that a read-only command names or opens. Host, if set,
-// serves its scripts.
+// serves its scripts. Roaming makes SCAN walk the slots in order, with cursors that another Store can go on from.
 type Session core.Tx
 
 // NewSession returns a Session for one client.

@@ -29,7 +29,7 @@ type forwarded struct {
 func (d *Dispatcher) NewForwardedSession(id int64, link caller.Link) *Session {
 	s := d.NewSession(id, link)
 	s.forwarded = &forwarded{served: new(slots.Set)}
-	s.caller.Proxied, s.caller.Forwarded = true, true
+	s.caller.Proxied, s.caller.Forwarded, s.caller.Store.Roaming = true, true, true
 	return s
 }
 

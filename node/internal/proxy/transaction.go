@@ -204,7 +204,7 @@ func (s *Session) planTransaction(queue []request) (members []*member, err error
 		if m.plan = s.plan(m.request, database); m.plan.refusal != "" {
 			return nil, m.plan.refusal
 		}
-		if n, ok := protocol.ParseInt(m.args[len(m.args)-1]); m.cmd == s.proxy.named.selectDB && ok && 0 <= n && n < 16 {
+		if n, ok := protocol.ParseInt(m.args[len(m.args)-1]); m.cmd == s.proxy.named.selectDB && ok && 0 <= n && n < int64(cfg.Databases) {
 			database = int(n)
 		}
 		for _, at := range m.places() {

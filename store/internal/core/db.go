@@ -3,6 +3,7 @@ package core
 import (
 	"math"
 	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,6 +63,7 @@ type DB struct {
 	slots   [allSlots]slotState // first, so that each is aligned to a cache line
 	stripes [stripeCount]stripe
 	catalog *Catalog
+	scanMark uint64 // see roaming.go
 	annex   Annex
 	owner   func(slot int) (addr string) // nil if nothing is redirected
 	memory  atomic.Pointer[table.Memory] // replaced only under all locks
@@ -106,7 +108,7 @@ type DB struct {
 
 // New returns an empty keyspace with no limit on its memory.
 func New(catalog *Catalog) *DB {
-	db := &DB{catalog: catalog, sampler: traffic.NewSampler(time.Now())}
+	db := &DB{catalog: catalog, scanMark: rand.Uint64N(marks), sampler: traffic.NewSampler(time.Now())}
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
 	db.Exempt(nil)

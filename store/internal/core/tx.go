@@ -84,6 +84,8 @@ type Tx struct {
 	OnCall func(args [][]byte) error
 	// NoTouch keeps commands from counting as uses of their keys.
 	NoTouch bool
+	// Roaming says that the steps of one SCAN may go to different keyspaces.
+	Roaming bool
 	// OnRead, if set, hears under the lock of each key that a ReadOnly command names or opens.
 	OnRead func(slot int, key []byte)
 	// Host, if set, serves scripts.

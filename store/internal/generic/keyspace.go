@@ -33,9 +33,12 @@ func randomKey(tx *core.Tx, _ [][]byte) error {
 	return nil
 }
 
+// walker is Tx.Scan or Tx.Roam.
+type walker func(cursor uint64, count int, visit func(key []byte, id core.TypeID)) uint64
+
 // writeKeys writes the keys that a scan finds, and returns how many.
-func writeKeys(tx *core.Tx, cursor uint64, o arg.Scan) (n int, next uint64) {
-	next = tx.Scan(cursor, o.Count, func(key []byte, id core.TypeID) {
+func writeKeys(tx *core.Tx, walk walker, cursor uint64, o arg.Scan) (n int, next uint64) {
+	next = walk(cursor, o.Count, func(key []byte, id core.TypeID) {
 		if o.Matches(key) && (o.Type == nil || core.Is(o.Type, id.String())) {
 			tx.Out.Bulk(key)
 			n++
@@ -46,7 +49,7 @@ func writeKeys(tx *core.Tx, cursor uint64, o arg.Scan) (n int, next uint64) {
 
 func keys(tx *core.Tx, args [][]byte) error {
 	start := len(tx.Out.Buf)
-	n, _ := writeKeys(tx, 0, arg.Scan{Count: math.MaxInt, Pattern: append([]byte{}, args[1]...)})
+	n, _ := writeKeys(tx, tx.Scan, 0, arg.Scan{Count: math.MaxInt, Pattern: append([]byte{}, args[1]...)})
 	arg.Enclose(tx.Out, start, func() { tx.Out.Array(n) })
 	return nil
 }
@@ -60,8 +63,11 @@ func scan(tx *core.Tx, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	start := len(tx.Out.Buf)
-	n, next := writeKeys(tx, cursor, o)
+	start, walk := len(tx.Out.Buf), tx.Scan
+	if tx.Roaming {
+		walk = tx.Roam
+	}
+	n, next := writeKeys(tx, walk, cursor, o)
 	arg.EncloseScan(tx.Out, start, n, next)
 	return nil
 }

@@ -19,7 +19,7 @@ var (
 	onlyEpisode  = flag.Int("episode", -1, "the only episode that TestSameRepliesAsRedis runs")
 )
 
-func TestSameRepliesAsRedis(t *testing.T) {
+func differentialOptions() differential.Options {
 	o := differential.Options{Seed: *seed, Commands: *commandCount, Suite: *onlySuite}
 	if testing.Short() {
 		o.Commands = 1
@@ -27,9 +27,25 @@ func TestSameRepliesAsRedis(t *testing.T) {
 	if *onlyEpisode >= 0 {
 		o.First, o.Commands = *onlyEpisode, 0
 	}
-	result := differential.Run(t, differential.Start(t), o)
+	return o
+}
+
+func TestSameRepliesAsRedis(t *testing.T) {
+	checkCoverage(t, differential.Run(t, differential.Start(t), differentialOptions()))
+}
+
+func TestSameRepliesThroughAProxyPort(t *testing.T) {
+	t.Parallel()
+	// A failover would answer some write with TIMEOUT, so a busy machine must not cause one.
+	c := harness.StartCluster(t, 3, 0, harness.Proxied(), harness.With("cluster-node-timeout", "5000"))
+	o := differentialOptions()
+	o.Commands = (o.Commands + 1) / 2
+	checkCoverage(t, differential.RunThroughProxy(t, c, c.Nodes[2], o)) // it owns neither database 1 nor the slot of the keys
+}
+
+func checkCoverage(t *testing.T, result differential.Result) {
 	t.Logf("seed %d: %d commands, of which both servers refused %d; %d different ones succeeded",
-		o.Seed, result.Commands, result.Errors, len(result.Answered))
+		*seed, result.Commands, result.Errors, len(result.Answered))
 	assert.Less(t, result.Errors, result.Commands*2/3, "errors say little about what commands do")
 }
 

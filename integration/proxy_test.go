@@ -152,6 +152,31 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		p.must("FUNCTION", "FLUSH")
 	})
 
+	scenario("in a numbered database any keys go together", func(t *testing.T, p, other plain) {
+		p.converse(`
+			SET a zero => OK
+			SELECT 2 => OK
+			MSETNX a 1 b 2 => 1
+			MULTI => OK
+			RENAME a c => QUEUED
+			DBSIZE => QUEUED
+			SELECT 0 => QUEUED
+			EXEC => OK 2 OK
+			MGET a b c => zero
+			FLUSHDB => OK
+			SELECT 16 => ERR DB index is out of range
+			SELECT 2 => OK
+			MGET a b c => 2 1
+			SWAPDB 0 2 => ERR...`)
+		assert.Equal(t, "2", p.sayWords("EVAL", "return #redis.call('keys', '*')", "0"))
+		assert.Contains(t, other.say("INFO keyspace"), "db2:keys=2,")
+		p.block(replica, "BRPOP urgent later 0")
+		other.converse("RPUSH later wrong => 1\nSELECT 2 => OK\nRPUSH later right => 1")
+		assert.Equal(t, "later right", nextReply(p.Conn))
+		p.converse("RESET => RESET\nLLEN later => 1\nFLUSHALL => OK")
+		other.converse("DBSIZE => 0")
+	})
+
 	scenario("a long pipeline keeps its order", func(t *testing.T, p, _ plain) {
 		large := strings.Repeat("v", 3<<20)
 		p.must("MSET", "large", large, "a", "0")

@@ -14,23 +14,30 @@ var marker = []string{"SETRANGE", tag + "marker", "0", "x"}
 type listeners struct{ redis, shoal *harness.Conn }
 
 func (r *runner) listen() listeners {
-	subscribe := func(n *harness.Node) *harness.Conn {
-		n.Do("CONFIG", "SET", "notify-keyspace-events", "EA")
-		conn, err := harness.Dial(n.Addr())
+	subscribe := func(addr string) *harness.Conn {
+		r.setEvents(addr, "EA")
+		conn, err := harness.Dial(addr)
 		harness.Must(r.t, err)
 		_, err = conn.Do("PSUBSCRIBE", "__keyevent@*")
 		harness.Must(r.t, err)
 		return conn
 	}
-	return listeners{subscribe(r.oracle), subscribe(r.master)}
+	return listeners{subscribe(r.oracle.Addr()), subscribe(r.shoalAddr)}
 }
 
 func (r *runner) stopListening(l listeners) {
 	l.redis.Close()
 	l.shoal.Close()
-	for _, n := range []*harness.Node{r.oracle, r.master} {
-		n.Do("CONFIG", "SET", "notify-keyspace-events", "")
-	}
+	r.setEvents(r.oracle.Addr(), "")
+	r.setEvents(r.shoalAddr, "")
+}
+
+func (r *runner) setEvents(addr, classes string) {
+	conn, err := harness.Dial(addr)
+	harness.Must(r.t, err)
+	defer conn.Close()
+	_, err = conn.Do("CONFIG", "SET", "notify-keyspace-events", classes)
+	harness.Must(r.t, err)
 }
 
 // untilMarker returns the events of one step, each as its database and name, and its key.

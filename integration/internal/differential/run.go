@@ -42,16 +42,18 @@ type Servers struct {
 	LoneShoal, LoneRedis *harness.Node
 }
 
+// asShoal starts a Redis with the settings under which it can agree.
+var asShoal = []harness.Option{
+	harness.Redis(),
+	harness.With("hz", "500"), // or a blocked command times out 100 ms late
+	harness.With("maxmemory-policy", "allkeys-lfu"),
+	// Streams weigh their blocks differently, so only the count of entries can agree.
+	harness.With("stream-node-max-bytes", "0"),
+}
+
 // Start starts both.
 func Start(t harness.T) Servers {
 	t.Helper()
-	asShoal := []harness.Option{
-		harness.Redis(),
-		harness.With("hz", "500"), // or a blocked command times out 100 ms late
-		harness.With("maxmemory-policy", "allkeys-lfu"),
-		// Streams weigh their blocks differently, so only the count of entries can agree.
-		harness.With("stream-node-max-bytes", "0"),
-	}
 	redis := harness.StartCluster(t, 1, 0, asShoal...)
 	shoal := harness.StartCluster(t, 1, 1)
 	for _, n := range shoal.Nodes {
@@ -69,13 +71,15 @@ type runner struct {
 	reported map[string]bool
 
 	// The episode.
-	oracle, master *harness.Node
-	databases      []string // that it may use, if it is on standalone servers
-	redis, shoal   *harness.Conn
-	title          string
-	history        []*exchange
-	answered       int // so many of history have their replies
-	diverged       bool
+	oracle       *harness.Node
+	shoalAddr    string
+	leavesOut    func(step [][]string) bool // may be nil
+	databases    []string                   // that it may use, if it is on standalone servers
+	redis, shoal *harness.Conn
+	title        string
+	history      []*exchange
+	answered     int // so many of history have their replies
+	diverged     bool
 }
 
 // Run fails t for each command whose replies differ, and if the data or the replica do.
@@ -104,9 +108,9 @@ func Run(t harness.T, servers Servers, o Options) Result {
 
 // choose picks the servers of the next episode.
 func (r *runner) choose(standalone bool) {
-	r.oracle, r.master, r.databases = r.servers.Redis, r.servers.Shoal.MasterOf(""), nil
+	r.oracle, r.shoalAddr, r.databases = r.servers.Redis, r.servers.Shoal.MasterOf("").Addr(), nil
 	if standalone {
-		r.oracle, r.master, r.databases = r.servers.LoneRedis, r.servers.LoneShoal, usedDatabases
+		r.oracle, r.shoalAddr, r.databases = r.servers.LoneRedis, r.servers.LoneShoal.Addr(), usedDatabases
 	}
 }
 
@@ -118,7 +122,7 @@ func suiteNamed(name string) *suite {
 }
 
 func (r *runner) episode(g *generator, protocol int, withEvents bool) {
-	r.redis, r.shoal = r.connect(r.oracle, protocol), r.connect(r.master, protocol)
+	r.redis, r.shoal = r.connect(r.oracle.Addr(), protocol), r.connect(r.shoalAddr, protocol)
 	defer r.redis.Close()
 	defer r.shoal.Close()
 	var events listeners
@@ -131,7 +135,11 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 		r.send([]string{"SELECT", r.databases[0]})
 	}
 	for len(r.history) < EpisodeLength && !r.diverged {
-		for _, args := range g.step() {
+		step := g.step()
+		if r.leavesOut != nil && r.leavesOut(step) {
+			continue
+		}
+		for _, args := range step {
 			r.send(args)
 		}
 		if withEvents {
@@ -152,13 +160,13 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 			r.compareData(g)
 		}
 	}
-	if r.servers.Shoal.WaitEqualData(); r.replica.InfoInt("copies_received") > 1 {
+	if r.servers.Shoal.WaitEqualData(); r.replica != nil && r.replica.InfoInt("copies_received") > 1 {
 		r.t.Fatalf("%s: the replica needed a new copy", r.title)
 	}
 }
 
-func (r *runner) connect(n *harness.Node, protocol int) *harness.Conn {
-	conn, err := harness.Dial(n.Addr())
+func (r *runner) connect(addr string, protocol int) *harness.Conn {
+	conn, err := harness.Dial(addr)
 	harness.Must(r.t, err)
 	for _, args := range [][]string{{"HELLO", strconv.Itoa(protocol)}, {"FLUSHALL"}, {"FUNCTION", "FLUSH"}} {
 		_, err := conn.Do(args...)

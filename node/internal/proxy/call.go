@@ -50,7 +50,6 @@ type statement struct {
 var consumed = []byte("+\r\n")
 
 func (s *Session) newCall(cmd *command.Command, args [][]byte, at place, onlyKey []byte) call {
-	s.rememberScript(cmd, args)
 	return call{statement: statement{cmd, args}, place: at, onlyKey: onlyKey, writes: cmd.MayWrite, caching: s.caller.Caching}
 }
 

@@ -16,14 +16,18 @@ const maxSupplied = 256
 // rememberScript puts the script of an EVAL into this node's cache.
 func (s *Session) rememberScript(cmd *command.Command, args [][]byte) {
 	named := &s.proxy.named
-	if cmd == named.eval || cmd == named.evalRO {
+	if cmd != named.eval && cmd != named.evalRO {
+		return
+	}
+	if keys, ok := protocol.ParseInt(args[2]); ok && 0 <= keys && keys <= int64(len(args)-3) {
 		// If it does not compile, the owner says so.
 		s.caller.Store.Exec(named.scriptLoad.Spec, append(words("SCRIPT", "LOAD"), args[1]), store.NoSlot, store.Env{}, new(protocol.Writer))
 	}
 }
 
-// supplyScript has the owner load the script that an EVALSHA names.
+// supplyScript has the owner load the script that an EVALSHA names, and remembers that of an EVAL.
 func (s *Session) supplyScript(u *upstream, st statement) {
+	s.rememberScript(st.cmd, st.args)
 	if named := &s.proxy.named; st.cmd != named.evalSHA && st.cmd != named.evalSHARO {
 		return
 	}

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"strings"
+
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/protocol"
@@ -118,7 +120,14 @@ func (s *Session) answer(r *request, reply []byte) {
 	s.next++
 }
 
-func (s *Session) refuse(r *request, refusal protocol.Error) { s.answer(r, errorReply(refusal)) }
+// refuse answers a request with an error. As in Redis, a refused EXEC ends the transaction and the watches.
+func (s *Session) refuse(r *request, refusal protocol.Error) {
+	if r.cmd == s.proxy.named.exec {
+		s.discard()
+		refusal = abortedBecause + protocol.Error(strings.TrimPrefix(string(refusal), "ERR "))
+	}
+	s.answer(r, errorReply(refusal))
+}
 
 func errorReply(text protocol.Error) []byte {
 	var out protocol.Writer

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/protocol"
@@ -85,9 +84,6 @@ func (s *Session) discard() {
 func (s *Session) inTransaction(r *request) {
 	named := &s.proxy.named
 	switch {
-	case r.cmd == named.exec && r.refusal != "":
-		s.discard()
-		s.refuse(r, abortedBecause+protocol.Error(strings.TrimPrefix(string(r.refusal), "ERR ")))
 	case r.refusal != "":
 		s.txn.failed = true
 		s.refuse(r, r.refusal)
@@ -270,7 +266,6 @@ func (s *Session) transactionsOf(members []*member) (calls []call, owed [][]*[]b
 		if places != nil {
 			m.replies = make([][]byte, len(places))
 		}
-		s.rememberScript(m.cmd, m.args)
 		for part, at := range places {
 			args, i := m.args, open(at)
 			if m.plan.parts != nil {

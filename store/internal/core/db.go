@@ -60,13 +60,13 @@ type stripe struct {
 
 // DB is a keyspace. It is safe for concurrent use.
 type DB struct {
-	slots   [allSlots]slotState // first, so that each is aligned to a cache line
-	stripes [stripeCount]stripe
-	catalog *Catalog
+	slots    [allSlots]slotState // first, so that each is aligned to a cache line
+	stripes  [stripeCount]stripe
+	catalog  *Catalog
 	scanMark uint64 // see roaming.go
-	annex   Annex
-	owner   func(slot int) (addr string) // nil if nothing is redirected
-	memory  atomic.Pointer[table.Memory] // replaced only under all locks
+	annex    Annex
+	owner    func(slot int) (addr string) // nil if nothing is redirected
+	memory   atomic.Pointer[table.Memory] // replaced only under all locks
 
 	guards    [stripeCount]map[guardedKey]Guard // each under its stripe's lock
 	leases    tokens.Table

@@ -41,8 +41,7 @@ func (tx *Tx) Roam(cursor uint64, count int, visit func(key []byte, id TypeID)) 
 	}
 	var refs []arena.Ref
 	for leastStep := max(count/2, 1); slot < slots.Count && tx.env.serves(slot) && count > 0; {
-		borrowed := lockOf(slot) &^ tx.held
-		tx.db.lock(borrowed)
+		borrowed := tx.borrowLock(slot % stripeCount)
 		mem, s := tx.db.memory.Load(), tx.db.slot(slot)
 		tx.seen = max(tx.seen, s.appliedSeq)
 		if refs = refs[:0]; s.Len() > 0 {

@@ -183,7 +183,8 @@ func TestDefaultLimitEvictsOnlyClientsThatStall(t *testing.T) {
 	r := start(t, "--maxmemory", "128mb")
 	_, writer := r.holdInput(size)
 	assert.Zero(t, r.evicted(time.Now()))
-	assert.EqualValues(t, 1, r.evicted(later()))
+	// A client does not count as silent while its last input is still being parsed.
+	r.until("the writer is evicted", func() bool { return r.evicted(later()) == 1 })
 	assert.True(t, writer.Quitting())
 
 	p, reader := r.dialNarrow()

@@ -68,7 +68,7 @@ func TestAStreamThatIsNotReadHoldsUpNoOther(t *testing.T) {
 		link.Open("slow", func() {})
 		quick := link.Open("quick", func() {})
 		slowEnd, quickEnd := <-accepted, <-accepted
-		slowEnd.SetWriteDeadline(time.Now().Add(time.Second))
+		require.NoError(t, slowEnd.SetWriteDeadline(time.Now().Add(time.Second)))
 		n, err := slowEnd.Write(make([]byte, 3*window))
 		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 		assert.Equal(t, window, n)

@@ -43,6 +43,9 @@ func TestEventsOfAMasterAndItsReplica(t *testing.T) {
 		{"LTRIM l 0 5", "ltrim", ""},
 		{"PFMERGE p", "pfadd", "pfadd"},
 		{"SADD {s}1 a", "sadd", "sadd"},
+		{"SUNIONSTORE {s}2 {s}1", "sunionstore", "sunionstore"},
+		{"ZINTERSTORE {s}2 1 {s}1", "zinterstore", "zinterstore"},
+		{"SORT {s}1 ALPHA STORE {s}2", "sortstore", "sortstore"},
 		{"SPOP {s}1", "spop del", "srem del"},
 	} {
 		c.env.Now += 1000
@@ -61,4 +64,23 @@ func TestEventsOfAMasterAndItsReplica(t *testing.T) {
 	assert.Regexp(t, "^evicted( evicted)+$", masterHeard())
 	assert.Regexp(t, "^del( del)+$", replicaHeard())
 	assert.Zero(t, replica.Stats().Evicted)
+}
+
+func TestRecordsNameNoEventForAnOlderReplica(t *testing.T) {
+	t.Parallel()
+	log := new(journal)
+	c := connect(t, newStore(t, store.Options{}), log)
+	understands := false
+	c.store.SetReaders(func(string, bool) bool { return understands })
+	c.do("SET k 1")
+	c.do("DEL k")
+	c.do("INCR k")
+	assert.Equal(t, log.records[0], log.records[2])
+
+	understands = true
+	c.do("INCR k")
+	assert.Contains(t, string(log.records[3]), "incrby")
+	release, err := c.store.Confine(nil)
+	require.NoError(t, err, "the data holds nothing that an older node could not take")
+	release()
 }

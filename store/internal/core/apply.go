@@ -29,6 +29,7 @@ type effect struct {
 	op        byte
 	slot      int
 	key, data []byte
+	event     []byte
 	time      int64
 	number    int64
 	args      [][]byte
@@ -69,6 +70,9 @@ func (a *applier) read(r *wire.Reader) effect {
 	switch e.op {
 	case opPut:
 		e.key, e.time, e.data = r.Bytes(), r.Int(), r.Bytes()
+	case opPutNamed:
+		e.key, e.time, e.data = r.Bytes(), r.Int(), r.Bytes()
+		e.number, e.event = r.Int(), r.Bytes()
 	case opDelete:
 		e.key, e.number = r.Bytes(), r.Int()
 	case opCommand:
@@ -188,17 +192,8 @@ func (a *applier) apply(e *effect) error {
 	}
 	it := tx.open(e.slot, e.key)
 	switch {
-	case e.op == opPut:
-		if it.Exists() {
-			it.touch()
-		}
-		if err := it.Load(e.data, e.time); err != nil {
-			return err
-		}
-		if it.Type() == String {
-			it.notifySet(e.time)
-		}
-		tx.noteChange(e.slot, e.key, Written)
+	case e.op == opPut, e.op == opPutNamed:
+		return it.applyPut(e)
 	case !it.Exists():
 	case e.op == opDelete:
 		it.forget(Cause(min(e.number, int64(Evicted))))
@@ -207,6 +202,26 @@ func (a *applier) apply(e *effect) error {
 	default:
 		it.expireParts(e.time, int(e.number))
 	}
+	return nil
+}
+
+func (it *Item) applyPut(e *effect) error {
+	tx, named, class := it.tx, e.op == opPutNamed, EventClass(e.number)
+	if it.Exists() {
+		it.touch()
+	}
+	tx.frame.edits = named && class == StringEvent
+	err := it.Load(e.data, e.time)
+	tx.frame.edits = false
+	switch {
+	case err != nil:
+		return err
+	case named && tx.db.wants(class):
+		it.Notify(class, string(e.event))
+	case !named && it.Type() == String:
+		it.notifySet(e.time)
+	}
+	tx.noteChange(e.slot, e.key, Written)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (it *Item) PutObject(id TypeID, object Object, deadline int64) {
 
 func (it *Item) announceOverwrite(id TypeID) {
 	switch {
-	case it.tx.db.events.Load() == nil || !it.Exists():
+	case it.tx.db.events.Load() == nil || !it.Exists() || it.tx.frame.edits:
 	case it.tx.frame.supplants:
 		it.Notify(NewEvent, "new")
 	default:
@@ -144,6 +144,13 @@ func (it *Item) Changed(class EventClass, event string) {
 	if event != "" {
 		it.Notify(class, event)
 	}
+}
+
+// Announce is Changed for a ByValue command, which has replicas send the same event. A string
+// counts as edited, and any other value as overwritten.
+func (it *Item) Announce(class EventClass, event string) {
+	it.named, it.class, it.event = true, class, event
+	it.Changed(class, event)
 }
 
 // Delete removes the key, and reports whether it existed. It sends no event.

@@ -38,7 +38,7 @@
 // What the first release cannot apply needs one of the [Features], and [Tx.Require].
 //
 // A replica's keyspace events are those of what it is sent. It takes a string that comes
-// by value for the work of SET.
+// by value for the work of SET, unless the command has called [Item.Announce].
 //
 // # Units
 //

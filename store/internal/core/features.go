@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,9 +21,11 @@ const (
 	Databases
 	// Functions is an Annex whose replicated part is not empty.
 	Functions
+	// NamedEvents is opPutNamed. It leaves nothing in the keyspace, and so is never in use: see allows.
+	NamedEvents
 )
 
-var featureNames = [...]string{"streams-2", "databases", "functions"}
+var featureNames = [...]string{"streams-2", "databases", "functions", "named-events"}
 
 // FeatureNames returns the names under which nodes list all Features.
 func FeatureNames() []string { return slices.Clone(featureNames[:]) }
@@ -78,6 +81,11 @@ func (f *features) setInUse(set Features, inUse bool) {
 	} else {
 		f.inUse.And(^uint32(set))
 	}
+}
+
+// allows reports whether a record may have one feature, for which the first release has another form.
+func (f *features) allows(feature Features) bool {
+	return f.understood(bits.TrailingZeros32(uint32(feature)))
 }
 
 func (f *features) isInUse(i int) bool { return f.inUse.Load()&(1<<i) != 0 }

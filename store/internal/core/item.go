@@ -22,6 +22,10 @@ type Item struct {
 	version uint64 // the Tx's, when entry and place were found
 	dirty   bool
 	hidden  bool // it has expired, and this node may not delete it
+
+	named bool // Announce has set class and event
+	class EventClass
+	event string
 }
 
 // Find opens a key of any type. A key past its deadline is missing.
@@ -73,6 +77,7 @@ func (tx *Tx) open(slot int, key []byte) *Item {
 	it := tx.items[tx.opened]
 	tx.opened++
 	it.Key, it.tx, it.slot, it.hash, it.dirty, it.hidden = key, tx, slot, table.Hash(key), false, false
+	it.named = false
 	it.locate()
 	tx.seen = max(tx.seen, tx.db.slot(slot).appliedSeq)
 	return it

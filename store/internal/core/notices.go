@@ -78,7 +78,11 @@ func (tx *Tx) noteReads(cmd *Command, args [][]byte) {
 	indexes := cmd.KeyIndexes(tx.indexes[:0], args)
 	tx.indexes = trimmed(indexes, maxIdleItems)
 	for _, i := range indexes {
-		tx.noteRead(tx.SlotOf(args[i]), args[i])
+		slot := tx.frame.slot
+		if slot < 0 {
+			slot = tx.SlotOf(args[i])
+		}
+		tx.noteRead(slot, args[i])
 	}
 }
 

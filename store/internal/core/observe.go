@@ -101,9 +101,14 @@ func (db *DB) Subscribe(letters string, send func(event string, slot int, key []
 
 // Notify sends a keyspace event about the key, if anybody wants its class.
 func (it *Item) Notify(class EventClass, event string) {
-	if sub := it.tx.db.events.Load(); sub != nil && sub.classes&class != 0 {
+	if it.tx.db.wants(class) {
 		it.tx.notices.addEvent(event, it.slot, it.Key)
 	}
+}
+
+func (db *DB) wants(class EventClass) bool {
+	sub := db.events.Load()
+	return sub != nil && sub.classes&class != 0
 }
 
 // EventFor chooses between a master's event and a replica's. They differ where Redis replicates a write as another command.

@@ -68,5 +68,5 @@ func firstKey(record []byte) (key []byte, slot int, ok bool) {
 		_, _, _ = r.Int(), r.Int(), r.Bytes() // the time, the count and the name
 	}
 	key = r.Bytes()
-	return key, slot, r.Err == nil && op <= opExpire && slot < allSlots
+	return key, slot, r.Err == nil && (op <= opExpire || op == opPutNamed) && slot < allSlots
 }

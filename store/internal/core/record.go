@@ -30,6 +30,7 @@ const (
 	opAnnex                    // a change to the Annex; the first release cannot apply it
 	opPiece                    // a piece of a Copy; the first release cannot read it
 	opFlushDatabase            // nothing; the slot is virtual, or 0 for all of database 0
+	opPutNamed                 // as opPut, and then its keyspace event: class, name; it needs NamedEvents
 )
 
 func (tx *Tx) startEffect(op byte, slot int) []byte {
@@ -105,13 +106,23 @@ func (tx *Tx) recordValue(it *Item) {
 		tx.recordDelete(it, Written)
 		return
 	}
-	record, e := tx.startEffect(opPut, it.slot), it.entry
-	if len(e) < draftSize || e.Kind()&onHeap != 0 {
-		tx.buffers.record = tx.db.stripe(it.slot).appendEntry(record, e)
+	if !it.named || !tx.db.features.allows(NamedEvents) {
+		record := tx.appendPut(tx.startEffect(opPut, it.slot), it)
+		tx.buffers.record = record
 		return
 	}
+	record := tx.appendPut(tx.startEffect(opPutNamed, it.slot), it)
+	tx.buffers.record = wire.AppendBytes(wire.AppendInt(record, int64(it.class)), it.event)
+}
+
+// appendPut appends the fields of opPut for a key that exists.
+func (tx *Tx) appendPut(record []byte, it *Item) []byte {
+	e := it.entry
+	if len(e) < draftSize || e.Kind()&onHeap != 0 {
+		return tx.db.stripe(it.slot).appendEntry(record, e)
+	}
 	tx.spendArgs()
-	tx.buffers.record = tx.appendLong(appendPackedHead(record, e), e.Value(), false)
+	return tx.appendLong(appendPackedHead(record, e), e.Value(), false)
 }
 
 func (tx *Tx) recordDelete(it *Item, cause Cause) {

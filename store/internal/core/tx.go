@@ -72,6 +72,7 @@ type frame struct {
 	flags     Flags
 	rewritten bool
 	supplants bool // Item.Supplant is under way
+	edits     bool // the value that is being stored stands for an edit of the old one
 	slot      int  // of every key that it opens, if not negative
 	database  int
 }

@@ -25,7 +25,7 @@ var Family = core.Family{
 		{Name: "pfadd", Arity: -2, Flags: writes | core.Fast, Keys: core.FirstArg, Use: use.Inserts, Run: pfAdd, Summary: "Adds elements to a HyperLogLog."},
 		{Name: "pfcount", Arity: -2, Flags: core.ReadOnly, Keys: core.AllArgs, Use: use.Keys{First: use.RW | use.Access}, Run: pfCount, Summary: "Estimates how many different elements HyperLogLogs have seen."},
 		{Name: "pfdebug", Arity: 3, Flags: writes | core.Admin, Keys: core.KeyRange{First: 2, Last: 2, Step: 1}, Use: use.Keys{First: use.RW | use.Access}, Run: pfDebug, Summary: "Shows or changes how a HyperLogLog is encoded."},
-		{Name: "pfmerge", Arity: -2, Flags: writes, Keys: core.AllArgs, Use: use.Keys{First: use.RW | use.Access | use.Insert, Rest: use.RO | use.Access}, Run: pfMerge, Summary: "Adds HyperLogLogs to another."},
+		{Name: "pfmerge", Arity: -2, Flags: writes | core.ByValue, Keys: core.AllArgs, Use: use.Keys{First: use.RW | use.Access | use.Insert, Rest: use.RO | use.Access}, Run: pfMerge, Summary: "Adds HyperLogLogs to another."},
 		{Name: "pfselftest", Arity: 1, Flags: core.Admin, Run: pfSelfTest, Summary: "Checks the accuracy of a HyperLogLog."},
 	},
 }
@@ -131,7 +131,7 @@ func pfMerge(tx *core.Tx, args [][]byte) error {
 	}
 	s.markStale()
 	it.SetBytes(core.String, s)
-	it.Notify(core.StringEvent, "pfadd")
+	it.Announce(core.StringEvent, "pfadd")
 	tx.Out.OK()
 	return nil
 }

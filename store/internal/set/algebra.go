@@ -103,7 +103,7 @@ func store(op operation, event string) core.Handler {
 		} else {
 			dst.PutObject(core.Set, t, 0)
 		}
-		dst.Changed(core.SetEvent, event)
+		dst.Announce(core.SetEvent, event)
 		return nil
 	}
 }

@@ -208,7 +208,7 @@ func (o *options) save(tx *core.Tx, rows []row, key []byte) {
 		dst.Drop()
 	} else {
 		list.Store(dst, values)
-		dst.Changed(core.ListEvent, "sortstore")
+		dst.Announce(core.ListEvent, "sortstore")
 	}
 	tx.Out.Int(int64(len(values)))
 }

@@ -63,7 +63,7 @@ func add(tx *core.Tx, key []byte, step int64) error {
 	}
 	var digits [20]byte
 	it.SetBytes(core.String, strconv.AppendInt(digits[:0], sum, 10))
-	it.Notify(core.StringEvent, "incrby")
+	it.Announce(core.StringEvent, "incrby")
 	tx.Out.Int(sum)
 	return nil
 }

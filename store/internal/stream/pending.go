@@ -19,6 +19,9 @@ func openGroup(tx *core.Tx, args [][]byte) (src source, err error) {
 
 func xAck(tx *core.Tx, args [][]byte) error {
 	it, s, err := open(tx, args[1])
+	if err == nil {
+		it.CountRead()
+	}
 	g := s.group(args[2])
 	if g == nil {
 		tx.Out.Int(0)

@@ -215,5 +215,5 @@ func Store(tx *core.Tx, key []byte, entries []Entry, event string) {
 		}
 		it.PutBytes(core.SortedSet, p, 0)
 	}
-	it.Changed(core.SortedSetEvent, event)
+	it.Announce(core.SortedSetEvent, event)
 }

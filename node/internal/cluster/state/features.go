@@ -12,6 +12,16 @@ import (
 // A node that is about to join counts too, so as not to be locked out. Once the feature is in
 // use it does not: it will be refused, and must not stop commands that have worked so far.
 func (s *State) ReplicasUnderstand(feature string, inUse bool) bool {
+	return slices.Contains(s.sharedFeatures, feature) || s.askReplicas(feature, inUse)
+}
+
+// findSharedFeatures returns this node's features that no replica lacks, so that a write need not ask each.
+func (s *State) findSharedFeatures() []string {
+	own := slices.Clone(s.Topology.Self().Features)
+	return slices.DeleteFunc(own, func(feature string) bool { return !s.askReplicas(feature, false) })
+}
+
+func (s *State) askReplicas(feature string, inUse bool) bool {
 	present := func(f replication.Follower) bool { return !f.Witness && s.lacks(f.Node, feature) }
 	if slices.ContainsFunc(s.Status.Followers, present) {
 		return false

@@ -45,6 +45,7 @@ type State struct {
 
 	preferHostname func() bool
 	defect         platform.Defect
+	sharedFeatures []string
 	// led is the last leader epoch of the node's shard in which it knew the master.
 	led LeaderEpoch
 	// troubled says since when each shard has been without a master, or suspected of it.
@@ -83,6 +84,7 @@ func (s *State) next(status replication.Status, topology *gossip.Topology, now t
 		}
 	}
 	n.WasWhole = n.WasWhole || assigned == slots.Count
+	n.sharedFeatures = n.findSharedFeatures()
 	if view := n.view(); view != *s.View {
 		n.View = &view
 	}

@@ -15,8 +15,8 @@ import (
 
 var (
 	commandCount = flag.Int("commands", 150_000, "how many commands TestSameRepliesAsRedis sends")
-	onlySuite    = flag.String("suite", "", "the only suite that TestSameRepliesAsRedis uses")
-	onlyEpisode  = flag.Int("episode", -1, "the only episode that TestSameRepliesAsRedis runs")
+	onlySuite    = flag.String("suite", "", "the only suite that the comparisons with Redis use")
+	onlyEpisode  = flag.Int("episode", -1, "the only episode that the comparisons with Redis run")
 )
 
 func differentialOptions() differential.Options {
@@ -32,6 +32,18 @@ func differentialOptions() differential.Options {
 
 func TestSameRepliesAsRedis(t *testing.T) {
 	checkCoverage(t, differential.Run(t, differential.Start(t), differentialOptions()))
+}
+
+func TestSamePushesAsRedis(t *testing.T) {
+	// cost is about how many commands of a pipeline take as long as one whose pushes are compared.
+	const cost = 25
+	o := differentialOptions()
+	o.Commands, o.Pushes = (o.Commands+cost-1)/cost, true
+	result := differential.Run(t, differential.Start(t), o)
+	checkCoverage(t, result)
+	t.Logf("%d keyspace events, %d invalidations", result.Events, result.Invalidations)
+	assert.Positive(t, result.Events)
+	assert.Positive(t, result.Invalidations)
 }
 
 func TestSameRepliesThroughAProxyPort(t *testing.T) {

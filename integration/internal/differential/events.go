@@ -7,65 +7,63 @@ import (
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
 
-// marker is written after each step, so that its event parts the events of the steps.
-var marker = []string{"SETRANGE", tag + "marker", "0", "x"}
+// The markers are written around each step, so that their events enclose its own.
+var (
+	markerKey   = tag + "marker"
+	endMarker   = []string{"SETRANGE", markerKey, "0", "x"}
+	startMarker = []string{"DEL", markerKey}
+)
 
-// listeners hear the keyspace events of an episode.
-type listeners struct{ redis, shoal *harness.Conn }
-
-func (r *runner) listen() listeners {
-	subscribe := func(addr string) *harness.Conn {
-		r.setEvents(addr, "EA")
-		conn, err := harness.Dial(addr)
-		harness.Must(r.t, err)
-		_, err = conn.Do("PSUBSCRIBE", "__keyevent@*")
-		harness.Must(r.t, err)
-		return conn
-	}
-	return listeners{subscribe(r.oracle.Addr()), subscribe(r.shoalAddr)}
+// listener hears the keyspace events of the masters, or of the replicas.
+type listener struct {
+	nodes both[string]
+	conn  both[*harness.Conn]
 }
 
-func (r *runner) stopListening(l listeners) {
-	l.redis.Close()
-	l.shoal.Close()
-	r.setEvents(r.oracle.Addr(), "")
-	r.setEvents(r.shoalAddr, "")
+func (r *runner) listen(nodes both[string], classes string) listener {
+	r.setEvents(nodes, classes)
+	l := listener{nodes, r.connect(nodes, 2)}
+	r.do(l.conn, "PSUBSCRIBE", "__keyevent@*")
+	return l
 }
 
-func (r *runner) setEvents(addr, classes string) {
-	conn, err := harness.Dial(addr)
-	harness.Must(r.t, err)
-	defer conn.Close()
-	_, err = conn.Do("CONFIG", "SET", "notify-keyspace-events", classes)
-	harness.Must(r.t, err)
+func (r *runner) stopListening(l listener) {
+	disconnect(l.conn)
+	r.setEvents(l.nodes, "")
 }
 
-// untilMarker returns the events of one step, each as its database and name, and its key.
-func (r *runner) untilMarker(conn *harness.Conn) (events []string) {
+func (r *runner) setEvents(nodes both[string], classes string) {
+	conn := r.connect(nodes, 2)
+	defer disconnect(conn)
+	r.do(conn, "CONFIG", "SET", "notify-keyspace-events", classes)
+}
+
+// eventsUntil returns the events before a marker's, each as its name, key and database.
+func (r *runner) eventsUntil(last string, conn *harness.Conn) (events []string) {
 	for {
-		message, err := conn.Receive()
-		harness.Must(r.t, err)
-		event := strings.TrimPrefix(message.Elems[2].Str, "__keyevent")
-		if key := message.Elems[3].Str; key != marker[1] {
-			events = append(events, event, key)
-		} else if strings.HasSuffix(event, ":setrange") {
+		message := r.success(conn)
+		database, event, _ := strings.Cut(strings.TrimPrefix(message.Elems[2].Str, "__keyevent"), "__:")
+		if key := message.Elems[3].Str; key != markerKey {
+			events = append(events, event+" "+key+database)
+		} else if event == last {
 			return events
 		}
 	}
 }
 
-func (r *runner) compareEvents(l listeners) {
-	var step []string
-	for _, x := range r.history {
-		if !slices.Equal(x.args, marker) {
-			step = append(step, quote(x.args)+" => "+render(x.redis))
-			continue
+func (r *runner) compareEvents(l listener, steps []step) {
+	kind, onReplica := "events on the master", l.nodes == r.replica
+	if onReplica {
+		kind = "events on the replica"
+	}
+	for _, s := range steps {
+		for _, conn := range l.conn.all() {
+			r.eventsUntil("del", conn)
 		}
-		want, got := r.untilMarker(l.redis), r.untilMarker(l.shoal)
-		if name := nameOf(x.before.args); !slices.Equal(want, got) && !r.reported[name] {
-			r.reported[name] = true
-			r.t.Errorf("%s\n%.1000s\nRedis's events: %.500s\nShoal's events: %.500s", r.title, strings.Join(step, "\n"), quote(want), quote(got))
+		heard := both[[]string]{r.eventsUntil("setrange", l.conn.redis), r.eventsUntil("setrange", l.conn.shoal)}
+		r.result.Events += len(heard.redis)
+		if !slices.Equal(s.essentialEvents(heard.redis, onReplica), s.essentialEvents(heard.shoal, onReplica)) {
+			r.reportPushes(kind, "", s, heard)
 		}
-		step = nil
 	}
 }

@@ -16,11 +16,12 @@ var splitCommands = []string{"MGET", "MSET", "DEL", "UNLINK", "EXISTS", "TOUCH"}
 // has an episode in database 1, which lies on one shard, and then one in the spread database 0.
 func RunThroughProxy(t harness.T, cluster *harness.Cluster, entry *harness.Node, o Options) Result {
 	t.Helper()
+	redis := harness.StartNode(t, asShoal...)
 	r := runner{
-		t: t, servers: Servers{Shoal: cluster}, oracle: harness.StartNode(t, asShoal...), shoalAddr: entry.ProxyAddr(),
-		result: Result{Answered: map[string]bool{}}, reported: map[string]bool{},
+		t: t, servers: Servers{Shoal: cluster}, master: both[string]{redis.Addr(), entry.ProxyAddr()},
+		result: Result{Answered: map[string]bool{}}, reported: map[string]bool{}, invalidations: map[*harness.Conn][]reply{},
 	}
-	keyFinder := r.oracle.Dial()
+	keyFinder := redis.Dial()
 	for n := o.First; len(r.reported) < maxReports; n++ {
 		s, round, spread := suites[n/2%len(suites)], n/2/len(suites), n%2 == 1
 		protocol := 2 + (n/2+round)%2
@@ -29,8 +30,8 @@ func RunThroughProxy(t harness.T, cluster *harness.Cluster, entry *harness.Node,
 			return slices.ContainsFunc(step, isOwnOnAProxy) || spread && needsTwoSlots(keyFinder, step)
 		}
 		if !s.standalone && (o.Suite == "" || o.Suite == s.name) {
-			r.title = fmt.Sprintf("suite %s through a proxy port, database %s, RESP%d, -seed %d -episode %d", s.name, r.databases[0], protocol, o.Seed, n)
-			r.episode(newGenerator(s, o.Seed, n), protocol, !spread && (n/2+round)%3 == 0)
+			r.title = fmt.Sprintf("suite %s through a proxy port, database %s, -seed %d -episode %d", s.name, r.databases[0], o.Seed, n)
+			r.replyEpisode(newGenerator(s, o.Seed, n), protocol, !spread && (n/2+round)%3 == 0)
 		}
 		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= 2*len(suites) {
 			break

@@ -18,5 +18,6 @@ func init() {
 			// Subscribers to keyspace events may be listening, to one pattern.
 			rules(usual, "PUBSUB NUMPAT", "PUBSUB NUMSUB [{<channel>}]")...,
 		),
+		compare: map[string]comparer{"pubsub|channels": unordered(1)},
 	})
 }

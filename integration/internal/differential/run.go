@@ -15,6 +15,8 @@ const (
 	EpisodeLength = 4000
 	// batchLength is how many commands are sent before their replies are read.
 	batchLength = 1000
+	// pauseLength is that of the word "pause" in a rule.
+	pauseLength = 3 * time.Millisecond
 	// maxReports ends a run once so many commands have differed.
 	maxReports = 12
 )
@@ -23,8 +25,9 @@ const (
 type Options struct {
 	Seed     uint64
 	First    int    // the number of the first episode
-	Commands int    // at least so many are sent, and two episodes for each suite; 0 means one episode
+	Commands int    // at least so many are sent, and one round of episodes; 0 means one episode
 	Suite    string // if set, the only one to use
+	Pushes   bool   // compare keyspace events and invalidations too, in shorter and slower episodes
 }
 
 // Result says what was run.
@@ -32,15 +35,21 @@ type Result struct {
 	Commands int
 	Errors   int             // replies that were errors on both servers
 	Answered map[string]bool // by name: a command got a reply other than an error
+
+	Events, Invalidations int // that Redis sent
 }
 
-// Servers are what a run compares: each is one shard with all slots.
+// Servers are what a run compares: each is a master with all slots, and its replica.
 type Servers struct {
-	Shoal *harness.Cluster // with a replica
-	Redis *harness.Node
+	Shoal, Redis *harness.Cluster
 	// These are for the episodes that need no cluster.
 	LoneShoal, LoneRedis *harness.Node
 }
+
+// both holds a thing of each server.
+type both[T any] struct{ redis, shoal T }
+
+func (b both[T]) all() []T { return []T{b.redis, b.shoal} }
 
 // asShoal starts a Redis with the settings under which it can agree.
 var asShoal = []harness.Option{
@@ -54,52 +63,59 @@ var asShoal = []harness.Option{
 // Start starts both.
 func Start(t harness.T) Servers {
 	t.Helper()
-	redis := harness.StartCluster(t, 1, 0, asShoal...)
+	redis := harness.StartCluster(t, 1, 1, asShoal...)
 	shoal := harness.StartCluster(t, 1, 1)
 	for _, n := range shoal.Nodes {
 		// A new copy would hide a replica that had gone wrong, so a busy machine must not cause one.
 		n.Do("CONFIG", "SET", "cluster-node-timeout", strconv.FormatInt(harness.WaitLimit.Milliseconds(), 10))
 	}
-	return Servers{shoal, redis.Nodes[0], harness.StartNode(t), harness.StartNode(t, asShoal...)}
+	return Servers{shoal, redis, harness.StartNode(t), harness.StartNode(t, asShoal...)}
 }
 
 type runner struct {
 	t        harness.T
 	servers  Servers
-	replica  *harness.Node
+	replica  both[string] // addresses
 	result   Result
 	reported map[string]bool
 
 	// The episode.
-	oracle       *harness.Node
-	shoalAddr    string
-	leavesOut    func(step [][]string) bool // may be nil
-	databases    []string                   // that it may use, if it is on standalone servers
-	redis, shoal *harness.Conn
-	title        string
-	history      []*exchange
-	answered     int // so many of history have their replies
-	diverged     bool
+	leavesOut     func(step [][]string) bool // may be nil
+	master        both[string]               // addresses
+	databases     []string                   // that it may use, if it is on standalone servers
+	conn          both[*harness.Conn]        // takes the next command
+	title         string
+	history       []*exchange
+	answered      int // so many of history have their replies
+	diverged      bool
+	invalidations map[*harness.Conn][]reply // that have come, and have yet to be compared
 }
 
 // Run fails t for each command whose replies differ, and if the data or the replica do.
 func Run(t harness.T, servers Servers, o Options) Result {
 	t.Helper()
 	r := runner{
-		t: t, servers: servers, replica: servers.Shoal.ReplicaOf(""),
-		result: Result{Answered: map[string]bool{}}, reported: map[string]bool{},
+		t: t, servers: servers, result: Result{Answered: map[string]bool{}}, reported: map[string]bool{},
+		invalidations: map[*harness.Conn][]reply{},
+		replica:       both[string]{servers.Redis.ReplicaOf("").Addr(), servers.Shoal.ReplicaOf("").Addr()},
 	}
 	if o.Suite != "" && suiteNamed(o.Suite) == nil {
 		t.Fatalf("there is no suite %q", o.Suite)
 	}
+	play := func(g *generator, n int) { r.replyEpisode(g, 2+n%2, false) }
+	perSuite := 2 // one in each protocol
+	if o.Pushes {
+		play, perSuite = r.pushEpisode, 1
+	}
 	for n := o.First; len(r.reported) < maxReports; n++ {
-		if s := suites[n/2%len(suites)]; o.Suite == "" || o.Suite == s.name {
-			r.title = fmt.Sprintf("suite %s, RESP%d, -seed %d -episode %d", s.name, 2+n%2, o.Seed, n)
-			round := n / 2 / len(suites)
+		if s := suites[n/perSuite%len(suites)]; o.Suite == "" || o.Suite == s.name {
+			r.title = fmt.Sprintf("suite %s, -seed %d -episode %d", s.name, o.Seed, n)
+			round := n / perSuite / len(suites)
 			r.choose(s.standalone || round%5 == 2 && !s.needsCluster)
-			r.episode(newGenerator(s, o.Seed, n), 2+n%2, round%4 == 1)
+			play(newGenerator(s, o.Seed, n), n)
+			r.checkReplica()
 		}
-		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= 2*len(suites) {
+		if o.Commands == 0 || r.result.Commands >= o.Commands && n+1-o.First >= perSuite*len(suites) {
 			break
 		}
 	}
@@ -108,9 +124,9 @@ func Run(t harness.T, servers Servers, o Options) Result {
 
 // choose picks the servers of the next episode.
 func (r *runner) choose(standalone bool) {
-	r.oracle, r.shoalAddr, r.databases = r.servers.Redis, r.servers.Shoal.MasterOf("").Addr(), nil
+	r.master, r.databases = both[string]{r.servers.Redis.MasterOf("").Addr(), r.servers.Shoal.MasterOf("").Addr()}, nil
 	if standalone {
-		r.oracle, r.shoalAddr, r.databases = r.servers.LoneRedis, r.servers.LoneShoal.Addr(), usedDatabases
+		r.master, r.databases = both[string]{r.servers.LoneRedis.Addr(), r.servers.LoneShoal.Addr()}, usedDatabases
 	}
 }
 
@@ -121,37 +137,41 @@ func suiteNamed(name string) *suite {
 	return nil
 }
 
-func (r *runner) episode(g *generator, protocol int, withEvents bool) {
-	r.redis, r.shoal = r.connect(r.oracle.Addr(), protocol), r.connect(r.shoalAddr, protocol)
-	defer r.redis.Close()
-	defer r.shoal.Close()
-	var events listeners
-	if withEvents {
-		events = r.listen()
-		defer r.stopListening(events)
-	}
+// replyEpisode sends long pipelines on one connection. withEvents also compares the masters' keyspace events.
+func (r *runner) replyEpisode(g *generator, protocol int, withEvents bool) {
 	r.history, r.answered, r.diverged = nil, 0, false
-	if r.databases != nil {
-		r.send([]string{"SELECT", r.databases[0]})
+	r.title += fmt.Sprintf(", RESP%d", protocol)
+	r.conn = r.connect(r.master, protocol)
+	defer disconnect(r.conn)
+	r.flush(r.conn)
+	var events listener
+	var steps []step
+	if withEvents {
+		events = r.listen(r.master, "EA")
+		defer r.stopListening(events)
+		r.do(r.conn, endMarker...)
+		r.do(r.conn, startMarker...)
 	}
 	for len(r.history) < EpisodeLength && !r.diverged {
-		step := g.step()
-		if r.leavesOut != nil && r.leavesOut(step) {
+		commands, start := g.step(), len(r.history)
+		if r.leavesOut != nil && r.leavesOut(commands) {
 			continue
 		}
-		for _, args := range step {
+		for _, args := range commands {
 			r.send(args)
 		}
 		if withEvents {
-			r.send(marker)
-			r.result.Commands-- // it tests nothing
+			steps = append(steps, step{commands, r.history[start:], "a pipeline"})
+			r.send(endMarker)
+			r.send(startMarker)
+			r.result.Commands -= 2 // they test nothing
 		}
 		if len(r.history)-r.answered >= batchLength {
 			r.receive()
 		}
 	}
 	if r.receive(); withEvents && !r.diverged {
-		r.compareEvents(events)
+		r.compareEvents(events, steps)
 	}
 	if !r.diverged {
 		r.compareData(g)
@@ -160,19 +180,51 @@ func (r *runner) episode(g *generator, protocol int, withEvents bool) {
 			r.compareData(g)
 		}
 	}
-	if r.servers.Shoal.WaitEqualData(); r.replica != nil && r.replica.InfoInt("copies_received") > 1 {
+}
+
+func (r *runner) checkReplica() {
+	if r.servers.Shoal.WaitEqualData(); r.servers.Shoal.ReplicaOf("").InfoInt("copies_received") > 1 {
 		r.t.Fatalf("%s: the replica needed a new copy", r.title)
 	}
 }
 
-func (r *runner) connect(addr string, protocol int) *harness.Conn {
-	conn, err := harness.Dial(addr)
+func (r *runner) connect(to both[string], protocol int) (conn both[*harness.Conn]) {
+	var err error
+	conn.redis, err = harness.Dial(to.redis)
 	harness.Must(r.t, err)
-	for _, args := range [][]string{{"HELLO", strconv.Itoa(protocol)}, {"FLUSHALL"}, {"FUNCTION", "FLUSH"}} {
-		_, err := conn.Do(args...)
-		harness.Must(r.t, err)
+	conn.shoal, err = harness.Dial(to.shoal)
+	harness.Must(r.t, err)
+	r.do(conn, "HELLO", strconv.Itoa(protocol))
+	if r.databases != nil {
+		r.do(conn, "SELECT", r.databases[0])
 	}
 	return conn
+}
+
+// flush removes what earlier episodes have left.
+func (r *runner) flush(conn both[*harness.Conn]) {
+	r.do(conn, "FLUSHALL")
+	r.do(conn, "FUNCTION", "FLUSH")
+}
+
+func disconnect(conn both[*harness.Conn]) {
+	conn.redis.Close()
+	conn.shoal.Close()
+}
+
+// do runs a command that must succeed, and whose replies are not compared.
+func (r *runner) do(conn both[*harness.Conn], args ...string) both[reply] {
+	for _, c := range conn.all() {
+		c.Send(args...)
+		harness.Must(r.t, c.Flush())
+	}
+	return both[reply]{r.success(conn.redis), r.success(conn.shoal)}
+}
+
+func (r *runner) success(conn *harness.Conn) reply {
+	answer, err := r.nextReply(conn)
+	harness.Must(r.t, err)
+	return answer
 }
 
 func (r *runner) compareData(g *generator) {
@@ -198,7 +250,7 @@ func (r *runner) compareData(g *generator) {
 func (r *runner) send(args []string) {
 	if args[0] == "pause" {
 		r.receive()
-		time.Sleep(3 * time.Millisecond)
+		time.Sleep(pauseLength)
 		return
 	}
 	x := &exchange{args: args}
@@ -211,17 +263,17 @@ func (r *runner) send(args []string) {
 		forRedis, forShoal = slices.Clone(args), slices.Clone(args)
 		forRedis[at], forShoal[at] = x.before.redis.Str, x.before.shoal.Str
 	}
-	r.redis.Send(forRedis...)
-	r.shoal.Send(forShoal...)
+	r.conn.redis.Send(forRedis...)
+	r.conn.shoal.Send(forShoal...)
 	r.history = append(r.history, x)
 }
 
 func (r *runner) receive() {
-	harness.Must(r.t, r.shoal.Flush())
-	harness.Must(r.t, r.redis.Flush())
+	harness.Must(r.t, r.conn.shoal.Flush())
+	harness.Must(r.t, r.conn.redis.Flush())
 	for ; r.answered < len(r.history); r.answered++ {
 		x := r.history[r.answered]
-		x.redis, x.shoal = r.read("Redis", r.redis), r.read("Shoal", r.shoal)
+		x.redis, x.shoal = r.read("Redis", r.conn.redis), r.read("Shoal", r.conn.shoal)
 		r.result.Commands++
 		switch {
 		case r.diverged:
@@ -237,7 +289,7 @@ func (r *runner) receive() {
 }
 
 func (r *runner) read(server string, conn *harness.Conn) reply {
-	answer, err := conn.Receive()
+	answer, err := r.nextReply(conn)
 	if err != nil && !isError(answer) {
 		r.t.Fatalf("%s: %s did not answer %s: %v", r.title, server, quote(r.history[r.answered].args), err)
 	}

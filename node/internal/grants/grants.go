@@ -141,7 +141,11 @@ func (t *Table) ViewChanged(before, after *gate.View) {
 
 // Sweep forgets the grants that have lapsed, and the keys that nobody asks for.
 func (t *Table) Sweep(now time.Time) {
-	unwanted := func(g *guarded) bool { return now.Sub(g.askedAt) > keepFor && g.recalls == 0 }
+	// askedAt alone proves nothing: the last Ask to get the key's lock may have waited long for it.
+	unwanted := func(g *guarded) bool {
+		inUse := len(g.grants) > 0 || g.recalls > 0
+		return !inUse && now.Sub(g.askedAt) > keepFor
+	}
 	var found []*guarded
 	t.mu.Lock()
 	for _, g := range t.keys {

@@ -169,7 +169,7 @@ type Stream struct {
 }
 
 // Recording reports whether records must be appended: a memory-only master with
-// no replica needs none. Ask while the part that is written is locked.
+// no replica needs none, unless it withholds some. Ask while the part that is written is locked.
 func (s *Stream) Recording() bool { return s.member.Recording() }
 
 // Append copies one atomic record into the stream, and returns its sequence

@@ -110,6 +110,11 @@ func TestNoChangeShowsWhileAGrantStands(t *testing.T) {
 			assert.Equal(h.t, "OOM", codeOf(err))
 			h.until(func() bool { n, _ := h.do(h.master.addr(), "DBSIZE"); return n == "0" })
 		},
+		"a later write to another slot": func(h holding) {
+			flag := keyNames()[keySlot(0)+1]
+			assert.NoError(h.t, h.connect(h.master.addr()).send(timeout, []string{"SET", h.key, "new"}, []string{"SET", flag, "done"}))
+			h.until(func() bool { value, _ := h.do(h.master.addr(), "GET", flag); return value == "done" })
+		},
 		"an event": func(h holding) {
 			h.write("CONFIG", "SET", "notify-keyspace-events", "KA")
 			c := h.connect(h.master.addr())

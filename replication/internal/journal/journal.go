@@ -51,9 +51,10 @@ type waiting struct {
 
 // Journal is the stream of one member.
 type Journal struct {
-	committed atomic.Uint64
-	full      atomic.Bool
-	ready     chan struct{}
+	committed   atomic.Uint64
+	full        atomic.Bool
+	withholding atomic.Bool // mu.withheld is not empty
+	ready       chan struct{}
 
 	mu struct {
 		sync.Mutex

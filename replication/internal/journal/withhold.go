@@ -13,21 +13,19 @@ func (j *Journal) Withhold() (release func()) {
 	defer j.mu.Unlock()
 	first := j.mu.last + 1
 	j.mu.withheld = append(j.mu.withheld, first)
+	j.withholding.Store(true)
 	return sync.OnceFunc(func() {
 		j.mu.Lock()
 		after, _ := slices.BinarySearch(j.mu.withheld, first+1)
 		j.mu.withheld = slices.Delete(j.mu.withheld, after-1, after)
+		j.withholding.Store(len(j.mu.withheld) > 0)
 		j.mu.Unlock()
 		wait.Signal(j.ready)
 	})
 }
 
 // Withholding reports whether any call of Withhold has yet to be released.
-func (j *Journal) Withholding() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return len(j.mu.withheld) > 0
-}
+func (j *Journal) Withholding() bool { return j.withholding.Load() }
 
 // lastFree returns the newest record that is not withheld.
 func (j *Journal) lastFree() uint64 {

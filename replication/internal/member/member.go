@@ -174,8 +174,9 @@ func (m *Member) Serve(conn net.Conn, from roster.ID) { m.transport.Serve(conn, 
 // Journal returns the queue of this member's records.
 func (m *Member) Journal() *journal.Journal { return m.state.journal }
 
-// Recording reports whether anybody needs the master's records.
-func (m *Member) Recording() bool { return m.recording.Load() }
+// Recording reports whether anybody needs the master's records. While some are withheld,
+// later writes need theirs too, or they would show first and give the earlier ones away.
+func (m *Member) Recording() bool { return m.recording.Load() || m.state.journal.Withholding() }
 
 // Leased reports whether this member is the master, and no other can exist at now.
 func (m *Member) Leased(now time.Time) bool {

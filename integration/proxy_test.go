@@ -290,6 +290,62 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		other.converse("RPUSH a job => 1\nLLEN a => 1\nWAIT 1 0 => 1")
 	})
 
+	scenario("one CLIENT UNBLOCK ends a WAIT on all shards", func(t *testing.T, p, _ plain) {
+		id, neighbor := p.say("CLIENT ID"), plainClient(t, replica)
+		for mode, want := range map[string]string{"ERROR": "UNBLOCKED client unblocked via CLIENT UNBLOCK", "TIMEOUT": "0"} {
+			p.block(replica, "WAIT 2 0")
+			neighbor.converse("CLIENT UNBLOCK " + id + " " + mode + " => 1")
+			assert.Equal(t, want, nextReply(p.Conn))
+		}
+	})
+
+	scenario("a pause holds a transaction that writes", func(t *testing.T, p, other plain) {
+		replica.Do("CLIENT", "PAUSE", "100000", "WRITE")
+		defer replica.Do("CLIENT", "UNPAUSE")
+		p.converse("MULTI => OK\nGET a => QUEUED\nEXEC =>\nMULTI => OK\nINCR a => QUEUED")
+		p.block(replica, "EXEC")
+		other.converse("SET a 5 => OK")
+		replica.Do("CLIENT", "UNPAUSE")
+		assert.Equal(t, "6", nextReply(p.Conn))
+	})
+
+	scenario("what only the owner refuses", func(t *testing.T, p, _ plain) {
+		owner := c.MasterOf("a")
+		owner.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")
+		p.converse("MULTI => OK\nGET a => QUEUED\nINCR a => QUEUED\nEXEC => EXECABORT Transaction discarded because of: OOM...")
+		owner.Do("CONFIG", "SET", "maxmemory", "0", "proto-max-bulk-len", "1mb")
+		defer owner.Do("CONFIG", "SET", "proto-max-bulk-len", "512mb")
+		large := strings.Repeat("v", 8<<20)
+		assert.Equal(t, "ERR Protocol error: invalid bulk length", p.sayWords("SET", "a", large))
+		p.converse("INCR a => 1\nMULTI => OK")
+		assert.Equal(t, "QUEUED", p.sayWords("SET", "a", large))
+		p.converse("EXEC => EXECABORT Transaction discarded because of: Protocol error: invalid bulk length\nGET a => 1")
+	})
+
+	scenario("a script cannot flush one shard for all", func(t *testing.T, p, _ plain) {
+		p.converse("MSET a 1 b 2 c 3 => OK\nSELECT 1 => OK")
+		assert.Contains(t, p.sayWords("EVAL", "return redis.call('flushall')", "0"), "every shard")
+		assert.Equal(t, "OK", p.sayWords("EVAL", "return redis.call('flushdb')", "0"))
+		p.converse("SELECT 0 => OK\nDBSIZE => 3")
+	})
+
+	scenario("a function that runs long is found on any shard", func(t *testing.T, p, other plain) {
+		other.converse("CONFIG SET busy-reply-threshold 1 => OK")
+		defer other.converse("CONFIG SET busy-reply-threshold 5000 => OK\nFUNCTION FLUSH => OK")
+		other.must("FUNCTION", "LOAD", "#!lua name=slow\nredis.register_function('spin', function() while true do end end)")
+		for _, key := range []string{"a", "b"} {
+			p.Send("FCALL", "spin", "1", key)
+			require.NoError(t, p.Flush())
+			harness.Wait(t, "the function to be busy", func() error {
+				got := other.say("GET " + key)
+				return harness.Unless(strings.HasPrefix(got, "BUSY"), "%s", got)
+			})
+			assert.Contains(t, other.say("FUNCTION STATS"), "FCALL spin 1 "+key)
+			other.converse("MULTI => OK\nGET " + key + " => QUEUED\nEXEC => EXECABORT Transaction discarded because of: BUSY...\nFUNCTION KILL => OK")
+			assert.Contains(t, nextReply(p.Conn), "killed")
+		}
+	})
+
 	scenario("tracking", func(t *testing.T, p, other plain) {
 		p.must("HELLO", "3")
 		p.converse("CLIENT TRACKING ON OPTIN => OK\nGET a =>\nCLIENT CACHING YES => OK\nGET b =>")
@@ -314,6 +370,9 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		assert.Contains(t, p.sayWords("EVAL", "return redis.call('set', KEYS[1], 5)", "1", "{a}n"), "ACL failure in script")
 		replica.Do("ACL", "SETUSER", "app", "+set") // only the entry node's rules count
 		assert.Equal(t, "OK", p.sayWords("EVAL", "return redis.call('set', KEYS[1], 5)", "1", "{a}n"))
+		p.converse("MULTI => OK\nINCR {a}n => QUEUED")
+		replica.Do("ACL", "SETUSER", "app", "-multi")
+		p.converse("EXEC => 6")
 	})
 
 	scenario("subscribers are those of the whole cluster", func(t *testing.T, p, other plain) {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,6 +97,37 @@ func TestClientsOverTLS(t *testing.T) {
 		return harness.Unless(!refuses(good) && served == "second", "it is the %s", served)
 	})
 	require.NoError(t, client.Ping(t.Context()).Err())
+}
+
+func TestAProxyPortSpeaksTLSAndAsksForThePassword(t *testing.T) {
+	t.Parallel()
+	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
+	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority))
+	c := harness.NewCluster(t, 2, 0, harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
+		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)))
+	c.Nodes[0].Configure(harness.With("proxy-tls-port", port))
+	c.Start()
+	c.Form()
+	roots := x509.NewCertPool()
+	roots.AddCert(authority.Leaf)
+	connect := func(password string, certs ...tls.Certificate) *redis.Client {
+		client := redis.NewClient(&redis.Options{
+			Addr: "127.0.0.1:" + port, Password: password, MaxRetries: -1, DialerRetries: 1, ReadTimeout: harness.WaitLimit,
+			TLSConfig: &tls.Config{RootCAs: roots, Certificates: certs},
+		})
+		t.Cleanup(func() { client.Close() })
+		return client
+	}
+	ctx, cert := t.Context(), *certify(t, "app", authority)
+	require.Error(t, connect("").Ping(ctx).Err(), "it has shown no certificate")
+	require.NoError(t, connect("", cert).ConfigSet(ctx, "requirepass", "hunter2").Err())
+	require.ErrorContains(t, connect("", cert).Get(ctx, "a").Err(), "NOAUTH")
+
+	client, large := connect("hunter2", cert), strings.Repeat("0123456789", 500_000)
+	require.NoError(t, client.MSet(ctx, "a", large, "b", "small").Err()) // they lie on two shards
+	assert.True(t, slices.Equal([]any{"small", large}, client.MGet(ctx, "b", "a").Val()))
+	require.ErrorIs(t, client.Do(ctx, "BLPOP", "jobs", "0.05").Err(), redis.Nil)
+	assert.Equal(t, []any{"127.0.0.1", port}, client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "any").Val())
 }
 
 func TestThePasswordMayComeFromAFileOrTheEnvironment(t *testing.T) {

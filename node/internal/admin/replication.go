@@ -12,6 +12,7 @@ import (
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
@@ -95,7 +96,7 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 	}
 	stream, seq := c.Caller().LastWrite.Stream, c.Caller().LastWrite.Seq
 	if view := a.cluster.State().View; view.Role != gate.Master {
-		return errWaitOnReplica
+		return refuseWait(c)
 	} else if view.Stream != stream {
 		seq = 0 // it was written in an earlier leader epoch, which has ended with all that it committed applied
 	}
@@ -103,11 +104,20 @@ func (a commands) wait(c command.Call, args [][]byte) error {
 	c.BlockFor(timeout, func(ctx context.Context) error {
 		have, err := a.cluster.WaitReplicas(ctx, seq, int(want))
 		if errors.Is(err, replication.ErrNotMaster) {
-			return errWaitOnReplica
+			return refuseWait(c)
 		}
 		c.Out().Int(int64(have))
 		return err
 	})
+	return nil
+}
+
+// refuseWait answers a WAIT on a node that is no master. An entry node then asks the next one.
+func refuseWait(c command.Call) error {
+	if !c.Caller().Forwarded {
+		return errWaitOnReplica
+	}
+	forward.Refuse(c.Out(), "TRYAGAIN The shard has changed its master")
 	return nil
 }
 

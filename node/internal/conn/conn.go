@@ -174,6 +174,7 @@ func (c *Conn) rest() {
 func (c *Conn) close() {
 	c.session.Close()
 	if c.ws != nil {
+		c.outbox.send(&c.ws.out) // a proxy's Session may have answered more as it closed
 		c.ws.replaceInput(nil, false)
 	}
 	c.ws, c.backlog = nil, backlog{}

@@ -14,8 +14,11 @@ import (
 // This file is the owner's side of a proxy port: what a Session does besides,
 // when its requests come from an entry node. Package forward has the protocol.
 
-const errScriptScope protocol.Error = "CROSSSLOT In database 0 a script may use only the slot of the keys that it declares. " +
-	"Declare its keys and give them one {hash tag}, or SELECT a database above 0"
+const (
+	errScriptScope protocol.Error = "CROSSSLOT In database 0 a script may use only the slot of the keys that it declares. " +
+		"Declare its keys and give them one {hash tag}, or SELECT a database above 0"
+	errScriptFlush protocol.Error = "CROSSSLOT FLUSHALL concerns every shard, and a script runs on one. Send it outside the script"
+)
 
 type forwarded struct {
 	refusal string        // the answer to every request, until the entry node resumes

@@ -86,6 +86,9 @@ func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 // vetCall is asked before each command that a script runs.
 func (s *Session) vetCall(args [][]byte) error {
 	opts := &s.d.opts
+	if s.forwarded != nil && command.Is(args[0], "flushall") {
+		return errScriptFlush
+	}
 	if user := opts.Auth.User(s.caller); user != nil && user.Unrestricted && !opts.Monitors.Any() && !s.scoped() {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/auth"
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/node/internal/watch"
@@ -99,6 +100,9 @@ func (s *Session) Close() {
 	s.unpark()
 	s.d.opts.Commands.Forget(s)
 	s.caller.Store.Close()
+	if s.forwarded != nil {
+		s.caller.Push([]byte(forward.Farewell), nil, 0)
+	}
 }
 
 // Run runs requests and writes their replies to out, until none is Pending, out has reply.FlushSize

@@ -121,9 +121,12 @@ func (s *Session) park(r *request, block *store.Block) {
 		Timed: !s.parked.deadline.IsZero(),
 		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx, block.RetryAfter) },
 		Then: func(ctx context.Context) {
-			if !woken || ctx.Err() != nil { // a client that has left must take nothing
+			switch {
+			case s.forwarded != nil && ctx.Err() != nil: // with no reply, the entry node has it wait at the next master
+				s.caller.Quit()
+			case !woken || ctx.Err() != nil: // a client that has left must take nothing
 				s.giveUp(r, block, context.Cause(ctx))
-			} else if s.forwarded != nil {
+			case s.forwarded != nil:
 				s.handBack()
 			}
 		},

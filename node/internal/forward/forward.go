@@ -67,6 +67,10 @@ const refusalType = '?'
 // by itself, so a master that dies while a command waits has certainly not applied it.
 const Woken = "WOKEN"
 
+// Farewell is the last message of an owner that closes a stream in good order, as when it stops.
+// It has run none of the requests that it has not answered.
+const Farewell = string(refusalType) + "FAREWELL\r\n"
+
 // Refuse writes a Refusal.
 func Refuse(out *protocol.Writer, text string) {
 	start := len(out.Buf)

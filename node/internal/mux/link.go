@@ -52,6 +52,8 @@ var ErrClosed = errors.New("the stream is closed")
 type Options struct {
 	// Accept takes the streams that the peer opens, and must not block. If it is nil, this side opens them.
 	Accept func(*Stream)
+	// Answered, if set, is called once the peer has shown that it runs the Link.
+	Answered func()
 	// GiveUp is asked at each Beat whether to end the Link. It is told for how long the peer
 	// has been silent, and for how long there has been no stream.
 	GiveUp func(silent, unused time.Duration) bool
@@ -199,6 +201,9 @@ func (l *Link) read(in *bufio.Reader) error {
 	}
 	if version != formatVersion {
 		return fmt.Errorf("the peer's streams are of version %d, and this node knows version %d", version, formatVersion)
+	}
+	if l.opts.Answered != nil {
+		l.opts.Answered()
 	}
 	for header := make([]byte, headerSize); ; {
 		if _, err := io.ReadFull(in, header); err != nil {

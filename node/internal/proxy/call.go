@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/protocol"
@@ -30,7 +28,8 @@ type call struct {
 
 	via        *upstream // set while it is under way
 	end        int64     // where it ends among the bytes sent via that
-	skip       int       // the replies to MULTI and its queue, which come before its own
+	skip       int       // the replies to its queue, which come before its own
+	queueError string    // the first error among those
 	blocked    bool      // it waits at its owner, and has not been applied
 	deadline   time.Time // of a call that has been blocked; zero for never
 	refusal    string    // why it was last not applied
@@ -97,7 +96,7 @@ func (s *Session) await(c *call, how holding) []byte {
 	for s.cause = nil; c.reply == nil; {
 		switch {
 		case s.gone:
-			c.fail(errUnknownFate)
+			s.windUp(c)
 		case s.cause != nil:
 			s.unblock(c)
 		case c.via == nil:
@@ -107,24 +106,6 @@ func (s *Session) await(c *call, how holding) []byte {
 		}
 	}
 	return c.reply
-}
-
-// unblock ends a call whose client has been unblocked, or has left. Closing
-// its stream is the way to make the owner forget it.
-func (s *Session) unblock(c *call) {
-	cause, wasBlocked := s.cause, c.blocked
-	if s.cause = nil; c.via != nil {
-		s.lose(c.via)
-	}
-	switch {
-	case c.reply != nil:
-	case wasBlocked && errors.Is(cause, caller.ErrTimedOut):
-		c.deadline = time.Now() // only the owner knows what this command answers when its time is up
-	case errors.Is(cause, caller.ErrUnblocked), errors.Is(cause, caller.ErrTimedOut):
-		c.fail(caller.ErrUnblocked)
-	default:
-		c.reply = s.nullArray()
-	}
 }
 
 func (s *Session) nullArray() []byte {
@@ -142,16 +123,27 @@ func (s *Session) receive(u *upstream, wanted *call) bool {
 		s.lose(u)
 	case message == nil:
 		return false
+	case string(message) == forward.Farewell:
+		u.written = 0 // it is as if none of the calls that wait had left
+		s.lose(u)
 	case forward.IsPush(message):
 		s.takePush(u, message)
 	case len(u.waiting) == 0: // the owner's last words before it closes the stream
 		s.lose(u)
 	case u.waiting[0].skip > 0:
-		u.waiting[0].skip--
+		u.waiting[0].takeQueued(message)
 	default:
 		s.takeReply(u, message, wanted)
 	}
 	return true
+}
+
+// takeQueued takes a reply that comes before that of an EXEC. The client was told QUEUED long ago,
+// so an error that only the owner knew of, such as OOM, must come with the reply to EXEC.
+func (c *call) takeQueued(reply []byte) {
+	if c.skip--; c.queueError == "" && forward.IsError(reply) {
+		c.queueError = string(forward.Line(reply))
+	}
 }
 
 func (s *Session) takePush(u *upstream, push []byte) {
@@ -181,6 +173,8 @@ func (s *Session) takeReply(u *upstream, reply []byte, wanted *call) {
 	c.via, c.blocked = nil, false
 	refusal, refused := forward.Refusal(reply)
 	switch {
+	case !refused && c.queueError != "":
+		c.fail(aborted(c.queueError))
 	case !refused:
 		if c.reply, c.answeredBy = reply, u; c != wanted {
 			c.reply = bytes.Clone(reply)
@@ -195,6 +189,9 @@ func (s *Session) takeReply(u *upstream, reply []byte, wanted *call) {
 		u.refusing, u.spoiled = true, true
 		c.fail(protocol.Error(refusal))
 	}
+	if tooLarge := !refused && c.end > u.written; tooLarge {
+		s.lose(u) // the rest of the request lies in the client's input, which is about to be freed
+	}
 }
 
 // passes reports whether a refusal comes of a change of master or owner.
@@ -207,7 +204,10 @@ func passes(refusal string) bool {
 func (s *Session) lose(u *upstream) {
 	for _, c := range u.waiting {
 		arrived := c.end <= u.written
-		if c.writes && arrived && !c.blocked {
+		switch {
+		case c.queueError != "":
+			c.fail(aborted(c.queueError))
+		case c.writes && arrived && !c.blocked:
 			c.fail(errUnknownFate)
 		}
 		c.via, c.blocked = nil, false

@@ -166,6 +166,16 @@ func (s *Session) onAnyMaster(r *request, out *protocol.Writer) error {
 	return write(out, s.exchange(s.callFor(r, s.anySlot()))[0])
 }
 
+// functionStats prefers the answer of a master on which a function is running long.
+func (s *Session) functionStats(r *request, out *protocol.Writer) error {
+	replies := s.askMasters(s.callFor(r, 0))
+	namesFunction := func(reply []byte) bool {
+		const runningScript = 1 // the place of that field's value
+		return !forward.IsError(reply) && !forward.IsNull(forward.Elements(reply)[runningScript])
+	}
+	return write(out, replies[max(slices.IndexFunc(replies, namesFunction), 0)])
+}
+
 func (s *Session) onEveryMaster(r *request, out *protocol.Writer) error {
 	replies := s.askMasters(s.callFor(r, 0))
 	if failure := failureOf(replies, true); failure != nil {

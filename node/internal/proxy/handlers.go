@@ -50,11 +50,12 @@ func handlersFor(table *command.Table) map[*command.Command]*handler {
 		"wait":      {run: (*Session).waitForReplicas},
 
 		"function|load function|delete function|flush function|restore": {run: (*Session).onEveryMaster},
-		"function|list function|dump function|stats":                    {run: (*Session).onAnyMaster},
-		"script|kill function|kill":                                     {run: (*Session).killScript},
-		"script|load":                                                   {run: (*Session).loadScript},
-		"script|flush config|set config|resetstat config|rewrite":       {run: (*Session).onEveryNode},
-		"acl|setuser acl|deluser acl|save acl|load":                     {run: (*Session).onEveryNode},
+		"function|stats":              {run: (*Session).functionStats},
+		"function|list function|dump": {run: (*Session).onAnyMaster},
+		"script|kill function|kill":   {run: (*Session).killScript},
+		"script|load":                 {run: (*Session).loadScript},
+		"script|flush config|set config|resetstat config|rewrite": {run: (*Session).onEveryNode},
+		"acl|setuser acl|deluser acl|save acl|load":               {run: (*Session).onEveryNode},
 
 		"info":                      {run: (*Session).info},
 		"role":                      {run: (*Session).role},

@@ -82,23 +82,29 @@ func (l *links) to(node string, client int64) (*mux.Link, error) {
 // carry dials a lane's link, and runs it until it ends.
 func (l *links) carry(key lane, d *dial) {
 	conn, err := l.connect(key.node)
-	if err != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		*d = dial{err: err, failedAt: time.Now()}
-		return
+	if err == nil {
+		var link *mux.Link
+		link = mux.NewLink(conn, mux.Options{
+			// A node that is stopping still takes connections. A write that went there would be in doubt for nothing.
+			Answered: func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				d.link = link
+			},
+			GiveUp: func(silent, unused time.Duration) bool {
+				replaced := silent >= suspectAfter && !l.proxy.currentRoutes().isMaster(key.node)
+				return replaced || silent > l.silenceLimit() || unused > unusedLimit
+			},
+		})
+		err = l.run(link, key.node)
 	}
-	link := mux.NewLink(conn, mux.Options{GiveUp: func(silent, unused time.Duration) bool {
-		replaced := silent >= suspectAfter && !l.proxy.currentRoutes().isMaster(key.node)
-		return replaced || silent > l.silenceLimit() || unused > unusedLimit
-	}})
-	l.mu.Lock()
-	d.link = link
-	l.mu.Unlock()
-	l.run(link, key.node)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.dialed, key)
+	if d.link == nil {
+		*d = dial{err: err, failedAt: time.Now()}
+	} else {
+		delete(l.dialed, key)
+	}
 }
 
 // connect reaches this node's own shard through memory, and in all else as it does any other.
@@ -115,14 +121,19 @@ func (l *links) connect(node string) (net.Conn, error) {
 
 // serve takes the streams of an entry node until its link ends.
 func (l *links) serve(conn net.Conn) {
+	if l.ctx.Err() != nil {
+		conn.Close()
+		return
+	}
 	giveUp := func(silent, _ time.Duration) bool { return silent > l.silenceLimit() }
-	l.run(mux.NewLink(conn, mux.Options{Accept: l.proxy.opts.Serve, GiveUp: giveUp}), conn.RemoteAddr().String())
+	_ = l.run(mux.NewLink(conn, mux.Options{Accept: l.proxy.opts.Serve, GiveUp: giveUp}), conn.RemoteAddr().String()) // it is logged
 }
 
-func (l *links) run(link *mux.Link, peer string) {
+func (l *links) run(link *mux.Link, peer string) error {
 	defer context.AfterFunc(l.ctx, link.Close)()
 	err := link.Run()
 	l.proxy.opts.Logger.Debug("a link for proxy clients has ended", "peer", peer, "error", err)
+	return err
 }
 
 func (l *links) silenceLimit() time.Duration {

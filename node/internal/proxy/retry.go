@@ -100,8 +100,10 @@ func (s *Session) postpone(c *call, dialErr error) {
 
 // retry sends the unsent calls again, after a pause.
 func (s *Session) retry() {
+	// A stream that has ended while the client was idle stands in the way of a new one, until it is read to its end.
+	mustBeRead := func(u *upstream) bool { return u.refusing && len(u.waiting) > 0 || u.stream.Ended() }
 	for !s.gone {
-		i := slices.IndexFunc(s.upstreams, func(u *upstream) bool { return u.refusing && len(u.waiting) > 0 })
+		i := slices.IndexFunc(s.upstreams, mustBeRead)
 		if i < 0 {
 			break
 		}
@@ -112,8 +114,9 @@ func (s *Session) retry() {
 	keepOrder(s.calls)
 	routes := s.proxy.currentRoutes()
 	if stuckFor, anyLeft := s.giveUpOverdue(routes); anyLeft {
-		s.pause(min(max(stuckFor, firstPause), lastPause), routes)
-		s.sendCalls()
+		if s.pause(min(max(stuckFor, firstPause), lastPause), routes); !s.gone {
+			s.sendCalls()
+		}
 	}
 }
 

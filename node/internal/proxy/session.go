@@ -60,8 +60,9 @@ type Session struct {
 	resume     func() (*dispatch.Wait, bool)
 	stop       func()
 	yield      func(*dispatch.Wait) bool
-	gone       bool  // the client is, so nothing waits any more
-	cause      error // why the last Wait was cut short
+	gone       bool      // the connection is closing, and carries out no more Waits
+	windUpBy   time.Time // then, when to give up on the replies that are under way
+	cause      error     // why the last Wait was cut short
 	timer      *time.Timer
 	calls      []call
 	copied     []byte // the replies that copies have given to those calls
@@ -248,9 +249,11 @@ func (s *Session) Rest() {
 	}
 }
 
-// Close drops the requests that are left, and all that any node keeps for the client.
+// Close answers the requests that are under way, on the output of the last Run.
+// It drops the others, and all that any node keeps for the client.
 func (s *Session) Close() {
 	if s.stop != nil {
+		s.windUpBy = time.Now().Add(windUpLimit)
 		s.stop()
 	}
 	s.forgetRequests()

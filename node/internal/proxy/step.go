@@ -1,9 +1,10 @@
 package proxy
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/dispatch"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -14,13 +15,14 @@ import (
 
 // step answers at least the next request, or waits for a reason not to.
 func (s *Session) step() {
-	s.makeRoom()
+	if s.makeRoom(); s.gone {
+		return
+	}
 	r := &s.requests[s.next]
-	if s.check(r); r.refusal == "" && s.txn == nil {
-		if wait := s.local.Pause(r.cmd, s.now); wait != nil {
-			s.suspend(wait)
-			return
-		}
+	s.check(r)
+	if wait := s.pauseFor(r); wait != nil {
+		s.suspend(wait)
+		return
 	}
 	s.holdPushes()
 	defer s.releasePushes()
@@ -33,6 +35,19 @@ func (s *Session) step() {
 	} else {
 		s.runLocally(r)
 	}
+}
+
+// pauseFor returns the Wait of a request that CLIENT PAUSE holds, or nil. A transaction is held at its EXEC.
+func (s *Session) pauseFor(r *request) *dispatch.Wait {
+	switch {
+	case r.refusal != "":
+		return nil
+	case s.txn == nil:
+		return s.local.Pause(r.cmd, s.now)
+	case r.cmd == s.proxy.named.exec:
+		return s.local.Pause(cmp.Or(s.txn.someWrite, r.cmd), s.now)
+	}
+	return nil
 }
 
 func (s *Session) check(r *request) {
@@ -49,7 +64,7 @@ func (s *Session) takeRound() (round []request) {
 		r := &waiting[i]
 		s.check(r)
 		blocks := r.refusal == "" && r.cmd.Spec.Flags&store.Blocking != 0
-		if i > 0 && (blocks || r.refusal == "" && s.local.Pause(r.cmd, s.now) != nil) {
+		if i > 0 && (blocks || s.pauseFor(r) != nil) {
 			break
 		}
 		if r.refusal == "" && !s.addCalls(r, database) {
@@ -124,7 +139,7 @@ func (s *Session) answer(r *request, reply []byte) {
 func (s *Session) refuse(r *request, refusal protocol.Error) {
 	if r.cmd == s.proxy.named.exec {
 		s.discard()
-		refusal = abortedBecause + protocol.Error(strings.TrimPrefix(string(refusal), "ERR "))
+		refusal = aborted(string(refusal))
 	}
 	s.answer(r, errorReply(refusal))
 }

@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store"
@@ -12,19 +14,24 @@ import (
 // the commands on keys go to their owner as one transaction. The others run here just after it.
 
 const (
-	errAborted     protocol.Error = "EXECABORT Transaction discarded because of previous errors."
-	abortedBecause protocol.Error = "EXECABORT Transaction discarded because of: "
+	errAborted protocol.Error = "EXECABORT Transaction discarded because of previous errors."
 
 	errScattered = protocol.ErrCrossSlot + ". A transaction in database 0 must keep to one slot. " + remedies +
 		". If it need not be atomic, set proxy-split-multi yes"
 	errScatteredWatch = protocol.ErrCrossSlot + ". A transaction with WATCH must keep to one database, and in database 0 to one slot. " + remedies
 )
 
+// aborted returns the reply to an EXEC that an error has kept from running.
+func aborted(why string) protocol.Error {
+	return protocol.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(why, "ERR "))
+}
+
 // transaction is what a client has queued since MULTI.
 type transaction struct {
-	queue  []request
-	size   int
-	failed bool // a command was refused
+	queue     []request
+	size      int
+	someWrite *command.Command // nil if the queue only reads
+	failed    bool             // a command was refused
 }
 
 // watched says where a client's keys are watched.
@@ -115,6 +122,9 @@ func (s *Session) enqueue(r *request) {
 	}
 	if !t.failed {
 		t.queue = append(t.queue, request{args: cloneArgs(r.args), cmd: r.cmd})
+		if r.cmd.MayWrite {
+			t.someWrite = r.cmd
+		}
 		t.size += requestSize
 		for _, arg := range r.args {
 			t.size += len(arg) + argSize

@@ -171,9 +171,9 @@ func (u *upstream) send(c *call, wanted settings, s *Session) {
 	if c.awaitsSlot {
 		u.order(forward.Await, forward.Number(int64(c.slot)))
 	}
-	if c.skip = 0; c.cmd == s.proxy.named.exec {
-		c.skip = 1 + len(c.queued)
-		u.write(words("MULTI"))
+	if c.skip, c.queueError = 0, ""; c.cmd == s.proxy.named.exec {
+		c.skip = len(c.queued)
+		u.setUp("MULTI") // if the user's rules could refuse it, the queue would run command by command
 		for _, queued := range c.queued {
 			u.write(queued.args)
 		}

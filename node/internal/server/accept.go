@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/conn"
+	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/node/internal/mux"
 )
 
@@ -85,6 +86,7 @@ func (s *Server) admitForwarded(stream *mux.Stream) {
 	defer s.mu.Unlock()
 	select {
 	case <-s.stop:
+		_, _ = stream.WriteNow([]byte(forward.Farewell)) // without it the entry node assumes the worst
 		stream.Close()
 	default:
 		s.serving.Go(s.Conns.AddForwarded(stream).Serve)

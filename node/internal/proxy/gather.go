@@ -44,16 +44,23 @@ func (s *Session) askOthers(r *request) (replies [][]byte) {
 	return s.exchange(calls...)
 }
 
+// swept is what a sweep could not do.
+type swept struct {
+	failures [][]byte
+	early    int // how many of the failures are of the first pass, in which no master was asked twice
+	missed   int // slots
+}
+
 // sweep sends a request to masters until each slot has been served by one as it ran the request.
 // A slot that moves meanwhile might otherwise be missed by both. take gets each reply, with the
-// slots that no earlier one stood for. sweep returns the errors, and counts the slots that it missed.
-func (s *Session) sweep(r *request, take func(reply []byte, fresh *slots.Set)) (failures [][]byte, missed int) {
+// slots that no earlier one stood for.
+func (s *Session) sweep(r *request, take func(reply []byte, fresh *slots.Set)) (result swept) {
 	left := slotset.All()
-	for range maxSweeps {
+	for pass := range maxSweeps {
 		routes := s.proxy.currentRoutes()
 		picked := routes.oneSlotEach(&left)
 		if len(picked) == 0 {
-			return failures, missed
+			return result
 		}
 		var calls []call
 		for _, slot := range picked {
@@ -66,7 +73,8 @@ func (s *Session) sweep(r *request, take func(reply []byte, fresh *slots.Set)) (
 			reply, before := replies[2*i], left
 			if forward.IsError(reply) {
 				left.Subtract(&routes.shardOf(slot).slots)
-				failures, missed = append(failures, reply), missed+before.Len()-left.Len()
+				result.failures = append(result.failures, reply)
+				result.missed += before.Len() - left.Len()
 				continue
 			}
 			served := forward.ParseServed(replies[2*i+1])
@@ -74,8 +82,13 @@ func (s *Session) sweep(r *request, take func(reply []byte, fresh *slots.Set)) (
 			before.Subtract(&left)
 			take(reply, &before)
 		}
+		if pass == 0 {
+			result.early = len(result.failures)
+		}
 	}
-	return append(failures, errorReply(errKeepsMoving)), missed + left.Len()
+	result.failures = append(result.failures, errorReply(errKeepsMoving))
+	result.missed += left.Len()
+	return result
 }
 
 func write(out *protocol.Writer, reply []byte) error {
@@ -85,27 +98,28 @@ func write(out *protocol.Writer, reply []byte) error {
 
 func (s *Session) flush(r *request, out *protocol.Writer) error {
 	applied := false
-	failures, missed := s.sweep(r, func([]byte, *slots.Set) { applied = true })
+	result := s.sweep(r, func([]byte, *slots.Set) { applied = true })
+	failures := result.failures
 	switch {
 	case len(failures) == 0:
 		out.OK()
 		return nil
 	case applied:
 		return protocol.Error(fmt.Sprintf("TIMEOUT The flush may have missed %d of %d slots, so send it again. Their shard said: %s",
-			missed, slots.Count, forward.Line(failures[0])))
+			result.missed, slots.Count, forward.Line(failures[0])))
 	}
 	return write(out, failureOf(failures, true))
 }
 
 func (s *Session) listKeys(r *request, out *protocol.Writer) error {
 	var keys [][]byte
-	failures, _ := s.sweep(r, func(reply []byte, fresh *slots.Set) {
+	failures := s.sweep(r, func(reply []byte, fresh *slots.Set) {
 		for _, key := range forward.Elements(reply) {
 			if fresh.Has(slots.Of(forward.Text(key))) {
 				keys = append(keys, key)
 			}
 		}
-	})
+	}).failures
 	if len(failures) > 0 {
 		return write(out, failures[0])
 	}
@@ -176,8 +190,20 @@ func (s *Session) functionStats(r *request, out *protocol.Writer) error {
 	return write(out, replies[max(slices.IndexFunc(replies, namesFunction), 0)])
 }
 
-func (s *Session) onEveryMaster(r *request, out *protocol.Writer) error {
-	replies := s.askMasters(s.callFor(r, 0))
+// changeLibraries sweeps, since a shard that is getting its first slot would miss a change
+// that the slot's old owner takes after it has sent its own libraries.
+func (s *Session) changeLibraries(r *request, out *protocol.Writer) error {
+	var replies [][]byte
+	result := s.sweep(r, func(reply []byte, _ *slots.Set) { replies = append(replies, reply) })
+	for i, failure := range result.failures {
+		// A master that is asked again says that the library exists already, or does not any more.
+		if hadIt := i >= result.early && hasCode(forward.Line(failure), "ERR"); !hadIt {
+			replies = append(replies, failure)
+		}
+	}
+	if len(replies) == 0 {
+		return protocol.Error("CLUSTERDOWN No shard has slots")
+	}
 	if failure := failureOf(replies, true); failure != nil {
 		return write(out, failure)
 	}

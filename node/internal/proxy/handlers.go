@@ -49,7 +49,7 @@ func handlersFor(table *command.Table) map[*command.Command]*handler {
 		"flushall":  {allDatabases, (*Session).flush},
 		"wait":      {run: (*Session).waitForReplicas},
 
-		"function|load function|delete function|flush function|restore": {run: (*Session).onEveryMaster},
+		"function|load function|delete function|flush function|restore": {run: (*Session).changeLibraries},
 		"function|stats":              {run: (*Session).functionStats},
 		"function|list function|dump": {run: (*Session).onAnyMaster},
 		"script|kill function|kill":   {run: (*Session).killScript},

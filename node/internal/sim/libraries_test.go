@@ -62,3 +62,18 @@ func TestScriptWithNoKeyWaitsForFrozenSlots(t *testing.T) {
 		assert.Equal(t, target, w.masterOfSlot(slotOfA+1), "it was held until the slot had left")
 	})
 }
+
+// The source has sent its last news, so the new shard can get the library only from the entry node.
+func TestLoadByProxyReachesAShardThatIsGettingItsFirstSlot(t *testing.T) {
+	layout := threeLoneMasters
+	layout.Spares = 1
+	scenario(t, layout, func(w *world) {
+		entry, target := w.ownerOf(slotOfB), w.filter((*machine).isSpare)[0]
+		resume := w.holdMoveAt("deciding", func() { target.importRanges(slotOfA, slotOfA) })
+		time.AfterFunc(timeout, resume)
+		_, err := w.do(entry.proxyAddr(), loadCommand("late")...)
+		assert.NoError(t, err)
+		target.awaitSlot(slotOfA)
+		assert.True(t, w.hasLibrary(slotOfA, "late"))
+	})
+}

@@ -29,6 +29,7 @@ func (s *Session) enter() {
 	view := s.d.opts.Gate.Enter()
 	now := s.series.now()
 	s.pass = pass{view: view, env: store.Env{Now: now.UnixMilli(), Slots: s.d.reach(view), Replica: true, Databases: uint16(s.databases())}}
+	s.pass.env.Proxied = s.caller.Proxied
 	if view.Role == gate.Master && view.Stream.Leased(now) {
 		s.pass.leased, s.pass.env.Replica, s.pass.env.Journal = true, false, view.Stream
 	}
@@ -114,6 +115,7 @@ func (s *Session) keepsPace(slot int) bool {
 // reroute redirects a request that the View did not allow, or holds it until that may have changed.
 func (s *Session) reroute(r *request) admission {
 	s.leave()
+	s.paced = false
 	router := s.d.opts.Router
 	if router == nil {
 		return admission{refusal: errNotApplied}

@@ -43,6 +43,7 @@ type Env struct {
 	Slots   *slots.Set // those served in a cluster; nil outside one
 	Replica bool       // nothing may be changed: expired keys are only hidden
 	Woken   bool       // the command has blocked before
+	Proxied bool       // the client takes the cluster for one standalone server
 	// Databases is how many a command may name. 0 stands for 1.
 	Databases uint16
 }

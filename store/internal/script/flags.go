@@ -79,7 +79,7 @@ func peekFlags(source []byte) flags {
 // admit refuses a script whose flags do not suit the command or the node.
 func (s *script) admit(tx *core.Tx, readOnly bool) error {
 	switch {
-	case s.flags.has(noCluster) && tx.Env().Slots != nil:
+	case s.flags.has(noCluster) && tx.Env().Slots != nil && !tx.Env().Proxied:
 		return core.Errorf("Can not run script on cluster, 'no-cluster' flag is set.")
 	case !s.declared || s.flags.has(noWrites):
 		return nil

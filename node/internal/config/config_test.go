@@ -340,3 +340,15 @@ func TestBlanksAroundASecretCountAndAreFlagged(t *testing.T) {
 	assert.Equal(t, []string{"a b ", "a b"}, []string{c.RequirePass, c.MasterAuth})
 	assert.Equal(t, []string{"padded"}, c.PaddedSecrets())
 }
+
+func TestEventLettersReadBackAsInRedis(t *testing.T) {
+	for given, want := range map[string]string{
+		"aSTIV": "aSTIV", "KEA": "AKE", "AaSTIVKEm": "AKEmSTIV", "g$lshzxetda": "A", "g$lshzxetd": "g$lshzxetd", "VITSaEKmconh": "hanocKEmSTIV",
+	} {
+		_, directives, err := ParseArgs([]string{"--notify-keyspace-events", given})
+		require.NoError(t, err)
+		cfg, err := Load("", directives)
+		require.NoError(t, err)
+		assert.Equal(t, want, cfg.NotifyKeyspaceEvents)
+	}
+}

@@ -224,10 +224,10 @@ func constant(reads string) value {
 
 // eventLetters keeps a set of letters in the order in which Redis shows it.
 func eventLetters(at func(*Config) *string) value {
-	const usual, all = "g$lshzxetd", "g$lshzxetdnocKEm"
+	const usual, all = "g$lshzxetda", "g$lshzxetdanocKEmSTIV"
 	return field(at, func(s string) (string, error) {
 		if strings.Trim(s, "A"+all) != "" {
-			return "", errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdnoc'.") //nolint:staticcheck // Redis's text
+			return "", errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.") //nolint:staticcheck // Redis's text
 		}
 		ordered := strings.Map(func(letter rune) rune {
 			if strings.ContainsRune(s, letter) {
@@ -235,7 +235,7 @@ func eventLetters(at func(*Config) *string) value {
 			}
 			return -1
 		}, all)
-		if strings.Contains(s, "A") {
+		if strings.Contains(s, "A") || strings.HasPrefix(ordered, usual) {
 			return "A" + strings.TrimLeft(ordered, usual), nil
 		}
 		return ordered, nil

@@ -3,6 +3,7 @@ package channels
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -215,7 +216,8 @@ func (b *Broker) countPatterns(c command.Call, _ [][]byte) error {
 // subscribeToStore turns the keyspace events that cfg asks for into messages.
 func (b *Broker) subscribeToStore(cfg *config.Config) {
 	byKey, byEvent := strings.Contains(cfg.NotifyKeyspaceEvents, "K"), strings.Contains(cfg.NotifyKeyspaceEvents, "E")
-	classes := strings.NewReplacer("K", "", "E", "", "d", "").Replace(cfg.NotifyKeyspaceEvents)
+	namesNoClass := func(letter byte) bool { return strings.IndexByte("KEdaSTIV", letter) >= 0 }
+	classes := string(slices.DeleteFunc([]byte(cfg.NotifyKeyspaceEvents), namesNoClass))
 	if !byKey && !byEvent {
 		classes = ""
 	}

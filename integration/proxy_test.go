@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -446,12 +447,18 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		listener.must("SENTINEL", "MASTERS")
 		listener.converse("SSUBSCRIBE a => ssubscribe a 1\nSUBSCRIBE +switch-master => subscribe +switch-master 1")
 
+		// It enters by the node that will be lost, and must learn of the others from it.
+		stock := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "mymaster", SentinelAddrs: []string{lost.ProxyAddr()}})
+		defer stock.Close()
+		require.Equal(t, "1", stock.Get(t.Context(), "a").Val())
+
 		lost.Kill()
 		assert.Equal(t, "invalidate", nextReply(tracker.Conn), "so the entry node has seen the link end")
 		p.converse("INCR a => 2\nMGET a b => 2\nRPUSH {a}jobs first => 1")
 		assert.Equal(t, "{a}jobs first", nextReply(worker.Conn))
 		watcher.converse("EXEC =>\nGET a => 2")
 		other.converse("GET a => 2\nSPUBLISH a again => 1")
+		assert.Equal(t, "get a: 2", stock.Get(t.Context(), "a").String())
 		addresses := strings.ReplaceAll(lost.ProxyAddr()+" "+replica.ProxyAddr(), ":", " ")
 		for unheard := []string{"smessage a again", "message +switch-master mymaster " + addresses}; len(unheard) > 0; {
 			reply, err := listener.Receive()

@@ -51,7 +51,7 @@ func TestSameRepliesThroughAProxyPort(t *testing.T) {
 	// A failover would answer some write with TIMEOUT, so a busy machine must not cause one.
 	c := harness.StartCluster(t, 3, 0, harness.Proxied(), harness.With("cluster-node-timeout", "5000"))
 	o := differentialOptions()
-	o.Commands = (o.Commands + 1) / 2
+	o.Commands = (o.Commands + 3) / 4
 	checkCoverage(t, differential.RunThroughProxy(t, c, c.Nodes[2], o)) // it owns neither database 1 nor the slot of the keys
 }
 

@@ -178,7 +178,7 @@ func TestLaterBlankNodeFillsAShardThatLacksAReplica(t *testing.T) {
 
 func TestSpareStandsInUntilTheReplicaIsBack(t *testing.T) {
 	t.Parallel()
-	long(t)
+	simulated(t)
 	const timeout = 200 * time.Millisecond
 	const grace = 20 * timeout
 	c := harness.NewCluster(t, 3, 1, harness.With("cluster-node-timeout", "200"))

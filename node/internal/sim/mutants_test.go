@@ -11,6 +11,7 @@ import (
 
 // TestKeptSchedules shows that sound nodes pass each of these schedules.
 func TestMutantsAreCaught(t *testing.T) {
+	long(t)
 	for defect, schedule := range map[string]string{
 		string(simdisk.NoSync):             "power-cut-everywhere",
 		string(simdisk.NoBootCheck):        "witness-loses-its-tail",

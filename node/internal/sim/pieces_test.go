@@ -10,6 +10,7 @@ import (
 
 // Each schedule is a round that is played several times, so that the fault meets different pieces.
 func TestEitherSideDiesInTheMiddleOfAPiece(t *testing.T) {
+	long(t)
 	const (
 		twoShards = "layout masters=2 replicas=1 spares=0 hosts=4 zones=0 disk=memory latency=400us ballast=0kb piece=300b"
 		twoSpares = "layout masters=1 replicas=1 spares=2 hosts=4 zones=0 disk=memory latency=400us ballast=0kb piece=300b"

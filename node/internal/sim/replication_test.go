@@ -17,6 +17,7 @@ var oneShard = Layout{Masters: 1, Replicas: 1, Spares: 1, Hosts: 3, Disk: "memor
 
 // The clock is virtual, so this asserts how many syncs and timeouts a failover takes, not a machine's speed.
 func TestFailoverOnSlowDisksTakesUnderThreeSeconds(t *testing.T) {
+	long(t)
 	for _, disk := range []string{"memory", "everysec", "always"} {
 		t.Run(disk, func(t *testing.T) {
 			layout := threeHosts
@@ -79,6 +80,7 @@ func TestBothSidesLogWhyAJoinWasRefused(t *testing.T) {
 
 // Each party to a move is killed, and cut off, at each stage.
 func TestMovesSurviveFaultsAtEveryStage(t *testing.T) {
+	long(t)
 	for _, stage := range stages {
 		t.Run(stage, func(t *testing.T) {
 			s := Schedule{Layout: Layout{Masters: 2, Replicas: 1, Hosts: 4, Disk: "memory", Latency: 50}}
@@ -94,9 +96,6 @@ func TestMovesSurviveFaultsAtEveryStage(t *testing.T) {
 			result := play(t, s, *firstSeed)
 			assert.Equal(t, len(s.Rounds), strings.Count(result.Log, "FAULT "+stage), "every fault found its stage")
 		})
-		if testing.Short() {
-			break
-		}
 	}
 }
 
@@ -138,6 +137,7 @@ func TestShardIsReadyAtTheMomentThatItsSpareIsReleased(t *testing.T) {
 
 // Recovery takes many syncs, and must not trip over its own timeouts.
 func TestShardsRecoverOnDisksThatStaySlow(t *testing.T) {
+	long(t)
 	for _, disk := range []string{"memory", "everysec"} {
 		layout := threeHosts
 		layout.Disk = disk

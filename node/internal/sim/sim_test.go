@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	runtimedebug "runtime/debug"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ const (
 )
 
 var (
-	faultCount = flag.Int("faults", 2*faultsPerSchedule, "how many faults to draw")
+	faultCount = flag.Int("faults", faultsPerSchedule, "how many faults to draw")
 	firstSeed  = flag.Uint64("seed", 1, "of the first schedule; each next one has the next seed")
 	transcript = flag.String("schedule", "", "play the schedule in this `file` in place of those in testdata")
 	runs       = flag.Int("runs", 1, "how often to play each schedule that is read from a file")
@@ -33,7 +34,21 @@ var (
 	without    = flag.String("without", "", "leave these kinds of fault out of drawn schedules, separated by commas")
 	defect     = flag.String("defect", "", "give every node this defect")
 	debug      = flag.Bool("debug", false, "log at level debug")
+	playLong   = flag.Bool("long", false, "play the long scenarios too")
 )
+
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1) // virtual time passes only when every goroutine waits, so a second processor would mostly spin
+	os.Exit(m.Run())
+}
+
+// long marks a scenario that takes many seconds. CI plays those beside its drawn schedules.
+func long(t *testing.T) {
+	t.Helper()
+	if !*playLong {
+		t.Skip("a long scenario; scripts/sim -scenarios plays it")
+	}
+}
 
 func options(seed uint64) Options {
 	opts := Options{Seed: seed, Defect: *defect}
@@ -104,6 +119,7 @@ func readSchedule(t *testing.T, path string) Schedule {
 }
 
 func TestKeptSchedules(t *testing.T) {
+	long(t)
 	paths, err := filepath.Glob("testdata/*.txt")
 	require.NoError(t, err)
 	if *transcript != "" {

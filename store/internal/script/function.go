@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/protocol/rdb"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/glob"
-	"github.com/shoal-cache/shoal/store/internal/script/internal/payload"
 )
 
 // This file is FCALL and the FUNCTION subcommands.
@@ -111,7 +111,7 @@ func functionDump(tx *core.Tx, _ [][]byte) error {
 	for _, l := range librariesOf(tx).sorted() {
 		sources = append(sources, l.source)
 	}
-	tx.Out.Bulk(payload.Make(sources))
+	tx.Out.Bulk(rdb.AppendLibraries(nil, sources))
 	return nil
 }
 
@@ -145,12 +145,16 @@ func functionRestore(tx *core.Tx, args [][]byte) error {
 
 func examinePayload(tx *core.Tx, data []byte) (*librarySet, error) {
 	set, began := newLibrarySet(), time.Now()
-	for source, err := range payload.Read(data, maxSource) {
+	for source, err := range rdb.ParseLibraries(data, maxSource) {
 		switch {
-		case errors.Is(err, payload.ErrTooLong):
+		case errors.Is(err, rdb.ErrTooLong):
 			return nil, errTooLong
+		case errors.Is(err, rdb.ErrChecksum):
+			return nil, protocol.Error("ERR DUMP payload version or checksum are wrong")
+		case errors.Is(err, rdb.ErrUnsupported):
+			return nil, protocol.Error("ERR given type is not a function")
 		case err != nil:
-			return nil, err
+			return nil, protocol.Error("ERR Failed loading library payload")
 		case time.Since(began) > restoreLimit:
 			return nil, errLoadTimeout
 		}

@@ -21,7 +21,18 @@ type file struct {
 	Version int    `json:"version"`
 	Self    string `json:"self"`
 	records
+	// Attachment has a version of its own. The first release drops it.
+	Attachment json.RawMessage `json:"attachment,omitempty"`
 }
+
+// Attach has a JSON value saved with the records: soon, or by the next Commit. Peers are not sent it.
+func (g *Gossip) Attach(value json.RawMessage) {
+	g.attachment.Store(&value)
+	signal(g.unsaved)
+}
+
+// Attachment returns what was last attached, also before a restart, or nil.
+func (g *Gossip) Attachment() json.RawMessage { return *g.attachment.Load() }
 
 func load(storage Storage, path string) (file, error) {
 	f := file{records: newRecords()}
@@ -104,7 +115,7 @@ func (g *Gossip) write(r records) error {
 		r.Nodes = maps.Clone(r.Nodes)
 		r.Nodes[g.self] = self
 	}
-	data, err := json.MarshalIndent(file{Version: fileVersion, Self: g.self, records: r}, "", "\t")
+	data, err := json.MarshalIndent(file{Version: fileVersion, Self: g.self, records: r, Attachment: g.Attachment()}, "", "\t")
 	if err == nil {
 		err = g.opts.Storage.ReplaceFile(path, data)
 	}

@@ -16,6 +16,7 @@ package gossip
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"maps"
 	"net"
@@ -91,6 +92,7 @@ type Gossip struct {
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
 	saveError        atomic.Pointer[error]
+	attachment       atomic.Pointer[json.RawMessage]
 	seedQuorum       atomic.Bool
 
 	mu struct {
@@ -129,6 +131,7 @@ func Open(opts Options) (*Gossip, error) {
 		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1),
 	}
 	g.guard.Store(&link.Guard{})
+	g.attachment.Store(&saved.Attachment)
 	g.secrets.accepted = []string{""}
 	g.learnsIP.Store(opts.IP == "")
 	g.ctx, g.cancel = context.WithCancel(context.Background())

@@ -41,6 +41,8 @@ type Node struct {
 	// ProxyPort and ProxyTLSPort are 0 if it has none, and in a record that an older node has passed on.
 	ProxyPort    int `json:"proxy_port,omitempty"`
 	ProxyTLSPort int `json:"proxy_tls_port,omitempty"`
+	// Entries is a digest of the cluster-wide entries that the node has. An older node drops it.
+	Entries string `json:"entries,omitempty"`
 
 	// Shard is the shard whose data the node holds, or is about to.
 	Shard string `json:"shard"`

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
+	"github.com/shoal-cache/shoal/node/internal/cluster/clusterwide"
 	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
 	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
 	"github.com/shoal-cache/shoal/node/internal/cluster/internal/local"
@@ -52,6 +53,7 @@ type Cluster struct {
 	Members  *membership.Manager
 	Failover *failover.Driver
 	Bus      *bus.Bus
+	Wide     *clusterwide.Store
 
 	opts   Options
 	cancel context.CancelFunc
@@ -63,7 +65,7 @@ type Cluster struct {
 func New(opts Options) (*Cluster, error) {
 	c := &Cluster{opts: opts, news: make(chan struct{}, 1)}
 	opts.Gossip.OnChange, opts.Gossip.OnFailure, opts.Gossip.Logger = c.wake, opts.OnFailure, opts.Logger
-	opts.Gossip.Features = slices.Concat(replication.Features(), store.Features(), []string{state.FeaturePieces})
+	opts.Gossip.Features = slices.Concat(replication.Features(), store.Features(), []string{state.FeaturePieces, clusterwide.Feature})
 	g, err := gossip.Open(opts.Gossip)
 	if err != nil {
 		return nil, err
@@ -76,7 +78,12 @@ func New(opts Options) (*Cluster, error) {
 	node := local.New(ctx, g, opts.State, opts.Keyspace, opts.Logger)
 	node.SwapTimeout(opts.Replication.Timeout)
 	c.Observer, c.Router, c.cancel = &Observer{node, opts.Standalone}, router.Router{Source: node}, cancel
-	c.Slots, c.Members, c.Failover, c.Bus = ownership.New(node), membership.New(node), failover.New(node), bus.New(node)
+	c.Slots, c.Failover, c.Bus = ownership.New(node), failover.New(node), bus.New(node)
+	if c.Wide, err = clusterwide.Open(node, c.Bus); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", opts.Gossip.File, err), c.Close())
+	}
+	c.Members = membership.New(node)
+	c.Members.OnReset = c.Wide.Clear
 	return c, nil
 }
 
@@ -112,6 +119,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	}
 	c.tasks.Go(c.follow)
 	c.tasks.Go(c.Members.KeepMended)
+	c.tasks.Go(c.Wide.Spread)
 	if len(c.opts.Gossip.Seeds) > 0 {
 		c.tasks.Go(former.Run)
 	}

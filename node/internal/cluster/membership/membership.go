@@ -17,6 +17,9 @@ import (
 
 // Manager moves this node between shards, and has it meet and forget other nodes.
 type Manager struct {
+	// OnReset is called when Reset has made the node forget its peers.
+	OnReset func()
+
 	node *local.Node
 	// halfMoved signals that the disk has failed in the middle of a change of shard.
 	halfMoved chan struct{}
@@ -154,6 +157,7 @@ func (m *Manager) Reset(ctx context.Context) error {
 		return err
 	}
 	m.node.Gossip.Reset()
+	m.OnReset()
 	m.node.Await(ctx, m.node.HoldLimit(), (*state.State).IsMaster)
 	m.node.Announce()
 	return m.saveDone()

@@ -104,6 +104,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err != nil {
 		return err
 	}
+	n.everywhere().FollowSettings()
 	if err := n.guardPeers(ports.peers); err != nil {
 		return err
 	}
@@ -119,12 +120,13 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 		show(platform.Probe{Gate: &n.gate, Store: n.store, Replication: n.cluster.Replication})
 	}
 	n.config.OnChange(func(cfg *config.Config) { n.cluster.SetTimeout(cfg.ClusterNodeTimeout) })
+	if err := n.openUsers(); err != nil {
+		return err
+	}
 	if err := n.serveHTTP(cfg, surveyor); err != nil {
 		return err
 	}
-	if err := n.server.Serve(withTLS(ports.clients, ports.secure, n.certs), withTLS(ports.proxy, ports.secureProxy, n.certs)...); err != nil {
-		return err
-	}
+	n.server.Serve(withTLS(ports.clients, ports.secure, n.certs), withTLS(ports.proxy, ports.secureProxy, n.certs)...)
 	n.logger.Info("ready to accept connections", "addr", n.addr, "id", n.ID(), "version", settings.Version())
 	return nil
 }
@@ -149,6 +151,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 		Logger: n.logger, Shutdown: func() { n.stop(nil) }, Descriptors: n.shareDescriptors(cfg),
 		Cluster: n.cluster.Router, Forward: n.cluster.Bus,
 	})
+	n.server.Commands.Add(n.everywhere().Family())
 	n.followAnnouncement(opts.Gossip.IP)
 	n.governMemory(ownsProcess)
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })

@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), versionCommand())
+	root.AddCommand(configCommand(), aclCommand())
 	return root
 }
 

@@ -19,6 +19,8 @@ const Default = "default"
 type Account struct {
 	user    atomic.Pointer[User]
 	deleted atomic.Bool
+	// fingerprint is that of user, or "" until it is asked for. Registry.mu guards it.
+	fingerprint string
 }
 
 // User returns the rules in force. Once the account is deleted they allow nothing.
@@ -39,11 +41,12 @@ type Registry struct {
 
 	mu       sync.Mutex
 	accounts map[string]*Account
+	imposed  map[string]*User // by the cluster; nil for one that it has deleted
 }
 
 // NewRegistry returns a Registry in which nobody can log in until Load is called.
 func NewRegistry(v Vocabulary) *Registry {
-	r := &Registry{vocabulary: &v}
+	r := &Registry{vocabulary: &v, imposed: map[string]*User{}}
 	r.standard.user.Store(r.blank(Default))
 	r.accounts = map[string]*Account{Default: &r.standard}
 	return r
@@ -105,9 +108,23 @@ func (r *Registry) put(u *User) {
 		r.accounts[u.Name] = new(Account)
 	}
 	r.accounts[u.Name].user.Store(u)
+	r.accounts[u.Name].fingerprint = ""
 }
 
-const errBadName complaint = "Usernames can't contain spaces or null characters"
+// remove reports whether there was such a user.
+func (r *Registry) remove(name string) bool {
+	account := r.accounts[name]
+	if account != nil {
+		account.delete()
+		delete(r.accounts, name)
+	}
+	return account != nil
+}
+
+const (
+	errBadName     complaint = "Usernames can't contain spaces or null characters"
+	errKeepDefault complaint = "The 'default' user cannot be removed"
+)
 
 // Set applies rules to a user, whom it makes if need be.
 func (r *Registry) Set(name string, rules []string) error {
@@ -149,14 +166,12 @@ func (r *Registry) Plain(password string) *User {
 // Delete removes users, and returns how many there were.
 func (r *Registry) Delete(names []string) (deleted int, err error) {
 	if slices.Contains(names, Default) {
-		return 0, complaint("The 'default' user cannot be removed")
+		return 0, errKeepDefault
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range names {
-		if account := r.accounts[name]; account != nil {
-			account.delete()
-			delete(r.accounts, name)
+		if r.remove(name) {
 			deleted++
 		}
 	}
@@ -201,10 +216,10 @@ func (r *Registry) Load(lines []config.Line, password string) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name, account := range r.accounts {
+	r.outrank(users)
+	for name := range r.accounts {
 		if users[name] == nil {
-			account.delete()
-			delete(r.accounts, name)
+			r.remove(name)
 		}
 	}
 	for _, u := range users {

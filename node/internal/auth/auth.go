@@ -148,9 +148,9 @@ func (s *Service) Login(c *caller.Caller, name, password []byte) error {
 	return nil
 }
 
-// changeUsers runs change, and then disconnects the clients of deleted users, and
+// ChangeUsers runs change, and then disconnects the clients of deleted users, and
 // those who listen to a channel that their user has lost.
-func (s *Service) changeUsers(change func(*acl.Registry) error) error {
+func (s *Service) ChangeUsers(change func(*acl.Registry) error) error {
 	users, before := s.users.Load(), map[string]*acl.User{}
 	for _, user := range users.Users() {
 		before[user.Name] = user
@@ -168,6 +168,9 @@ func (s *Service) changeUsers(change func(*acl.Registry) error) error {
 	})
 	return nil
 }
+
+// Users returns the node's users, or nil before Open. Change them with ChangeUsers.
+func (s *Service) Users() *acl.Registry { return s.users.Load() }
 
 // NeedsPassword reports whether the default user has one.
 func (s *Service) NeedsPassword() bool { return !s.users.Load().Standard().User().Open() }

@@ -155,11 +155,11 @@ func permissionFields(p acl.Permissions) []string {
 
 func (s *Service) aclSetUser(c command.Call, args [][]byte) error {
 	c.Out().OK()
-	return s.changeUsers(func(users *acl.Registry) error { return users.Set(string(args[2]), command.Texts(args[3:])) })
+	return s.ChangeUsers(func(users *acl.Registry) error { return users.Set(string(args[2]), command.Texts(args[3:])) })
 }
 
 func (s *Service) aclDelUser(c command.Call, args [][]byte) error {
-	return s.changeUsers(func(users *acl.Registry) error {
+	return s.ChangeUsers(func(users *acl.Registry) error {
 		deleted, err := users.Delete(command.Texts(args[2:]))
 		c.Out().Int(int64(deleted))
 		return err
@@ -218,7 +218,7 @@ func (s *Service) aclLoad(c command.Call, _ [][]byte) error {
 		return errNoACLFile
 	}
 	c.Out().OK()
-	if err := s.changeUsers(s.loadUsers); err != nil {
+	if err := s.ChangeUsers(s.loadUsers); err != nil {
 		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return nil

@@ -135,6 +135,18 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	return nil
 }
 
+// CatchUp waits, for one timeout at most, for the cluster-wide entries that the node has missed.
+// A blank node must first be let in by a seed. It waits only briefly for that, as it may be the first of all.
+func (c *Cluster) CatchUp() {
+	const seedWait = 500 * time.Millisecond
+	ctx, cancel := context.WithTimeout(c.node.Ctx, c.node.Timeout())
+	defer cancel()
+	if len(c.opts.Gossip.Seeds) > 0 {
+		c.node.Await(ctx, seedWait, func(s *state.State) bool { return len(s.Topology.Nodes()) > 1 || s.Topology.Formed() })
+	}
+	c.Wide.CatchUp(ctx)
+}
+
 // Close stops all replication and gossip. Call Failover.Leave first.
 func (c *Cluster) Close() (err error) {
 	c.cancel()

@@ -24,13 +24,15 @@ type Live struct {
 	hooks   []func(*Config)
 	checks  []func(*Config) error
 	changed map[*Directive]bool // by Set
+	// own has the node's own values of the directives that a cluster-wide one outranks.
+	own map[*Directive]string
 	// The MaxClients in force is the lower of these.
 	wantedClients, clientRoom int
 }
 
 // NewLive returns settings that begin as c.
 func NewLive(c *Config) *Live {
-	l := &Live{changed: map[*Directive]bool{}, wantedClients: c.MaxClients, clientRoom: math.MaxInt}
+	l := &Live{changed: map[*Directive]bool{}, own: map[*Directive]string{}, wantedClients: c.MaxClients, clientRoom: math.MaxInt}
 	l.current.Store(c)
 	return l
 }
@@ -72,6 +74,12 @@ func (l *Live) FitClients(room int) (wanted, inForce int) {
 func IsSecret(name string) bool {
 	d := lookup(name)
 	return d == nil || d.Secret // a mistyped name may have been meant for one
+}
+
+// IsSecretArgument reports whether args[i] is such a value, in a command of two words that takes names and values in turn.
+func IsSecretArgument(args [][]byte, i int) bool {
+	isValue := i >= 3 && i%2 == 1
+	return isValue && IsSecret(string(args[i-1]))
 }
 
 // Get returns the settings whose names match any of the glob patterns.
@@ -122,18 +130,36 @@ func (l *Live) Set(changes ...Setting) error {
 			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", change.Name, err)
 		}
 	}
-	for _, check := range l.checks {
-		if err := check(&next); err != nil {
-			return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", changes[0].Name, err)
-		}
+	if err := l.passChecks(&next); err != nil {
+		return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", changes[0].Name, err)
 	}
 	if seen[lookup("maxclients")] {
 		l.wantedClients = next.MaxClients
 	}
 	maps.Copy(l.changed, seen)
-	l.current.Store(&next)
-	for _, hook := range l.hooks {
-		hook(&next)
+	for d := range seen {
+		if _, outranked := l.own[d]; outranked {
+			l.own[d] = d.value.get(&next)
+		}
+	}
+	l.publish(&next)
+	return nil
+}
+
+// passChecks needs mu.
+func (l *Live) passChecks(next *Config) error {
+	for _, check := range l.checks {
+		if err := check(next); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// publish needs mu.
+func (l *Live) publish(next *Config) {
+	l.current.Store(next)
+	for _, hook := range l.hooks {
+		hook(next)
+	}
 }

@@ -13,7 +13,8 @@ const rewriteMark = "# Written by CONFIG REWRITE"
 
 // Rewrite makes the node's file hold the settings in force, and these users in place
 // of its own. It leaves alone the lines that are still true, and puts the others last,
-// where no include can override them. A secret that came from elsewhere stays out.
+// where no include can override them. A secret that came from elsewhere stays out,
+// and so does what is set for the whole cluster.
 func (l *Live) Rewrite(users []string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,8 +60,7 @@ func (l *Live) Rewrite(users []string) error {
 // differences returns the directives that a file with the saved settings must lose,
 // and the lines that it must gain.
 func (l *Live) differences(saved *Config) (stale, fresh []string) {
-	now := *l.Current()
-	now.MaxClients = l.wantedClients // the next process may have more descriptors
+	now := l.withoutClusterWide() // with maxclients as it was asked for: the next process may have more descriptors
 	for i, s := range now.secrets() {
 		switch was := saved.secrets()[i]; {
 		case l.changed[lookup(s.name)]:

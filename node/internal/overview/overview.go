@@ -104,8 +104,9 @@ type report struct {
 	InSync        bool              `json:"in_sync"`
 	FailoverReady bool              `json:"failover_ready"`
 	Witness       string            `json:"witness"`
-	Lags          map[string]uint64 `json:"lags"`       // of the replicas that are in sync
-	FatalLoss     *string           `json:"fatal_loss"` // nil from an older build
+	Lags          map[string]uint64 `json:"lags"`          // of the replicas that are in sync
+	FatalLoss     *string           `json:"fatal_loss"`    // nil from an older build
+	Configuration *Configuration    `json:"configuration"` // nil from an older build
 	SaveError     string            `json:"save_error"`
 	Databases     []KeyCount        `json:"databases"`
 	LongScripts   []LongScript      `json:"long_scripts"`

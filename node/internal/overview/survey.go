@@ -28,6 +28,8 @@ type Options struct {
 	Bus     *bus.Bus
 	Info    func() Info
 	HotKeys func() []hotkeys.Hot
+	// InForce is what this node goes by, and Wanted what is set for the whole cluster.
+	InForce, Wanted func() Configuration
 	// Replicas is how many each master was meant to get.
 	Replicas int
 }
@@ -79,6 +81,7 @@ func (s *Surveyor) Health() Overview {
 		}
 	}
 	s.last, s.made = assess(c.State(), reports, s.opts.Replicas), time.Now()
+	s.last.warnOfDifferences(reports, s.opts.Wanted())
 	s.last.Time = s.made.UnixMilli()
 	return s.last
 }
@@ -106,6 +109,7 @@ func (s *Surveyor) report() report {
 			Commands: info.Int("total_commands_processed"), Hits: info.Int("keyspace_hits"), Misses: info.Int("keyspace_misses"),
 		},
 	}
+	r.Configuration = new(s.opts.InForce())
 	if status.SaveError != nil {
 		r.SaveError = status.SaveError.Error()
 	}

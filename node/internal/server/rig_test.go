@@ -158,7 +158,8 @@ func start(t *testing.T, args ...string) *rig {
 	r.Commands.Add(command.Family{Rows: []command.Row{command.New("nap", -1, 0, "server", "Takes two milliseconds.", nap)}})
 	listeners[0] = recording{listeners[0], &r.accepted}
 	r.publish(gate.Master, allSlots())
-	require.NoError(t, r.Serve(listeners))
+	require.NoError(t, r.Auth.Open())
+	r.Serve(listeners)
 	t.Cleanup(data.Close)
 	t.Cleanup(r.Close)
 	return r

@@ -161,11 +161,8 @@ func (s *Server) infoLeases(i *command.Info) {
 	i.Int("leases_voided", stats.LeasesVoided)
 }
 
-// Serve reads the users, begins to accept clients, and returns. It takes over the listeners of the ordinary and the proxy ports.
-func (s *Server) Serve(ordinary []net.Listener, proxied ...net.Listener) error {
-	if err := s.Auth.Open(); err != nil {
-		return err
-	}
+// Serve begins to accept clients, and returns. Auth must be open. It takes over the listeners of the ordinary and the proxy ports.
+func (s *Server) Serve(ordinary []net.Listener, proxied ...net.Listener) {
 	if s.opts.Descriptors != nil {
 		s.fitClients(time.Now())
 		s.everyTick(s.fitClients)
@@ -188,7 +185,6 @@ func (s *Server) Serve(ordinary []net.Listener, proxied ...net.Listener) error {
 	s.everyTick(s.sweep)
 	s.everyTick(s.maintainStore)
 	s.everyTick(s.Meters.Watcher.Check)
-	return nil
 }
 
 // StopAccepting closes the listeners. Connected clients are served on.

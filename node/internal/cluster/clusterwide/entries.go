@@ -73,6 +73,12 @@ func (es Entries) Get(kind Kind, name string) (value string, ok bool) {
 	return e.Value, ok && !e.Deleted
 }
 
+// Find returns an entry, which may be a deleted one.
+func (es Entries) Find(kind Kind, name string) (Entry, bool) {
+	e, ok := es.byKey[key{kind, name}]
+	return e, ok
+}
+
 // Values returns the values of one kind by name, without the deleted ones.
 func (es Entries) Values(kind Kind) map[string]string {
 	values := map[string]string{}

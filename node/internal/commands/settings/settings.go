@@ -35,7 +35,7 @@ func Family(f Parts) command.Family {
 		command.New("info", -1, command.Anytime|store.Dangerous, "server", "Reports the node's state and counters.", f.info),
 		command.New("shutdown", -1, admin|store.NoMulti|store.AllowBusy, "server", "Stops the node as SIGTERM does.", f.shutdown),
 		command.New("config|get", -3, admin, "server", "Returns the settings that match patterns.", f.configGet),
-		command.New("config|set", -4, admin, "server", "Changes settings, all or none.", f.configSet).Tipped(everywhere...).Hiding(isSecretSetting),
+		command.New("config|set", -4, admin, "server", "Changes settings, all or none.", f.configSet).Tipped(everywhere...).Hiding(config.IsSecretArgument),
 		command.New("config|resetstat", 2, admin, "server", "Sets INFO's counters to zero.", f.configResetStat).Tipped(everywhere...),
 		command.New("config|rewrite", 2, admin, "server", "Writes the settings in force to the node's file.", f.configRewrite),
 		command.New("debug|digest", 2, admin, "server", "Returns a digest of all keys, values and deadlines.", f.debugDigest),
@@ -101,11 +101,6 @@ func (f Parts) debugDigest(c command.Call, _ [][]byte) error {
 	}
 	c.Out().Simple(f.Store.Digest(time.Now().UnixMilli()))
 	return nil
-}
-
-func isSecretSetting(args [][]byte, i int) bool {
-	isValue := i >= 3 && i%2 == 1
-	return isValue && config.IsSecret(string(args[i-1]))
 }
 
 func (f Parts) configResetStat(c command.Call, args [][]byte) error {

@@ -21,6 +21,7 @@ type file struct {
 	Version int    `json:"version"`
 	Self    string `json:"self"`
 	records
+	FinishedChange string `json:"finished_change_of_secret,omitempty"`
 	// Attachment has a version of its own. The first release drops it.
 	Attachment json.RawMessage `json:"attachment,omitempty"`
 }
@@ -115,7 +116,8 @@ func (g *Gossip) write(r records) error {
 		r.Nodes = maps.Clone(r.Nodes)
 		r.Nodes[g.self] = self
 	}
-	data, err := json.MarshalIndent(file{Version: fileVersion, Self: g.self, records: r, Attachment: g.Attachment()}, "", "\t")
+	f := file{Version: fileVersion, Self: g.self, records: r, FinishedChange: *g.finishedChange.Load(), Attachment: g.Attachment()}
+	data, err := json.MarshalIndent(f, "", "\t")
 	if err == nil {
 		err = g.opts.Storage.ReplaceFile(path, data)
 	}

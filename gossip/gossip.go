@@ -89,6 +89,9 @@ type Gossip struct {
 		accepted []string // the latest last; guard follows them
 	}
 
+	// finishedChange is the link.Guard.ChangeID of the last change of secret, if every node has made it.
+	finishedChange atomic.Pointer[string]
+
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
 	saveError        atomic.Pointer[error]
@@ -132,6 +135,7 @@ func Open(opts Options) (*Gossip, error) {
 	}
 	g.guard.Store(&link.Guard{})
 	g.attachment.Store(&saved.Attachment)
+	g.finishedChange.Store(&saved.FinishedChange)
 	g.secrets.accepted = []string{""}
 	g.learnsIP.Store(opts.IP == "")
 	g.ctx, g.cancel = context.WithCancel(context.Background())

@@ -23,6 +23,10 @@ type Security struct {
 	// Gradual keeps the Secret before this one in use too, even an empty one, until every
 	// known node has this one. So a cluster can change it one node at a time.
 	Gradual bool
+	// Previous, if HasPrevious is set, is kept in use in the same way by a node that has just started with
+	// a new Secret. It is ignored if the node has seen the end of that very change before.
+	Previous    string
+	HasPrevious bool
 }
 
 // Secure applies to all later connections and packets. Until it is called, anybody may be a peer.
@@ -30,7 +34,10 @@ func (g *Gossip) Secure(s Security) error {
 	g.secrets.Lock()
 	defer g.secrets.Unlock()
 	accepted := []string{s.Secret}
-	if s.Gradual && len(g.Topology().Nodes()) > 1 {
+	switch {
+	case s.HasPrevious:
+		accepted = withLatest([]string{s.Previous}, s.Secret)
+	case s.Gradual && len(g.Topology().Nodes()) > 1:
 		accepted = withLatest(g.secrets.accepted, s.Secret)
 	}
 	guards := make([]*link.Guard, len(accepted))
@@ -42,15 +49,39 @@ func (g *Gossip) Secure(s Security) error {
 	}
 	former, latest := guards[:len(guards)-1], guards[len(guards)-1]
 	guard := latest.Keeping(former...)
+	if s.HasPrevious && guard.ChangeID() == *g.finishedChange.Load() {
+		former, guard, accepted = nil, latest, []string{s.Secret}
+	}
 	g.secrets.accepted = accepted
 	g.guard.Store(guard)
 	if len(former) > 0 {
 		g.opts.Logger.Info("the peers' secret has changed; the former one stays valid until every node has this one")
+		g.noteFinishedChange("")
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.spawn(func() { g.retireSecrets(guard) })
+		g.spawn(func() {
+			if !s.HasPrevious || g.awaitCluster() {
+				g.retireSecrets(guard)
+			}
+		})
 	}
 	return nil
+}
+
+// awaitCluster waits until the node is part of a cluster, and reports whether it is still open.
+// A blank node cannot know before then who has the previous secret.
+func (g *Gossip) awaitCluster() bool {
+	const pause = 100 * time.Millisecond
+	open := g.awaitServing(g.ctx)
+	for open && !g.Topology().Formed() {
+		open = g.sleep(pause)
+	}
+	return open
+}
+
+func (g *Gossip) noteFinishedChange(id string) {
+	g.finishedChange.Store(&id)
+	signal(g.unsaved)
 }
 
 // withLatest puts a secret last. It always keeps the oldest, which all nodes once shared.
@@ -109,6 +140,7 @@ func (g *Gossip) dropFormerSecrets(guard *link.Guard) {
 	defer g.secrets.Unlock()
 	if g.guard.CompareAndSwap(guard, guard.Keeping()) {
 		g.secrets.accepted = g.secrets.accepted[len(g.secrets.accepted)-1:]
+		g.noteFinishedChange(guard.ChangeID())
 		g.opts.Logger.Info("every node has the new secret, so the former one is no longer valid")
 	}
 }

@@ -18,6 +18,9 @@ func Check(opts Options) error {
 	cfg, err := config.Load(opts.ConfigFile, opts.Directives)
 	n := &Node{config: config.NewLive(cfg), logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
 	n.warnOfSettings()
+	if err := certs.CheckDates(cfg.TLS); err != nil {
+		n.logger.Warn("TLS handshakes will fail", "error", err)
+	}
 	_, announceErr := announcedIP(cfg)
 	return errors.Join(err, checkUsers(*cfg, n.logger), certs.Check(cfg.TLS), checkPeerPort(cfg), announceErr)
 }

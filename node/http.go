@@ -41,6 +41,7 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	s := &http.Server{
 		Handler: web.Handler(web.Options{
 			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Auth.Authenticate,
+			Certified: n.certs.Certified,
 			Protected: func() bool { return n.config.Current().ProtectedMode },
 		}),
 		ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
@@ -49,7 +50,7 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	}
 	for _, l := range listeners {
 		if cfg.Port == 0 && cfg.TLS.Port != 0 {
-			l = tls.NewListener(l, n.certs.ServerConfig())
+			l = tls.NewListener(l, n.certs.HTTPConfig())
 		}
 		go func() { _ = s.Serve(l) }() // it ends with Close
 	}

@@ -2,21 +2,23 @@ package node
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/logging"
 	"github.com/shoal-cache/shoal/node/internal/redact"
 )
 
-// openLog follows loglevel and logfile, unless the program has brought its own logger.
+// openLog follows loglevel, logfile and log-format, unless the program has brought its own logger.
 func (n *Node) openLog() error {
 	if n.logger != nil {
 		return nil
 	}
-	out := os.Stdout
+	var out io.Writer = os.Stdout
 	if path := n.config.Current().LogFile; path != "" {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		file, err := logging.Open(path)
 		if err != nil {
 			return fmt.Errorf("logfile: %w", err)
 		}
@@ -24,7 +26,7 @@ func (n *Node) openLog() error {
 	}
 	level := new(slog.LevelVar)
 	n.config.OnChange(func(cfg *config.Config) { level.Set(cfg.Level()) })
-	n.logger = slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
+	n.logger = slog.New(logging.Handler(out, level, func() bool { return n.config.Current().LogFormat == "json" }))
 	return nil
 }
 

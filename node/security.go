@@ -28,6 +28,7 @@ func (n *Node) guardPeers(listeners []net.Listener) error {
 	if cfg.TLS.Cluster {
 		security.Server, security.Client = n.certs.PeerServerConfig(), n.certs.PeerConfig()
 	}
+	security.Previous, security.HasPrevious = cfg.PreviousPeerSecret()
 	n.config.OnChange(func(cfg *config.Config) {
 		applied := security
 		security.Secret, security.LocalOnly = cfg.PeerSecret(), cfg.ProtectedMode
@@ -36,7 +37,7 @@ func (n *Node) guardPeers(listeners []net.Listener) error {
 				n.stop(err)
 			}
 		}
-		security.Gradual = true // the first secret holds at once, and later ones come node by node
+		security.Gradual, security.HasPrevious = true, false // later secrets come node by node
 	})
 	return nil
 }

@@ -47,18 +47,20 @@ func rootCommand() *cobra.Command {
 
 func devCommand() *cobra.Command {
 	var options dev.Options
-	cmd := &cobra.Command{
-		Use:   "dev",
+	cmd := withWords(&cobra.Command{
+		Use:   "dev [--directive value ...]",
 		Short: "Run a throwaway cluster on this machine",
 		Long: `Run a throwaway cluster on loopback, one process for each node, masters first.
-Kill a node to watch a failover. Ctrl-C stops the cluster and deletes its data.`,
+Kill a node to watch a failover. Ctrl-C stops the cluster and deletes its data.
+
+Every node gets the directives, which "shoal serve --help" lists.`,
 		Example: `  shoal dev
-  shoal dev --port 8000 --masters 2 --replicas 0`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return dev.Run(cmd.Context(), options, cmd.OutOrStdout())
-		},
-	}
+  shoal dev --port 8000 --masters 2 --replicas 0
+  shoal dev --maxmemory 64mb --notify-keyspace-events KEA`,
+	}, func(cmd *cobra.Command, directives []string) error {
+		options.Directives = directives
+		return dev.Run(cmd.Context(), options, cmd.OutOrStdout())
+	})
 	cmd.Flags().IntVar(&options.Port, "port", 7000, "port of the first node; the others follow it")
 	cmd.Flags().IntVar(&options.HTTPPort, "http-port", 0, "port of the dashboard (default: --port + 1000, or a free one)")
 	cmd.Flags().IntVar(&options.ProxyPort, "proxy-port", 0, "proxy port of the first node; the others follow it (default: --port + 500, or free ones)")

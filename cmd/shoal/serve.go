@@ -6,8 +6,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -55,9 +57,9 @@ It opens no port and writes no file.`,
 // addSecrets takes from the environment the secrets that no flag gives, since a
 // command line is there for all to see.
 func addSecrets(directives map[string]string) {
-	for _, name := range []string{"requirepass", "masterauth"} {
+	for _, name := range []string{"requirepass", "masterauth", "masterauth-previous"} {
 		_, given := directives[name]
-		if secret := os.Getenv("SHOAL_" + strings.ToUpper(name)); secret != "" && !given && directives[name+"-file"] == "" {
+		if secret := os.Getenv("SHOAL_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); secret != "" && !given && directives[name+"-file"] == "" {
 			directives[name] = secret
 		}
 	}
@@ -81,6 +83,9 @@ func check(options node.Options, out io.Writer) error {
 
 // serve runs a node until ctx ends or the node stops by itself.
 func serve(ctx context.Context, options node.Options) error {
+	// Scripts that rotate logs send the first, and a log's reader that goes away causes the second.
+	// Either would end a master with no handover.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 	options.OwnsProcess = true
 	n, err := node.Start(options)
 	if err != nil {

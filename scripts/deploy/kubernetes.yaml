@@ -8,7 +8,7 @@ metadata:
   name: shoal
 spec:
   clusterIP: None
-  # Ready means "safe to restart a node". Pods serve, and must find each other, well before that.
+  # Pods must find each other before any of them can be ready.
   publishNotReadyAddresses: true
   selector: {app: shoal}
   ports:
@@ -21,8 +21,6 @@ metadata:
   name: shoal-proxy
 spec:
   # With type: LoadBalancer, this one address also serves clients outside Kubernetes.
-  # While a shard is without its replica no pod is ready, and yet they serve.
-  publishNotReadyAddresses: true
   selector: {app: shoal}
   ports:
     - {name: resp, port: 6379, targetPort: proxy}
@@ -43,7 +41,7 @@ metadata:
 spec:
   serviceName: shoal
   replicas: 6
-  podManagementPolicy: Parallel # no pod is ready until all have met
+  podManagementPolicy: Parallel # no pod is ready until it has met the others, also after an outage
   selector:
     matchLabels: {app: shoal}
   template:
@@ -51,8 +49,9 @@ spec:
       labels: {app: shoal}
     spec:
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532}
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 330 # the wait of preStop, and 30 s for a handover
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -65,7 +64,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
-            - --bind=$(POD_IP)
+            - --bind=$(POD_IP) 127.0.0.1 # kubectl port-forward comes in by loopback
             - --dir=/data
             - --zone=$(NODE_NAME)
             - --join=shoal-0.shoal,shoal-1.shoal,shoal-2.shoal
@@ -80,6 +79,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: SHOAL_REQUIREPASS
               valueFrom: {secretKeyRef: {name: shoal, key: password}}
+            # To change the password, move it to this key, put the new one in its place, and restart the pods.
+            - name: SHOAL_MASTERAUTH_PREVIOUS
+              valueFrom: {secretKeyRef: {name: shoal, key: previous, optional: true}}
           ports:
             - {name: resp, containerPort: 6379}
             - {name: proxy, containerPort: 6380}
@@ -93,10 +95,15 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
+          readinessProbe: # of this pod alone, so that one which is down leaves the others in service
+            httpGet: {path: /readyz/node, port: http}
             periodSeconds: 2
             timeoutSeconds: 2
+          lifecycle:
+            # A rollout of Parallel pods deletes the first whatever state the others are in.
+            # So each pod serves on until the cluster can spare a node, for five minutes at most.
+            preStop:
+              httpGet: {path: "/readyz?wait=300", port: http}
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 1Gi} # maxmemory follows it

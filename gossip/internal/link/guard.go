@@ -28,7 +28,7 @@ import (
 // stretch is the cost of testing a guess against a packet or a proof: some 20 ms.
 const stretch = 100_000
 
-var errSecret = errors.New("the two nodes have different secrets; give every node the same masterauth")
+var errSecret = errors.New("the two nodes have different secrets; give every node the same masterauth, or while it changes the old one as masterauth-previous")
 
 // Guard is how a node checks its peers. The zero Guard lets anybody in, in plain text.
 type Guard struct {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"encoding/hex"
 	"errors"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ func (g Guard) Keeping(former ...*Guard) *Guard {
 	g.former = former
 	return &g
 }
+
+// ChangeID names the change from a Guard's oldest secret to its latest. It tells no more of them than a sealed packet does.
+func (g *Guard) ChangeID() string { return hex.EncodeToString(g.mac("change", g.all()[0].key)) }
 
 // all returns a Guard for each secret, the latest last.
 func (g *Guard) all() []*Guard { return append(slices.Clip(g.former), g) }

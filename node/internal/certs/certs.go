@@ -25,9 +25,10 @@ const maxAge = time.Second
 
 // set is what the files held at one time.
 type set struct {
-	own, dialing tls.Certificate
-	authorities  *x509.CertPool // never nil, which would mean the system's
-	settings     config.TLS
+	own, dialing  tls.Certificate
+	authorities   *x509.CertPool // never nil, which would mean the system's
+	authorityList []*x509.Certificate
+	settings      config.TLS
 }
 
 // Source gives out TLS settings that follow the files and CONFIG SET.
@@ -38,7 +39,8 @@ type Source struct {
 	mu      sync.Mutex
 	current *set
 	triedAt time.Time
-	failing bool
+	// These say what was last logged.
+	failing, outOfDate bool
 }
 
 // Open reads the files. It returns nil if the node uses no TLS.
@@ -51,19 +53,28 @@ func Open(live *config.Live, logger *slog.Logger) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	s := &Source{config: live, logger: logger, current: first}
+	s.warnOfDates()
 	live.Check(func(next *config.Config) (err error) {
 		if next.TLS != live.Current().TLS {
-			_, err = load(next.TLS)
+			_, err = s.fresh().replacement(next.TLS)
 		}
 		return err
 	})
-	s := &Source{config: live, logger: logger, current: first}
 	live.OnChange(func(*config.Config) { // setting a file's name again is Redis's way to reload it
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.triedAt = time.Time{}
 	})
 	return s, nil
+}
+
+// CheckDates returns what Open would warn of.
+func CheckDates(settings config.TLS) error {
+	if s, err := load(settings); err == nil && settings.Used() {
+		return s.checkDates(time.Now())
+	}
+	return nil
 }
 
 // Check returns what Open would find wrong with the files.
@@ -86,45 +97,46 @@ func load(t config.TLS) (*set, error) {
 	if s.dialing, err = tls.LoadX509KeyPair(cmp.Or(t.ClientCertFile, t.CertFile), cmp.Or(t.ClientKeyFile, t.KeyFile)); err != nil {
 		return nil, fmt.Errorf("tls-client-cert-file and tls-client-key-file: %w", err)
 	}
-	found, err := s.addAuthorities()
-	if err == nil && !found && (t.Cluster || t.AuthClients != "no") {
+	err = s.addAuthorities()
+	if err == nil && len(s.authorityList) == 0 && (t.Cluster || t.AuthClients != "no") {
 		err = errors.New("tls-ca-cert-file or tls-ca-cert-dir must hold a certificate, unless tls-auth-clients and tls-cluster are both no")
 	}
 	return s, err
 }
 
-func (s *set) addAuthorities() (found bool, err error) {
+func (s *set) addAuthorities() error {
 	if file := s.settings.CACertFile; file != "" {
 		pem, err := os.ReadFile(file)
 		if err != nil {
-			return false, fmt.Errorf("tls-ca-cert-file: %w", err)
+			return fmt.Errorf("tls-ca-cert-file: %w", err)
 		}
-		found = s.authorities.AppendCertsFromPEM(pem)
+		s.addAuthoritiesFrom(pem)
 	}
 	if dir := s.settings.CACertDir; dir != "" {
 		entries, err := os.ReadDir(dir)
 		if err != nil {
-			return false, fmt.Errorf("tls-ca-cert-dir: %w", err)
+			return fmt.Errorf("tls-ca-cert-dir: %w", err)
 		}
 		for _, entry := range entries {
 			pem, _ := os.ReadFile(filepath.Join(dir, entry.Name())) // what is no certificate is passed over
-			found = s.authorities.AppendCertsFromPEM(pem) || found
+			s.addAuthoritiesFrom(pem)
 		}
 	}
-	return found, nil
+	return nil
 }
 
 func (s *Source) fresh() *set {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.triedAt) >= maxAge {
-		next, err := load(s.config.Current().TLS)
+		next, err := s.current.replacement(s.config.Current().TLS)
 		if err == nil {
 			s.current = next
 		} else if !s.failing {
 			s.logger.Warn("cannot reload the TLS files, so the old ones stay in use", "error", err)
 		}
 		s.triedAt, s.failing = time.Now(), err != nil
+		s.warnOfDates()
 	}
 	return s.current
 }
@@ -160,6 +172,22 @@ func (s *Source) ServerConfig() *tls.Config {
 		}
 		return tls.RequireAndVerifyClientCert
 	})
+}
+
+// HTTPConfig returns the settings for http-port. They let in a caller without a certificate, as probes
+// have none. So whatever is not for all to see must ask Certified.
+func (s *Source) HTTPConfig() *tls.Config {
+	return s.accepting(func(set *set) tls.ClientAuthType {
+		if set.settings.AuthClients == "no" {
+			return tls.NoClientCert
+		}
+		return tls.VerifyClientCertIfGiven
+	})
+}
+
+// Certified reports whether a connection has shown what tls-auth-clients asks for.
+func (s *Source) Certified(conn *tls.ConnectionState) bool {
+	return s.config.Current().TLS.AuthClients != "yes" || len(conn.VerifiedChains) > 0
 }
 
 // PeerServerConfig returns the settings for accepting peers, who must always show a certificate.

@@ -32,13 +32,14 @@ type Config struct {
 	ProtectedMode   bool
 	Dir             string // absolute
 
-	RequirePass, RequirePassFile string // the first holds what the second names
-	MasterAuth, MasterAuthFile   string // likewise; see PeerSecret
-	ACLFile                      string
-	Users                        []Line // each "user", a name and its rules
-	ACLLogMaxLen                 int
-	ACLPubSubDefault             string
-	TLS                          TLS
+	RequirePass, RequirePassFile   string // the first holds what the second names
+	MasterAuth, MasterAuthFile     string // likewise; see PeerSecret
+	PreviousAuth, PreviousAuthFile string // likewise; see PreviousPeerSecret
+	ACLFile                        string
+	Users                          []Line // each "user", a name and its rules
+	ACLLogMaxLen                   int
+	ACLPubSubDefault               string
+	TLS                            TLS
 
 	ClusterEnabled          bool // also set by Join
 	ClusterPort             int  // see BusPort
@@ -79,6 +80,7 @@ type Config struct {
 
 	LogLevel     string
 	LogFile      string
+	LogFormat    string
 	HideUserData bool
 	PprofPort    int
 	HTTPPort     int
@@ -106,6 +108,14 @@ func (t TLS) Used() bool { return t.Port != 0 || t.ProxyPort != 0 || t.Cluster }
 
 // PeerSecret returns what peers must know, or "".
 func (c *Config) PeerSecret() string { return cmp.Or(c.MasterAuth, c.RequirePass) }
+
+// PreviousPeerSecret returns what the peers that have not been restarted yet have, if that was given. It may be "".
+func (c *Config) PreviousPeerSecret() (secret string, given bool) {
+	if c.PreviousAuth == "nopass" {
+		return "", true
+	}
+	return c.PreviousAuth, c.PreviousAuth != ""
+}
 
 // ClientPort returns the port to which the cluster sends clients.
 func (c *Config) ClientPort() int {

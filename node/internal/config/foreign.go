@@ -143,7 +143,7 @@ var meaningless = strings.Fields(`
 	jemalloc-bg-thread key-load-delay key-memory-histograms latency-tracking latency-tracking-info-percentiles
 	lazyexpire-nested-arbitrary-keys lazyfree-lazy-eviction lazyfree-lazy-expire lazyfree-lazy-server-del
 	lazyfree-lazy-user-del lazyfree-lazy-user-flush lfu-decay-time lfu-log-factor list-max-ziplist-entries
-	list-max-ziplist-value loading-process-events-interval-bytes locale-collate log-format log-timestamp-format lookahead
+	list-max-ziplist-value loading-process-events-interval-bytes locale-collate log-timestamp-format lookahead
 	lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands max-new-connections-per-cycle
 	max-new-tls-connections-per-cycle maxmemory-eviction-tenacity maxmemory-samples min-io-threads-avoid-copy-reply
 	min-replicas-max-lag min-slaves-max-lag min-string-size-avoid-copy-reply min-string-size-avoid-copy-reply-threaded mptcp

@@ -13,7 +13,11 @@ type secret struct {
 }
 
 func (c *Config) secrets() []secret {
-	return []secret{{"requirepass", &c.RequirePass, &c.RequirePassFile}, {"masterauth", &c.MasterAuth, &c.MasterAuthFile}}
+	return []secret{
+		{"requirepass", &c.RequirePass, &c.RequirePassFile},
+		{"masterauth", &c.MasterAuth, &c.MasterAuthFile},
+		{"masterauth-previous", &c.PreviousAuth, &c.PreviousAuthFile},
+	}
 }
 
 // read fills in the text from the file, if there is one.

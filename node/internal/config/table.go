@@ -75,6 +75,14 @@ var directives = []Directive{
 		value: text(func(c *Config) *string { return &c.MasterAuthFile }),
 	},
 	{
+		Name: "masterauth-previous", Secret: true, Help: "The peers' secret before this one, or `nopass`, while it is [changed by restarts](security.md#changing-the-secret). Also read from `SHOAL_MASTERAUTH_PREVIOUS`.",
+		value: text(func(c *Config) *string { return &c.PreviousAuth }),
+	},
+	{
+		Name: "masterauth-previous-file", Help: "File that holds `masterauth-previous`.",
+		value: text(func(c *Config) *string { return &c.PreviousAuthFile }),
+	},
+	{
 		Name: "aclfile", Help: "File of users, for ACL LOAD and SAVE. Without it, `user NAME RULE...` lines define them.",
 		value: text(func(c *Config) *string { return &c.ACLFile }),
 	},
@@ -269,8 +277,12 @@ var directives = []Directive{
 		value: oneOf(func(c *Config) *string { return &c.LogLevel }, "debug", "verbose", "notice", "warning", "nothing"),
 	},
 	{
-		Name: "logfile", Help: "File to which the log is appended. The default is standard output.",
+		Name: "logfile", Help: "File to which the log is appended. Move it away to rotate it. The default is standard output.",
 		value: text(func(c *Config) *string { return &c.LogFile }),
+	},
+	{
+		Name: "log-format", Default: "logfmt", Live: true, Help: "`logfmt`, or `json` for one object a line. Valkey's `legacy` counts as `logfmt`.",
+		value: oneOf(func(c *Config) *string { return &c.LogFormat }, "legacy", "logfmt", "json"),
 	},
 	{
 		Name: "hide-user-data-from-log", Default: "no", Live: true, Help: "Keep keys, values, clients' names and what scripts say out of the log.",

@@ -2,6 +2,7 @@
 package web
 
 import (
+	"crypto/tls"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -24,6 +25,8 @@ type Options struct {
 	Info     func() overview.Info
 	// Authenticate reports whether a login may look. An empty one may if there is no password.
 	Authenticate func(user, password string) bool
+	// Certified reports whether a TLS connection may look. The probes are open to all.
+	Certified func(*tls.ConnectionState) bool
 	// Protected reports whether protected mode is on.
 	Protected func() bool
 }
@@ -33,7 +36,8 @@ func Handler(opts Options) http.Handler {
 	pages, _ := fs.Sub(assets, "assets") // the name is valid
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", opts.ready)
+	mux.HandleFunc("GET /readyz", opts.afterWait(opts.ready))
+	mux.HandleFunc("GET /readyz/node", opts.nodeReady)
 	mux.Handle("GET /metrics", opts.guard(metrics(opts.Info)))
 	mux.Handle("GET /api/cluster", opts.guard(http.HandlerFunc(opts.cluster)))
 	mux.Handle("GET /", opts.guard(http.FileServerFS(pages)))
@@ -75,6 +79,10 @@ func (opts Options) cluster(w http.ResponseWriter, _ *http.Request) {
 
 func (opts Options) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if opts.lacksCertificate(r) {
+			http.Error(w, "Show a client certificate, as tls-auth-clients demands.", http.StatusForbidden)
+			return
+		}
 		switch opts.access(r) {
 		case http.StatusForbidden:
 			http.Error(w, "Shoal is in protected mode and has no password, so it answers on localhost only. Set requirepass.", http.StatusForbidden)
@@ -92,12 +100,16 @@ func (opts Options) access(r *http.Request) int {
 	open := opts.Authenticate("", "")
 	user, password, given := r.BasicAuth()
 	switch {
-	case open && opts.Protected() && !local(r):
+	case opts.lacksCertificate(r), open && opts.Protected() && !local(r):
 		return http.StatusForbidden
 	case open || given && opts.Authenticate(user, password):
 		return http.StatusOK
 	}
 	return http.StatusUnauthorized
+}
+
+func (opts Options) lacksCertificate(r *http.Request) bool {
+	return r.TLS != nil && !opts.Certified(r.TLS)
 }
 
 // local also checks the name that was asked for, since any web site can point its own at 127.0.0.1.

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,10 +18,13 @@ import (
 
 const askTimeout = 5 * time.Second
 
+var errShutOut = errors.New("shoal dev joins the nodes as the default user, with requirepass; restrict that user afterwards, with shoal acl")
+
 // child is the process of one node.
 type child struct {
 	port, proxyPort int
 	logFile         string
+	password        string
 	cmd             *exec.Cmd
 	done            chan struct{} // closed once the process has been reaped
 }
@@ -40,7 +44,7 @@ func (c *cluster) start(dir string) error {
 		if err := os.Mkdir(nodeDir, 0o700); err != nil {
 			return err
 		}
-		n := &child{port: port, logFile: nodeDir + ".log", done: make(chan struct{})}
+		n := &child{port: port, logFile: nodeDir + ".log", password: c.password, done: make(chan struct{})}
 		if n.proxyPort, err = c.proxyPort(len(c.children)); err != nil {
 			return err
 		}
@@ -49,6 +53,7 @@ func (c *cluster) start(dir string) error {
 		if len(c.children) == c.nodes()-1 { // the least likely to be killed for show
 			n.cmd.Args = append(n.cmd.Args, "--http-port", strconv.Itoa(c.HTTPPort))
 		}
+		n.cmd.Args = append(n.cmd.Args, c.Directives...)
 		n.cmd.Env = env
 		if err := n.start(c.exited); err != nil {
 			return fmt.Errorf("starting the node on port %d: %w", port, err)
@@ -109,11 +114,23 @@ func (n *child) ask(args ...string) (string, error) {
 	defer conn.Close()
 	conn.SetDeadline(time.Now().Add(askTimeout))
 
+	in := bufio.NewReader(conn)
+	if n.password != "" {
+		if _, err := fmt.Fprintf(conn, "*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n", len(n.password), n.password); err != nil {
+			return "", err
+		}
+		if _, err := n.readReply(in, "AUTH"); err != nil {
+			return "", err
+		}
+	}
 	command := strings.Join(args, " ")
 	if _, err := io.WriteString(conn, command+"\r\n"); err != nil {
 		return "", err
 	}
-	in := bufio.NewReader(conn)
+	return n.readReply(in, command)
+}
+
+func (n *child) readReply(in *bufio.Reader, command string) (string, error) {
 	line, err := in.ReadString('\n')
 	if err != nil {
 		return "", err
@@ -121,6 +138,9 @@ func (n *child) ask(args ...string) (string, error) {
 	text := strings.TrimSpace(line[1:])
 	if line[0] == '+' {
 		return text, nil
+	}
+	if code, _, _ := strings.Cut(text, " "); line[0] == '-' && slices.Contains([]string{"NOAUTH", "WRONGPASS", "NOPERM"}, code) {
+		return "", fmt.Errorf("%w (%s)", errShutOut, text)
 	}
 	length, err := strconv.ParseInt(text, 10, 64)
 	if line[0] != '$' || err != nil {

@@ -40,6 +40,8 @@ type Options struct {
 	HTTPPort int
 	// ProxyPort is the first node's. 0 asks for Port + 500, and for any other in place of one that is taken.
 	ProxyPort int
+	// Directives are further arguments for the serve command of every node.
+	Directives []string
 }
 
 func (o Options) nodes() int { return o.Masters * (1 + o.Replicas) }
@@ -120,6 +122,10 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if err := options.check(); err != nil {
 		return err
 	}
+	password, err := options.checkDirectives()
+	if err != nil {
+		return err
+	}
 	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP) // the terminal was closed
 	defer release()
 	dir, err := os.MkdirTemp("", "shoal-dev-")
@@ -131,7 +137,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if options.HTTPPort, err = choosePort(options.HTTPPort, options.Port+httpOffset); err != nil {
 		return fmt.Errorf("cannot serve the dashboard: %w\nChoose another port with --http-port", err)
 	}
-	c := &cluster{Options: options, exited: make(chan *child, options.nodes())}
+	c := &cluster{Options: options, password: password, exited: make(chan *child, options.nodes())}
 	defer c.stop()
 	if err := c.start(dir); err != nil {
 		return err

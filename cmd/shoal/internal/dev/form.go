@@ -2,6 +2,7 @@ package dev
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +18,7 @@ const pollInterval = 10 * time.Millisecond
 
 type cluster struct {
 	Options
+	password string
 	children []*child    // the masters, then a replica for each in turn
 	exited   chan *child // has room for all
 }
@@ -57,8 +59,8 @@ func (c *cluster) each(f func(i int, n *child) error) error {
 func (c *cluster) await(ctx context.Context, what string, check func() error) error {
 	for {
 		err := check()
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, errShutOut) {
+			return err
 		}
 		select {
 		case n := <-c.exited:

@@ -82,3 +82,25 @@ func TestTheOldestSecretOutlastsManyChanges(t *testing.T) {
 	}
 	assert.Equal(t, []string{"shared", "b", "d", "c"}, accepted)
 }
+
+func TestARestartDoesNotReviveASecretThatWasRetired(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		nodes := r.cluster(2)
+		nodes[0].Update(func(n *Node) { n.Plan = [][]string{{n.ID}} }, nil)
+		restart := func(n *testNode, previous, secret string) {
+			n.stop()
+			require.NoError(t, n.start().Secure(Security{Secret: secret, Previous: previous, HasPrevious: true}))
+			time.Sleep(time.Second)
+		}
+		restart(nodes[0], "old", "new")
+		assert.True(t, nodes[0].admitsSecret("old"))
+		restart(nodes[1], "old", "new")
+		assert.False(t, nodes[0].admitsSecret("old"))
+
+		nodes[1].stop() // so it can confirm nothing
+		restart(nodes[0], "old", "new")
+		assert.False(t, nodes[0].admitsSecret("old"))
+		restart(nodes[0], "new", "old")
+		assert.True(t, nodes[0].admitsSecret("new"), "going back is another change")
+	})
+}

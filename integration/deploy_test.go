@@ -41,7 +41,8 @@ func TestManifestsFormACluster(t *testing.T) {
 	for _, file := range []string{"compose.yaml", "kubernetes.yaml"} {
 		t.Run(file, func(t *testing.T) {
 			line := "serve"
-			for _, flag := range regexp.MustCompile(`(?m)^ +- (--\S+)$`).FindAllStringSubmatch(deployFile(t, file), -1) {
+			// Pods have a loopback each, which these processes do not.
+			for _, flag := range regexp.MustCompile(`(?m)^ +- (--\S+)(?: 127\.0\.0\.1 #.*)?$`).FindAllStringSubmatch(deployFile(t, file), -1) {
 				line += " " + flag[1]
 			}
 			port, web, proxy := strconv.Itoa(harness.Ports(t, 1)), strconv.Itoa(harness.Ports(t, 1)), strconv.Itoa(harness.Ports(t, 1))
@@ -55,6 +56,9 @@ func TestManifestsFormACluster(t *testing.T) {
 			}
 			for i := range 6 {
 				waitHTTP(t, "http://"+harness.HostIP(t, i)+":"+web+"/readyz", http.StatusOK)
+				for _, probe := range regexp.MustCompile(`httpGet: {path: "?([^",]+)`).FindAllStringSubmatch(deployFile(t, file), -1) {
+					waitHTTP(t, "http://"+harness.HostIP(t, i)+":"+web+probe[1], http.StatusOK)
+				}
 			}
 			requireServes(t, harness.HostIP(t, 5)+":"+port)
 			conn, err := harness.Dial(harness.HostIP(t, 4) + ":" + proxy)

@@ -131,9 +131,23 @@ func TestDevSaysWhatToDoAboutATakenPort(t *testing.T) {
 }
 
 func TestDevNamesABadFlag(t *testing.T) {
-	for _, flag := range [][2]string{{"--masters", "0"}, {"--masters", "5000"}, {"--replicas", "-1"}, {"--port", "60000"}} {
+	for _, flag := range [][2]string{{"--masters", "0"}, {"--masters", "5000"}, {"--replicas", "-1"}, {"--port", "60000"}, {"--dir", "."}} {
 		p := harness.Spawn(t, harness.Binary(t), "dev", flag[0], flag[1])
 		assert.Equal(t, 1, p.Wait())
 		assert.Contains(t, p.Output(), flag[0])
+	}
+}
+
+func TestDevGivesEveryNodeItsDirectives(t *testing.T) {
+	d := startDev(t, 2, "--slowlog-log-slower-than", "-1", "--masters=2", "--requirepass", "two words", "--replicas", "0")
+	for _, addr := range d.addrs {
+		conn, err := harness.Dial(addr)
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = conn.Do("AUTH", "two words")
+		require.NoError(t, err)
+		reply, err := conn.Do("CONFIG", "GET", "slowlog-log-slower-than")
+		require.NoError(t, err)
+		assert.Equal(t, "-1", reply.Strings()[1])
 	}
 }

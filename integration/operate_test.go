@@ -61,6 +61,7 @@ func TestStatusAndReadinessFollowTheCluster(t *testing.T) {
 	c.Start()
 	waitHTTP(t, url+"/healthz", http.StatusOK)
 	waitHTTP(t, url+"/readyz", http.StatusServiceUnavailable)
+	waitHTTP(t, url+"/readyz/node", http.StatusServiceUnavailable)
 	c.Form()
 	waitHTTP(t, url+"/readyz", http.StatusOK)
 	out, err := shoalTool(t, seen, "status")
@@ -88,8 +89,11 @@ func TestStatusAndReadinessFollowTheCluster(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(out), &status))
 	assert.Equal(t, harness.SlotCount-5462, status.Served)
 
+	waitHTTP(t, url+"/readyz/node", http.StatusOK)
+	waited := make(chan int, 1)
+	go func() { code, _ := httpGet(t, url+"/readyz?wait=600"); waited <- code }()
 	c.Start()
-	waitHTTP(t, url+"/readyz", http.StatusOK)
+	assert.Equal(t, http.StatusOK, <-waited)
 }
 
 func TestMetricsAreTrueAndBehindThePassword(t *testing.T) {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -98,4 +99,33 @@ func TestTheLogFollowsConfigSet(t *testing.T) {
 	assert.Contains(t, n.Log(), "public")
 	assert.NotContains(t, n.Log(), "private")
 	assert.Equal(t, 1, strings.Count(n.Log(), "[hz]"))
+}
+
+func TestTheLogIsRotatedWithoutAStop(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "shoal.log")
+	n := harness.StartNode(t, harness.With("logfile", path), harness.With("log-format", "json"))
+	require.NoError(t, os.Rename(path, path+".1"))
+	require.NoError(t, syscall.Kill(n.PID(), syscall.SIGHUP))
+	assert.Equal(t, "PONG", n.Do("PING").Str)
+	n.Term()
+
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	var last struct{ Level, Msg string }
+	for line := range strings.Lines(string(text)) {
+		require.NoError(t, json.Unmarshal([]byte(line), &last), line)
+	}
+	assert.Equal(t, "INFO stopping", last.Level+" "+last.Msg)
+}
+
+func TestARewrittenFileStartsBesideASecretsFile(t *testing.T) {
+	t.Parallel()
+	file, secret := filepath.Join(t.TempDir(), "shoal.conf"), filepath.Join(t.TempDir(), "secret")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	require.NoError(t, os.WriteFile(secret, []byte("filed\n"), 0o600))
+	n := harness.StartNode(t, harness.FromFile(file), harness.With("requirepass-file", secret), harness.With("masterauth-file", secret))
+	plain{t, n.Dial()}.converse("AUTH filed => OK\nCONFIG SET requirepass set masterauth set => OK\nCONFIG REWRITE => OK")
+	n.Restart()
+	assert.True(t, canLogIn(n, "default", "filed"), "a flag outranks the file")
 }

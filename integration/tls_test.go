@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,11 +28,15 @@ import (
 
 // certify returns a certificate for 127.0.0.1, signed by authority or else by itself.
 func certify(t *testing.T, name string, authority *tls.Certificate) *tls.Certificate {
+	return certifyUntil(t, name, authority, time.Now().Add(time.Hour))
+}
+
+func certifyUntil(t *testing.T, name string, authority *tls.Certificate, end time.Time) *tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	leaf := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), BasicConstraintsValid: true, IsCA: authority == nil,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: end, BasicConstraintsValid: true, IsCA: authority == nil,
 	}
 	if authority == nil {
 		authority = &tls.Certificate{Leaf: leaf, PrivateKey: key}
@@ -141,4 +146,35 @@ func TestThePasswordMayComeFromAFileOrTheEnvironment(t *testing.T) {
 		n.Do("AUTH", "hunter2")
 		assert.NotContains(t, n.Log(), "hunter2")
 	}
+}
+
+func TestProbesOfATLSOnlyNodeNeedNoCertificate(t *testing.T) {
+	t.Parallel()
+	dir, authority, first := t.TempDir(), certify(t, "authority", nil), harness.Ports(t, 2)
+	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "good", authority))
+	p := harness.Spawn(t, harness.Binary(t), "serve", "--port", "0", "--tls-port", strconv.Itoa(first), "--http-port", strconv.Itoa(first+1),
+		"--tls-cert-file", own, "--tls-key-file", own, "--tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority),
+		"--requirepass", "hunter2", "--user", "watcher on >look -@all +info")
+	roots := x509.NewCertPool()
+	roots.AddCert(authority.Leaf)
+	get := func(path string, certs ...tls.Certificate) string {
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: certs}}}
+		resp, err := client.Get(fmt.Sprint("https://watcher:look@127.0.0.1:", first+1, path))
+		if err != nil {
+			return err.Error()
+		}
+		defer resp.Body.Close()
+		return resp.Status
+	}
+	harness.Wait(t, "/readyz", func() error { return harness.Unless(get("/readyz") == "200 OK", "%s", get("/readyz")) })
+	assert.Equal(t, "200 OK", get("/healthz"))
+	assert.Equal(t, "403 Forbidden", get("/metrics"))
+	assert.Equal(t, "200 OK", get("/metrics", *certify(t, "scraper", authority)))
+
+	savePEM(t, own+".new", certifyUntil(t, "expired", authority, time.Now().Add(-time.Minute)))
+	require.NoError(t, os.Rename(own+".new", own))
+	harness.Wait(t, "the node finds the expired certificate", func() error {
+		require.Equal(t, "200 OK", get("/healthz"))
+		return harness.Unless(strings.Contains(p.Output(), "tls-cert-file expired at"), "it has logged nothing")
+	})
 }

@@ -58,6 +58,7 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	l.running.Go(l.useGoClient)
 	l.running.Go(l.useProxyPorts)
 	l.running.Go(l.loadLibraries)
+	l.running.Go(l.changeSettings)
 	for _, key := range []int{0, l.random.IntN(keyCount)} {
 		l.running.Go(func() { l.readHotKey(key) })
 	}

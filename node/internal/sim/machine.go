@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"strconv"
 	"sync"
@@ -125,6 +126,7 @@ func (m *machine) directives() map[string]string {
 	if l.Disk != "memory" {
 		directives["appendonly"], directives["appendfsync"] = "yes", l.Disk
 	}
+	maps.Copy(directives, m.world.extraDirectives)
 	return directives
 }
 

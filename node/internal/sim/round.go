@@ -172,6 +172,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 		}
 		next = append(next, newHistory(h.key, read.reply))
 	}
+	w.checkSettings()
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)
 	w.checkCargo(len(r.mayForget) > 0 || r.mayGoBack)
 	w.checkLibraries(r.loaded, len(r.mayForget) > 0 || r.mayGoBack)

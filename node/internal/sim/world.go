@@ -47,6 +47,8 @@ type world struct {
 	// background holds whatever a fault has left running.
 	background sync.WaitGroup
 
+	ledger *ledger
+
 	pieces atomic.Int64 // sent so far
 
 	mu        sync.Mutex
@@ -58,6 +60,8 @@ type world struct {
 	breach    error // the first
 	// cargoSteps has the last step of the cargo that was acknowledged, by database.
 	cargoSteps [cargoDatabase + 1]int
+	// extraDirectives, if a scenario has set them, are given to each node that starts.
+	extraDirectives map[string]string
 	// onStage, if a scenario has set it, is told of each stage of a move, which waits for it.
 	onStage func(stage string)
 }
@@ -75,7 +79,7 @@ func (s *lockedSource) Uint64() uint64 {
 }
 
 func newWorld(layout Layout, opts Options, log io.Writer) *world {
-	w := &world{layout: layout, defect: opts.Defect, began: time.Now(), round: &round{}}
+	w := &world{layout: layout, defect: opts.Defect, began: time.Now(), round: &round{}, ledger: newLedger()}
 	w.random = rand.New(&lockedSource{source: rand.NewPCG(opts.Seed, 1)})
 	w.net = simnet.New(time.Duration(layout.Latency)*time.Microsecond, w.random)
 	w.log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: opts.LogLevel, ReplaceAttr: w.shorten}))

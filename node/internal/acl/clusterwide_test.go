@@ -1,0 +1,40 @@
+package acl
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shoal-cache/shoal/node/internal/config"
+)
+
+func TestTheClustersUsersOutrankAFile(t *testing.T) {
+	r := newRegistry()
+	var file []config.Line
+	for _, name := range []string{"changed", "deleted", "unreadable"} {
+		file = append(file, config.Line{Words: strings.Fields("user " + name + " on >filed")})
+	}
+	require.NoError(t, r.Load(file, ""))
+	before := r.Fingerprints()
+
+	rules, err := r.Draft("changed", "on ~a", []string{">two words", "(+get ~b)"})
+	require.NoError(t, err)
+	assert.NotContains(t, rules, "two words")
+	require.NoError(t, r.Impose("changed", rules))
+	require.NoError(t, r.Banish("deleted"))
+	require.Error(t, r.Impose("unreadable", "on nopass +command-of-a-later-version"))
+	require.Error(t, r.Banish(Default))
+	assert.Equal(t, Fingerprint(rules), r.Fingerprints()["changed"])
+
+	require.NoError(t, r.Load(file, ""))
+	assert.NotNil(t, r.Login("changed", "two words"))
+	for _, line := range file {
+		assert.Nil(t, r.Login(line.Words[1], "filed"), line.Words[1])
+	}
+
+	r.Release()
+	require.NoError(t, r.Load(file, ""))
+	assert.Equal(t, before, r.Fingerprints())
+}

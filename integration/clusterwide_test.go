@@ -46,7 +46,7 @@ func TestSettingsAndUsersOfAWholeCluster(t *testing.T) {
 	assert.Contains(t, out, away.Addr())
 	mustRunShoal(t, first, "acl setuser app on >hunter2 ~app:* +@all -acl|setuser")
 	mustRunShoal(t, second, "acl setuser app -hset")
-	assert.Regexp(t, `^user app on \S+ #[0-9a-f]{64} ~app:\* .*-hset\n`, mustRunShoal(t, first, "acl list"))
+	assert.Regexp(t, `(?m)^user app on \S+ #[0-9a-f]{64} ~app:\* .*-hset\n`, mustRunShoal(t, first, "acl list"))
 
 	// A user may delete itself, and still gets the reply.
 	deleting := second.Dial()

@@ -27,7 +27,9 @@ func TestTheFileFollowsItsPath(t *testing.T) {
 		path, want string
 	}{
 		{"moved", func() error { return os.Rename(path, path+".1") }, path, "x"},
-		{"replaced", func() error { return errors.Join(os.Rename(path, path+".2"), os.WriteFile(path, []byte("new "), 0o600)) }, path, "new x"},
+		{"replaced", func() error {
+			return errors.Join(os.Rename(path, path+".2"), os.WriteFile(path, []byte("new "), 0o600))
+		}, path, "new x"},
 		{"truncated", func() error { return os.Truncate(path, 0) }, path, "x"},
 		{"cannot be made again", func() error { return os.Rename(dir, dir+".1") }, filepath.Join(dir+".1", "log"), "xx"},
 	} {

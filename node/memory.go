@@ -56,6 +56,9 @@ func (n *Node) infoMemory(i *command.Info) {
 		i.Size("total_system_memory", int64(total))
 	}
 	i.Size("maxmemory", cfg.MaxMemory)
+	if cfg.MaxMemory > 0 {
+		i.Int("maxmemory_room", max(n.store.Stats().Room, 0))
+	}
 	i.Text("maxmemory_policy", cfg.MaxMemoryPolicy)
 	i.Int("allocator_frag_bytes", m.Holes)
 	// Against all that is in use, or an empty node would look fragmented.

@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/geo"
 	"github.com/shoal-cache/shoal/store/internal/hash"
 	"github.com/shoal-cache/shoal/store/internal/hll"
+	"github.com/shoal-cache/shoal/store/internal/imports"
 	"github.com/shoal-cache/shoal/store/internal/lease"
 	"github.com/shoal-cache/shoal/store/internal/list"
 	"github.com/shoal-cache/shoal/store/internal/memory"
@@ -24,6 +25,7 @@ var catalog = core.NewCatalog(
 	geo.Family,
 	hash.Family,
 	hll.Family,
+	imports.Family,
 	lease.Family,
 	list.Family,
 	memory.Family,

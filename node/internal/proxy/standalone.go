@@ -36,7 +36,7 @@ func (s *Session) info(r *request, out *protocol.Writer) error {
 		case "# Replication":
 			lines = "role:master\r\nconnected_slaves:0\r\n"
 		case "# Cluster":
-			lines = "cluster_enabled:0\r\n"
+			lines = "cluster_enabled:0\r\nvia_proxy_port:1\r\n"
 		case "# Keyspace":
 			lines = mergeKeyspaces(s.keyspaces())
 		default:

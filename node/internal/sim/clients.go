@@ -59,6 +59,7 @@ func (w *world) startClients(histories []*history) (stop func()) {
 	l.running.Go(l.useProxyPorts)
 	l.running.Go(l.loadLibraries)
 	l.running.Go(l.changeSettings)
+	l.running.Go(l.importCount)
 	for _, key := range []int{0, l.random.IntN(keyCount)} {
 		l.running.Go(func() { l.readHotKey(key) })
 	}

@@ -29,6 +29,8 @@ type round struct {
 	calm bool
 	// loaded holds what became of the libraries that were sent.
 	loaded []loaded
+	// imported is how far the importing client came.
+	imported imported
 
 	// These are for excuses.go.
 	lastBlow  time.Time // when a node last lost data, or its disk
@@ -175,6 +177,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 	w.checkSettings()
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)
 	w.checkCargo(len(r.mayForget) > 0 || r.mayGoBack)
+	w.checkImport(r.imported, len(r.mayForget) > 0 || r.mayGoBack)
 	w.checkLibraries(r.loaded, len(r.mayForget) > 0 || r.mayGoBack)
 	return next
 }

@@ -86,6 +86,8 @@ func (a *applier) read(r *wire.Reader) effect {
 	case opExpire:
 		e.key, e.time, e.number = r.Bytes(), r.Int(), r.Int()
 	case opFlush, opFlushDatabase:
+	case opImports:
+		e.data = r.Bytes()
 	case opSlot, opAnnex, opPiece:
 		if e.data = r.Bytes(); isVirtual(e.slot) {
 			r.Fail()
@@ -174,6 +176,8 @@ func (a *applier) apply(e *effect) error {
 		tx.db.clearSlot(e.slot)
 		tx.noteFlushed(databaseOf(e.slot))
 		return nil
+	case opImports:
+		return tx.loadImports(e.slot, e.data)
 	case opSlot:
 		tx.markLoaded(e.slot)
 		tx.noteCleared(e.slot)

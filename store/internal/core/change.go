@@ -317,7 +317,7 @@ func (it *Item) expire(limit int) int {
 	tx, times := it.tx, it.entry.Times()
 	gone := times.Deadline != 0 && times.Deadline < tx.env.Now
 	switch {
-	case tx.env.Replica:
+	case it.HidesExpired():
 		if it.hidden = gone; gone {
 			it.entry = nil
 		}

@@ -48,6 +48,8 @@ const (
 	UsesAnnex
 	// Publishes says that the command sends a message, which a script may do only if it may write.
 	Publishes
+	// RoutingKey says that the command's key only chooses a slot, and is not itself used.
+	RoutingKey
 )
 
 // KeyRange says which arguments are keys. A negative Last counts from the end.

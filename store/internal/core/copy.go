@@ -72,6 +72,8 @@ type indexCopy struct {
 	followed map[string]*followed
 	active   []*followed // those that need a patch
 
+	sentImports bool // the slot has had an import, so each piece says how those stand
+
 	backlog int     // the memory in the queue and in all Changes
 	covered float64 // the memory of the values that were sent, each counted once
 }
@@ -169,6 +171,9 @@ func (c *indexCopy) appendSteps(dst []byte, end int) []byte {
 			dst = c.appendWalked(dst)
 		}
 		dst = c.appendPatches(dst, end)
+	}
+	if c.sentImports = c.sentImports || c.db.hasImports(c.slot); c.sentImports {
+		dst = c.db.appendImports(append(dst, stepImports), c.slot)
 	}
 	return dst
 }

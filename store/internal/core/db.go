@@ -69,6 +69,7 @@ type DB struct {
 	memory   atomic.Pointer[table.Memory] // replaced only under all locks
 
 	guards    [stripeCount]map[guardedKey]Guard // each under its stripe's lock
+	imports   [stripeCount]map[int][]Progress   // by slot; each under its stripe's lock
 	leases    tokens.Table
 	sampler   *traffic.Sampler
 	profiler  atomic.Pointer[Profiler]
@@ -250,6 +251,7 @@ func entryAt(mem *table.Memory, refs []arena.Ref, i int) table.Entry {
 // clearSlot frees the keys of a locked slot.
 func (db *DB) clearSlot(slot int) {
 	mem, s := db.memory.Load(), db.slot(slot)
+	db.setImports(slot, nil)
 	if s.copies.slotCleared(); s.Len() == 0 {
 		return
 	}

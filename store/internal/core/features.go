@@ -23,9 +23,11 @@ const (
 	Functions
 	// NamedEvents is opPutNamed. It leaves nothing in the keyspace, and so is never in use: see allows.
 	NamedEvents
+	// Imports is the progress of an import, which a slot keeps beside its keys.
+	Imports
 )
 
-var featureNames = [...]string{"streams-2", "databases", "functions", "named-events"}
+var featureNames = [...]string{"streams-2", "databases", "functions", "named-events", "imports"}
 
 // FeatureNames returns the names under which nodes list all Features.
 func FeatureNames() []string { return slices.Clone(featureNames[:]) }

@@ -49,7 +49,7 @@ func (tx *Tx) FlushDatabase() {
 	switch slot := virtualSlot(database); {
 	case database != 0:
 		tx.seen = max(tx.seen, db.slot(slot).appliedSeq)
-		if tx.recording && db.slot(slot).Len() > 0 {
+		if tx.recording && (db.slot(slot).Len() > 0 || db.hasImports(slot)) {
 			record := tx.startEffect(opFlushDatabase, slot)
 			tx.buffers.record = record
 		}
@@ -137,6 +137,7 @@ func (db *DB) discard(end int) {
 	for slot := range end {
 		s := &db.slots[slot]
 		s.copies.slotCleared()
+		db.setImports(slot, nil)
 		s.Forget()
 		s.version, s.bytes = s.version+1, 0
 		db.countsOf(slot).zero()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -14,6 +15,7 @@ import (
 // An image is the version, the Annex's dump (empty but for slot 0), and then the
 // fields of opPut and the frequency (1 byte) of each key.
 // With databasesVersion, a count comes before the keys. So many are in database 0, and the rest in the slot's other.
+// With importsVersion, the imports of the slot and those of its database come before that count.
 // No bytes at all are an empty image too.
 
 // DumpSlot appends a slot's image to dst, and returns the slot's applied sequence number with it.
@@ -24,7 +26,13 @@ func (db *DB) DumpSlot(slot int, dst []byte) (image []byte, appliedSeq uint64) {
 	if slot == annexSlot && db.annex != nil {
 		annex = db.annex.Dump(nil)
 	}
-	if stats := db.measureSlot(slot); stats.DatabaseKeys > 0 {
+	if stats := db.measureSlot(slot); db.hasImports(slot) || db.hasImports(virtualSlot(DatabaseIn(slot))) {
+		dst = wire.AppendBytes(append(dst, importsVersion), annex)
+		for part := range withVirtual(slot) {
+			dst = db.appendImports(dst, part)
+		}
+		dst = wire.AppendInt(dst, int64(db.slot(slot).Len()))
+	} else if stats.DatabaseKeys > 0 {
 		dst = wire.AppendInt(wire.AppendBytes(append(dst, databasesVersion), annex), int64(db.slot(slot).Len()))
 	} else if len(annex) > 0 || stats.Keys > 0 {
 		dst = wire.AppendBytes(append(dst, FormatVersion), annex)
@@ -86,8 +94,13 @@ func (tx *Tx) loadSlot(slot int, image []byte, withAnnex bool) (err error) {
 	inDatabase0 := int64(math.MaxInt64)
 	if r.More() {
 		var version byte
-		version, err = readVersion(&r, databasesVersion)
-		if annex = r.Bytes(); version == databasesVersion {
+		version, err = readVersion(&r, importsVersion)
+		if annex = r.Bytes(); version == importsVersion {
+			for part := range withVirtual(slot) {
+				err = cmp.Or(err, tx.loadImports(part, r.Bytes()))
+			}
+		}
+		if version >= databasesVersion {
 			inDatabase0 = r.Int()
 		}
 	}

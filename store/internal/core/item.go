@@ -35,7 +35,7 @@ func (tx *Tx) Find(key []byte) *Item {
 		slot = slotIn(tx.frame.database, key)
 	}
 	it := tx.open(slot, key)
-	if it.entry.Timed() && !tx.replaying {
+	if it.entry.Timed() && !tx.replaying && !tx.importing {
 		it.expire(math.MaxInt)
 	}
 	flags := tx.frame.flags

@@ -95,7 +95,7 @@ func (s *sweeper) step(env Env) (reads, removals int, stay bool) {
 	}
 	for w.hand.stripe() == stripe && reads < sweepReads && removals < sweepRemovals {
 		slot, now := w.hand.slot(), env.Now
-		if !env.serves(slot) {
+		if !env.serves(slot) || tx.db.beingImported(slot, env.Now) {
 			now = 0
 		}
 		refs, leaf, next := tx.db.slot(slot).Due(tx.memory, w.hand.cursor(), now, s.refs[:0])

@@ -38,7 +38,9 @@ func (db *DB) Profile(p Profiler) {
 func (db *DB) HotKeys() ([]traffic.Usage, traffic.Rates) { return db.sampler.Report(time.Now()) }
 
 // usesKeys is false for a command such as WATCH, which only names them.
-func (c *Command) usesKeys() bool { return c.Flags&(NoTouch|ReadOnly|Write) != NoTouch }
+func (c *Command) usesKeys() bool {
+	return c.Flags&(NoTouch|ReadOnly|Write) != NoTouch && c.Flags&RoutingKey == 0
+}
 
 // measure wraps Exec for a command that stands for weight others, or that only a Profiler wants.
 func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {

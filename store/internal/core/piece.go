@@ -23,6 +23,7 @@ const (
 	stepPatch               // key, deadline, frequency (1 byte), type (1 byte), patch
 	stepAnnex               // a dump
 	stepDatabase            // nothing; the steps after it concern the slot's database, as those before did database 0
+	stepImports             // as opImports
 )
 
 // appendBySlot appends a piece for a real slot. steps appends those for it, and then those for its virtual one.
@@ -113,6 +114,8 @@ func (tx *Tx) loadPiece(slot int, data []byte, withAnnex bool) (err error) {
 			tx.db.clearSlot(part)
 		case step == stepDatabase:
 			part, err = databasePart(slot)
+		case step == stepImports:
+			err = tx.loadImports(part, r.Bytes())
 		case step == stepAnnex && withAnnex:
 			err = tx.db.loadAnnex(r.Bytes())
 		default:

@@ -18,6 +18,9 @@ const FormatVersion = 1
 // those, with the old version: the first release then finds it damaged, and applies none of it.
 const databasesVersion = 2
 
+// importsVersion takes its place in an image whose slot has the Progress of an import.
+const importsVersion = 3
+
 // A record is the version and then effects, each an op, a slot (2 bytes) and the
 // op's fields. Numbers are varints, and strings start with their length.
 const (
@@ -31,6 +34,7 @@ const (
 	opPiece                    // a piece of a Copy; the first release cannot read it
 	opFlushDatabase            // nothing; the slot is virtual, or 0 for all of database 0
 	opPutNamed                 // as opPut, and then its keyspace event: class, name; it needs NamedEvents
+	opImports                  // the Progress of all the slot's imports; it needs Imports
 )
 
 func (tx *Tx) startEffect(op byte, slot int) []byte {

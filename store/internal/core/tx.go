@@ -96,6 +96,7 @@ type Tx struct {
 	db        *DB
 	own       bool // it serves the keyspace itself
 	replaying bool
+	importing bool // a command of an import is running, for which no key expires
 	chance    uint64
 	version   uint64 // rises when an entry or a cell may have moved
 	warming   []prefetched

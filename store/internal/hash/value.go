@@ -17,7 +17,7 @@ type hash struct {
 	table *table
 	// draft holds a new packed hash until finish, which spares moving it for each field.
 	draft packed
-	// hideBefore is set on a replica that still holds fields past their deadline.
+	// hideBefore is set if fields past their deadline are still there, as on a replica.
 	hideBefore int64
 	retimed    bool
 }
@@ -33,7 +33,7 @@ func open(tx *core.Tx, key []byte) (hash, error) {
 		return hash{}, err
 	}
 	h := of(it)
-	if tx.Env().Replica && it.Soonest() != 0 && it.Soonest() < tx.Now() {
+	if it.Soonest() != 0 && it.Soonest() < tx.Now() && it.HidesExpired() {
 		h.hideBefore = tx.Now()
 	}
 	return h, nil

@@ -22,7 +22,7 @@ var mayImport = map[string][]string{
 	"gossip":      {"slots"},
 	"node":        {"slots", "protocol", "store", "replication", "gossip"},
 	"client":      {"slots", "protocol"},
-	"cmd":         {"slots", "node", "client"},
+	"cmd":         {"slots", "protocol", "store", "node", "client"},
 	"integration": {"node", "client"}, // what users import
 	"scripts":     nil,
 	"docs":        nil,

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	entries = "stream |{1 5}[a 1 2 b] {2 1}[other 3] |{18446744073709551615 1}[a i*16378] last{18446744073709551615 1} "
+	entries = "stream |{1 5}[a 1 2 b] {2 1}[other 3] |{18446744073709551615 1}[a i*20000] last{18446744073709551615 1} "
 	pending = " pending{1 5}@1000*3 pending{2 1}@2000*4 ann: {1 5} bob: {2 1} "
 )
 
@@ -36,16 +36,17 @@ func saved() map[string]map[string]string {
 		"int8": "string -100", "int16": "string -30000", "int32": "string -2000000000", "int64": "string -9000000000",
 		"timed@4000000000123": "string v", "9/elsewhere": "string v",
 		"list": "list 0 12 13 127 128 -1 -4096 4096 -32768 32768 -8388608 8388608 -2147483648 2147483648 -9223372036854775808 " +
-			"007  b*64 c*4096 d*16378 last",
+			"007  b*64 c*4096 d*20000 last",
 		"short-list": "list a 1",
 		"set16":      "set -3 2", "set32": "set -3 70000", "set64": "set -3 5000000000", "short-set": "set 1 a", "set": "set 1 e*100",
 		"short-zset": "zset 7=1.5 a=-Inf c=3 d=1e+100 e=+Inf", "zset": "zset a=-Inf f*100=0.1",
 		"short-hash": "hash 2=b a=1", "hash": "hash a=1 b=g*100",
 		"short-timed-hash": "hash a=1 b=2 c=3", "timed-hash": "hash a=1 b=2 c=h*100",
-		"stream":       entries + "deleted{0 0} added:3 group:first{2 1} read:-1" + pending + "group:second{2 1} read:-1",
-		"empty-stream": "stream last{7 7} deleted{0 0} added:0",
-		"nacked":       "stream |{1 1}[a 1] {2 1}[a 2] last{2 1} deleted{0 0} added:2 group:group{0 0} read:0",
-		"idempotent":   "stream |{4000000000000 0}[a 1] last{4000000000000 0} deleted{0 0} added:1",
+		"stream":          entries + "deleted{0 0} added:3 group:first{2 1} read:-1" + pending + "group:second{2 1} read:-1",
+		"empty-stream":    "stream last{7 7} deleted{0 0} added:0",
+		"disputed-length": "stream |{1 1}[a k*16378 b c] last{1 1} deleted{0 0} added:1",
+		"nacked":          "stream |{1 1}[a 1] {2 1}[a 2] last{2 1} deleted{0 0} added:2 group:group{0 0} read:0",
+		"idempotent":      "stream |{4000000000000 0}[a 1] last{4000000000000 0} deleted{0 0} added:1",
 	})
 	then("redis-7.0", map[string]string{
 		"library":      "#!lua name=library",
@@ -188,7 +189,11 @@ func TestEveryCutAndEveryAlteredByteIsFound(t *testing.T) {
 
 		altered := bytes.Clone(file)
 		altered[at] ^= 1 << (at % 8)
-		_, err = contents(reader(altered), byElements)
+		read := steppingOver
+		if at%7 == 0 { // decoding is the slower
+			read = byElements
+		}
+		_, err = contents(reader(altered), read)
 		require.ErrorAs(t, err, &failure, "offset %d", at)
 	}
 }

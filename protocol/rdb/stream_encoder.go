@@ -127,6 +127,8 @@ func (s *streamOutline) oldestForm(e *Element) form {
 		return formStreamIdmp
 	case e.Part == Nacked:
 		return formStreamNacked
+	case e.Part == StreamEntry && slices.ContainsFunc(e.Fields, func(text []byte) bool { return packed.IsDisputed(len(text)) }):
+		return formStreamNacked // so that the servers which would misread it refuse it
 	}
 	return formStream
 }

@@ -65,7 +65,7 @@ func TestTheOldestFormIsChosen(t *testing.T) {
 	newest := payloads(t, "redis-8.8")
 	for key, want := range map[string]form{
 		"int8": {0, 9}, "list": {1, 9}, "set16": {2, 9}, "short-hash": {4, 9}, "short-zset": {5, 9},
-		"empty-stream": {19, 10}, "short-timed-hash": {24, 12}, "idempotent": {26, 13}, "nacked": {27, 14},
+		"empty-stream": {19, 10}, "short-timed-hash": {24, 12}, "idempotent": {26, 13}, "nacked": {27, 14}, "disputed-length": {27, 14},
 	} {
 		assert.Equal(t, want, formOf(rewrite(newest[key])), key)
 	}

@@ -48,7 +48,7 @@ func (c *Cursor) nextInListpack() (it item) {
 }
 
 // checkBackSize reads the size after an item. That is in groups of 7 bits, the highest first.
-// Where all bits of several groups are ones, some servers put a group of zeros before them.
+// Where all bits of several groups are ones, Redis before 8.8 puts a group of zeros before them.
 func (c *Cursor) checkBackSize(size int) {
 	got := int(c.byte())
 	if got == size {
@@ -67,6 +67,14 @@ func (c *Cursor) checkBackSize(size int) {
 }
 
 func backGroups(size int) int { return (bits.Len(uint(size)) + 6) / 7 }
+
+// IsDisputed reports whether servers differ on the size after a string of this length. Each misreads the other
+// form, and may crash on it. A Builder writes that of Redis 8.8.
+func IsDisputed(length int) bool {
+	const header = 5 // lpString32 and the length
+	size := header + length
+	return length >= 1<<12 && backGroups(size) != backGroups(size+1)
+}
 
 // Builder writes a listpack. Its zero value is ready for Reset.
 type Builder struct {
@@ -123,9 +131,6 @@ func (b *Builder) Int(n int64) {
 func (b *Builder) endItem(start int) {
 	size := len(b.data) - start
 	groups := backGroups(size)
-	if groups > 1 {
-		groups = backGroups(size + 1) // Redis expects the group of zeros
-	}
 	b.data = append(b.data, byte(size>>(7*(groups-1))))
 	for group := groups - 2; group >= 0; group-- {
 		b.data = append(b.data, byte(size>>(7*group))|0x80)

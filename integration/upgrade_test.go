@@ -65,6 +65,14 @@ func upgrade(t *testing.T, options ...harness.Option) {
 		require.Same(t, heir, c.MasterOf(mixedKey))
 		assert.Equal(t, copies, old.InfoInt("copies_received"))
 	}
+	// While there are released nodes, DUMP is for them. Redis's payloads reach a released replica all the same.
+	const redisPayload = "\x01\x02\x01a\x01b\x09\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
+	restored := mixedKey + "restored"
+	upgraded.Do("RESTORE", restored, "0", redisPayload)
+	c.Do("RESTORE", oldKey+"restored", "0", upgraded.Do("DUMP", restored).Str)
+	upgraded.Do("RESTORE", restored, "0", c.Do("DUMP", oldKey+"restored").Str, "REPLACE")
+	c.Do("DEL", oldKey+"restored")
+
 	addOnce := []string{"XADD", mixedKey + "stream", "IDMP", "producer", "message", "*", "f", "v"}
 	_, err := upgraded.Try(addOnce...)
 	require.ErrorContains(t, err, "needs the feature streams-2")
@@ -107,11 +115,14 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	stays(harness.Slot(mixedKey), "streams-2")
 	assert.Equal(t, id, c.Do(addOnce...).Str)
 	c.Do("DEL", addOnce[1])
+	assert.Regexp(t, "^SHOAL", c.Do("DUMP", restored).Str)
 
 	for _, n := range c.Others(upgraded, old) {
 		replace(n)
 	}
 	plainClient(t, old).converse("SELECT 2 => OK\nGETDEL k => v")
+	assert.Equal(t, redisPayload[:8], c.Do("DUMP", restored).Str[:8])
+	c.Do("DEL", restored)
 	load.stop()
 	nothingLost()
 }

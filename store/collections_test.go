@@ -3,7 +3,6 @@ package store_test
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/zeebo/xxh3"
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -324,12 +322,12 @@ func TestRestoreOfAlteredCollections(t *testing.T) {
 	} {
 		c.do("DEL k")
 		c.do("%s", line)
-		payload, restored := c.dump("k"), 0
-		for range 1500 {
+		payloads, restored := c.bothDumps("k"), 0
+		for i := range 1500 {
+			payload := payloads[i%2]
 			altered := bytes.Clone(payload[:len(payload)-8-random.IntN(4)/3*random.IntN(4)])
 			altered[random.IntN(min(len(altered), 1<<(4+random.IntN(6))))] = byte(random.IntN(1 << random.IntN(9)))
-			altered = binary.LittleEndian.AppendUint64(altered, xxh3.Hash(altered))
-			if c.call("RESTORE", "new", "0", string(altered), "REPLACE") != "+OK\r\n" || c.do("TYPE new") != c.do("TYPE k") {
+			if c.call("RESTORE", "new", "0", sealed(altered), "REPLACE") != "+OK\r\n" || c.do("TYPE new") != c.do("TYPE k") {
 				continue
 			}
 			restored++

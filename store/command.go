@@ -163,7 +163,7 @@ var groupCategories = map[string]string{
 var ownCategories = map[string][]string{
 	"asking": {"@connection"}, "readonly": {"@connection"}, "readwrite": {"@connection"}, "wait": {"@blocking", "@connection"},
 	"role": {"@admin", "@dangerous"}, "cluster|replicas": {"@admin", "@dangerous"}, "cluster|slaves": {"@admin", "@dangerous"},
-	"migrate": {"@keyspace", "@write"}, "restore-asking": {"@keyspace"}, "pubsub|help": {},
+	"restore-asking": {"@keyspace"}, "pubsub|help": {},
 	"sort": {"@set", "@sortedset", "@list"}, "sort_ro": {"@set", "@sortedset", "@list"},
 }
 

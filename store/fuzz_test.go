@@ -1,13 +1,10 @@
 package store_test
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/zeebo/xxh3"
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -63,15 +60,18 @@ func (c *client) exercise() {
 func FuzzRestore(f *testing.F) {
 	c, _ := samples(f)
 	for _, key := range quoted(c.do("KEYS *")) {
-		payload := c.dump(key)
-		f.Add(payload[:len(payload)-8])
+		for _, payload := range c.bothDumps(key) {
+			f.Add(payload[:len(payload)-8])
+		}
 	}
 	c.env.Journal = nil
 	c.store.Reset()
 	f.Fuzz(func(t *testing.T, body []byte) {
 		c.t = t
-		payload := binary.LittleEndian.AppendUint64(bytes.Clone(body), xxh3.Hash(body))
-		if c.call("RESTORE", "{k}", "0", string(payload)) == "+OK\r\n" {
+		if c.call("RESTORE", "{k}", "0", sealed(body)) == "+OK\r\n" {
+			for _, payload := range c.bothDumps("{k}") {
+				require.Equal(t, "+OK\r\n", c.call("RESTORE", "{k}again", "0", string(payload), "REPLACE"))
+			}
 			c.exercise()
 		}
 		require.Zero(t, c.store.Len())

@@ -12,12 +12,20 @@ func (t Tx) Guard(key []byte, guard func(in Journal) (withheld bool)) { t.tx.Fin
 // Copyable reports whether a key takes at most limit bytes, and its reads send no keyspace event.
 func (t Tx) Copyable(key []byte, limit int) bool { return t.tx.Find(key).Copyable(limit) }
 
-// Dump returns what DUMP would, or nil if the key is missing.
+// Dump returns a payload that the RESTORE of any Shoal takes, or nil if the key is missing.
 func (t Tx) Dump(key []byte) []byte {
 	if it := t.tx.Find(key); it.Exists() {
-		return generic.Payload(it, nil)
+		return generic.OwnPayload(it, nil)
 	}
 	return nil
+}
+
+// RedisPayload is Dump in Redis's format, with the key's deadline or 0.
+func (t Tx) RedisPayload(key []byte) (payload []byte, deadline int64) {
+	if it := t.tx.Find(key); it.Exists() {
+		return generic.RedisPayload(it, nil), it.Deadline()
+	}
+	return nil, 0
 }
 
 // CountReads counts reads of a key that were answered elsewhere, with the bytes of their

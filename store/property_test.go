@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/zeebo/xxh3"
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
@@ -291,11 +289,6 @@ func TestCursorsAreAsSmallAsTheData(t *testing.T) {
 	}
 }
 
-func (c *client) dump(key string) []byte {
-	_, payload, _ := bytes.Cut(c.exec([]byte("DUMP"), []byte(key)), []byte("\r\n"))
-	return bytes.Clone(payload[:len(payload)-2])
-}
-
 // A payload with a good checksum and bad content is refused, or else makes a sound value.
 func TestRestoreOfAlteredPayloads(t *testing.T) {
 	t.Parallel()
@@ -307,21 +300,21 @@ func TestRestoreOfAlteredPayloads(t *testing.T) {
 		c.do("HSETEX %s EX 100 FIELDS 2 a 1 b 2", key)
 		c.do("HDEL %s big", key)
 	}
+	before := c.store.Digest(0)
 	for _, key := range []string{"string", "packed", "table"} {
-		payload, before := c.dump(key), c.store.Digest(0)
-		require.Equal(t, "+OK\r\n", c.call("RESTORE", key, "0", string(payload), "REPLACE", "FREQ", "40"))
-		require.Equal(t, before, c.store.Digest(0))
-		require.Equal(t, ":40", c.do("OBJECT FREQ %s", key))
-		for range 2000 {
-			altered := bytes.Clone(payload[:len(payload)-8-random.IntN(2)])
-			altered[random.IntN(len(altered))] = byte(random.IntN(1 << random.IntN(9)))
-			altered = binary.LittleEndian.AppendUint64(altered, xxh3.Hash(altered))
-			if reply := c.call("RESTORE", "new", "0", string(altered)); reply == "+OK\r\n" {
-				c.do("HGETALL new")
-				c.do("HINCRBY new a 1")
-				c.do("DEL new")
+		for _, payload := range c.bothDumps(key) {
+			require.Equal(t, "+OK\r\n", c.call("RESTORE", key, "0", string(payload), "REPLACE", "FREQ", "40"))
+			require.Equal(t, ":40", c.do("OBJECT FREQ %s", key))
+			for range 1000 {
+				altered := bytes.Clone(payload[:len(payload)-8-random.IntN(2)])
+				altered[random.IntN(len(altered))] = byte(random.IntN(1 << random.IntN(9)))
+				if reply := c.call("RESTORE", "new", "0", sealed(altered)); reply == "+OK\r\n" {
+					c.do("HGETALL new")
+					c.do("HINCRBY new a 1")
+					c.do("DEL new")
+				}
+				require.Equal(t, before, c.store.Digest(0))
 			}
-			require.Equal(t, before, c.store.Digest(0))
 		}
 	}
 }

@@ -24,7 +24,7 @@ func init() {
 			),
 			rules(seldom, "FUNCTION DELETE <name>", "FUNCTION FLUSH [SYNC|ASYNC|NOW]", "FUNCTION RESTORE junk [FLUSH|NOW]"),
 			// With APPEND, which of several libraries the error names is each server's own affair.
-			intact(seldom, "FUNCTION DUMP ; FUNCTION RESTORE <reply> (FLUSH|REPLACE|NOW)"),
+			intact(seldom, "FUNCTION DUMP ; FUNCTION RESTORE (<reply>|<crossed>) (FLUSH|REPLACE|NOW)"),
 		),
 		compare: map[string]comparer{"function|dump": shape, "function|list": sameLibraries},
 	})

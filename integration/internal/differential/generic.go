@@ -31,7 +31,7 @@ func init() {
 			),
 			// A time to live that overflows is an error here, and in Redis a deadline that has passed.
 			intact(seldom,
-				"DUMP <key> ; RESTORE <key> (0 [ABSTTL]|<lifetime>|<unixmilli> ABSTTL) <reply> [REPLACE] [IDLETIME <int>|FREQ <int>]",
+				"DUMP <key> ; RESTORE <key> (0 [ABSTTL]|<lifetime>|<unixmilli> ABSTTL) (<reply>|<crossed>) [REPLACE] [IDLETIME <int>|FREQ <int>]",
 			),
 			rules(rarely,
 				"MOVE <key> <int>",

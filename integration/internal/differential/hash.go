@@ -43,7 +43,7 @@ func init() {
 				"(COPY <key> <key> REPLACE|RENAME <key> <key>)",
 			),
 			intact(rarely,
-				"DUMP <key> ; RESTORE <key> 0 <reply> REPLACE",
+				"DUMP <key> ; RESTORE <key> 0 (<reply>|<crossed>) REPLACE",
 				// Redis counts an expired field until something asks for it.
 				"HPEXPIRE <key> 1 FIELDS 1 <member> ; pause ; (HGET <^key> <^member>|HINCRBY <^key> <^member> 1|HSETNX <^key> <^member> x)",
 			),

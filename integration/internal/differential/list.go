@@ -6,7 +6,7 @@ import (
 )
 
 // keep copies a collection, directly or by way of DUMP.
-var keep = intact(rarely, "(COPY <key> <key> REPLACE|RENAME <key> <key>|PEXPIREAT <key> 20000000000000)", "DUMP <key> ; RESTORE <key> 0 <reply> REPLACE")
+var keep = intact(rarely, "(COPY <key> <key> REPLACE|RENAME <key> <key>|PEXPIREAT <key> 20000000000000)", "DUMP <key> ; RESTORE <key> 0 (<reply>|<crossed>) REPLACE")
 
 func init() {
 	const end = " (LEFT|RIGHT)"

@@ -13,6 +13,7 @@ const maxBulk = 700
 const (
 	nextCommand = "\x00next command"
 	ownReply    = "\x00own reply"
+	otherReply  = "\x00other reply"
 )
 
 // node is a parsed pattern, which appends arguments.
@@ -69,6 +70,8 @@ func (p *parser) part(text string) node {
 		text = nextCommand
 	case "<reply>":
 		text = ownReply
+	case "<crossed>":
+		text = otherReply
 	}
 	name := strings.Trim(text, "<^>")
 	switch {

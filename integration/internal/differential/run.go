@@ -258,10 +258,13 @@ func (r *runner) send(args []string) {
 		x.before = r.history[n-1]
 	}
 	forRedis, forShoal := args, args
-	if at := slices.Index(args, ownReply); at >= 0 {
+	if at := max(slices.Index(args, ownReply), slices.Index(args, otherReply)); at >= 0 {
 		r.receive()
 		forRedis, forShoal = slices.Clone(args), slices.Clone(args)
 		forRedis[at], forShoal[at] = x.before.redis.Str, x.before.shoal.Str
+		if args[at] == otherReply {
+			forRedis[at], forShoal[at] = forShoal[at], forRedis[at]
+		}
 	}
 	r.conn.redis.Send(forRedis...)
 	r.conn.shoal.Send(forShoal...)

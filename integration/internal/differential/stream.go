@@ -141,7 +141,8 @@ func init() {
 			intact(often, "XADD <key> <next> f v ; XADD <^key> "+once+" [MAXLEN <length>] *"+entry),
 			intact(seldom, "XADD <key> <next> f v ; XADD <^key> {NOMKSTREAM|ACKED|"+once+" } (*|<next>) [f] v"),
 			intact(rarely,
-				"DUMP <key> ; RESTORE <key> 0 <reply> REPLACE",
+				// Shoal's DUMP and RESTORE drop removed entries, on which the end of a block depends. Crossed, both servers lose them.
+				"DUMP <key> ; RESTORE <key> 0 <crossed> REPLACE",
 				"XADD <scratch> <last> f v ; XADD <scratch> * f v ; XADD <scratch> <last> f v ; XREAD STREAMS <scratch> (+|<last>) ; DEL <scratch>",
 				"XADD <scratch> 1 {{<member> <value>}} ; XADD <scratch> 2 <member> <value> ; XREVRANGE <scratch> + - ; DEL <scratch>",
 			),

@@ -11,6 +11,7 @@
 //	<name>      a value from the suite's words, or else from commonWords
 //	<^name>     the value that <name> last gave
 //	<reply>     each server's own reply to the command before
+//	<crossed>   the other server's reply to it
 //	(a|b c)     one of these
 //	[a|b c]     one of these, or nothing
 //	{a b}       one to three times

@@ -87,7 +87,7 @@ type Grant struct {
 	// Length counts from when the holder asked, by the owner's clock.
 	Length  time.Duration `json:",omitempty"`
 	Version uint64        `json:",omitempty"`
-	// Value is what DUMP would give, or nil for a key that is missing. It is left out if the holder has that Version.
+	// Value is a payload for RESTORE, or nil for a key that is missing. It is left out if the holder has that Version.
 	Value []byte `json:",omitempty"`
 }
 

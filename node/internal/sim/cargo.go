@@ -58,6 +58,8 @@ var (
 	cargoChanges = slices.Concat(cargoGrowth, []string{
 		"HDEL %hash field#", "SREM %set member#", "ZREM %zset member#", "LPOP %list", "XDEL %stream 1-#", "SETRANGE %string # x",
 		"DEL %small#", "LPUSH %list element#", "RPOP %list", "PEXPIREAT %hash 9999999999#", "ZUNIONSTORE %zset 1 %zset",
+		// A list in Redis's format, which replicas get in another. It has no checksum, and no byte that the script takes for a space.
+		"RESTORE %small# 0 \x01\x01\x04#\x08\x00" + strings.Repeat("\x00", 8) + " REPLACE",
 		// Many are repeats, which must add nothing under any later master.
 		"XADD %once IDMP producer # * field #", "XADD %once IDMP producer # * field #",
 	})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/protocol/rdb"
 )
 
 // TypeID names a data type. The numbers are part of every format.
@@ -40,7 +41,7 @@ type Object interface {
 	Follow(changes *Changes) Follower
 }
 
-// Type is what the keyspace must know of a data type. Check and Load get what
+// Type is what the keyspace must know of a data type. Check, Load and Build get what
 // clients send to RESTORE, so they trust nothing.
 type Type struct {
 	ID TypeID
@@ -52,6 +53,10 @@ type Type struct {
 	// Patch applies what a Follower wrote to the Object that the patches before have built, or
 	// to nil. It returns that Object or else a new one, or nil for a collection that is empty.
 	Patch func(old Object, patch []byte) (Object, error)
+	// Elements yields a value for Redis's format, and Build makes one of what that holds. Build keeps no part
+	// of the elements, may pack them into the empty buffer, and refuses what Check or Load would.
+	Elements func(*Item) rdb.Elements
+	Build    func(elements rdb.Elements, room []byte) (Value, error)
 	// Needs, if set, returns the features without which an Object cannot be loaded.
 	Needs func(Object) Features
 	// Encoding answers OBJECT ENCODING.

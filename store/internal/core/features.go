@@ -25,9 +25,11 @@ const (
 	NamedEvents
 	// Imports is the progress of an import, which a slot keeps beside its keys.
 	Imports
+	// RedisPayloads has DUMP answer in Redis's format. It too is never in use. Any node may be sent such a payload, so all must have it.
+	RedisPayloads
 )
 
-var featureNames = [...]string{"streams-2", "databases", "functions", "named-events", "imports"}
+var featureNames = [...]string{"streams-2", "databases", "functions", "named-events", "imports", "rdb"}
 
 // FeatureNames returns the names under which nodes list all Features.
 func FeatureNames() []string { return slices.Clone(featureNames[:]) }
@@ -89,6 +91,9 @@ func (f *features) setInUse(set Features, inUse bool) {
 func (f *features) allows(feature Features) bool {
 	return f.understood(bits.TrailingZeros32(uint32(feature)))
 }
+
+// Allows reports whether a feature for which the first release has another form may be used.
+func (tx *Tx) Allows(feature Features) bool { return tx.db.features.allows(feature) }
 
 func (f *features) isInUse(i int) bool { return f.inUse.Load()&(1<<i) != 0 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
-// FormatVersion starts every record and slot image, and is part of every DUMP.
+// FormatVersion starts every record and slot image, and is part of every payload in Shoal's own format.
 // It covers the types' packed values and dumps, and what commands do when replayed.
 const FormatVersion = 1
 
@@ -187,21 +187,13 @@ func (it *Item) Load(dump []byte, deadline int64) (err error) {
 	id := TypeID(kind &^ onHeap)
 	switch t := &it.tx.db.catalog.types[id]; {
 	case kind&onHeap == 0 && t.Check != nil && t.Check(body):
-		it.PutBytes(id, body, deadline)
+		return it.Put(Value{ID: id, Packed: body}, deadline)
 	case kind&onHeap != 0 && t.Load != nil:
 		object, err := t.Load(body)
-		if err == nil {
-			err = it.tx.requireFor(t, object)
-		}
 		if err != nil {
 			return err
 		}
-		it.PutObject(id, object, deadline)
-	default:
-		return wire.ErrDamaged
+		return it.Put(Value{ID: id, Object: object}, deadline)
 	}
-	if soonest := it.tx.db.catalog.types[id].Soonest; soonest != nil {
-		it.SetSoonest(soonest(it))
-	}
-	return nil
+	return wire.ErrDamaged
 }

@@ -120,13 +120,14 @@ func copyKey(tx *core.Tx, args [][]byte) (err error) {
 		return nil
 	}
 	tx.Out.Int(1)
-	return load(dst, src.Dump(tx.Scratch(src.Size())), src.Deadline(), "copy_to")
+	dump := src.Dump(tx.Scratch(src.Size()))
+	return supplant(dst, "copy_to", func() error { return dst.Load(dump, src.Deadline()) })
 }
 
-// load gives a key a value that was dumped, and sends the event.
-func load(it *core.Item, dump []byte, deadline int64, event string) error {
+// supplant runs put, which gives a key a whole value, and sends the event.
+func supplant(it *core.Item, event string, put func() error) error {
 	return it.Supplant(func() error {
-		err := it.Load(dump, deadline)
+		err := put()
 		if err == nil {
 			it.Notify(core.GenericEvent, event)
 		}

@@ -21,7 +21,7 @@ var Family = core.Family{
 	Group: "hash",
 	Types: []core.Type{{
 		ID: core.Hash, Check: checkPacked, Load: loadTable, Patch: patchTable, Encoding: encoding, Digest: digest,
-		Soonest: soonest, Expire: expireFields,
+		Soonest: soonest, Expire: expireFields, Elements: elements, Build: build,
 	}},
 	Commands: []*core.Command{
 		{Name: "hdel", Arity: -3, Flags: edits, Keys: first, Use: use.Deletes, Run: hDel, Summary: "Deletes fields."},

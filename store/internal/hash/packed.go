@@ -3,6 +3,7 @@ package hash
 import (
 	"encoding/binary"
 
+	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
@@ -109,15 +110,21 @@ func (p packed) find(name []byte) (start, end int) {
 	return len(p), len(p)
 }
 
+func (p packed) has(name []byte) bool {
+	start, end := p.find(name)
+	return start < end
+}
+
 func checkPacked(p []byte) bool {
 	if len(p) <= countSize || len(p) > maxPackedBytes || packed(p).count() > maxPackedCount {
 		return false
 	}
+	var names collection.Sieve
 	r := wire.Reader{Rest: p[countSize:]}
 	for range packed(p).count() {
 		start := len(p) - len(r.Rest)
 		f := readField(&r)
-		if first, _ := packed(p[:start]).find(f.name); r.Err != nil || first != start {
+		if r.Err != nil || names.Repeats(f.name) && packed(p[:start]).has(f.name) {
 			return false
 		}
 	}

@@ -25,7 +25,7 @@ var first, two = core.FirstArg, core.TwoArgs
 var Family = core.Family{
 	Group: "list",
 	Types: []core.Type{{
-		ID: core.List, Check: checkPacked, Patch: patchChain, Encoding: encoding,
+		ID: core.List, Check: checkPacked, Patch: patchChain, Encoding: encoding, Elements: elements, Build: build,
 		Load: func(dump []byte) (core.Object, error) { return loadChain(dump) },
 	}},
 	Commands: []*core.Command{

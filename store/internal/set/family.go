@@ -20,7 +20,7 @@ var first, all = core.FirstArg, core.AllArgs
 // Family is the set type and its commands.
 var Family = core.Family{
 	Group: "set",
-	Types: []core.Type{{ID: core.Set, Check: checkPacked, Load: loadTable, Patch: patchTable, Encoding: encoding}},
+	Types: []core.Type{{ID: core.Set, Check: checkPacked, Load: loadTable, Patch: patchTable, Encoding: encoding, Elements: elements, Build: build}},
 	Commands: []*core.Command{
 		{Name: "sadd", Arity: -3, Flags: grows | fast, Keys: first, Use: use.Inserts, Run: change(true, "sadd"), Summary: "Adds members."},
 		{Name: "scard", Arity: 2, Flags: reads | fast, Keys: first, Use: use.Peeks, Run: sCard, Summary: "Returns the number of members."},

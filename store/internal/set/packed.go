@@ -3,8 +3,10 @@ package set
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"sort"
 
+	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
 
@@ -61,6 +63,22 @@ func putInteger(gap []byte, n int64) {
 	}
 }
 
+// packIntegers sorts the numbers, and packs them into an empty buffer.
+func packIntegers(room []byte, numbers []int64) integers {
+	slices.Sort(numbers)
+	width := 0
+	for _, n := range numbers {
+		width = max(width, widthOf(n))
+	}
+	size := 1 + len(numbers)*width
+	p := integers(slices.Grow(room, size)[:size])
+	p[0] = byte(width)
+	for i, n := range numbers {
+		putInteger(p[p.offset(i):p.offset(i+1)], n)
+	}
+	return p
+}
+
 func (p integers) widened(width int) integers {
 	wide := make(integers, 1+p.len()*width)
 	wide[0] = byte(width)
@@ -92,6 +110,15 @@ func (p strings) after(at int) (member []byte, end int) {
 	return p[at+1 : end], end
 }
 
+func (p strings) walk(yield func([]byte) bool) {
+	var member []byte
+	for at := stringsHeader; at < len(p); {
+		if member, at = p.after(at); !yield(member) {
+			return
+		}
+	}
+}
+
 // find returns the offset of a member, or -1.
 func (p strings) find(member []byte) int {
 	for at := stringsHeader; at < len(p); {
@@ -105,15 +132,19 @@ func (p strings) find(member []byte) int {
 }
 
 func (p strings) check() bool {
-	seen := map[string]bool{}
-	for r := (wire.Reader{Rest: p[stringsHeader:]}); r.More(); {
+	var seen collection.Sieve
+	count := 0
+	for r := (wire.Reader{Rest: p[stringsHeader:]}); r.More(); count++ {
+		earlier := p[:len(p)-len(r.Rest)]
 		member := r.Take(uint64(r.Byte()))
-		if r.Err != nil || len(member) > maxStringBytes || seen[string(member)] || len(seen) == maxStrings {
+		if r.Err != nil || len(member) > maxStringBytes || count == maxStrings {
 			return false
 		}
-		seen[string(member)] = true
+		if seen.Repeats(member) && earlier.find(member) >= 0 {
+			return false
+		}
 	}
-	return len(seen) == p.len()
+	return count == p.len()
 }
 
 func checkPacked(b []byte) bool {

@@ -2,7 +2,6 @@ package set
 
 import (
 	"iter"
-	"slices"
 	"strconv"
 
 	"github.com/shoal-cache/shoal/protocol"
@@ -128,12 +127,7 @@ func (s *Set) locate(member []byte) (from, to int, found bool) {
 func (s *Set) All() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		if _, strs := s.packed(); strs != nil {
-			var member []byte
-			for at := stringsHeader; at < len(strs); {
-				if member, at = strs.after(at); !yield(member) {
-					return
-				}
-			}
+			strs.walk(yield)
 			return
 		}
 		var digits []byte
@@ -265,11 +259,11 @@ func (t *table) pack() []byte {
 		return nil
 	}
 	var numbers []int64
-	longest, width := 0, 0
+	longest := 0
 	for member := range t.members() {
 		longest = max(longest, len(member))
 		if n, isInt := protocol.ParseInt(member); isInt {
-			numbers, width = append(numbers, n), max(width, widthOf(n))
+			numbers = append(numbers, n)
 		}
 	}
 	if len(numbers) < t.Len() {
@@ -278,11 +272,5 @@ func (t *table) pack() []byte {
 		}
 		return packStrings(t.members())
 	}
-	slices.Sort(numbers)
-	p := make(integers, 1+len(numbers)*width)
-	p[0] = byte(width)
-	for i, n := range numbers {
-		putInteger(p[p.offset(i):p.offset(i+1)], n)
-	}
-	return p
+	return packIntegers(nil, numbers)
 }

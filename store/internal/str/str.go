@@ -23,7 +23,7 @@ var (
 // Family is the string type and its commands.
 var Family = core.Family{
 	Group: "string",
-	Types: []core.Type{{ID: core.String, Check: func([]byte) bool { return true }, Encoding: encoding}},
+	Types: []core.Type{{ID: core.String, Check: func([]byte) bool { return true }, Encoding: encoding, Elements: elements, Build: build}},
 	Commands: []*core.Command{
 		{Name: "append", Arity: 3, Flags: writes | fast, Keys: first, Use: use.Inserts, Run: appendTo, Summary: "Adds bytes to the end of a string."},
 		{Name: "decr", Arity: 2, Flags: puts | fast, Keys: first, Use: use.Modifies, Run: decr, Summary: "Subtracts one from an integer."},

@@ -198,14 +198,16 @@ func (s *stream) loadMore(r *wire.Reader) {
 	}
 }
 
+// maxReceiptsAdded is the most that a stream from outside may claim, so that turns never run out.
+const maxReceiptsAdded = 1 << 62
+
 func (s *stream) loadReceiptCounters(r *wire.Reader) {
-	const maxAdded = 1 << 62 // so that turns never run out
 	limits := core.Idempotency{Seconds: r.Int(), MaxSize: r.Int()}
 	if s.receipts == nil {
 		s.receipts = newReceipts(limits)
 	}
 	s.receipts.limits, s.receipts.added, s.receipts.duplicates = limits, r.Int(), r.Int()
-	if !Allows(limits) || s.receipts.added > maxAdded {
+	if !Allows(limits) || s.receipts.added > maxReceiptsAdded {
 		r.Fail()
 	}
 }

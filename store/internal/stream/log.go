@@ -73,14 +73,24 @@ func (s *stream) dropBlock(b *block) {
 
 // add appends an entry, whose id must be after s.last.
 func (s *stream) add(at id, pairs [][]byte) {
-	if full := s.tail; full == nil || !full.hasRoom(pairs) {
-		if full != nil && cap(full.data) > len(full.data)*9/8 {
-			s.size -= cap(full.data)
-			full.data = bytes.Clone(full.data)
-			s.size += cap(full.data)
-		}
-		s.addBlock(newBlock(at, pairs, full))
+	if s.tail == nil || !s.tail.hasRoom(pairs) {
+		s.startBlock(at, pairs)
 	}
+	s.addToTail(at, pairs)
+}
+
+// startBlock adds an empty block for the entry that comes next.
+func (s *stream) startBlock(at id, pairs [][]byte) {
+	full := s.tail
+	if full != nil && cap(full.data) > len(full.data)*9/8 {
+		s.size -= cap(full.data)
+		full.data = bytes.Clone(full.data)
+		s.size += cap(full.data)
+	}
+	s.addBlock(newBlock(at, pairs, full))
+}
+
+func (s *stream) addToTail(at id, pairs [][]byte) {
 	s.size -= cap(s.tail.data)
 	s.tail.add(at, pairs)
 	s.followers.tailChanged(s.tail)

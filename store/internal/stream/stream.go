@@ -28,7 +28,7 @@ var Family = core.Family{
 	Group: "stream",
 	Types: []core.Type{{
 		ID: core.Stream, Load: load, Patch: patch, Digest: digest, Encoding: func(*core.Item) string { return "stream" },
-		Soonest: soonest, Expire: expireReceipts, Needs: needs,
+		Soonest: soonest, Expire: expireReceipts, Needs: needs, Elements: elements, Build: build,
 	}},
 	Commands: []*core.Command{
 		{Name: "xack", Arity: -4, Flags: writes | fast, Keys: first, Use: use.Updates, Run: xAck, Summary: "Takes entries off a group's pending list."},

@@ -30,7 +30,7 @@ var (
 // Family is the sorted set type and its commands.
 var Family = core.Family{
 	Group: "sorted-set",
-	Types: []core.Type{{ID: core.SortedSet, Check: checkPacked, Load: loadLarge, Patch: patchLarge, Encoding: encoding}},
+	Types: []core.Type{{ID: core.SortedSet, Check: checkPacked, Load: loadLarge, Patch: patchLarge, Encoding: encoding, Elements: elements, Build: build}},
 	Commands: []*core.Command{
 		{Name: "bzmpop", Arity: -5, Flags: shrinks | blocks, FindKeys: core.CountedKeys(2), Use: use.Takes, Run: multiPop(true), Summary: "Takes members from the first sorted set that has any, waiting if need be."},
 		{Name: "bzpopmax", Arity: -3, Flags: shrinks | blocks | fast, Keys: collection.BeforeTimeout, Use: use.Takes, Run: blockingPop(falling), Summary: "Takes the highest member, waiting for one if need be."},

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/collection"
 )
 
 const (
@@ -35,6 +36,15 @@ func appendEntry(dst []byte, e Entry) []byte {
 	dst = append(append(dst, byte(len(e.Member)), byte(maxScoreBytes-zeros)), e.Member...)
 	dst = binary.BigEndian.AppendUint64(dst, score)
 	return dst[:len(dst)-zeros]
+}
+
+// pack is given entries in their order.
+func pack(entries []Entry) packed {
+	p := packed{byte(len(entries))}
+	for _, e := range entries {
+		p = appendEntry(p, e)
+	}
+	return p
 }
 
 // next returns where the entry at an offset ends.
@@ -71,6 +81,11 @@ func (p packed) find(member []byte) (at, rank int) {
 	return 0, 0
 }
 
+func (p packed) has(member []byte) bool {
+	at, _ := p.find(member)
+	return at > 0
+}
+
 // placeFor returns the offset at which a new entry belongs.
 func (p packed) placeFor(e Entry) int {
 	at := 1
@@ -102,17 +117,21 @@ func (p packed) walk(from, to int, backward bool, yield func(Entry) bool) {
 }
 
 func checkPacked(b []byte) bool {
-	p, seen := packed(b), map[string]bool{}
+	p, count := packed(b), 0
+	var seen collection.Sieve
 	var last Entry
 	for at := 1; at < len(p); at = p.next(at) {
 		if at+1 == len(p) || p[at] > maxPackedMember || p[at+1] > maxScoreBytes || p.next(at) > len(p) {
 			return false
 		}
 		e := p.entry(at)
-		if math.IsNaN(e.Score) || seen[e.Member] || len(seen) == maxPackedEntries || at > 1 && !last.before(e) {
+		if math.IsNaN(e.Score) || count == maxPackedEntries || at > 1 && !last.before(e) {
 			return false
 		}
-		seen[e.Member], last = true, e
+		if seen.Repeats(p.member(at)) && p[:at].has(p.member(at)) {
+			return false
+		}
+		count, last = count+1, e
 	}
-	return len(seen) > 0 && len(seen) == p.len()
+	return count > 0 && count == p.len()
 }

@@ -209,11 +209,7 @@ func Store(tx *core.Tx, key []byte, entries []Entry, event string) {
 		}
 		it.PutObject(core.SortedSet, z, 0)
 	} else {
-		p := packed{byte(len(entries))}
-		for _, e := range entries {
-			p = appendEntry(p, e)
-		}
-		it.PutBytes(core.SortedSet, p, 0)
+		it.PutBytes(core.SortedSet, pack(entries), 0)
 	}
 	it.Announce(core.SortedSetEvent, event)
 }

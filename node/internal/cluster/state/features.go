@@ -21,7 +21,13 @@ func (s *State) findSharedFeatures() []string {
 	return slices.DeleteFunc(own, func(feature string) bool { return !s.askReplicas(feature, false) })
 }
 
+// featureRDB is the store's feature that concerns all nodes: a client may take what DUMP returns to any of them.
+const featureRDB = "rdb"
+
 func (s *State) askReplicas(feature string, inUse bool) bool {
+	if feature == featureRDB {
+		return !slices.ContainsFunc(s.Topology.Nodes(), func(n gossip.Node) bool { return s.lacks(n.ID, feature) })
+	}
 	present := func(f replication.Follower) bool { return !f.Witness && s.lacks(f.Node, feature) }
 	if slices.ContainsFunc(s.Status.Followers, present) {
 		return false

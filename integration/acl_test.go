@@ -137,7 +137,7 @@ func plainCalls(shoal, other *harness.Node) (calls [][]string) {
 	const arity = 1
 	ours, theirs := commandDocs(shoal), commandDocs(other)
 	for _, name := range slices.Sorted(maps.Keys(ours)) {
-		if _, shared := theirs[name]; !shared || onlyRefuses(ours[name]) || name == "migrate" { // Shoal's moves a slot, and takes no key
+		if _, shared := theirs[name]; !shared || onlyRefuses(ours[name]) {
 			continue
 		}
 		call := strings.Split(name, "|")
@@ -167,7 +167,7 @@ func TestSameACLVerdictsAsRedis(t *testing.T) {
 	}
 	for _, category := range redis.Do("ACL", "CAT").Strings() {
 		ours, theirs := shoal.Do("ACL", "CAT", category).Strings(), redis.Do("ACL", "CAT", category).Strings()
-		for _, call := range append(plain, []string{"migrate"}) {
+		for _, call := range plain {
 			name := strings.TrimSuffix(strings.Join(call[:min(2, len(call))], "|"), "|1")
 			assert.Equal(t, slices.Contains(theirs, name), slices.Contains(ours, name), "%s in @%s", name, category)
 		}

@@ -119,7 +119,7 @@ func TestServerCommandsAnswerAsRedisDoes(t *testing.T) {
 	conn := redis.Dial()
 	for _, row := range shoal.Do("COMMAND").Elems {
 		name := row.Elems[0].Str
-		if theirs := ask(t, conn, "COMMAND INFO "+name).Elems[0]; !theirs.Null && name != "migrate" { // which moves slots here, not keys
+		if theirs := ask(t, conn, "COMMAND INFO "+name).Elems[0]; !theirs.Null {
 			assert.Equal(t, routing(theirs), routing(row), name)
 		}
 	}

@@ -72,7 +72,7 @@ var notGenerated = map[string]string{
 	"script|debug":    "Redis refuses it in a pipeline",
 	"script|kill":     "it needs a script that runs long",
 	"function|kill":   "it needs a function that runs long",
-	"migrate":         "it moves whole slots",
+	"migrate":         "it needs another server: see TestMigrate",
 	"wait":            "only Shoal has a replica here",
 	"object|idletime": "Redis answers either this or OBJECT FREQ, and Shoal both",
 }

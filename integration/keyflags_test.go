@@ -15,7 +15,7 @@ import (
 // ungeneratedCalls are calls with keys that the differential test does not make.
 var ungeneratedCalls = []string{
 	"object idletime a", "memory usage a", "restore-asking a 0 dump", "fcall f 1 a", "fcall_ro f 1 a", "fcall f 0",
-	"spublish a text", "ssubscribe a", "sunsubscribe a",
+	"spublish a text", "ssubscribe a", "sunsubscribe a", "migrate host 1 a 0 5", "migrate host 1 a 0 5 copy auth2 keys keys",
 }
 
 // sampleCalls returns calls of a command that differ in their options and their number of keys.
@@ -39,7 +39,8 @@ func sampleCalls(name string, generated [][]string) (calls [][]string) {
 func keySpecFlags(n *harness.Node, name string) (flags []string) {
 	const keySpecs = 8
 	for _, spec := range n.Do("COMMAND", "INFO", name).Elems[0].Elems[keySpecs].Elems {
-		flags = append(flags, strings.Join(spec.Field("flags").Strings(), " "))
+		// "incomplete" concerns how a specification finds its keys, not what is done with them.
+		flags = append(flags, strings.TrimSuffix(strings.Join(spec.Field("flags").Strings(), " "), " incomplete"))
 	}
 	return slices.Compact(flags)
 }
@@ -85,7 +86,7 @@ func TestKeyFlagsAndPermissionsAreRedis(t *testing.T) {
 	ours, theirs := connect(shoal), connect(redis)
 	samples, known, compared := differential.Samples(), commandDocs(redis), 0
 	for name := range commandDocs(shoal) {
-		if _, shared := known[name]; !shared || name == "migrate" { // Shoal's moves a slot, and takes no key
+		if _, shared := known[name]; !shared {
 			continue
 		}
 		flags := keySpecFlags(redis, name)

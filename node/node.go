@@ -94,6 +94,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	}
 	n.hideUserData()
 	n.warnOfSettings()
+	n.warnOfRedisFiles()
 	if err := n.serveProfiles(cfg.PprofPort); err != nil {
 		return err
 	}
@@ -158,7 +159,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
 	surveyor := n.newSurveyor(cfg)
 	n.server.Commands.Add(admin.Family(admin.Parts{
-		Store: n.store, Mover: mover, Surveyor: surveyor,
+		Store: n.store, Mover: mover, Sender: n.server.NewSender(n.dialServer), Surveyor: surveyor,
 		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
 	}))
 	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })

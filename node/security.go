@@ -1,6 +1,8 @@
 package node
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"slices"
@@ -13,6 +15,14 @@ var errOpenPeerPort = errors.New("whoever reaches the peer port can read and cha
 	"without a secret: set the same requirepass or masterauth on every node, or protected-mode no if the network is trusted")
 
 func lacksPeerSecret(cfg *config.Config) bool { return cfg.ProtectedMode && cfg.PeerSecret() == "" }
+
+// dialServer connects to the target of a MIGRATE. As in Redis, it speaks TLS if peers do.
+func (n *Node) dialServer(ctx context.Context, addr string) (net.Conn, error) {
+	if n.config.Current().TLS.Cluster {
+		return (&tls.Dialer{Config: n.certs.PeerConfig()}).DialContext(ctx, "tcp", addr)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+}
 
 // guardPeers has the peer port follow the secret, before any peer is served.
 func (n *Node) guardPeers(listeners []net.Listener) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
 	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/migrate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/protocol"
@@ -26,6 +27,7 @@ type commands struct {
 	promoter *failover.Driver
 	store    *store.Store
 	mover    *migration.Mover
+	sender   *migrate.Sender
 	surveyor *overview.Surveyor
 }
 
@@ -37,12 +39,13 @@ type Parts struct {
 	Failover *failover.Driver
 	Store    *store.Store
 	Mover    *migration.Mover
+	Sender   *migrate.Sender
 	Surveyor *overview.Surveyor
 }
 
 // Family returns the commands.
 func Family(p Parts) command.Family {
-	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Surveyor}
+	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Sender, p.Surveyor}
 	return command.Family{
 		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
 		Info: []command.Section{

@@ -4,30 +4,29 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/migrate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/protocol"
-	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
 
-const (
-	errSetSlotUsage protocol.Error = "ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP"
-	errMigrateUsage protocol.Error = "ERR Shoal moves whole slots: MIGRATE works only after CLUSTER SETSLOT MIGRATING, towards that node, " +
-		"and without COPY. Use CLUSTER MIGRATION IMPORT, or DUMP and RESTORE for one key"
-)
+const errSetSlotUsage protocol.Error = "ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP"
 
 func (a commands) moveCommands() []command.Row {
 	return []command.Row{
 		a.change("setslot", -4, "Opens or closes the move of one slot.", a.setSlot),
 		a.change("migration", -4, "Starts, shows or cancels imports of slots into this master.", a.migration),
 		{Run: a.migrate, Secret: command.AfterAuth, Spec: store.Command{
-			Name: "migrate", Arity: -6, Flags: store.NoScript | store.Dangerous, Group: "generic",
-			Summary: "Moves the open slot that the keys are in.",
+			Name: "migrate", Arity: -6, Flags: store.Write | store.NoScript | store.Dangerous, Group: "generic",
+			Keys: store.KeyRange{First: 3, Last: 3, Step: 1}, FindKeys: migrate.FindKeys,
+			Use:     store.KeyUse{First: store.KeyRW | store.KeyAccess | store.KeyDelete},
+			Summary: "Moves keys to another server, or the open slot that they are in to another shard.",
 		}},
 	}
 }
@@ -72,53 +71,73 @@ func (a commands) setSlot(c command.Call, args [][]byte) error {
 	return nil
 }
 
-// migratedKeys returns the keys of a MIGRATE command.
-func migratedKeys(args [][]byte) ([][]byte, error) {
-	for i := 6; i < len(args); i++ {
-		switch strings.ToLower(string(args[i])) {
-		case "keys":
-			return args[i+1:], nil
-		case "copy":
-			return nil, errMigrateUsage
-		case "auth":
-			i++ // peers have their own way of knowing each other
-		case "auth2":
-			i += 2
-		case "replace":
-		default:
-			return nil, protocol.ErrSyntax
+// slotOf returns the slot by which a command with these keys is routed.
+func (a commands) slotOf(database int, keys [][]byte) (int, error) {
+	slot := store.SlotOf(database, keys[0])
+	switch scattered := slices.ContainsFunc(keys, func(key []byte) bool { return store.SlotOf(database, key) != slot }); {
+	case !scattered:
+		return slot, nil
+	case a.cluster.Standalone():
+		return store.ManySlots, nil
+	}
+	return 0, protocol.ErrCrossSlot
+}
+
+// openMove returns the node to which a tool is moving a slot, if the request is a step of that. Only
+// the port is compared, since a tool may know the node's host by any name.
+func (a commands) openMove(slot int, r *migrate.Request) (target gossip.Node, found bool) {
+	for _, open := range a.mover.OpenSlots() {
+		if open.Slot == slot && !open.Importing {
+			target, found = a.cluster.State().Topology.Node(open.Node)
 		}
 	}
-	return args[3:4], nil
+	return target, found && !r.Copy && r.Port == strconv.Itoa(target.Port)
+}
+
+// isAtTarget reports whether a slot is no longer here, but with the node that the request names.
+func (a commands) isAtTarget(slot int, r *migrate.Request) bool {
+	now := a.cluster.State()
+	if slot < 0 || now.Holds(slot) {
+		return false
+	}
+	return slices.ContainsFunc(now.Topology.Members(now.Topology.Owner(slot)), func(n gossip.Node) bool {
+		return r.Port == strconv.Itoa(n.Port) && slices.Contains([]string{n.IP, n.IPName, n.Hostname}, r.Host)
+	})
 }
 
 func (a commands) migrate(c command.Call, args [][]byte) error {
-	keys, err := migratedKeys(args)
+	r, err := migrate.Parse(args)
 	if err != nil {
 		return err
 	}
-	if len(keys) == 0 {
+	if len(r.Keys) == 0 {
 		c.Out().Simple("NOKEY")
 		return nil
 	}
-	slot := slots.Of(keys[0])
-	if slices.ContainsFunc(keys, func(key []byte) bool { return slots.Of(key) != slot }) {
-		return protocol.ErrCrossSlot
+	database := c.Caller().Database()
+	slot, err := a.slotOf(database, r.Keys)
+	if err != nil {
+		return err
 	}
-	var target gossip.Node
-	for _, open := range a.mover.OpenSlots() {
-		if open.Slot == slot && !open.Importing {
-			target, _ = a.cluster.State().Topology.Node(open.Node)
-		}
-	}
-	switch port, _ := protocol.ParseInt(args[2]); {
-	case !a.cluster.State().Holds(slot):
+	switch target, isSlotMove := a.openMove(slot, r); {
+	case a.isAtTarget(slot, r):
 		c.Out().Simple("NOKEY") // they have gone with an earlier key
 		return nil
-	case target.ID == "" || int64(target.Port) != port:
-		return errMigrateUsage
+	case isSlotMove:
+		return okAfter(c, func(context.Context) error { return a.mover.Move(slot, target.Shard) })
+	case c.Nested():
+		return protocol.Error("ERR MIGRATE to another server cannot be part of a transaction")
 	}
-	return okAfter(c, func(context.Context) error { return a.mover.Move(slot, target.Shard) })
+	c.Block(func(ctx context.Context) error {
+		found, err := a.sender.Send(ctx, r, database, slot)
+		if found {
+			c.Out().OK()
+		} else {
+			c.Out().Simple("NOKEY")
+		}
+		return err
+	})
+	return nil
 }
 
 func (a commands) migration(c command.Call, args [][]byte) error {

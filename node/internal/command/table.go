@@ -95,7 +95,7 @@ func (t *Table) addRow(row Row, shared Traits) {
 	}
 	cmd := t.insert(&row.Spec)
 	cmd.Run, cmd.Traits, cmd.Channels, cmd.secret = row.Run, row.Traits, row.Channels, row.Secret
-	cmd.Keyed = cmd.Is(Routed)
+	cmd.Keyed, cmd.MayWrite = cmd.Is(Routed), row.Spec.Flags&store.Write != 0
 	cmd.UsesDatabase = cmd.Keyed && row.Spec.Flags&store.PubSub == 0
 }
 

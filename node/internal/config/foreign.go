@@ -102,6 +102,14 @@ func encoding(name string) value {
 	}
 }
 
+// RedisFiles returns the names under which a Redis with these settings, or with none, would keep its data in Dir.
+func (c *Config) RedisFiles() (snapshots, logs []string) {
+	given := func(names ...string) []string {
+		return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	}
+	return given(c.kept["dbfilename"], "dump.rdb"), given(c.kept["appenddirname"], "appendonlydir", c.kept["appendfilename"], "appendonly.aof")
+}
+
 // maxKept bounds a value that is kept only to be read back.
 const maxKept = 4096
 

@@ -118,13 +118,18 @@ func (s *Session) watchUnderLock(tx store.Tx, args [][]byte) error {
 		if s.watched.Size() > s.d.opts.Config.Current().ClientQueryBufferLimit {
 			return errWatchLimit
 		}
-		key := watch.Key{Name: string(name), Database: s.caller.Database()}
-		key.Slot = store.SlotOf(key.Database, name)
-		key.Exists, key.Expiry = tx.Lifetime(name)
-		s.d.Watches.Add(&s.watched, key)
+		s.d.Watch(&s.watched, tx, name)
 	}
 	tx.Out().OK()
 	return nil
+}
+
+// Watch adds a key of the running command to a set of watches.
+func (d *Dispatcher) Watch(set *watch.Set, tx store.Tx, name []byte) {
+	key := watch.Key{Name: string(name), Database: tx.Session().Database()}
+	key.Slot = store.SlotOf(key.Database, name)
+	key.Exists, key.Expiry = tx.Lifetime(name)
+	d.Watches.Add(set, key)
 }
 
 // inTransaction is dispatch for a request that follows MULTI.

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"log/slog"
 	"net"
 	"slices"
@@ -30,6 +31,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/grants"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/node/internal/meter"
+	"github.com/shoal-cache/shoal/node/internal/migrate"
 	"github.com/shoal-cache/shoal/node/internal/monitor"
 	"github.com/shoal-cache/shoal/node/internal/proxy"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
@@ -218,4 +220,9 @@ func (s *Server) Close() {
 		s.broker.Close()
 		s.maintainers.Wait()
 	})
+}
+
+// NewSender returns what MIGRATE sends keys with.
+func (s *Server) NewSender(dial func(ctx context.Context, addr string) (net.Conn, error)) *migrate.Sender {
+	return migrate.New(migrate.Options{Dispatcher: s.dispatcher, Store: s.opts.Store, Dial: dial, Clustered: s.opts.Config.Current().ClusterEnabled})
 }

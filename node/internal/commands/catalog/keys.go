@@ -76,7 +76,7 @@ func (f family) commandGetKeys(withFlags bool) command.Handler {
 		switch {
 		case cmd == nil:
 			return protocol.Error("ERR Invalid command specified")
-		case !cmd.Keyed || cmd.Spec.Flags&store.PubSub != 0:
+		case !cmd.Keyed && cmd.Spec.FindKeys == nil || cmd.Spec.Flags&store.PubSub != 0:
 			return protocol.Error("ERR The command has no key arguments")
 		case refusal != "":
 			return protocol.Error("ERR Invalid number of arguments specified for command")

@@ -395,8 +395,15 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		assert.Equal(t, "smessage a one", nextReply(p.Conn))
 		c.Do("SPUBLISH", "c", "two")
 		assert.Equal(t, "smessage c two", nextReply(p.Conn))
+		other.converse("MULTI => OK\nSET a 1 => QUEUED\nSPUBLISH a queued => QUEUED\nEXEC => OK 1")
+		assert.Equal(t, "smessage a queued", nextReply(p.Conn))
 		p.converse("SUNSUBSCRIBE a => sunsubscribe a 1")
 		other.converse("PUBSUB SHARDNUMSUB a c => a 0 c 1")
+
+		other.converse("MULTI => OK\nSET a 1 => QUEUED\nPUBLISH news queued => QUEUED\nEXEC => OK 3")
+		assert.Equal(t, "message news queued", nextReply(ordinary.Conn))
+		other.sayWords("EVAL", "return redis.call('publish', 'news', 'scripted')", "0")
+		assert.Equal(t, "message news scripted", nextReply(ordinary.Conn))
 	})
 
 	scenario("each keyspace event comes once", func(t *testing.T, p, other plain) {

@@ -173,7 +173,8 @@ func (b *Broker) publish(kind pubsub.Kind) command.Handler {
 		}
 		m := pubsub.Message{Kind: kind, Channel: string(args[1]), Payload: string(args[2])}
 		c.Out().Int(b.audience(c, m))
-		if !c.Nested() {
+		// An entry node runs its part of a transaction after the owner has committed the rest.
+		if !c.Nested() || c.Caller().AtEntry {
 			b.queue.Add(m, nil, 0)
 		} else {
 			c.Caller().Store.Defer(func(in store.Journal, seq uint64) { b.queue.Add(m, tracking.CauseOf(in, seq).Stream, seq) })

@@ -29,8 +29,8 @@ def main() -> None:
         task.apply_async([n], countdown=0.1 if n % 5 == 0 else None)
 
     repeat(send)
-    assert task.delay(-21).get(timeout=30) == -42
-    assert app.control.ping(timeout=30, limit=1)
+    assert task.delay(-21).get(timeout=10) == -42
+    assert app.control.ping(timeout=10, limit=1)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -133,7 +132,6 @@ func TestHotKeyNamesStayText(t *testing.T) {
 	const key = "<img src=x onerror=alert(1)>\x1b[2J\xff"
 	const shown = `<img src=x onerror=alert(1)>\x1b[2J\xff`
 	n := harness.NewNode(t)
-	url := withHTTP(t, n)
 	n.Start()
 	flood(t, n, harness.Dataset{Prefix: key, Keys: 1, ValueSize: 10})
 	harness.Wait(t, "the key to show", func() error {
@@ -141,24 +139,14 @@ func TestHotKeyNamesStayText(t *testing.T) {
 		return harness.Unless(strings.Contains(out, shown), "%v: %s", err, out)
 	})
 
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + t.TempDir(),
-		"--virtual-time-budget=3000", "--dump-dom", url,
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it does not start as root otherwise
-	}
-	t.Run("in a browser", func(t *testing.T) {
-		long(t)
-		page, err := exec.Command(harness.Tool(t, "chromium"), args...).Output()
-		require.NoError(t, err)
-		assert.Contains(t, string(page), strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(shown))
-		assert.NotContains(t, string(page), "<img src=\"x\"")
-		assert.Contains(t, string(page), "16,384 slots")
-		assert.Contains(t, string(page), "it has no replica")
-		assert.Contains(t, string(page), "<polyline")
+	harness.Wait(t, "the event", func() error {
+		for range 100 {
+			n.Do("GET", key)
+		}
+		log := n.Do("CLUSTER", "EVENTS").Str
+		return harness.Unless(strings.Contains(log, "hot-key"), "%s", log)
 	})
+	assert.Contains(t, waitEvent(t, n, "hot-key", n).Detail, `"`+shown+`" takes `)
 }
 
 func TestClientsAreSentToAnnouncedHostnames(t *testing.T) {

@@ -98,6 +98,11 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	}
 	load = restartStockLoad(t, c)
 
+	// An upgraded node records what released nodes do.
+	waitEvent(t, upgraded, "move", c.MasterOf(oldKey))
+	waitEvent(t, upgraded, "node-up", old)
+	assert.Contains(t, waitEvent(t, upgraded, "failover", old).Detail, "its build does not say")
+
 	// One shard is new now. What it then uses must not go to one that is not.
 	replace(old)
 	stays := func(slot int, feature string) {

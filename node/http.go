@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/charts"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/descriptors"
 	"github.com/shoal-cache/shoal/node/internal/overview"
@@ -25,6 +26,7 @@ func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
 	if len(cfg.Join) > 0 {
 		opts.Replicas = cfg.ClusterReplicas
 	}
+	opts.Events, opts.Commands = n.events, n.server.Commands
 	return overview.New(opts)
 }
 
@@ -37,11 +39,15 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	if err != nil {
 		return fmt.Errorf("http-port: %w", err)
 	}
+	history := charts.Start(surveyor.Health, n.cluster.Bus, n.historyPlace(cfg))
+	n.closers = append(n.closers, history.Close)
 	const timeout = 10 * time.Second
 	s := &http.Server{
 		Handler: web.Handler(web.Options{
 			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Auth.Authenticate,
 			Certified: n.certs.Certified,
+			Charts:    history,
+			Sources:   web.Sources{Cluster: n.cluster.Observer, Events: n.events, Commands: n.server.Commands, Syncs: &n.syncs, Certs: n.certs},
 			Protected: func() bool { return n.config.Current().ProtectedMode },
 		}),
 		ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,

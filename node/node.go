@@ -16,7 +16,9 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
 	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/events"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/node/internal/platform"
@@ -53,6 +55,8 @@ type Node struct {
 	store    *store.Store
 	cluster  *cluster.Cluster
 	server   *server.Server
+	events   *events.Log
+	syncs    latency.Buckets // how long each fsync of replication took
 	// closers release what Start took. They run last to first.
 	closers []func() error
 
@@ -112,6 +116,7 @@ func (n *Node) start(cfg *config.Config, ownsProcess bool) error {
 	if err := n.cluster.Start(ports.peers, ports.probes); err != nil {
 		return err
 	}
+	n.events.Start()
 	if n.cluster.Standalone() {
 		if err := mover.AddMissingSlots(context.Background()); err != nil {
 			return err
@@ -143,6 +148,8 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	}
 	opts.Keyspace, opts.State.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
 	opts.State.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
+	opts.Gossip.Features = []string{events.Feature}
+	opts.Replication.OnSync = func(took time.Duration) { n.syncs.Add(took, 1) }
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return nil, nil, err
 	}
@@ -153,6 +160,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 		Cluster: n.cluster.Router, Forward: n.cluster.Bus,
 	})
 	n.server.Commands.Add(n.everywhere().Family())
+	n.openEvents(cfg)
 	n.followAnnouncement(opts.Gossip.IP)
 	n.governMemory(ownsProcess)
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
@@ -162,7 +170,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 		Store: n.store, Mover: mover, Sender: n.server.NewSender(n.dialServer), Surveyor: surveyor,
 		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
 	}))
-	n.closers = append(n.closers, n.cluster.Close, func() error { mover.Close(); n.server.Close(); surveyor.Close(); return nil })
+	n.closers = append(n.closers, n.cluster.Close, n.events.Close, func() error { mover.Close(); n.server.Close(); return nil })
 	return mover, surveyor, nil
 }
 
@@ -192,6 +200,8 @@ func (n *Node) Err() error {
 	}
 }
 
+var errKilled = errors.New("it was killed")
+
 func (n *Node) stop(failure error) { n.stopOnce.Do(func() { n.stopping <- failure }) }
 
 func (n *Node) run() {
@@ -200,7 +210,7 @@ func (n *Node) run() {
 	select {
 	case failure = <-n.stopping:
 	case <-n.platform.Killed:
-		failure = errors.New("it was killed")
+		failure = errKilled
 	}
 	if n.config.Current().HideUserData {
 		failure = redact.Error(failure) // the program is likely to log it
@@ -210,6 +220,9 @@ func (n *Node) run() {
 		n.err = fmt.Errorf("the node stopped: %w", failure)
 	} else if n.logger.Info("stopping"); n.cluster.Failover.Leave() {
 		n.linger()
+	}
+	if !errors.Is(failure, errKilled) {
+		n.events.NoteStop(failure)
 	}
 	n.err = errors.Join(n.err, n.release())
 }

@@ -1,6 +1,9 @@
 package replication
 
-import "github.com/shoal-cache/shoal/replication/internal/roster"
+import (
+	"github.com/shoal-cache/shoal/replication/internal/recovery"
+	"github.com/shoal-cache/shoal/replication/internal/roster"
+)
 
 // Bootstrap describes a generation that this node is about to bootstrap.
 type Bootstrap struct {
@@ -12,16 +15,22 @@ type Bootstrap struct {
 	MachineMeta []byte
 	// TakeOver says that no other member was asked.
 	TakeOver bool
+	// GenerationNumber is the part of Generation that counts. Another try to bootstrap has the same.
+	GenerationNumber uint64
+	// MayLackWrites says that data is kept, but perhaps not the last writes that were acknowledged.
+	MayLackWrites bool
 }
 
 // bootstrapMeta returns the meta that a new generation starts with. It needs mu, and the
 // machine must hold the data that the generation starts with.
-func (lm *localMember) bootstrapMeta(generation roster.Generation, meta []byte, keepData, takeOver bool) []byte {
+func (lm *localMember) bootstrapMeta(generation roster.Generation, meta []byte, data recovery.Data, takeOver bool) []byte {
 	if lm.host.opts.OnBootstrap == nil {
 		return meta
 	}
-	f := Bootstrap{Shard: lm.shard, Generation: uint64(generation), Meta: meta, TakeOver: takeOver}
-	if keepData {
+	f := Bootstrap{Shard: lm.shard, Generation: uint64(generation), Meta: meta, TakeOver: takeOver, GenerationNumber: generation.Number()}
+	// A power cut takes no acknowledged write from a log that is always synced.
+	f.MayLackWrites = data == recovery.MostComplete && (takeOver || lm.host.opts.Durability != SyncAlways)
+	if data != recovery.Empty {
 		f.MachineMeta = lm.state.Log.GroupState().Meta
 	}
 	if takeOver && meta == nil {

@@ -25,6 +25,7 @@ import (
 
 	"github.com/shoal-cache/shoal/replication/internal/disk"
 	"github.com/shoal-cache/shoal/replication/internal/member"
+	"github.com/shoal-cache/shoal/replication/internal/recovery"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 	"github.com/shoal-cache/shoal/replication/internal/transfer"
 	"github.com/shoal-cache/shoal/replication/internal/wait"
@@ -116,6 +117,8 @@ type Options struct {
 	// OnBootstrap, if set, returns the meta that a new generation starts with. It may change the
 	// machine, which nobody else uses meanwhile. It must not call the Host.
 	OnBootstrap func(Bootstrap) []byte
+	// OnSync, if set, is told how long each fsync took. It must not block.
+	OnSync func(time.Duration)
 	// OnFailure reports that the node must stop, or it would destroy the last copy of its data. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
@@ -160,6 +163,9 @@ type Host struct {
 func Open(opts Options) (*Host, error) {
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
+	}
+	if opts.OnSync != nil {
+		opts.FS = disk.Timed{FS: opts.FS, OnSync: opts.OnSync}
 	}
 	files, err := disk.OpenMemberFiles(opts.FS, opts.Dir)
 	if err != nil {
@@ -209,7 +215,9 @@ func (h *Host) localMembers() []*localMember {
 // Create leaves the node's shard, empties the machine, and makes the node the
 // master of a new shard, whose id must be 40 hex digits.
 func (h *Host) Create(shard string, meta []byte) error {
-	return h.move(shard, func(lm *localMember) error { return lm.bootstrap(roster.Generation(0).After(1), meta, false, false) })
+	return h.move(shard, func(lm *localMember) error {
+		return lm.bootstrap(roster.Generation(0).After(1), meta, recovery.Empty, false)
+	})
 }
 
 // Join leaves the node's shard, empties the machine, and sets about becoming a replica in another.
@@ -266,7 +274,11 @@ func (h *Host) TakeOver(meta []byte) error {
 	wait.Sleep(h.ctx, h.opts.MaxVouch) // a master that has just died may have vouched for that long
 	saved, _ := lm.file.Get()
 	_, announced := h.opts.Peers.Shard(lm.shard)
-	return lm.bootstrap(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, lm.state != nil && lm.state.HasData(), true)
+	data := recovery.Empty
+	if lm.state != nil && lm.state.HasData() {
+		data = recovery.MostComplete
+	}
+	return lm.bootstrap(max(saved.ID.Generation, roster.Generation(announced)).After(lead), meta, data, true)
 }
 
 func (h *Host) master() (*member.Member, error) {

@@ -224,11 +224,11 @@ func (lm *localMember) removeFolders(keep roster.ID) {
 }
 
 // bootstrap starts a generation with this node as its only member. It needs mu, and no member may run.
-func (lm *localMember) bootstrap(generation roster.Generation, meta []byte, keepData, takeOver bool) (err error) {
+func (lm *localMember) bootstrap(generation roster.Generation, meta []byte, data recovery.Data, takeOver bool) (err error) {
 	if lm.running.Load() != nil {
 		panic("replication: founding a generation while a member of the last one runs")
 	}
-	h := lm.host
+	h, keepData := lm.host, data != recovery.Empty
 	id := roster.NewID(lm.shard, generation, h.opts.Node, false)
 	at := roster.SnapshotMeta{Index: 1, GroupState: roster.GroupState{Term: 1, Index: 1, Members: roster.Members{{ID: id, Voter: true}}, Master: id}}
 	if keepData {
@@ -239,7 +239,7 @@ func (lm *localMember) bootstrap(generation roster.Generation, meta []byte, keep
 	} else {
 		h.opts.Machine.Reset()
 	}
-	at.GroupState.Meta = lm.bootstrapMeta(generation, meta, keepData, takeOver)
+	at.GroupState.Meta = lm.bootstrapMeta(generation, meta, data, takeOver)
 	state, err := member.Create(lm.file, id, h.opts.Machine, roster.Durability(h.opts.Durability), at)
 	// If the disk has failed, the machine may be all that is left of the data. It is kept for the next try.
 	if lm.state != nil && (err == nil || !keepData) {

@@ -203,7 +203,7 @@ func (lm *localMember) proposeGeneration(ctx context.Context, reports recovery.R
 	}
 	generation := basis.Master.Generation.After(1)
 	lm.logger.Warn("the shard has lost its quorum; bootstrapping the next generation", "generation", generation.Number(), "data", decision.Data.String())
-	return lm.bootstrap(generation, decision.Meta, decision.Data != recovery.Empty, false)
+	return lm.bootstrap(generation, decision.Meta, decision.Data, false)
 }
 
 // reload reads the last identity's files again, so that the next survey counts them. It needs mu.

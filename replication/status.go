@@ -39,6 +39,9 @@ type Status struct {
 	// LastHeard is when a replica last heard from a leader.
 	LastHeard time.Time
 
+	// HandedOver says that this master took over because the one before asked it to.
+	HandedOver bool
+
 	// Followers and FailoverReady are set on a master.
 	Followers []Follower
 	// FailoverReady says that if the master died now, a replica would take over with every acknowledged write.
@@ -62,6 +65,9 @@ type Follower struct {
 	LastHeard      time.Time
 }
 
+// Lag returns how many entries a follower has yet to apply. The last may only tell it what has committed, and is not counted.
+func (s Status) Lag(f Follower) uint64 { return s.Offset - min(f.Offset+1, s.Offset) }
+
 // Status returns the present view of the node's own shard.
 func (h *Host) Status() Status {
 	lm := h.own.Load()
@@ -84,6 +90,7 @@ func (h *Host) Status() Status {
 		return Status{Shard: lm.shard}
 	case m.Serving:
 		status.Role, status.Stream, status.Master = Master, stream, h.opts.Node
+		status.HandedOver = m.HandedOver
 		status.FailoverReady, status.FatalLoss = stream.member.FailoverReady(m)
 		for _, f := range m.Followers {
 			status.Followers = append(status.Followers, Follower{

@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), versionCommand())
-	root.AddCommand(configCommand(), aclCommand())
+	root.AddCommand(configCommand(), aclCommand(), eventsCommand())
 	return root
 }
 

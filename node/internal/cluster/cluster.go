@@ -65,7 +65,7 @@ type Cluster struct {
 func New(opts Options) (*Cluster, error) {
 	c := &Cluster{opts: opts, news: make(chan struct{}, 1)}
 	opts.Gossip.OnChange, opts.Gossip.OnFailure, opts.Gossip.Logger = c.wake, opts.OnFailure, opts.Logger
-	opts.Gossip.Features = slices.Concat(replication.Features(), store.Features(), []string{state.FeaturePieces, clusterwide.Feature})
+	opts.Gossip.Features = slices.Concat(opts.Gossip.Features, replication.Features(), store.Features(), []string{state.FeaturePieces, clusterwide.Feature})
 	g, err := gossip.Open(opts.Gossip)
 	if err != nil {
 		return nil, err

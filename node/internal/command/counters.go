@@ -15,7 +15,8 @@ const Stripes = 8
 type Counters struct {
 	Calls, Nanos, Rejected, Failed atomic.Int64
 	times                          atomic.Pointer[latency.Histogram] // nil until the first call
-	_                              [24]byte                          // fills a cache line
+	durations                      atomic.Pointer[latency.Buckets]   // the same
+	_                              [16]byte                          // fills a cache line
 }
 
 // CountersFor returns the stripe that a caller uses.
@@ -31,6 +32,24 @@ func (c *Counters) Timed(calls int64, took time.Duration) {
 		c.times.Store(h)
 	}
 	h.Add(took/time.Duration(calls), calls)
+}
+
+// Durations is where calls are counted by the time until their replies may be sent.
+func (c *Counters) Durations() *latency.Buckets {
+	if c.durations.Load() == nil {
+		c.durations.CompareAndSwap(nil, new(latency.Buckets))
+	}
+	return c.durations.Load()
+}
+
+// Durations says how long its calls have taken with the wait for commit. CONFIG RESETSTAT does not reset it.
+func (cmd *Command) Durations() (sum latency.Counts) {
+	for i := range cmd.counters {
+		if b := cmd.counters[i].durations.Load(); b != nil {
+			sum = sum.Plus(b.Counts())
+		}
+	}
+	return sum
 }
 
 // Totals is the sum of a command's Counters.

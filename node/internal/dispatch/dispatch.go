@@ -72,6 +72,7 @@ type Options struct {
 // Dispatcher holds what all Sessions share.
 type Dispatcher struct {
 	opts      Options
+	began     time.Time // the zero of reply.Timing
 	clustered bool
 	databases int
 	pause     pauser
@@ -84,7 +85,7 @@ type Dispatcher struct {
 
 // New returns a Dispatcher, and adds the commands that steer a Session to opts.Commands.
 func New(opts Options) *Dispatcher {
-	d := &Dispatcher{opts: opts, clustered: opts.Config.Current().ClusterEnabled, databases: opts.Config.Current().Databases}
+	d := &Dispatcher{opts: opts, began: time.Now(), clustered: opts.Config.Current().ClusterEnabled, databases: opts.Config.Current().Databases}
 	if opts.Router != nil {
 		opts.Store.SetOwners(opts.Router.Owner)
 	}
@@ -118,6 +119,21 @@ func (d *Dispatcher) Verdict(out *protocol.Writer, h reply.Hold, fate replicatio
 	}
 	d.opts.Stats.CountError([]byte(text))
 	out.Error(text)
+}
+
+// Lifted implements reply.Judge, and counts how long the commands have taken. Those of one series are counted at once.
+func (d *Dispatcher) Lifted(holds []reply.Hold) {
+	now := time.Since(d.began)
+	for len(holds) > 0 {
+		timing, alike := holds[0].Timing, 1
+		for alike < len(holds) && holds[alike].Timing == timing {
+			alike++
+		}
+		if timing.Durations != nil {
+			timing.Durations.Add(now-timing.Began, int64(alike))
+		}
+		holds = holds[alike:]
+	}
 }
 
 // Maintain has the store do a step of expiry, eviction and tidying, and reports whether more is urgent.

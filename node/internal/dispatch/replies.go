@@ -31,7 +31,10 @@ func (s *Session) holdReply(start, slot int, result store.Result) {
 		s.caller.LastWrite, kind = caller.Write{Stream: stream, Seq: result.Seq}, reply.Write
 	}
 	if end > start && (result.Wrote || stream.Fate(result.Seq) != replication.Committed) {
-		s.out.Holds = append(s.out.Holds, reply.Hold{Start: start, End: end, Stream: stream, Seq: result.Seq, Slot: int32(slot), Kind: kind, Forwarded: s.forwarded != nil})
+		s.out.Holds = append(s.out.Holds, reply.Hold{
+			Start: start, End: end, Stream: stream, Seq: result.Seq, Slot: int32(slot), Kind: kind,
+			Forwarded: s.forwarded != nil, Timing: s.timeLater(),
+		})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/reply"
 )
 
 // noticeable is the least time that a series of brief commands does not take.
@@ -15,8 +16,11 @@ type series struct {
 	cmd   *command.Command
 	last  *request
 	calls int64
-	epoch time.Time     // when the Run began
-	since time.Duration // when the series began, after epoch
+	// held counts the calls whose replies wait for a commit, and timing is what their holds carry.
+	held   int64
+	timing reply.Timing
+	epoch  time.Time     // when the Run began
+	since  time.Duration // when the series began, after epoch
 
 	timesEach bool // SLOWLOG wants so much that every call is a series
 }
@@ -49,6 +53,15 @@ func (s *Session) join(r *request) {
 	s.series.last = r
 }
 
+// timeLater leaves the duration of the last call to be counted when its reply is released.
+func (s *Session) timeLater() reply.Timing {
+	r := &s.series
+	if r.held++; r.held == 1 {
+		r.timing = reply.Timing{Durations: s.counters(r.cmd).Durations(), Began: r.epoch.Sub(s.d.began) + r.since}
+	}
+	return r.timing
+}
+
 func (s *Session) endSeries() {
 	r := &s.series
 	last := r.last
@@ -57,10 +70,14 @@ func (s *Session) endSeries() {
 	}
 	ended := time.Since(r.epoch)
 	took := ended - r.since
-	s.counters(r.cmd).Timed(r.calls, took)
+	counters := s.counters(r.cmd)
+	counters.Timed(r.calls, took)
+	if answered := r.calls - r.held; answered > 0 {
+		counters.Durations().Add(took/time.Duration(r.calls), answered)
+	}
 	if took >= noticeable || r.timesEach {
 		s.leave() // the next command must see a fresh clock
 		s.d.opts.Slow(s.caller, last.cmd, last.args, took)
 	}
-	r.calls, r.since = 0, ended
+	r.calls, r.held, r.since = 0, 0, ended
 }

@@ -50,6 +50,9 @@ type name struct {
 
 // Watcher surveys the cluster's hot keys, and logs those of this node that are alarming.
 type Watcher struct {
+	// OnAlarm, if set before the first Check, hears of each key that is logged.
+	OnAlarm func(Hot)
+
 	source Source
 	peers  Peers
 	logger *slog.Logger
@@ -127,6 +130,9 @@ func (w *Watcher) Check(now time.Time) {
 		if _, logged := w.alarms[key]; !logged {
 			w.detected++
 			w.logger.Warn("hot key", "key", key.key, "reads_per_sec", int64(h.Reads), "share_of_reads", math.Round(h.Share*100)/100, "database", h.Database)
+			if w.OnAlarm != nil {
+				w.OnAlarm(h)
+			}
 		}
 		w.alarms[key] = now
 	}

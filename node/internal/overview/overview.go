@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -62,6 +63,10 @@ type Node struct {
 	// LongScripts are those that hold up other commands.
 	LongScripts []LongScript `json:"long_scripts,omitempty"`
 	Figures
+
+	// These are for the charts. Boot tells the node's starts apart.
+	Boot      uint64         `json:"-"`
+	Durations latency.Counts `json:"-"`
 }
 
 // LongScript is a script that is busy, or has run for seconds.
@@ -110,6 +115,7 @@ type report struct {
 	SaveError     string            `json:"save_error"`
 	Databases     []KeyCount        `json:"databases"`
 	LongScripts   []LongScript      `json:"long_scripts"`
+	Durations     latency.Counts    `json:"durations"` // of all commands
 }
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
@@ -147,6 +153,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 		n := Node{
 			ID: member.ID, Addr: member.Addr(), Host: member.IP, Zone: member.Zone, Role: "replica", State: "online",
 			Lag: lead.Lags[member.ID], SaveError: own.SaveError, LongScripts: own.LongScripts, Figures: own.Figures,
+			Boot: member.Boot, Durations: own.Durations,
 		}
 		switch {
 		case !answered:

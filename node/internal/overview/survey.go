@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
+	"github.com/shoal-cache/shoal/node/internal/command"
+	"github.com/shoal-cache/shoal/node/internal/events"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -24,10 +25,12 @@ const (
 
 // Options are the parts of the node that a Surveyor reads.
 type Options struct {
-	Cluster *cluster.Observer
-	Bus     *bus.Bus
-	Info    func() Info
-	HotKeys func() []hotkeys.Hot
+	Cluster  *cluster.Observer
+	Bus      *bus.Bus
+	Info     func() Info
+	Events   *events.Log
+	HotKeys  func() []hotkeys.Hot
+	Commands *command.Table
 	// InForce is what this node goes by, and Wanted what is set for the whole cluster.
 	InForce, Wanted func() Configuration
 	// Replicas is how many each master was meant to get.
@@ -36,31 +39,21 @@ type Options struct {
 
 // Surveyor makes Overviews, and answers for those of other nodes.
 type Surveyor struct {
-	opts    Options
-	history history
-	stop    chan struct{}
-	done    sync.WaitGroup
+	opts Options
 
 	surveying chan struct{} // held, by sending to it, during a survey; it guards the two below
 	last      Overview
 	made      time.Time
 }
 
-// New returns a Surveyor that keeps a history until it is closed.
+// New returns a Surveyor that answers its peers from now on.
 func New(opts Options) *Surveyor {
-	s := &Surveyor{opts: opts, stop: make(chan struct{}), surveying: make(chan struct{}, 1)}
+	s := &Surveyor{opts: opts, surveying: make(chan struct{}, 1)}
 	bus.Answer(opts.Bus, service, func([]byte) []byte {
 		reply, _ := json.Marshal(s.report()) // plain data cannot fail
 		return reply
 	})
-	s.done.Go(func() { s.history.follow(opts.Cluster, s.stop) })
 	return s
-}
-
-// Close ends the history.
-func (s *Surveyor) Close() {
-	close(s.stop)
-	s.done.Wait()
 }
 
 // Health returns an Overview without the hot keys and events.
@@ -89,7 +82,8 @@ func (s *Surveyor) Health() Overview {
 // Overview returns the cluster as it is now.
 func (s *Surveyor) Overview() Overview {
 	o, hot := s.Health(), s.opts.HotKeys()
-	o.HotKeys, o.Events = []HotKey{}, s.history.events()
+	log, _ := s.opts.Events.Events()
+	o.HotKeys, o.Events = []HotKey{}, changesOfMaster(log)
 	for _, h := range hot[:min(len(hot), maxHotKeys)] {
 		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Database, h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
 	}
@@ -118,13 +112,15 @@ func (s *Surveyor) report() report {
 			r.Figures.CommandUsec += info.Part(field).Int("usec")
 		}
 	}
+	for _, cmd := range s.opts.Commands.All() {
+		r.Durations = r.Durations.Plus(cmd.Durations())
+	}
 	for _, f := range status.Followers {
 		switch {
 		case f.Witness && f.Voter:
 			r.Witness = f.Node
 		case !f.Witness && f.InSync && !f.Down:
-			// The last entry may only have told the replica what has committed.
-			r.Lags[f.Node] = status.Offset - min(f.Offset+1, status.Offset)
+			r.Lags[f.Node] = status.Lag(f)
 		}
 	}
 	return r

@@ -4,8 +4,10 @@ package reply
 
 import (
 	"reflect"
+	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -32,6 +34,13 @@ type Hold struct {
 	Slot       int32
 	Kind       Kind
 	Forwarded  bool // the reply goes to an entry node
+	Timing     Timing
+}
+
+// Timing lets the duration of a reply's command include the wait. A push has none.
+type Timing struct {
+	Durations *latency.Buckets
+	Began     time.Duration // by the Judge's clock
 }
 
 var holdSize = int(reflect.TypeFor[Hold]().Size())
@@ -89,9 +98,12 @@ func (b *Buffer) Size() int {
 	return len(b.Buf) + len(b.Holds)*holdSize
 }
 
-// Judge writes the error that replaces a reply whose record did not commit.
+// Judge has the last word on held replies.
 type Judge interface {
+	// Verdict writes the error that replaces a reply whose record did not commit.
 	Verdict(out *protocol.Writer, h Hold, fate replication.Fate)
+	// Lifted is shown holds as they end.
+	Lifted(holds []Hold)
 }
 
 // Release lifts the holds up to the first that is pending, and replaces each reply whose record did not commit.
@@ -109,6 +121,9 @@ func (b *Buffer) Release(fateOf func(gate.Stream, uint64) replication.Fate, judg
 			judge.Verdict(&rewritten, h, fate)
 			copied = h.End
 		}
+	}
+	if lifted > 0 {
+		judge.Lifted(b.Holds[:lifted])
 	}
 	b.Holds = append(b.Holds[:0], b.Holds[lifted:]...)
 	if copied > 0 {

@@ -26,6 +26,7 @@ var (
 	ErrBystanderHurt   = errors.New("promise 4: a shard was stopped by the trouble of another")
 	ErrNotSafe         = errors.New("promise 5: a cluster that called itself safe did not survive")
 	ErrNotHealed       = errors.New("promise 5: the cluster did not heal")
+	ErrFalseEvent      = errors.New("the event log tells of a loss that cannot have happened")
 	ErrExited          = errors.New("promise 5: a node stopped by itself")
 )
 
@@ -64,6 +65,7 @@ func Run(t *testing.T, s Schedule, opts Options) Result {
 				excused++
 			}
 		}
+		w.checkEvents(excused > 0)
 	})
 	result.Rounds, result.Excused, result.Commands = rounds, excused, commands
 	return result

@@ -47,9 +47,9 @@ var plain = []struct{ field, name, help string }{
 	{"cluster_known_nodes", "cluster_nodes", "Nodes that this one knows."},
 }
 
-func metrics(info func() overview.Info) http.Handler {
+func metrics(info func() overview.Info, sources Sources) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(info), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector(info), sources, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
@@ -60,14 +60,7 @@ type collector func() overview.Info
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	emit := func(name, help string, value float64, labels prometheus.Labels) {
-		kind := prometheus.GaugeValue
-		if strings.HasSuffix(name, "_total") {
-			kind = prometheus.CounterValue
-		}
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shoal_"+name, help, nil, labels), kind, value)
-	}
-	info := c()
+	info, emit := c(), emitter{out: out}.number
 	for _, m := range plain {
 		if value, err := strconv.ParseFloat(info[m.field], 64); err == nil {
 			emit(m.name, m.help, value, nil)
@@ -86,8 +79,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			emit("commands_total", "Commands that ran.", float64(stats.Int("calls")), labels)
 			emit("command_seconds_total", "Time spent running commands, without the wait for commit.", float64(stats.Int("usec"))/1e6, labels)
 		}
-		if code, ok := strings.CutPrefix(field, "errorstat_"); ok { // scripts make up their own codes
-			emit("errors_total", "Error replies.", float64(info.Part(field).Int("count")), prometheus.Labels{"code": strings.ToValidUTF8(code, "?")})
+		if code, ok := strings.CutPrefix(field, "errorstat_"); ok {
+			emit("errors_total", "Error replies.", float64(info.Part(field).Int("count")), prometheus.Labels{"code": code})
 		}
 	}
 }

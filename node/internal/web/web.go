@@ -4,7 +4,6 @@ package web
 import (
 	"crypto/tls"
 	"embed"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"net"
@@ -13,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/charts"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 )
 
@@ -23,6 +23,8 @@ var assets embed.FS
 type Options struct {
 	Surveyor *overview.Surveyor
 	Info     func() overview.Info
+	Sources  Sources
+	Charts   *charts.Keeper
 	// Authenticate reports whether a login may look. An empty one may if there is no password.
 	Authenticate func(user, password string) bool
 	// Certified reports whether a TLS connection may look. The probes are open to all.
@@ -38,8 +40,10 @@ func Handler(opts Options) http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", opts.afterWait(opts.ready))
 	mux.HandleFunc("GET /readyz/node", opts.nodeReady)
-	mux.Handle("GET /metrics", opts.guard(metrics(opts.Info)))
+	mux.Handle("GET /metrics", opts.guard(metrics(opts.Info, opts.Sources)))
 	mux.Handle("GET /api/cluster", opts.guard(http.HandlerFunc(opts.cluster)))
+	mux.Handle("GET /api/events", opts.guard(http.HandlerFunc(opts.events)))
+	mux.Handle("GET /api/charts", opts.guard(http.HandlerFunc(opts.charts)))
 	mux.Handle("GET /", opts.guard(http.FileServerFS(pages)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'")
@@ -70,11 +74,6 @@ func weakest(health overview.Overview) string {
 		}
 	}
 	return "node"
-}
-
-func (opts Options) cluster(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(opts.Surveyor.Overview()) // the browser has gone
 }
 
 func (opts Options) guard(next http.Handler) http.Handler {

@@ -199,6 +199,8 @@ type Status struct {
 	Term    uint64
 	Serving bool
 	Leading bool
+	// HandedOver says that it serves because the master before asked it to.
+	HandedOver bool
 	// Readable says that the machine holds committed records only, and was in sync at some time.
 	Readable bool
 	Contact  transport.Contact
@@ -223,7 +225,7 @@ func (m *Member) Status() Status {
 		s.Followers = m.transport.Progress.Followers(s.Term)
 	}
 	if term := m.serving.Load(); term != 0 {
-		s.Serving, s.Term = true, term
+		s.Serving, s.Term, s.HandedOver = true, term, m.transport.HandedOver(term)
 	}
 	s.Readable = (s.Contact.InSync || m.state.led.Load() != 0) && !m.state.journal.Dirty()
 	return s

@@ -139,6 +139,9 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 		// A member that was still the master at the first check may have vouched since.
 		return response{term: resp.Term, ok: resp.Granted && t.promise.AllowsVote(req.transfer)}, err
 	case callTimeoutNow:
+		if !in.id.Witness { // a witness leads only after the master has failed
+			t.handedOverIn.Store(req.term)
+		}
 		return t.timeoutNow(in.header, req.term, in.done)
 	}
 	return response{}, fmt.Errorf("unknown call %d", req.call)

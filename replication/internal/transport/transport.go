@@ -65,6 +65,8 @@ type Transport struct {
 	Progress *Progress
 	promise  *readlease.Promise
 	waitedAt atomic.Uint64 // how far the log was applied when keepUp last waited
+	// handedOverIn is the last term whose master told this member to take over.
+	handedOverIn atomic.Uint64
 
 	following following
 	witness   witness
@@ -101,6 +103,12 @@ func (t *Transport) is(state raft.RaftState, term uint64) bool {
 // Campaign starts an election at once. The caller vouches that nobody serves in term.
 func (t *Transport) Campaign(term uint64) {
 	_, _ = t.timeoutNow(t.header(t.opts.Self), term, make(chan raft.RPCResponse, 1))
+}
+
+// HandedOver reports whether the election for term was one that the master before had asked for.
+func (t *Transport) HandedOver(term uint64) bool {
+	asked := t.handedOverIn.Load()
+	return asked != 0 && term == asked+1
 }
 
 // Consumer implements raft.Transport.

@@ -1,6 +1,8 @@
 package ownership
 
 import (
+	"fmt"
+
 	"github.com/shoal-cache/shoal/node/internal/cluster/slotlist"
 	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/replication"
@@ -27,6 +29,9 @@ func (e *Editor) ListForGeneration(b replication.Bootstrap) []byte {
 	l.Follows, l.Unassigned = slotlist.GossipVersion{Generation: b.Generation}, data.Unassigned
 	l.DropUnassigned(slotset.ClaimedBy(l.Claims))
 	outdated := l.Outdated(data)
+	if loss := describeLoss(b, l, outdated); loss != "" && e.OnLoss != nil {
+		e.OnLoss(b.Shard, b.GenerationNumber, loss)
+	}
 	if !slotset.IsEmpty(outdated) && !e.node.Keyspace.Empty() {
 		e.node.Logger.Warn("this node has missed the arrival of some slots, which start empty", "slots", outdated.Ranges())
 		for slot := range slots.Count {
@@ -38,4 +43,24 @@ func (e *Editor) ListForGeneration(b replication.Bootstrap) []byte {
 		}
 	}
 	return l.Encode()
+}
+
+// describeLoss says what a new generation with the list l lacks of its shard's data, or returns "".
+func describeLoss(b replication.Bootstrap, l slotlist.List, outdated slots.Set) string {
+	claimed := slotset.ClaimedBy(l.Claims)
+	cause := "restarted its shard, which had lost its quorum"
+	if b.TakeOver {
+		cause = "was told to take its shard over"
+	}
+	switch {
+	case claimed.Len() == 0:
+		return ""
+	case b.MachineMeta == nil:
+		return fmt.Sprintf("%s; no complete copy was left, so all keys of its %d slots are lost", cause, claimed.Len())
+	case outdated.Len() > 0:
+		return fmt.Sprintf("%s; the keys of %d slots are lost, as it had missed their arrival", cause, outdated.Len())
+	case b.MayLackWrites:
+		return cause + "; its copy may lack the last acknowledged writes"
+	}
+	return ""
 }

@@ -20,6 +20,9 @@ var errNotMaster = errors.New("only a master can change its slots and epoch")
 
 // Editor changes the slot list of the shard that this node leads.
 type Editor struct {
+	// OnLoss, if set before the cluster starts, hears of a generation that begins without some of its shard's data.
+	OnLoss func(shard string, generation uint64, detail string)
+
 	node *local.Node
 	// editing ends when the node stops, and with it any wait for a change to commit.
 	editing     context.Context

@@ -223,7 +223,7 @@ func TestAnImportCanBeRefusedOrCancelled(t *testing.T) {
 	for i := range 60 {
 		source.Do("SETRANGE", harness.TagIn(i)+"big", "1000000", "x")
 	}
-	target.Do("CONFIG", "SET", "maxmemory", "48mb")
+	target.Do("CONFIG", "SET", "maxmemory", "48mb", "maxmemory-policy", "noeviction")
 	out, err := shoalCluster(t, source, "move", "0-100", "--to", target.Addr())
 	require.Error(t, err)
 	assert.Contains(t, out, "no room")

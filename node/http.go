@@ -24,7 +24,7 @@ func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
 	opts := overview.Options{Cluster: n.cluster.Observer, Bus: n.cluster.Bus, Info: n.info, HotKeys: n.server.Meters.Watcher.Survey}
 	opts.InForce, opts.Wanted = n.everywhere().InForce, n.everywhere().Wanted
 	if len(cfg.Join) > 0 {
-		opts.Replicas = cfg.ClusterReplicas
+		opts.Joins, opts.Replicas = true, cfg.ClusterReplicas
 	}
 	opts.Events, opts.Commands = n.events, n.server.Commands
 	return overview.New(opts)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/admin"
+	"github.com/shoal-cache/shoal/node/internal/capacity"
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
@@ -57,6 +58,7 @@ type Node struct {
 	server   *server.Server
 	events   *events.Log
 	syncs    latency.Buckets // how long each fsync of replication took
+	capacity *capacity.Gatherer
 	// closers release what Start took. They run last to first.
 	closers []func() error
 
@@ -166,8 +168,9 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
 	surveyor := n.newSurveyor(cfg)
+	n.capacity = capacity.New(n.cluster.Observer, n.cluster.Bus, n.store)
 	n.server.Commands.Add(admin.Family(admin.Parts{
-		Store: n.store, Mover: mover, Sender: n.server.NewSender(n.dialServer), Surveyor: surveyor,
+		Store: n.store, Mover: mover, Sender: n.server.NewSender(n.dialServer), Surveyor: surveyor, Capacity: n.capacity,
 		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
 	}))
 	n.closers = append(n.closers, n.cluster.Close, n.events.Close, func() error { mover.Close(); n.server.Close(); return nil })

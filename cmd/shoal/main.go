@@ -42,6 +42,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), versionCommand())
 	root.AddCommand(configCommand(), aclCommand(), eventsCommand())
+	root.AddCommand(keysCommand(), sizingCommand())
 	return root
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shoal-cache/shoal/node/internal/capacity"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
 	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
@@ -29,6 +30,7 @@ type commands struct {
 	mover    *migration.Mover
 	sender   *migrate.Sender
 	surveyor *overview.Surveyor
+	capacity *capacity.Gatherer
 }
 
 // Parts are the parts of the node that the commands use.
@@ -41,13 +43,14 @@ type Parts struct {
 	Mover    *migration.Mover
 	Sender   *migrate.Sender
 	Surveyor *overview.Surveyor
+	Capacity *capacity.Gatherer
 }
 
 // Family returns the commands.
 func Family(p Parts) command.Family {
-	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Sender, p.Surveyor}
+	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Sender, p.Surveyor, p.Capacity}
 	return command.Family{
-		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands()),
+		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands(), a.capacityCommands()),
 		Info: []command.Section{
 			{Title: "Persistence", Write: a.infoPersistence}, {Title: "Stats", Write: a.infoSyncs},
 			{Title: "Replication", Write: a.infoReplication}, {Title: "Cluster", Write: a.infoCluster},

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ const errSetSlotUsage protocol.Error = "ERR Invalid CLUSTER SETSLOT action or nu
 func (a commands) moveCommands() []command.Row {
 	return []command.Row{
 		a.change("setslot", -4, "Opens or closes the move of one slot.", a.setSlot),
-		a.change("migration", -4, "Starts, shows or cancels imports of slots into this master.", a.migration),
+		a.change("migration", -4, "Starts, checks, shows or cancels imports of slots into this master.", a.migration),
 		{Run: a.migrate, Secret: command.AfterAuth, Spec: store.Command{
 			Name: "migrate", Arity: -6, Flags: store.Write | store.NoScript | store.Dangerous, Group: "generic",
 			Keys: store.KeyRange{First: 3, Last: 3, Step: 1}, FindKeys: migrate.FindKeys,
@@ -142,8 +143,13 @@ func (a commands) migrate(c command.Call, args [][]byte) error {
 
 func (a commands) migration(c command.Call, args [][]byte) error {
 	action := strings.ToLower(string(args[2]))
-	if action == "import" {
+	switch action {
+	case "import":
 		return a.importSlots(c, args)
+	case "weigh":
+		return a.weighSlots(c, args)
+	case "fits":
+		return a.checkRoom(c, args)
 	}
 	var match func(id string) bool
 	switch which := strings.ToLower(string(args[3])); {
@@ -184,6 +190,31 @@ func (a commands) importSlots(c command.Call, args [][]byte) error {
 		return err
 	})
 	return nil
+}
+
+// weighSlots answers CLUSTER MIGRATION WEIGH first last..., with what FITS takes.
+func (a commands) weighSlots(c command.Call, args [][]byte) error {
+	if len(args[3:])%2 != 0 {
+		return protocol.WrongArity("cluster|migration")
+	}
+	set, err := parseSlots(args[3:], 2)
+	if err != nil {
+		return err
+	}
+	return jsonAfter(c, func(context.Context) (store.Load, error) { return a.mover.Weigh(set) })
+}
+
+// checkRoom answers CLUSTER MIGRATION FITS load..., with the error that an import would get for lack of room.
+func (a commands) checkRoom(c command.Call, args [][]byte) error {
+	var all store.Load
+	for _, text := range args[3:] {
+		var load store.Load
+		if json.Unmarshal(text, &load) != nil {
+			return protocol.Error("ERR CLUSTER MIGRATION FITS takes replies to CLUSTER MIGRATION WEIGH")
+		}
+		all.Add(load)
+	}
+	return okAfter(c, func(context.Context) error { return a.mover.CheckRoom(all) })
 }
 
 func writeTasks(out *protocol.Writer, tasks []migration.Task) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // This file is what the masters of two shards say to each other.
@@ -73,6 +74,8 @@ type message struct {
 
 	// WantsLibraries is for the answer to an offer.
 	WantsLibraries bool
+	// Load is for the answer to callMeasure. The first release ignores it.
+	Load store.Load
 }
 
 func (m message) hasData() bool { return m.Kind == image || m.Kind == piece || m.Kind == libraries }
@@ -251,7 +254,7 @@ func (m *Mover) serve(conn net.Conn) {
 		case hello.Kind == callReceive:
 			return r.receiveBatch(l)
 		case hello.Kind == callMeasure:
-			return l.send(message{Kind: answer, Bytes: r.measure(hello.Slots)})
+			return r.answerMeasure(l, hello.Slots)
 		case hello.Kind == callResolve:
 			return r.resolve(l, hello.ID)
 		}

@@ -16,22 +16,14 @@ import (
 
 var errNotOwner = errors.New("the source does not serve these slots")
 
-func (r *masterRole) measure(ranges []slots.Range) (bytes int64) {
-	for slot := range each(ranges) {
-		bytes += r.store.SlotStats(slot).Bytes
-	}
-	return bytes
-}
-
 // nextBatch picks the first of the wanted slots that are served. A slot that is too large makes a batch of its own.
 func nextBatch(wanted []slots.Range, served *slots.Set, limit int64, sizeOf func(slot int) int64) (batch []slots.Range, bytes int64) {
-	const overhead = 64 // of an empty slot
 	var set slots.Set
 	for slot := range each(wanted) {
 		if !served.Has(slot) {
 			continue
 		}
-		size := sizeOf(slot) + overhead
+		size := sizeOf(slot) + emptySlotBytes
 		if bytes > 0 && bytes+size > limit {
 			break
 		}

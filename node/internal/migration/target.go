@@ -13,20 +13,12 @@ import (
 
 var errFlushed = errors.New("the target was flushed during the move")
 
-// checkRoom refuses bytes that would not fit, since they would push out other keys.
-func (m *Mover) checkRoom(bytes int64) error {
-	if free := m.store.Stats().Room; bytes > free {
-		return fmt.Errorf("the target has no room: the slots hold %d bytes, and %d are free under its maxmemory", bytes, max(free, 0))
-	}
-	return nil
-}
-
 // admit reserves the slots of an offer.
 func (r *masterRole) admit(l *link, offered message) (*reservation, error) {
 	if offered.Kind != offer || len(offered.Slots) == 0 {
 		return nil, errors.New("the source has sent something other than an offer")
 	}
-	if err := r.checkRoom(offered.Bytes); err != nil {
+	if err := r.admitBytes(offered); err != nil {
 		return nil, err
 	}
 	held := &reservation{slots: slotset.Of(offered.Slots), handoff: offered.ID, abort: l.close}
@@ -86,7 +78,7 @@ func (r *masterRole) receiveAdmitted(l *link, offered message) error {
 	if err := l.send(admitted); err != nil {
 		return err
 	}
-	claims, err := r.receiveData(l, batch, flushes)
+	claims, err := r.receiveData(l, batch, flushes, r.isBig(offered))
 	if err != nil {
 		return err
 	}
@@ -99,7 +91,7 @@ func (r *masterRole) verdict(accepted bool) message {
 }
 
 // receiveData puts images or pieces through the log until the source commits, and returns the claims to make.
-func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slots.Claim, error) {
+func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64, big bool) ([]slots.Claim, error) {
 	var received slots.Set // the slots that are whole
 	var last uint64
 	for {
@@ -119,7 +111,7 @@ func (r *masterRole) receiveData(l *link, batch slots.Set, flushes int64) ([]slo
 			continue
 		}
 		if msg.hasData() {
-			seq, err := r.put(msg, flushes)
+			seq, err := r.put(msg, flushes, big)
 			if err != nil {
 				return nil, err
 			}
@@ -169,7 +161,7 @@ func checkStep(msg message, batch, received slots.Set) error {
 }
 
 // put writes an image or a piece through the log.
-func (r *masterRole) put(msg message, flushes int64) (seq uint64, err error) {
+func (r *masterRole) put(msg message, flushes int64, big bool) (seq uint64, err error) {
 	if msg.Kind == piece && !r.awaitReadsPieces() {
 		return 0, errOlderMember
 	}
@@ -178,7 +170,11 @@ func (r *masterRole) put(msg message, flushes int64) (seq uint64, err error) {
 		held = s.Holds(msg.Slot)
 		return !held
 	}
-	err = r.write(msg.Slot, free, func(_ *state.State, env store.Env) (err error) {
+	err = r.write(msg.Slot, free, func(s *state.State, env store.Env) (err error) {
+		// A small batch may take memory over the limit. Its keys can be evicted as soon as it is in.
+		if err := r.makeRoom(s, env); err != nil && big {
+			return err
+		}
 		switch {
 		case msg.Kind == piece:
 			seq, err = r.store.PutPiece(msg.Slot, msg.Image, env)

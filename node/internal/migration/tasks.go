@@ -3,7 +3,6 @@ package migration
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/slotset"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // This file carries out CLUSTER MIGRATION IMPORT. The order is in the target's log,
@@ -91,13 +91,7 @@ func (m *Mover) Import(wanted *slots.Set) (string, error) {
 				return fmt.Errorf("slot %d has no owner; use CLUSTER ADDSLOTS", slot)
 			}
 		}
-		all := *wanted
-		for _, earlier := range s.Owned.Imports {
-			for _, part := range earlier.Slots {
-				all.Add(part)
-			}
-		}
-		if err := r.checkRoomFor(bySource(s, all.Ranges())); err != nil {
+		if err := r.checkRoom(store.Load{}, *wanted); err != nil {
 			return err
 		}
 		return r.editor.EditImports(func(orders []slotlist.Import) ([]slotlist.Import, error) {
@@ -114,24 +108,6 @@ func (m *Mover) Import(wanted *slots.Set) (string, error) {
 			return append(orders, order), nil
 		})
 	})
-}
-
-func (r *masterRole) checkRoomFor(sources map[string][]slots.Range) error {
-	if r.store.Stats().Room == math.MaxInt64 {
-		return nil
-	}
-	var bytes int64
-	for source, ranges := range sources {
-		err := r.call(r.ctx, source, message{Kind: callMeasure, Slots: ranges}, func(l *link) error {
-			reply, err := l.receive()
-			bytes += reply.Bytes
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return r.checkRoom(bytes)
 }
 
 // Cancel withdraws the orders that match, and returns how many. Batches that have arrived stay.

@@ -54,6 +54,8 @@ type Node struct {
 	Host string `json:"host"`
 	Zone string `json:"zone"`
 	Role string `json:"role"` // master or replica
+	// Spare says that it waits for a shard to need it. Its Role is then master.
+	Spare bool `json:"spare"`
 	// State is online, syncing, leaving or down.
 	State string `json:"state"`
 	// Lag is how many log entries a replica has yet to apply, as its master sees it.
@@ -80,7 +82,8 @@ type LongScript struct {
 type Figures struct {
 	Build       string `json:"build"`
 	Keys        int64  `json:"keys"`
-	Memory      int64  `json:"memory"`
+	Memory      int64  `json:"memory"`                // resident
+	UsedMemory  *int64 `json:"used_memory,omitempty"` // what counts toward MaxMemory; nil from an older build
 	MaxMemory   int64  `json:"maxmemory"`
 	Clients     int64  `json:"clients"`
 	OpsPerSec   int64  `json:"ops_per_sec"`
@@ -106,6 +109,7 @@ type report struct {
 	Version       int               `json:"version"`
 	Figures       Figures           `json:"figures"`
 	Master        bool              `json:"master"`
+	Joins         bool              `json:"joins"` // it runs with --join
 	InSync        bool              `json:"in_sync"`
 	FailoverReady bool              `json:"failover_ready"`
 	Witness       string            `json:"witness"`
@@ -155,6 +159,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 			Lag: lead.Lags[member.ID], SaveError: own.SaveError, LongScripts: own.LongScripts, Figures: own.Figures,
 			Boot: member.Boot, Durations: own.Durations,
 		}
+		n.Spare = own.Joins && s.SlotCount == 0 && len(p.Topology.Members(id)) == 1
 		switch {
 		case !answered:
 			n.State = "down"

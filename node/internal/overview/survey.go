@@ -35,6 +35,8 @@ type Options struct {
 	InForce, Wanted func() Configuration
 	// Replicas is how many each master was meant to get.
 	Replicas int
+	// Joins says that the node runs with --join, and so is a spare while it is blank.
+	Joins bool
 }
 
 // Surveyor makes Overviews, and answers for those of other nodes.
@@ -104,6 +106,7 @@ func (s *Surveyor) report() report {
 		},
 	}
 	r.Configuration = new(s.opts.InForce())
+	r.Joins, r.Figures.UsedMemory = s.opts.Joins, new(info.Int("used_memory"))
 	if status.SaveError != nil {
 		r.SaveError = status.SaveError.Error()
 	}

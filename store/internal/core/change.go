@@ -157,6 +157,9 @@ func (it *Item) Announce(class EventClass, event string) {
 func (it *Item) Delete() bool {
 	if it.current() == nil {
 		it.tx.noteChange(it.slot, it.Key, Missing)
+		if it.sampled() {
+			it.forecastWrite() // a larger cache may have had it
+		}
 		return false
 	}
 	it.remove()

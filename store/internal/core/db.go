@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
+	"github.com/shoal-cache/shoal/store/internal/forecast"
 	"github.com/shoal-cache/shoal/store/internal/lease/tokens"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/traffic"
@@ -80,6 +81,8 @@ type DB struct {
 	tick      atomic.Uint32
 	purging   atomic.Bool
 
+	forecaster *forecast.Forecaster
+
 	unitObserver *UnitObserver // nil if there is none
 	features     features
 	idempotency  atomic.Pointer[Idempotency]
@@ -103,6 +106,7 @@ type DB struct {
 	applier    applier
 	sweeper    sweeper
 	eviction   eviction
+	sampling   sampling
 	collector  collector
 	discarding sync.WaitGroup
 }
@@ -113,6 +117,7 @@ func New(catalog *Catalog) *DB {
 	db.memory.Store(new(table.Memory))
 	db.limit.Store(new(limit))
 	db.Exempt(nil)
+	db.forecaster = forecast.New(dataLimit)
 	db.SetIdempotency(DefaultIdempotency)
 	db.collector.wake = make(chan struct{}, 1)
 	if catalog.newAnnex != nil {
@@ -252,6 +257,7 @@ func entryAt(mem *table.Memory, refs []arena.Ref, i int) table.Entry {
 func (db *DB) clearSlot(slot int) {
 	mem, s := db.memory.Load(), db.slot(slot)
 	db.setImports(slot, nil)
+	db.sampling.markStale(slot)
 	if s.copies.slotCleared(); s.Len() == 0 {
 		return
 	}

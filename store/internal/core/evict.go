@@ -19,13 +19,9 @@ import (
 // Keys whose lock is held for long are passed over. Only a write that finds no
 // others waits for them, and it does so apart, where it holds up nobody else.
 const (
-	sampleSize       = 512
-	victimsPerSample = 32
+	sampleSize       = usage.RankedAtOnce
+	victimsPerSample = usage.VictimsAtOnce
 	shrinkStep       = 512
-
-	// Ghosts take at most one part in ghostShare of the memory.
-	ghostsPerKey = 2
-	ghostShare   = 32
 )
 
 type limit struct {
@@ -75,7 +71,7 @@ type evictor struct {
 
 // SetLimit changes maxmemory, where 0 is none, and the policy.
 func (db *DB) SetLimit(maxMemory int64, policy usage.Policy) {
-	db.limit.Store(&limit{maxMemory: maxMemory, data: maxMemory - reserve(maxMemory), slack: max(maxMemory/64, 1<<20), policy: policy})
+	db.limit.Store(&limit{maxMemory: maxMemory, data: dataLimit(maxMemory), slack: max(maxMemory/64, 1<<20), policy: policy})
 	db.forgive()
 }
 
@@ -88,8 +84,10 @@ func (db *DB) Exempt(databases []int) {
 	db.eviction.exempt.Store(&exempt)
 }
 
-// reserve is the part of maxmemory that is left to holes and to the rest of the process.
-func reserve(maxMemory int64) int64 { return min(maxMemory/8, 12<<20+maxMemory/64) + 1<<10 }
+// dataLimit is maxmemory, less the part that is left to holes and to the rest of the process.
+func dataLimit(maxMemory int64) int64 {
+	return maxMemory - min(maxMemory/8, 12<<20+maxMemory/64) - 1<<10
+}
 
 // forgive lets writes leave to Maintain all that is over the limit now.
 func (db *DB) forgive() { db.eviction.excess.Store(max(db.used()-db.limit.Load().data, 0)) }
@@ -217,13 +215,10 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	}
 	v.victims = v.victims[:min(len(v.victims), (v.seen*victimsPerSample+sampleSize-1)/sampleSize)]
 	slices.Reverse(v.victims)
-	ghosts, wanted := db.ghosts.Load(), min(ghostsPerKey*population, int(l.data/ghostShare/usage.GhostBytes))
-	if !v.policy.LFU() || wanted <= 0 {
-		db.ghosts.Store(nil)
-	} else if ghosts == nil || ghosts.Len() < wanted/2 || ghosts.Len() > 2*wanted+64 {
-		before := db.ghostBytes()
-		db.ghosts.Store(usage.NewGhosts(wanted))
-		db.eviction.excess.Add(max(db.ghostBytes()-before, 0)) // or one write would make room for all of them
+	before := db.ghosts.Load()
+	if ghosts := before.Fitted(v.policy, population, l.data); ghosts != before {
+		db.ghosts.Store(ghosts)
+		db.eviction.excess.Add(max(ghosts.Bytes()-before.Bytes(), 0)) // or one write would make room for all of them
 	}
 	return len(v.victims) > 0
 }

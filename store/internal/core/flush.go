@@ -139,6 +139,7 @@ func (db *DB) discard(end int) {
 		s.copies.slotCleared()
 		db.setImports(slot, nil)
 		s.Forget()
+		db.sampling.markStale(slot)
 		s.version, s.bytes = s.version+1, 0
 		db.countsOf(slot).zero()
 	}

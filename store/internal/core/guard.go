@@ -85,5 +85,8 @@ func (it *Item) CountReads(reads, bytes int) {
 	} else {
 		st.misses.Add(int64(reads))
 	}
+	if it.sampled() {
+		it.forecastRead() // one is enough to keep a hot key
+	}
 	it.tx.db.sampler.Count(access, reads)
 }

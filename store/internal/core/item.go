@@ -129,6 +129,9 @@ func (it *Item) countRead() {
 			it.Notify(MissEvent, "keymiss")
 		}
 	}
+	if it.sampled() {
+		it.forecastRead()
+	}
 	if it.tx.OnRead != nil && it.tx.frame.flags&(ReadOnly|AnyKeys) == ReadOnly|AnyKeys {
 		it.tx.noteRead(it.slot, it.Key) // the command may not have named it
 	}
@@ -177,8 +180,10 @@ func (it *Item) Encoding() string { return it.tx.db.catalog.types[it.Type()].Enc
 // Size returns the memory that a key which exists takes, with its share of the index.
 func (it *Item) Size() int { return it.tx.db.stripe(it.slot).sizeOf(it.current()) }
 
+// indexShare is about what the index takes for each key.
+const indexShare = 12
+
 func (st *stripe) sizeOf(e table.Entry) int {
-	const indexShare = 12
 	size := arena.Footprint(len(e)) + indexShare
 	if e.Kind()&onHeap != 0 {
 		size += st.objects.of(e).size

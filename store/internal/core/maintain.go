@@ -49,6 +49,7 @@ func (db *DB) Maintain(env Env) (more bool) {
 	db.sweeper.now.Store(env.Now)
 	db.sampler.Advance(time.Now()) // rates need a clock that is never set back, which env.Now may be
 	db.notePeak()
+	db.advanceForecast(env)
 	if env.Replica {
 		db.forgive() // its master may have a higher limit
 	} else {

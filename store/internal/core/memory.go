@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/shoal-cache/shoal/store/internal/process"
-	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
 // Memory says where a process's memory is, in bytes.
@@ -25,12 +24,7 @@ func (db *DB) used() int64 {
 	return db.memory.Load().Used() + db.objectBytes.Load() + db.ghostBytes() + db.annexBytes.Load()
 }
 
-func (db *DB) ghostBytes() int64 {
-	if ghosts := db.ghosts.Load(); ghosts != nil {
-		return int64(ghosts.Len() * usage.GhostBytes)
-	}
-	return 0
-}
+func (db *DB) ghostBytes() int64 { return db.ghosts.Load().Bytes() }
 
 func (db *DB) notePeak() int64 {
 	peak := max(db.peak.Load(), db.used())

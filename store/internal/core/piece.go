@@ -105,6 +105,7 @@ func (tx *Tx) loadPiece(slot int, data []byte, withAnnex bool) (err error) {
 	if tx.db.slot(slot).version++; tx.db.measureSlot(slot).Keys > 0 {
 		tx.db.noteCopying()
 	}
+	tx.db.sampling.markLoaded(slot)
 	tx.notices.muted = true // nobody is served from the slot
 	r := &wire.Reader{Rest: data}
 	_, err = readVersion(r, databasePieceVersion)

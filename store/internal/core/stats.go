@@ -105,4 +105,5 @@ func (db *DB) ResetStats() {
 		db.stripes[i].hits.Store(0)
 		db.stripes[i].misses.Store(0)
 	}
+	db.forecaster.Recount()
 }

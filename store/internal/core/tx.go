@@ -217,10 +217,7 @@ func (tx *Tx) clock() usage.Clock {
 
 func (tx *Tx) random() uint16 { return uint16(tx.random32() >> 16) }
 
-func (tx *Tx) random32() uint32 {
-	tx.chance = tx.chance*6364136223846793005 + 1442695040888963407 // Knuth's linear generator
-	return uint32(tx.chance >> 32)
-}
+func (tx *Tx) random32() uint32 { return usage.Draw(&tx.chance) }
 
 // Exec runs a command whose arity is right and whose keys lie in slot, or in a database other than 0, and writes
 // its reply to out. Between Begin and End it joins their unit, and returns nothing.
@@ -428,6 +425,7 @@ func (tx *Tx) run(cmd *Command, args [][]byte, slot int, out *protocol.Writer) e
 		return ErrReadOnly
 	}
 	if cmd.Flags&DenyOOM != 0 && tx.full && !tx.wrote {
+		tx.forecastRefused(cmd, args)
 		return ErrOOM
 	}
 	if tx.frame.database != 0 && cmd.Flags&Write != 0 && cmd.UsesDatabase() {
@@ -467,6 +465,9 @@ func (tx *Tx) finishItems(items []*Item, args [][]byte, failed bool) {
 			changed = true
 			it.remeasure()
 			tx.noteChange(it.slot, it.Key, Written)
+			if it.sampled() {
+				it.forecastWrite()
+			}
 		}
 	}
 	if !changed {

@@ -38,6 +38,15 @@ func (l *Leaf) scan(m *Memory, from, to uint64, timedOnly bool, dst []arena.Ref)
 	return dst, l.after()
 }
 
+// Below appends the blocks of the keys whose hashes' low 24 bits are below limit, which is not 0. It reads no other entry.
+func (t *Table) Below(m *Memory, limit uint32, dst []arena.Ref) []arena.Ref {
+	for prefix := uint64(0); prefix < 1<<prefixBits; {
+		leaf := t.leaf(prefix)
+		dst, prefix = leaf.cells(m).collect(dst, 0, uint64(limit), false), leaf.end()
+	}
+	return dst
+}
+
 // Reach returns a bound on the keys that the step of a scan at cursor can return. See Reached.
 func (t *Table) Reach(cursor uint64) uint64 { return t.leaf(cursor >> stepBits).end() }
 

@@ -15,7 +15,10 @@ type Ghosts struct {
 const (
 	// GhostBytes is the memory that one ghost takes.
 	GhostBytes = 4
-	ghostWays  = 4
+	// A cache has GhostsPerKey for each key, within one part in ghostShare of its memory.
+	GhostsPerKey = 2
+	ghostShare   = 32
+	ghostWays    = 4
 	// maxGhostLife tells a tick that is to come from one that has passed.
 	maxGhostLife = 256 * ticksPerLevel
 )
@@ -23,6 +26,26 @@ const (
 // NewGhosts returns room for about n ghosts.
 func NewGhosts(n int) *Ghosts {
 	return &Ghosts{cells: make([]atomic.Uint32, (n/ghostWays+1)*ghostWays)}
+}
+
+// Fitted returns the Ghosts for a cache with so many keys to evict from, and so much memory: g, unless
+// it is nil or far from the right size. It returns nil if the policy has no use for any.
+func (g *Ghosts) Fitted(p Policy, keys int, memory int64) *Ghosts {
+	switch wanted := min(GhostsPerKey*keys, int(memory/ghostShare/GhostBytes)); {
+	case !p.LFU() || wanted <= 0:
+		return nil
+	case g == nil || g.Len() < wanted/2 || g.Len() > 2*wanted+64:
+		return NewGhosts(wanted)
+	}
+	return g
+}
+
+// Bytes returns the memory that g takes, which is none if it is nil.
+func (g *Ghosts) Bytes() int64 {
+	if g == nil {
+		return 0
+	}
+	return int64(g.Len() * GhostBytes)
 }
 
 // Len returns how many ghosts there is room for.

@@ -33,6 +33,12 @@ const (
 	redisFirst = 5
 )
 
+// Draw advances Knuth's linear generator, and returns 32 random bits.
+func Draw(state *uint64) uint32 {
+	*state = *state*6364136223846793005 + 1442695040888963407
+	return uint32(*state >> 32)
+}
+
 // Clock is the present, in traffic and in time. Both wrap around.
 type Clock struct {
 	Tick    uint16

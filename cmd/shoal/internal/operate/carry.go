@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
 
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -51,11 +53,7 @@ func (o *Operator) carry(ctx context.Context, moves []move, u usage) error {
 }
 
 func (o *Operator) place(ctx context.Context, ord *order) error {
-	args := []string{"CLUSTER", "MIGRATION", "IMPORT"}
-	for _, r := range ord.slots {
-		args = append(args, strconv.Itoa(r.First), strconv.Itoa(r.Last))
-	}
-	reply, err := o.ask(ctx, ord.to.addr(), args...)
+	reply, err := o.ask(ctx, ord.to.addr(), append([]string{"CLUSTER", "MIGRATION", "IMPORT"}, bounds(ord.slots)...)...)
 	if err == nil {
 		ord.task, err = reply.Text()
 	}
@@ -71,7 +69,8 @@ func (o *Operator) watch(ctx context.Context, orders []*order, u usage) error {
 		all = append(all, ord.slots...)
 	}
 	count, keys, bytes := len(expand(all)), sum(u.keys, all), sum(u.bytes, all)
-	bar := progressbar.NewOptions64(bytes+int64(count)*slotBytes, progressbar.OptionSetWriter(o.Progress),
+	screen := o.screen()
+	bar := progressbar.NewOptions64(bytes+int64(count)*slotBytes, progressbar.OptionSetWriter(screen),
 		progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(true), progressbar.OptionThrottle(100*time.Millisecond))
 	began := time.Now()
 	for heard := began; ; {
@@ -83,11 +82,11 @@ func (o *Operator) watch(ctx context.Context, orders []*order, u usage) error {
 				humanize.IBytes(uint64(sum(u.bytes, arrived))), humanize.IBytes(uint64(bytes))))
 			_ = bar.Set64(sum(u.bytes, arrived) + int64(len(expand(arrived)))*slotBytes) // the move does not depend on the terminal
 		case errors.As(err, &stoppedError{}) || time.Since(heard) > agreeTimeout:
-			fmt.Fprintln(o.Progress)
+			fmt.Fprintln(screen)
 			return err
 		}
 		if finished {
-			fmt.Fprintln(o.Progress)
+			fmt.Fprintln(screen)
 			fmt.Fprintf(o.Out, "Moved %d slots with %d keys (%s) in %s.\n", count, keys, humanize.IBytes(uint64(bytes)), time.Since(began).Round(time.Millisecond))
 			return nil
 		}
@@ -95,6 +94,14 @@ func (o *Operator) watch(ctx context.Context, orders []*order, u usage) error {
 			return err
 		}
 	}
+}
+
+// screen returns where the progress bar is drawn. It redraws one line, which only a terminal can show.
+func (o *Operator) screen() io.Writer {
+	if file, ok := o.Progress.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return file
+	}
+	return io.Discard
 }
 
 // stoppedError reports an order that the servers no longer work on.

@@ -16,8 +16,11 @@ import (
 	"github.com/shoal-cache/shoal/slots"
 )
 
-// loadWindow is how long load is measured for.
-const loadWindow = 3 * time.Second
+// Load is measured in loadWindows of loadWindow each.
+const (
+	loadWindows = 6
+	loadWindow  = 500 * time.Millisecond
+)
 
 // usage is what every slot holds and has cost.
 type usage struct{ keys, bytes, cpu []int64 }
@@ -73,7 +76,7 @@ func (o *Operator) evenOut(ctx context.Context, nodes []node, measure string, le
 	if !slices.ContainsFunc(shards, func(s balance.Shard) bool { return !s.Leaving }) {
 		return nil, errors.New("no master would be left to take the slots")
 	}
-	weight, tolerance, err := o.weigh(ctx, nodes, measure)
+	weight, tolerance, err := o.weigh(ctx, nodes, shards, measure)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +87,8 @@ func (o *Operator) evenOut(ctx context.Context, nodes []node, measure string, le
 	return moves, nil
 }
 
-func (o *Operator) weigh(ctx context.Context, nodes []node, measure string) (weight []int64, tolerance float64, err error) {
+// weigh returns the weight of each slot, and the part of its share by which a shard may be off.
+func (o *Operator) weigh(ctx context.Context, nodes []node, shards []balance.Shard, measure string) (weight []int64, tolerance float64, err error) {
 	switch strings.ToLower(measure) {
 	case "slots":
 		return slices.Repeat([]int64{1}, slots.Count), 0, nil
@@ -92,21 +96,42 @@ func (o *Operator) weigh(ctx context.Context, nodes []node, measure string) (wei
 		u, err := o.usage(ctx, nodes)
 		return u.bytes, 0.02, err
 	case "load":
-		before, err := o.usage(ctx, nodes)
+		const tolerance = 0.1
+		windows, err := o.measureLoad(ctx, nodes)
 		if err != nil {
 			return nil, 0, err
 		}
-		fmt.Fprintf(o.Out, "Measuring the load for %s.\n", loadWindow)
-		if err := sleep(ctx, loadWindow); err != nil {
-			return nil, 0, err
+		if windows, weight = balance.Steady(windows); !balance.Uneven(shards, windows, tolerance) {
+			clear(weight) // so nothing moves
 		}
-		after, err := o.usage(ctx, nodes)
-		for slot := range after.cpu {
-			after.cpu[slot] = max(after.cpu[slot]-before.cpu[slot], 0)
-		}
-		return after.cpu, 0.1, err
+		return weight, tolerance, nil
 	}
 	return nil, 0, fmt.Errorf("--by is slots, memory or load, not %q", measure)
+}
+
+// measureLoad returns the time that each slot's commands took, in each window.
+func (o *Operator) measureLoad(ctx context.Context, nodes []node) (windows [][]int64, err error) {
+	before, err := o.usage(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(o.Out, "Measuring the load for %s.\n", loadWindows*loadWindow)
+	for began := time.Now(); len(windows) < loadWindows; {
+		if err := sleep(ctx, time.Until(began.Add(loadWindow))); err != nil {
+			return nil, err
+		}
+		began = time.Now()
+		after, err := o.usage(ctx, nodes)
+		if err != nil {
+			return nil, err
+		}
+		window := make([]int64, slots.Count)
+		for slot := range window {
+			window[slot] = max(after.cpu[slot]-before.cpu[slot], 0)
+		}
+		windows, before = append(windows, window), after
+	}
+	return windows, nil
 }
 
 // show prints the moves of a plan.

@@ -23,7 +23,11 @@ func (o *Operator) perform(ctx context.Context, moves []move, prepare func() err
 	if err != nil {
 		return err
 	}
-	if o.show(moves, u); o.DryRun {
+	o.show(moves, u)
+	if err := o.checkRoom(ctx, moves); err != nil {
+		return err
+	}
+	if o.DryRun {
 		fmt.Fprintln(o.Out, "This was a dry run: nothing has changed.")
 		return nil
 	}

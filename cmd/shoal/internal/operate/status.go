@@ -1,11 +1,12 @@
 package operate
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -24,12 +25,7 @@ type overview struct {
 		ID        string
 		SlotCount int `json:"slot_count"`
 		Witness   string
-		Nodes     []struct {
-			Addr, Role, State            string
-			Lag, Keys, Memory, MaxMemory int64
-			Hits, Misses                 int64
-			OpsPerSec                    int64 `json:"ops_per_sec"`
-		}
+		Nodes     []nodeStatus
 	}
 	Databases []struct {
 		Database, Slot, Keys int64
@@ -41,6 +37,16 @@ type overview struct {
 		Kind, From, To string
 		Slots          int
 	}
+}
+
+type nodeStatus struct {
+	ID, Addr, Zone, Role, State string
+	Spare                       bool
+	Lag, Keys, Hits, Misses     int64
+	Resident                    int64  `json:"memory"`
+	UsedMemory                  *int64 `json:"used_memory"` // nil from an older node
+	MaxMemory                   int64
+	OpsPerSec                   int64 `json:"ops_per_sec"`
 }
 
 type hotKey struct {
@@ -72,52 +78,69 @@ func (o *Operator) table(header string, rows func(io.Writer)) {
 	table.Flush()
 }
 
-// Status prints the cluster. It fails if any slot is not served.
-func (o *Operator) Status(ctx context.Context, asJSON bool) error {
+// Status prints the cluster. It fails if any slot is not served, or if it is strict and there is a warning.
+func (o *Operator) Status(ctx context.Context, asJSON, strict bool) error {
 	v, raw, err := o.overview(ctx)
 	if err != nil {
 		return err
 	}
 	if asJSON {
-		var indented bytes.Buffer
-		if err := json.Indent(&indented, raw, "", "  "); err != nil {
-			return err
-		}
-		fmt.Fprintln(o.Out, indented.String())
+		err = o.printJSON(raw)
 	} else {
 		o.printStatus(v)
 	}
 	if v.SlotsServed < slots.Count {
 		return fmt.Errorf("%d slots are not served", slots.Count-v.SlotsServed)
 	}
-	return nil
+	if strict && len(v.Warnings) > 0 {
+		return fmt.Errorf("--strict allows no warning, and there is this: %s", v.Warnings[0])
+	}
+	return err
 }
 
-func (o *Operator) printStatus(v overview) {
-	const shownEvents = 5
-	o.table("SLOTS\tNODE\tROLE\tSTATE\tWITNESS\tLAG\tKEYS\tMEMORY\tOPS/S\tHITS", func(w io.Writer) {
+func (o *Operator) printNodes(v overview) {
+	o.table("SLOTS\tNODE\tROLE\tSTATE\tWITNESS\tLAG\tKEYS\tMEMORY\tRESIDENT\tOPS/S\tHITS\tID\tZONE", func(w io.Writer) {
 		for _, s := range v.Shards {
 			owned, witness := fmt.Sprint(s.SlotCount), s.Witness
 			for _, n := range s.Nodes {
-				lag, memory, hits := "", humanize.IBytes(uint64(n.Memory)), "-"
-				if n.Role == "replica" && n.State == "online" {
+				role, lag := n.Role, ""
+				switch {
+				case n.Spare:
+					role = "spare"
+				case s.SlotCount == 0 && len(s.Nodes) == 1:
+					role = "blank"
+				case n.Role == "replica" && n.State == "online":
 					lag = fmt.Sprint(n.Lag)
 				}
-				if n.MaxMemory > 0 {
-					memory += " of " + humanize.IBytes(uint64(n.MaxMemory))
-				}
-				if reads := n.Hits + n.Misses; reads > 0 {
-					hits = fmt.Sprintf("%.1f%%", 100*float64(n.Hits)/float64(reads))
-				}
-				figures := fmt.Sprintf("%d\t%s\t%d\t%s", n.Keys, memory, n.OpsPerSec, hits)
-				if n.State == "down" {
-					figures = "-\t-\t-\t-"
-				}
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", owned, n.Addr, n.Role, n.State, witness, lag, figures)
+				zone := strconv.Quote(cmp.Or(n.Zone, "-"))
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%.8s\t%s\n", owned, n.Addr, role, n.State, witness, lag, n.figures(), n.ID, zone[1:len(zone)-1])
 				owned, witness = "", ""
 			}
 		}
 	})
+}
+
+// figures returns the columns from KEYS to HITS.
+func (n nodeStatus) figures() string {
+	if n.State == "down" {
+		return "-\t-\t-\t-\t-"
+	}
+	memory, hits := "-", "-"
+	if n.UsedMemory != nil {
+		memory = size(*n.UsedMemory)
+	}
+	if n.MaxMemory > 0 {
+		memory += " of " + size(n.MaxMemory)
+	}
+	if reads := n.Hits + n.Misses; reads > 0 {
+		hits = percent(n.Hits, reads)
+	}
+	return fmt.Sprintf("%d\t%s\t%s\t%d\t%s", n.Keys, memory, size(n.Resident), n.OpsPerSec, hits)
+}
+
+func (o *Operator) printStatus(v overview) {
+	const shownEvents = 5
+	o.printNodes(v)
 	if len(v.Databases) > 0 {
 		fmt.Fprintln(o.Out)
 		o.printDatabases(v)

@@ -79,6 +79,11 @@ func (g *Gossip) missesSome() bool {
 // seeds. Two groups of nodes that both have cannot be strangers to each other.
 func (g *Gossip) SeedQuorum() bool { return g.seedQuorum.Load() }
 
+// Joining reports whether the node has seeds, but has found neither a cluster nor most of them.
+func (g *Gossip) Joining() bool {
+	return len(g.opts.Seeds) > 0 && !g.SeedQuorum() && !g.Topology().Formed()
+}
+
 // trySeeds calls the seeds for as long as the cluster is not formed and whole.
 func (g *Gossip) trySeeds() {
 	const hurried, calm = 100 * time.Millisecond, time.Second

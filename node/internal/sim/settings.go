@@ -52,10 +52,6 @@ func (l *workload) changeSettings() {
 
 func (w *world) changeOne(through *machine) {
 	book := w.ledger
-	// A blank node that has not met the others is a cluster of its own, and its word counts for no other.
-	if _, err := w.do(through.addr(), "EXISTS", "k"); err != nil && codeOf(err) != "MOVED" {
-		return
-	}
 	book.steps++
 	switch w.random.IntN(3) {
 	case 0:

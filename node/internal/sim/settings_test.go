@@ -85,5 +85,13 @@ func TestClusterWideChanges(t *testing.T) {
 		newcomer.start()
 		time.Sleep(time.Microsecond)
 		assert.True(t, newcomer.hasUser("lasting"))
+
+		// A node that has not found the others is no majority of one.
+		stray := w.addNode(w.addHost())
+		isolate(stray)
+		stray.start()
+		time.Sleep(time.Microsecond)
+		_, err = w.do(stray.addr(), "ACL", "CLUSTER-DELUSER", "lasting")
+		assert.ErrorContains(t, err, "has not found its cluster")
 	})
 }

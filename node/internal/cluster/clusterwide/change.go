@@ -29,6 +29,7 @@ var (
 	// ErrUncertain says that some nodes may have the change. If so, it will spread to all.
 	ErrUncertain = errors.New("the change may or may not take effect, as no majority of the nodes has confirmed it; repeat it")
 
+	errJoining   = errors.New("this node has not found its cluster yet, so it cannot speak for it")
 	errOvertaken = errors.New("nothing was changed, as other changes keep coming first")
 	errTooLarge  = fmt.Errorf("the cluster-wide settings and users would take over %d bytes", MaxBytes)
 	errNotText   = errors.New("cluster-wide names and values must be UTF-8")
@@ -61,6 +62,9 @@ func (s *Store) Put(ctx context.Context, edits ...Edit) (Outcome, error) {
 // Change. It is called again if another change comes between.
 func (s *Store) Change(ctx context.Context, decide func(Entries) ([]Edit, error)) (Outcome, error) {
 	const attempts, backoff = 10, 20 * time.Millisecond
+	if s.node.Gossip.Joining() {
+		return Outcome{}, errJoining
+	}
 	var heardOf uint64
 	offered := false
 	for attempt := 1; ; attempt++ {
@@ -93,6 +97,9 @@ func (s *Store) Change(ctx context.Context, decide func(Entries) ([]Edit, error)
 
 // Refresh asks every node, so that Entries has every change that has succeeded. It needs a majority, as Change does.
 func (s *Store) Refresh(ctx context.Context) (Outcome, error) {
+	if s.node.Gossip.Joining() {
+		return Outcome{}, errJoining
+	}
 	votes := s.poll(ctx, request{}, allNodes)
 	if !votes.won() {
 		return Outcome{}, fmt.Errorf("no majority of the nodes answers (%s)", votes.describeMissed())

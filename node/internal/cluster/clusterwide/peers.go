@@ -101,13 +101,15 @@ func (s *Store) CatchUp(ctx context.Context) { s.poll(ctx, request{}, aMajority)
 
 // Spread trades entries with the peers whose digests differ, one at a time, until the node stops.
 func (s *Store) Spread() {
-	const pause, recheck = 50 * time.Millisecond, time.Second
+	const afterTrade, afterFailure, recheck = 50 * time.Millisecond, 500 * time.Millisecond, time.Second
 	ctx := s.node.Ctx
 	for ctx.Err() == nil {
 		s.node.Await(ctx, recheck, func(now *state.State) bool { return len(differing(now.Topology)) > 0 })
-		peers := differing(s.node.Gossip.Topology())
-		if len(peers) > 0 {
-			_, _ = s.call(ctx, peers[rand.N(len(peers))], request{Entries: s.Entries().All()}) // gossip logs why a peer is out of reach
+		pause := afterTrade
+		if peers := differing(s.node.Gossip.Topology()); len(peers) > 0 {
+			if _, err := s.call(ctx, peers[rand.N(len(peers))], request{Entries: s.Entries().All()}); err != nil {
+				pause = afterFailure // gossip logs why a peer is out of reach
+			}
 		}
 		select {
 		case <-time.After(pause):

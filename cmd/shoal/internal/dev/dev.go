@@ -119,11 +119,11 @@ func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)
 // Run starts the cluster, describes it on out, and keeps it until ctx ends.
 // The nodes run this program's serve command.
 func Run(ctx context.Context, options Options, out io.Writer) error {
-	if err := options.check(); err != nil {
-		return err
-	}
 	password, err := options.checkDirectives()
 	if err != nil {
+		return err
+	}
+	if err := options.check(); err != nil {
 		return err
 	}
 	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP) // the terminal was closed

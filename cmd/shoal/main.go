@@ -40,7 +40,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), versionCommand())
+	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), importCommand(), versionCommand())
 	root.AddCommand(configCommand(), aclCommand(), eventsCommand())
 	root.AddCommand(keysCommand(), sizingCommand())
 	return root

@@ -201,3 +201,6 @@ func ProcessCPU(t T, pid int) time.Duration {
 	Must(t, err)
 	return time.Duration(user+system) * tick
 }
+
+// PeakRSS returns the highest resident size, in bytes, of a process that is still running.
+func (p *Process) PeakRSS() int64 { return p.memory("VmHWM") }

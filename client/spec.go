@@ -27,6 +27,7 @@ var stateful = map[string]bool{
 	"subscribe": true, "psubscribe": true, "ssubscribe": true,
 	"unsubscribe": true, "punsubscribe": true, "sunsubscribe": true,
 	"client|reply": true, "client|tracking": true, "client|caching": true, "script|debug": true,
+	"feed|start": true, "feed|add": true, "feed|check": true, "feed|next": true,
 }
 
 func parseSpec(row resp.Value) *spec {

@@ -79,7 +79,7 @@ func TestCheckReportsEverythingAndTouchesNothing(t *testing.T) {
 	writeFile(t, users, "user copier on >pw -@all +ping +replconf +psync -module alldbs\n")
 	p := harness.Spawn(t, harness.Binary(t), "serve", file, "--check")
 	assert.Zero(t, p.Wait())
-	assert.Regexp(t, `(?s)\[hz\].*\[module psync replconf\].*is valid`, p.Output())
+	assert.Regexp(t, `(?s)\[hz\].*\[module psync\].*is valid`, p.Output())
 	p = harness.Spawn(t, harness.Binary(t), "serve", file, "--check", "--bind", "*")
 	assert.Equal(t, 1, p.Wait())
 	assert.Contains(t, p.Output(), "without a secret")

@@ -24,6 +24,12 @@ func (s *Store) Busy(slot int) protocol.Error { return s.db.Busy(slot) }
 // DumpLibraries returns the libraries of functions, or nothing if there are none, with a record after which they were so.
 func (s *Store) DumpLibraries() (dump []byte, seq uint64) { return s.db.DumpAnnex() }
 
+// Library is a library of functions, as FUNCTION LOAD was given it.
+type Library = script.Library
+
+// Libraries returns all in the order of their names, with a record after which they were so.
+func (s *Store) Libraries() (all []Library, seq uint64) { return script.Libraries(s.db) }
+
 // MergeLibraries is a master's write of what another Store's DumpLibraries returned. Each library takes
 // the place of those that have its name, or that of one of its functions.
 func (s *Store) MergeLibraries(dump []byte, env Env) (seq uint64, err error) {

@@ -116,6 +116,10 @@ type (
 // CopySlot starts a Copy, which must be closed. It may never come to a last piece unless writers heed Pace.
 func (s *Store) CopySlot(slot int, opts CopyOptions) *Copy { return s.db.CopySlot(slot, opts) }
 
+// CopyChanges is CopySlot for a receiver that has the slot already. The Copy sends only the keys that change
+// from now on, and those given to its Include. But if it has to start again, it sends the whole slot.
+func (s *Store) CopyChanges(slot int, opts CopyOptions) *Copy { return s.db.CopyChanges(slot, opts) }
+
 // Pace returns nil if a slot may be written now. Otherwise a Copy is behind, and the writer should
 // wait for the channel, holding no lock, and then write. A negative slot stands for any.
 func (s *Store) Pace(slot int) <-chan struct{} { return s.db.Pace(slot) }
@@ -153,6 +157,9 @@ type SlotStats = core.SlotStats
 
 // SlotStats describes a slot.
 func (s *Store) SlotStats(slot int) SlotStats { return s.db.SlotStats(slot) }
+
+// Holds reports whether a key is there, also if it has expired unnoticed.
+func (s *Store) Holds(database int, key []byte) bool { return s.db.Holds(database, key) }
 
 // KeysInSlot returns up to limit of a slot's keys in database 0.
 func (s *Store) KeysInSlot(slot, limit int) []string { return s.db.KeysInSlot(slot, limit) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/protocol/rdb/internal/crc"
 	"github.com/shoal-cache/shoal/protocol/rdb/internal/source"
 )
@@ -116,4 +117,10 @@ func AppendPayload(dst []byte, t Type, value Elements) ([]byte, error) {
 		return dst, err
 	}
 	return seal(o.buf, len(dst), shape.form.version()), nil
+}
+
+// AppendStringPayload is AppendPayload for a string that is at hand in one piece. It makes no garbage.
+func AppendStringPayload(dst, value []byte) []byte {
+	head := appendLength(append(dst, byte(formString)), uint64(len(value)))
+	return seal(protocol.Append(head, value), len(dst), formString.version())
 }

@@ -66,7 +66,13 @@ func databaseIndexes(cmd *store.Command, args [][]byte) (indexes []int) {
 
 // usesAll holds for tracking by broadcast too, whose notices name the keys of every database.
 func usesAll(cmd *store.Command, args [][]byte) bool {
-	return cmd.Name == "flushall" || cmd.Name == "client|tracking" && keysReached(cmd, args) != nil
+	switch cmd.Name {
+	case "flushall", "sync", "feed|start":
+		return true
+	case "client|tracking":
+		return keysReached(cmd, args) != nil
+	}
+	return false
 }
 
 func usesSelected(cmd *store.Command, args [][]byte) bool {

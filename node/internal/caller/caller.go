@@ -4,6 +4,7 @@ package caller
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -48,6 +49,8 @@ type Link interface {
 
 	// TakePushes moves the pushes that wait for the replies in out to its end.
 	TakePushes(out *reply.Buffer)
+	// Send is for a reply too long for memory, while its command blocks. It sends a part, and waits until the caller has read most.
+	Send(ctx context.Context, part []byte) error
 	// Spend frees a part of a request that is never read again.
 	Spend(part []byte)
 	// HungUp reports whether the caller will send nothing more.

@@ -13,8 +13,8 @@ import (
 var absent = func() map[string]string {
 	reasons := map[string]string{}
 	for names, reason := range map[string]string{
-		"sync psync replconf":               "it writes no RDB and has its own replication; copy keys with SCAN, DUMP and RESTORE",
-		"save bgsave lastsave bgrewriteaof": "it writes no RDB; with appendonly yes it keeps and compacts its files by itself",
+		"psync":                             "it has its own replication; shoal export --follow keeps a Redis up to date",
+		"save bgsave lastsave bgrewriteaof": "shoal backup writes RDB files; with appendonly yes a node keeps and compacts its own files by itself",
 		"replicaof slaveof failover":        "use CLUSTER REPLICATE and CLUSTER FAILOVER",
 		"waitaof":                           "use WAIT, with appendfsync always",
 		"lolwut":                            "INFO server gives its version",

@@ -1,12 +1,15 @@
 package conn
 
 import (
+	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/reply"
+	"github.com/shoal-cache/shoal/protocol"
 )
 
 // link is a Conn as its Caller sees it. It implements caller.Link.
@@ -20,6 +23,21 @@ func (l link) HungUp() bool             { return l.conn.inputErr != nil }
 
 func (l link) Push(message []byte, stream gate.Stream, seq uint64) {
 	l.conn.outbox.push(message, stream, seq)
+}
+
+func (l link) Send(ctx context.Context, part []byte) error {
+	for chunk := range slices.Chunk(part, drainStep) { // which the outbox copies
+		if relief := l.conn.outbox.send(&reply.Buffer{Writer: protocol.Writer{Buf: chunk}}); relief != nil {
+			select {
+			case <-relief:
+			case <-ctx.Done():
+			}
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l link) Interrupt() {

@@ -8,13 +8,14 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
-// observer passes the store's changes on to waiters, watches and trackers.
+// observer passes the store's changes on to waiters, watches, trackers and feeds.
 type observer struct{ *Server }
 
 func (o observer) Changed(change store.Change) {
 	if change.Cause == store.Missing {
 		return
 	}
+	o.feeds.Changed(change)
 	o.dispatcher.Parked.Changed(change.Slot, change.Database, change.Key)
 	if change.Cause != store.Expired { // a watch knows its key's deadline
 		o.dispatcher.Watches.Changed(change.Slot, change.Database, change.Key)
@@ -25,6 +26,7 @@ func (o observer) Changed(change store.Change) {
 }
 
 func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
+	o.feeds.Cleared(slot)
 	if slot == store.ManySlots {
 		o.dispatcher.Parked.AllChanged()
 		o.dispatcher.Watches.Break(func(key watch.Key) bool { return key.Exists })
@@ -34,6 +36,7 @@ func (o observer) Cleared(slot int, in store.Journal, seq uint64) {
 }
 
 func (o observer) Flushed(database int, in store.Journal, seq uint64) {
+	o.feeds.Flushed(database)
 	o.dispatcher.Parked.AllChanged()
 	o.dispatcher.Watches.Break(func(key watch.Key) bool { return key.Exists && key.Database == database })
 	o.tracking.Flushed(tracking.CauseOf(in, seq))
@@ -53,6 +56,7 @@ func (s *Server) release(match func(slot int) bool) {
 func (s *Server) ViewChanged(before, after *gate.View) {
 	s.grants.ViewChanged(before, after)
 	s.broker.ViewChanged(before, after)
+	s.feeds.ViewChanged(after)
 	if before == nil || before.Role == gate.Closed {
 		return
 	}

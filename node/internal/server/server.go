@@ -27,6 +27,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/conn"
 	"github.com/shoal-cache/shoal/node/internal/descriptors"
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
+	"github.com/shoal-cache/shoal/node/internal/feed"
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/node/internal/grants"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
@@ -81,6 +82,7 @@ type Server struct {
 	tracking   tracking.Table
 	proxy      *proxy.Proxy // nil outside a cluster
 	grants     *grants.Table
+	feeds      *feed.Hub
 	sentinel   *sentinel.Sentinel
 
 	maintainers sync.WaitGroup // housekeeping goroutines
@@ -106,6 +108,7 @@ func New(opts Options) *Server {
 		stats:    &stats.Counters{Commands: table},
 		slow:     slowlog.New(opts.Config, table),
 		grants:   grants.New(opts.Store, opts.Gate),
+		feeds:    &feed.Hub{Config: opts.Config, Store: opts.Store, Gate: opts.Gate, Cluster: opts.Cluster, Logger: opts.Logger},
 		stop:     make(chan struct{}),
 	}
 	s.dispatcher = dispatch.New(dispatch.Options{
@@ -132,7 +135,7 @@ func New(opts Options) *Server {
 		}),
 		clients.Family(clients.Parts{Callers: s.Conns, Auth: s.Auth}),
 		caching.Family(caching.Parts{Table: &s.tracking, Callers: s.Conns}),
-		scripts.Family(opts.Store),
+		scripts.Family(opts.Store), s.feeds.Family(),
 		catalog.Family(table), s.Auth.Family(), s.broker.Family(), s.slow.Family(), s.Meters.Family(), monitors.Family(), s.leaseFamily(),
 	)
 	if opts.Cluster != nil {

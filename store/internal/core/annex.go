@@ -77,6 +77,14 @@ func (db *DB) DumpAnnex() (dump []byte, appliedSeq uint64) {
 	return db.annex.Dump(nil), db.slot(annexSlot).appliedSeq
 }
 
+// ReadAnnex calls read while the Annex cannot change, and returns a record after which it was so.
+func (db *DB) ReadAnnex(read func()) (appliedSeq uint64) {
+	db.lock(lockOf(annexSlot))
+	defer db.unlock(lockOf(annexSlot))
+	read()
+	return db.slot(annexSlot).appliedSeq
+}
+
 // MergeAnnex is a master's write that adds another keyspace's dump to the Annex.
 func (db *DB) MergeAnnex(dump []byte, env Env) (seq uint64, err error) {
 	tx := db.ownTx()

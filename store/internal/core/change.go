@@ -283,7 +283,7 @@ func (it *Item) remove() {
 	tx.db.slot(it.slot).Remove(tx.memory, it.slot, it.place)
 	tx.memory.Free(ref)
 	if s := tx.db.slot(it.slot); s.copies != nil && s.Len() == 0 {
-		s.copies.slotCleared() // the index has begun anew, in which their cursors mean nothing
+		s.copies.slotEmptied()
 	}
 	tx.db.countsOf(it.slot).keys.Add(-1)
 	tx.version++

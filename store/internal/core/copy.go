@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
@@ -64,6 +65,7 @@ type indexCopy struct {
 	cursor  uint64
 	reached uint64 // the walk has seen no key whose hash has this prefix or a higher one
 	walked  bool
+	chosen  bool // it has no walk: see CopyChanges
 	refs    []arena.Ref
 
 	queue  []string
@@ -75,6 +77,7 @@ type indexCopy struct {
 	sentImports bool // the slot has had an import, so each piece says how those stand
 
 	backlog int     // the memory in the queue and in all Changes
+	granted int     // the part of backlog that Include has added, which is no reason to start again
 	covered float64 // the memory of the values that were sent, each counted once
 }
 
@@ -89,7 +92,13 @@ type Piece struct {
 }
 
 // CopySlot starts a Copy, which must be closed.
-func (db *DB) CopySlot(slot int, opts CopyOptions) *Copy {
+func (db *DB) CopySlot(slot int, opts CopyOptions) *Copy { return db.startCopy(slot, opts, false) }
+
+// CopyChanges starts a Copy for a receiver that has the slot already. It sends only the keys that change
+// from now on, and those given to Include. But if it has to start again, it sends the whole slot.
+func (db *DB) CopyChanges(slot int, opts CopyOptions) *Copy { return db.startCopy(slot, opts, true) }
+
+func (db *DB) startCopy(slot int, opts CopyOptions, chosen bool) *Copy {
 	opts.PieceBytes = opts.pieceBytes()
 	c := &Copy{db: db, realSlot: slot, opts: opts}
 	db.lockForReplication(lockOf(slot))
@@ -97,11 +106,29 @@ func (db *DB) CopySlot(slot int, opts CopyOptions) *Copy {
 	for part := range withVirtual(slot) {
 		s := db.slot(part)
 		s.copies = &indexCopy{Copy: c, slot: part, next: s.copies}
-		s.copies.restart()
+		if chosen {
+			s.copies.chosen, s.copies.walked, s.copies.reached = true, true, math.MaxUint64
+		} else {
+			s.copies.restart()
+		}
 		c.parts = append(c.parts, s.copies)
 	}
 	c.startPacing()
 	return c
+}
+
+// Include has the Copy send keys of one of its slot's databases, as if they had changed.
+func (c *Copy) Include(database int, keys []string) {
+	part := c.parts[min(database, 1)]
+	for batch := range slices.Chunk(keys, c.opts.keysAtOnce()) {
+		c.db.lockForReplication(lockOf(c.realSlot))
+		before := part.backlog
+		for _, key := range batch {
+			part.enqueue(arena.BytesOf(key))
+		}
+		part.granted += part.backlog - before
+		c.db.unlock(lockOf(c.realSlot))
+	}
 }
 
 // Close ends the Copy. It may be called again.
@@ -126,9 +153,9 @@ func (c *indexCopy) restart() {
 		f.follower.Stop()
 	}
 	c.first = append(c.first[:0], stepClear)
-	c.cursor, c.reached, c.walked = 0, 0, false
+	c.cursor, c.reached, c.walked, c.chosen = 0, 0, false, false
 	c.queue, c.queued, c.followed, c.active = nil, nil, nil, nil
-	c.backlog, c.covered = len(c.first), 0
+	c.backlog, c.granted, c.covered = len(c.first), 0, 0
 }
 
 // Next appends the next piece to dst.
@@ -301,7 +328,7 @@ func (c *indexCopy) keyChanged(key []byte) {
 			cost = c.enqueue(key)
 		}
 		c.spend(cost)
-		if c.backlog > c.opts.PieceBytes*backlogPieces {
+		if c.backlog-c.granted > c.opts.PieceBytes*backlogPieces {
 			c.restart()
 			c.pacer.restarts++
 		}
@@ -369,6 +396,15 @@ func (c *indexCopy) valueMoves(from, to []byte) {
 		delete(c.followed, f.key)
 		f.key, f.edited = string(to), true
 		c.followed[f.key] = f
+	}
+}
+
+// slotEmptied is called when a slot's last key has been removed. Its index has begun anew, in which a cursor means nothing.
+func (c *indexCopy) slotEmptied() {
+	for ; c != nil; c = c.next {
+		if !c.chosen {
+			c.restart()
+		}
 	}
 }
 

@@ -223,6 +223,15 @@ func (db *DB) KeysInSlot(slot, limit int) (keys []string) {
 	return keys
 }
 
+// Holds reports whether a key is there, also if it has expired unnoticed.
+func (db *DB) Holds(database int, key []byte) bool {
+	slot := slotIn(database, key)
+	db.lock(lockOf(slot))
+	defer db.unlock(lockOf(slot))
+	e, _ := db.slot(slot).Find(db.memory.Load(), table.Hash(key), key)
+	return e != nil
+}
+
 // entries yields all of a locked slot, which must not change meanwhile.
 func (db *DB) entries(slot int) func(yield func(table.Entry) bool) {
 	return func(yield func(table.Entry) bool) {

@@ -42,6 +42,9 @@ func dump(tx *core.Tx, args [][]byte) error {
 // RedisPayload returns the value of a key that exists, in the oldest of Redis's forms that holds it.
 // It may use the room of an empty buffer.
 func RedisPayload(it *core.Item, room []byte) []byte {
+	if it.Type() == core.String {
+		return rdb.AppendStringPayload(room, it.Bytes())
+	}
 	t, elements := it.Elements()
 	payload, err := rdb.AppendPayload(room, t, elements)
 	if err != nil {

@@ -241,6 +241,6 @@ func TestMigratingPage(t *testing.T) {
 
 // withoutProgress drops the lines that a terminal would have overwritten.
 var withoutProgress = func() func(string) string {
-	progress := regexp.MustCompile(`(?m)^(Fetching the source's data|Checking|Importing|Following|Comparing): .*\n`)
+	progress := regexp.MustCompile(`(?m)^(Fetching the source's data|Checking|Importing|Following|Copying|Sweeping|Comparing): .*\n`)
 	return func(output string) string { return progress.ReplaceAllString(output, "") }
 }()

@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(serveCommand(), devCommand(), statusCommand(), hotKeysCommand(), clusterCommand(), importCommand(), versionCommand())
 	root.AddCommand(configCommand(), aclCommand(), eventsCommand())
 	root.AddCommand(keysCommand(), sizingCommand())
+	root.AddCommand(exportCommand(), backupCommand())
 	return root
 }
 

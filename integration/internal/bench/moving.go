@@ -23,11 +23,11 @@ const (
 )
 
 func init() {
-	register("moving", "importing from Redis, and following its writes", moving)
+	register("moving", "importing from Redis, backing up, and exporting to Redis", moving)
 }
 
 // movingCases run once for each number of keys. Their names, such as "import, 1M keys", are what -only matches.
-var movingCases = []movingCase{{"import", importFile}, {"follow", followWrites}}
+var movingCases = []movingCase{{"import", importFile}, {"follow", followWrites}, {"backup", backUp}, {"export", exportWrites}}
 
 type movingCase struct {
 	name string
@@ -108,7 +108,7 @@ func followWrites(b *bench, work string, data harness.Dataset) {
 		var writing sync.WaitGroup
 		end := time.Now().Add(duration)
 		writing.Go(func() { record(work, "writes a second", writeSteadily(t, redis.Dial(), data, end)) })
-		lags := measureLag(t, redis, c, end)
+		lags := measureLag(t, redis, c.Addrs(), end)
 		writing.Wait()
 		record(work, "median lag ms", quantile(lags, 0.5))
 		record(work, "worst lag ms", slices.Max(lags))
@@ -139,9 +139,9 @@ func writeSteadily(t harness.T, conn *harness.Conn, data harness.Dataset, end ti
 }
 
 // measureLag returns milliseconds.
-func measureLag(t harness.T, source *harness.Node, target *harness.Cluster, end time.Time) (lags []float64) {
+func measureLag(t harness.T, source *harness.Node, target []string, end time.Time) (lags []float64) {
 	const pause = 50 * time.Millisecond
-	conn, router := source.Dial(), harness.NewRouter(target.Addrs())
+	conn, router := source.Dial(), harness.NewRouter(target)
 	defer router.Close()
 	for n := 0; time.Now().Before(end); n++ {
 		key, began := fmt.Sprint("marker:", n), time.Now()

@@ -151,7 +151,7 @@ func (m *Manifest) Write(dir string) error {
 func (m *Manifest) Check(dir string) error {
 	for _, f := range m.Files {
 		path := filepath.Join(dir, f.Name)
-		switch size, sum, err := Measure(path); {
+		switch size, sum, err := measure(path); {
 		case err != nil:
 			return fmt.Errorf("the backup is not whole: %w", err)
 		case size != f.Bytes:
@@ -163,8 +163,7 @@ func (m *Manifest) Check(dir string) error {
 	return nil
 }
 
-// Measure returns a file's Bytes and XXH64.
-func Measure(path string) (size int64, sum string, err error) {
+func measure(path string) (size int64, sum string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return 0, "", err
@@ -172,5 +171,8 @@ func Measure(path string) (size int64, sum string, err error) {
 	defer file.Close()
 	hash := xxhash.New()
 	size, err = io.Copy(hash, file)
-	return size, fmt.Sprintf("%016x", hash.Sum64()), err
+	return size, Sum(hash), err
 }
+
+// Sum returns the XXH64 of a File whose bytes were written to hash.
+func Sum(hash *xxhash.Digest) string { return fmt.Sprintf("%016x", hash.Sum64()) }

@@ -134,6 +134,9 @@ func (d *decoder) text(room *[]byte) []byte {
 		d.skipText()
 		return nil
 	}
+	if first, isThere := d.Peek(); isThere && first < length14Bits { // most are short and plain
+		return d.Take(uint64(d.Byte()), room)
+	}
 	return d.body(d.head(), room)
 }
 

@@ -78,7 +78,8 @@ type layout struct {
 	packing packed.Format // if the value is one string that holds all elements
 }
 
-var layouts = map[form]layout{
+// layouts has nil for a code that means nothing.
+var layouts = [2 * valkeyOnly]*layout{
 	formString:        {Type: String},
 	formList:          {Type: List},
 	formListZiplist:   {List, packed.Ziplist},

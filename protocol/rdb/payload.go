@@ -51,6 +51,13 @@ func openPayload(payload []byte) (v payloadValue, err error) {
 	if !isKnown(v.version) {
 		return v, &Error{Offset: int64(len(v.body)), Err: fmt.Errorf("%w %d", ErrVersion, v.version)}
 	}
+	if len(v.body) > 0 { // the usual start needs no decoder
+		f := formOf(v.body[0], v.version)
+		if l := layouts[f]; l != nil && l.Type != Other {
+			v.form, v.layout, v.start = f, *l, 1
+			return v, nil
+		}
+	}
 	d := borrowDecoder(v.body)
 	defer d.release()
 	code := d.Byte()

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"runtime"
@@ -326,4 +327,23 @@ func FuzzFile(f *testing.F) {
 			require.Equal(t, decoded, copied)
 		}
 	})
+}
+
+// BenchmarkFile reads a thousand strings of 100 bytes.
+func BenchmarkFile(b *testing.B) {
+	var file bytes.Buffer
+	w := rdb.NewWriter(&file)
+	for i := range 1000 {
+		require.NoError(b, w.Write(&rdb.Entry{Name: fmt.Appendf(nil, "key:%012d", i), Type: rdb.String}, valueOf(rdb.Element{Value: make([]byte, 100)})))
+	}
+	require.NoError(b, w.Close())
+	src := bufio.NewReaderSize(nil, 64<<10)
+	var payload []byte
+	for b.Loop() {
+		src.Reset(bytes.NewReader(file.Bytes()))
+		r := rdb.NewReader(src)
+		for _, err := r.Next(); err == nil; _, err = r.Next() {
+			payload, _, _ = r.Payload(payload[:0], 1<<20)
+		}
+	}
 }

@@ -166,9 +166,9 @@ func (d *decoder) packedElement(c *packed.Cursor, f form, t Type) {
 // form looks up the code that was read last.
 func (d *decoder) form(code byte, version int) (form, layout) {
 	f := formOf(code, version)
-	l, known := layouts[f]
-	if !known {
+	if layouts[f] == nil {
 		d.failAt(d.Offset()-1, ErrDamaged, "no type or instruction has the code %d", code)
+		return f, layout{}
 	}
-	return f, l
+	return f, *layouts[f]
 }

@@ -99,6 +99,14 @@ func (s *Source) Byte() byte {
 	return s.window[s.at-1]
 }
 
+// Peek returns the next byte, if it is at hand.
+func (s *Source) Peek() (b byte, isThere bool) {
+	if s.at == len(s.window) {
+		return 0, false
+	}
+	return s.window[s.at], true
+}
+
 // Some reads from one to n bytes, which are valid until the next read.
 func (s *Source) Some(n uint64) []byte {
 	if s.at == len(s.window) && !s.advance() {

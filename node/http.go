@@ -44,7 +44,7 @@ func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error 
 	const timeout = 10 * time.Second
 	s := &http.Server{
 		Handler: web.Handler(web.Options{
-			Surveyor: surveyor, Info: n.info, Authenticate: n.server.Auth.Authenticate,
+			Surveyor: surveyor, Info: n.info, MayRun: n.server.Auth.MayRun, Capacity: n.capacity,
 			Certified: n.certs.Certified,
 			Charts:    history,
 			Sources:   web.Sources{Cluster: n.cluster.Observer, Events: n.events, Commands: n.server.Commands, Syncs: &n.syncs, Certs: n.certs},

@@ -44,11 +44,11 @@ func Spawn(t T, argv ...string) *Process {
 	return p
 }
 
-func spawn(t T, out *output, env, argv []string) *Process {
+func spawn(t T, out *output, env, argv []string, inherited ...*os.File) *Process {
 	t.Helper()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0"), env...)
-	cmd.Stdout, cmd.Stderr = out, out
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, out, inherited
 	cmd.SysProcAttr = childAttributes()
 	cmd.WaitDelay = time.Second // a grandchild may hold the output open
 	p := &Process{t: t, cmd: cmd, output: out, done: make(chan struct{})}

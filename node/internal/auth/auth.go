@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"bytes"
 	"cmp"
 	"log/slog"
 	"slices"
@@ -86,14 +87,15 @@ func (s *Service) loadUsers(users *acl.Registry) error {
 	return nil
 }
 
-// Authenticate reports whether a login may run INFO. An empty user is the default one.
-func (s *Service) Authenticate(user, password string) bool {
+// MayRun reports whether a login may run a command without arguments, such as "cluster|keys". An empty user is the default one.
+func (s *Service) MayRun(user, password, name string) bool {
 	users := s.users.Load()
 	if users == nil {
 		return false
 	}
 	account := users.Login(cmp.Or(user, acl.Default), password)
-	return account != nil && account.User().Check(s.Commands.Named("info").Spec, acl.Channels{}, [][]byte{[]byte("info")}, 0) == nil
+	words := bytes.Split([]byte(name), []byte("|"))
+	return account != nil && account.User().Check(s.Commands.Named(name).Spec, acl.Channels{}, words, 0) == nil
 }
 
 // User returns the rules under which the client acts, or nil if it must log in.

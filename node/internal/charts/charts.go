@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 	"github.com/shoal-cache/shoal/node/internal/statefile"
+	"github.com/shoal-cache/shoal/slots"
 )
 
 // Window is how far back the points go.
@@ -94,11 +95,13 @@ func (k *Keeper) run(ctx context.Context) {
 		now := k.survey()
 		if before.Time == 0 {
 			k.fillFromPeers(ctx)
-		} else {
-			k.add([]Point{between(before, now)})
-			pause = max(step, time.Duration(len(k.bus.Others()))*stepPerNode)
+			before = now
+			continue
 		}
-		if before = now; time.Since(saved) >= saveEvery {
+		k.add([]Point{between(before, now)})
+		pause = max(step, time.Duration(len(k.bus.Others()))*stepPerNode)
+		outageBegins := now.SlotsServed < slots.Count && before.SlotsServed == slots.Count // this node may be the next to go
+		if before = now; outageBegins || time.Since(saved) >= saveEvery {
 			k.file.Save(*k.points.Load())
 			saved = time.Now()
 		}

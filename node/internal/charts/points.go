@@ -21,11 +21,11 @@ type Point struct {
 	HitRatio *float64 `json:"hit_ratio"`
 	// P99 is the 99th percentile of the commands' durations, with the wait for commit.
 	P99 *float64 `json:"p99_seconds"`
-	// Memory is that of all nodes that answered, and Keys are those of the masters.
-	Memory        int64 `json:"memory"`
-	Keys          int64 `json:"keys"`
-	NodesDown     int   `json:"nodes_down"`
-	SlotsUnserved int   `json:"slots_unserved"`
+	// Memory is that of all nodes that answered, and Keys are those of the masters, if all did.
+	Memory        int64  `json:"memory"`
+	Keys          *int64 `json:"keys"`
+	NodesDown     int    `json:"nodes_down"`
+	SlotsUnserved int    `json:"slots_unserved"`
 }
 
 // between returns the point that two surveys make.
@@ -38,14 +38,19 @@ func between(before, now overview.Overview) Point {
 		}
 	}
 	var sum counters
+	var keys int64
 	for _, shard := range now.Shards {
-		p.Keys += shard.Nodes[0].Keys
+		keys += shard.Nodes[0].Keys
 		for _, n := range shard.Nodes {
 			if p.Memory += n.Memory; n.State == "down" {
 				p.NodesDown++
 			}
 			sum.addRise(earlier[n.ID], n)
 		}
+	}
+	lacksMaster := func(s overview.Shard) bool { return s.SlotCount > 0 && s.Nodes[0].State == "down" }
+	if !slices.ContainsFunc(now.Shards, lacksMaster) { // or keys that are only out of reach would look lost
+		p.Keys = &keys
 	}
 	if sum.nodes > 0 && p.Span > 0 {
 		p.Commands = new(float64(sum.commands) * 1000 / float64(p.Span))

@@ -16,15 +16,16 @@ func TestOnlyNodesThatRanThroughoutCount(t *testing.T) {
 		return n
 	}
 	survey := func(at int64, nodes ...overview.Node) overview.Overview {
-		return overview.Overview{Time: at, SlotsServed: 16000, Shards: []overview.Shard{{Nodes: nodes}}}
+		return overview.Overview{Time: at, SlotsServed: 16000, Shards: []overview.Shard{{SlotCount: 1, Nodes: nodes}}}
 	}
 	before := survey(1000, node("steady", "online", 1, 100, 50), node("back", "down", 1, 0, 0), node("restarted", "online", 1, 5, 5), node("gone", "online", 1, 9, 9))
 	after := survey(3000, node("steady", "online", 1, 300, 200), node("back", "online", 1, 1e6, 0), node("restarted", "online", 2, 1e6, 9), node("gone", "down", 1, 0, 0))
-	want := Point{Time: 3000, Span: 2000, Commands: new(100.0), HitRatio: new(0.75), P99: new(995e-6), Keys: 3, NodesDown: 1, SlotsUnserved: 384}
+	want := Point{Time: 3000, Span: 2000, Commands: new(100.0), HitRatio: new(0.75), P99: new(995e-6), Keys: new(int64(3)), NodesDown: 1, SlotsUnserved: 384}
 	assert.Equal(t, want, between(before, after))
 
 	idle := between(before, survey(3000, before.Shards[0].Nodes...))
-	assert.Equal(t, Point{Time: 3000, Span: 2000, Commands: new(0.0), Keys: 3, NodesDown: 1, SlotsUnserved: 384}, idle)
+	assert.Equal(t, Point{Time: 3000, Span: 2000, Commands: new(0.0), Keys: new(int64(3)), NodesDown: 1, SlotsUnserved: 384}, idle)
+	assert.Nil(t, between(before, survey(3000, node("steady", "down", 1, 0, 0))).Keys)
 }
 
 func TestAPeersPointsFillOnlyGapsOfTheLastHour(t *testing.T) {

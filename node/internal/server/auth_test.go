@@ -44,8 +44,8 @@ func TestAGuestCanOnlyLogIn(t *testing.T) {
 		guest.expect("-ERR Protocol error: unauthenticated " + what + " length")
 		guest.closed()
 	}
-	assert.True(t, r.Auth.Authenticate("", "secret"))
-	assert.False(t, r.Auth.Authenticate("", ""))
+	assert.True(t, r.Auth.MayRun("", "secret", "info"))
+	assert.False(t, r.Auth.MayRun("", "", "info"))
 }
 
 func TestHTTPRunsNothing(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRulesReachClientsThatAreLoggedIn(t *testing.T) {
 	app.send("AUTH app pw", "SET app:1 v", "MGET app:1 other", "LEASE.GET other", "FLUSHALL", "CLIENT TRACKING ON BCAST")
 	app.expect("OK", "OK", "-NOPERM No permissions to access a key", "-NOPERM No permissions to access a key",
 		"-NOPERM User app has no permissions to run the 'flushall' command", "-NOPERM No permissions to access a key")
-	assert.False(t, r.Auth.Authenticate("app", "pw"), "INFO is dangerous")
+	assert.False(t, r.Auth.MayRun("app", "pw", "info"), "INFO is dangerous")
 
 	admin.check("ACL SETUSER app -get nonsense", "-ERR Error in ACL SETUSER modifier 'nonsense': Syntax error")
 	app.check("GET app:1", "v")

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/shoal-cache/shoal/node/internal/capacity"
 	"github.com/shoal-cache/shoal/node/internal/charts"
 	"github.com/shoal-cache/shoal/node/internal/overview"
 )
@@ -25,8 +26,9 @@ type Options struct {
 	Info     func() overview.Info
 	Sources  Sources
 	Charts   *charts.Keeper
-	// Authenticate reports whether a login may look. An empty one may if there is no password.
-	Authenticate func(user, password string) bool
+	Capacity *capacity.Gatherer
+	// MayRun reports whether a login may run a command. An empty one is the default user's, if that has no password.
+	MayRun func(user, password, command string) bool
 	// Certified reports whether a TLS connection may look. The probes are open to all.
 	Certified func(*tls.ConnectionState) bool
 	// Protected reports whether protected mode is on.
@@ -44,6 +46,8 @@ func Handler(opts Options) http.Handler {
 	mux.Handle("GET /api/cluster", opts.guard(http.HandlerFunc(opts.cluster)))
 	mux.Handle("GET /api/events", opts.guard(http.HandlerFunc(opts.events)))
 	mux.Handle("GET /api/charts", opts.guard(http.HandlerFunc(opts.charts)))
+	mux.Handle("GET /api/keys", opts.guard(opts.keys()))
+	mux.Handle("GET /api/sizing", opts.guard(http.HandlerFunc(opts.sizing)))
 	mux.Handle("GET /", opts.guard(http.FileServerFS(pages)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'")
@@ -96,15 +100,20 @@ func (opts Options) guard(next http.Handler) http.Handler {
 
 // access returns the status that a request to look has earned.
 func (opts Options) access(r *http.Request) int {
-	open := opts.Authenticate("", "")
-	user, password, given := r.BasicAuth()
+	open := opts.MayRun("", "", "info")
 	switch {
 	case opts.lacksCertificate(r), open && opts.Protected() && !local(r):
 		return http.StatusForbidden
-	case open || given && opts.Authenticate(user, password):
+	case opts.allows(r, "info"):
 		return http.StatusOK
 	}
 	return http.StatusUnauthorized
+}
+
+// allows reports whether a request's login may run a command, or anybody may.
+func (opts Options) allows(r *http.Request, command string) bool {
+	user, password, given := r.BasicAuth()
+	return opts.MayRun("", "", command) || given && opts.MayRun(user, password, command)
 }
 
 func (opts Options) lacksCertificate(r *http.Request) bool {

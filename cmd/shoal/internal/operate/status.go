@@ -36,6 +36,7 @@ type overview struct {
 		Time           int64 `json:"time_ms"`
 		Kind, From, To string
 		Slots          int
+		Planned        bool
 	}
 }
 
@@ -151,6 +152,9 @@ func (o *Operator) printStatus(v overview) {
 	}
 	fmt.Fprintln(o.Out)
 	for _, e := range v.Events[:min(len(v.Events), shownEvents)] {
+		if e.Planned {
+			e.Kind = "handover"
+		}
 		fmt.Fprintf(o.Out, "%s  %s of %d slots from %s to %s\n", time.UnixMilli(e.Time).Format(time.DateTime), e.Kind, e.Slots, e.From, e.To)
 	}
 	if v.Hosts > 0 { // an older node does not count them

@@ -72,7 +72,7 @@ func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error
 }
 
 // DoOnNode runs a command without keys, such as INFO or CLUSTER NODES, on the node
-// at a "host:port" address. It tries once.
+// at a "host:port" address. It tries once, and waits while the node answers pings.
 func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (reply Reply, err error) {
 	defer c.report("DoOnNode", "", c.begin(), &err)
 	cmd, req, err := c.prepareKeyless(ctx, addr, args)
@@ -80,7 +80,9 @@ func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (rep
 		return Reply{err: err}, err
 	}
 	req.Addr = addr
-	c.router.Do(ctx, &req)
+	// On a shared connection, a replica that took its time would be taken for a master that has died.
+	release := c.router.DoBlocking(ctx, &req)
+	release()
 	reply = c.finish(ctx, cmd, &req)
 	return reply, reply.Err()
 }

@@ -57,7 +57,7 @@ func (r records) admits(o offer, from, self string, seeds []string) bool {
 	if o.Meet {
 		return true
 	}
-	if r.forgets(o.Records.Nodes[from]) {
+	if r.bars(o.Records.Nodes[from]) {
 		return false
 	}
 	for id := range o.Records.Nodes {
@@ -118,7 +118,7 @@ func (g *Gossip) objection(o offer, from string) error {
 	switch r := g.Topology().records; {
 	case r.admits(o, from, g.self, g.opts.Seeds):
 		return g.vetRecords(o.Records, from)
-	case r.forgets(o.Records.Nodes[from]):
+	case r.bars(o.Records.Nodes[from]):
 		return errForgotten
 	default:
 		return errForeign
@@ -160,7 +160,7 @@ func (r records) nextLife(self string, echo Node, meet bool) (life uint64, neede
 	case echo.compare(own) > 0 && !r.forgets(echo):
 		// A twin stood in for a while, or the clock has gone back.
 		return echo.Life + 1, true
-	case meet && r.forgets(own):
+	case r.forgets(own) && (meet || r.isRetired(self)):
 		return r.Forgotten[self] + 1, true
 	}
 	return 0, false
@@ -209,7 +209,7 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 
 // about returns the records that a node writes itself.
 func (r records) about(node string) records {
-	own := records{Nodes: map[string]Node{node: r.Nodes[node]}, Forgotten: r.Forgotten}
+	own := records{Nodes: map[string]Node{node: r.Nodes[node]}, Forgotten: r.Forgotten, Retired: r.Retired}
 	if shard, ok := r.Shards[r.Nodes[node].Shard]; ok {
 		own.Shards = map[string]Shard{shard.ID: shard}
 		if heir, ok := r.Shards[shard.Heir]; ok {

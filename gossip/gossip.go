@@ -10,7 +10,7 @@
 //     nodes are not strangers if one knows the other, or both know a third.
 //   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance,
 //     unless the file cannot be written. Then only Commit fails.
-//   - A forgotten node stays forgotten until it is met again.
+//   - A forgotten node stays forgotten until it is met again. A retired one comes back by calling.
 //   - While a node answers, no other process is let in under its id.
 package gossip
 
@@ -148,6 +148,7 @@ func Open(opts Options) (*Gossip, error) {
 		IP: opts.IP, IPName: opts.IPName, Hostname: opts.Hostname, Port: opts.Port, BusPort: opts.BusPort, Zone: opts.Zone,
 		ProxyPort: opts.ProxyPort, ProxyTLSPort: opts.ProxyTLSPort,
 		Shard: was.Shard, Loading: true, Backs: was.Backs, Plan: was.Plan, Spare: was.Spare, Features: opts.Features,
+		Joins: len(opts.Seeds) > 0,
 	}
 	self := link.Process{Node: g.self, Boot: saved.Nodes[g.self].Boot}
 	g.dialer = link.Dialer{Self: self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
@@ -274,7 +275,21 @@ func (g *Gossip) Learn(shard Shard) error {
 
 // Forget removes a node from every node's Topology.
 func (g *Gossip) Forget(node string) {
-	g.edit(func(r records) { r.Forgotten[node] = r.Nodes[node].Life })
+	g.edit(func(r records) {
+		r.Forgotten[node] = max(r.Forgotten[node], r.Nodes[node].Life)
+		if r.isRetired(node) {
+			r.Forgotten[node]++ // for good now
+		}
+	})
+}
+
+// Retire is Forget for a node that only seems to be gone for good. If it ever calls again, it is let back in.
+func (g *Gossip) Retire(node string) {
+	g.edit(func(r records) {
+		if n, known := r.Nodes[node]; known {
+			r.Forgotten[node], r.Retired[node] = n.Life, n.Life
+		}
+	})
 }
 
 // Reset makes this node forget all others, who go on knowing it.
@@ -282,6 +297,7 @@ func (g *Gossip) Reset() {
 	g.edit(func(r records) {
 		maps.DeleteFunc(r.Nodes, func(id string, _ Node) bool { return id != g.self })
 		clear(r.Forgotten)
+		clear(r.Retired)
 		revise(r, g.self, func(n *Node) { n.Backs, n.Plan = "", nil })
 	})
 }

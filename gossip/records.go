@@ -60,6 +60,13 @@ type Node struct {
 	// Spare says that it joined its shard as a spare, and leaves again when it is surplus.
 	// Trust only a node's own word for it: an older build drops it when it passes the record on.
 	Spare bool `json:"spare,omitempty"`
+
+	// Joins says that it has seeds, and so takes a role by itself while it is blank. An older node drops it, and the two below.
+	Joins bool `json:"joins,omitempty"`
+	// Founding says that it is about to found a further shard.
+	Founding bool `json:"founding,omitempty"`
+	// KeepsRole says that it takes no part in the spreading of masters.
+	KeepsRole bool `json:"keeps_role,omitempty"`
 }
 
 // HasProxyPort reports whether the node is known to have one of either kind.
@@ -94,6 +101,8 @@ type Shard struct {
 	// Heir is the shard that it last gave slots. That shard's record travels with
 	// this one, so that nobody sees the slots without an owner.
 	Heir string `json:"heir,omitempty"`
+	// Growing says that it was founded to grow the cluster, and lacks its share of the slots. An older node drops it.
+	Growing bool `json:"growing,omitempty"`
 }
 
 func (s Shard) compare(other Shard) int {
@@ -119,10 +128,13 @@ type records struct {
 	Shards map[string]Shard `json:"shards"`
 	// Forgotten gives the last Life in which each forgotten node is not to be known.
 	Forgotten map[string]uint64 `json:"forgotten,omitempty"`
+	// Retired gives the same Life for those that no operator has sent away, and that may come back by themselves.
+	// An older node drops it, so it is not in the digest.
+	Retired map[string]uint64 `json:"retired,omitempty"`
 }
 
 func newRecords() records {
-	return records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: map[string]uint64{}}
+	return records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: map[string]uint64{}, Retired: map[string]uint64{}}
 }
 
 var hostname = regexp.MustCompile(`^[A-Za-z0-9._-]{0,255}$`)
@@ -157,6 +169,9 @@ func (r records) merged(other records, self string) records {
 		for id, life := range from.Forgotten {
 			m.Forgotten[id] = max(m.Forgotten[id], life)
 		}
+		for id, life := range from.Retired {
+			m.Retired[id] = max(m.Retired[id], life)
+		}
 		for id, n := range from.Nodes {
 			if old, ok := m.Nodes[id]; !ok || id != self && n.replaces(old) {
 				m.Nodes[id] = n
@@ -181,6 +196,15 @@ func (r records) forgets(n Node) bool {
 	life, ok := r.Forgotten[n.ID]
 	return ok && n.Life <= life
 }
+
+// isRetired reports whether a node was last forgotten by Retire.
+func (r records) isRetired(id string) bool {
+	life, ok := r.Retired[id]
+	return ok && life == r.Forgotten[id]
+}
+
+// bars reports whether a node is forgotten, and needs an operator to come back.
+func (r records) bars(n Node) bool { return r.forgets(n) && !r.isRetired(n.ID) }
 
 // lacksNodeOf reports whether other has a node that r neither knows nor has forgotten.
 func (r records) lacksNodeOf(other records) bool {

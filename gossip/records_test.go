@@ -129,3 +129,23 @@ func TestFileKeepsTheIDAndIsNeverReplacedWhenUnreadable(t *testing.T) {
 		assert.Equal(t, text, string(after))
 	}
 }
+
+func TestARetiredNodeComesBackAndAForgottenOneDoesNot(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		nodes := r.cluster(3)
+		a, b, away := nodes[0], nodes[1], nodes[2]
+		leave := func(forget func(id string)) {
+			away.stop()
+			forget(away.self)
+			r.wait("it to be forgotten", func() bool { return len(b.Topology().Nodes()) == 2 })
+			away.start()
+		}
+		leave(a.Retire)
+		r.waitAgreed(nodes...)
+		assert.Len(t, a.Topology().Nodes(), 3)
+
+		leave(func(id string) { a.Retire(id); a.Forget(id) })
+		r.wait("it to be refused", func() bool { return away.logged("CLUSTER FORGET") > 0 })
+		assert.Len(t, a.Topology().Nodes(), 2)
+	})
+}

@@ -167,11 +167,12 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	n.governMemory(ownsProcess)
 	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
+	n.cluster.Placer.Mover = mover
 	surveyor := n.newSurveyor(cfg)
 	n.capacity = capacity.New(n.cluster.Observer, n.cluster.Bus, n.store)
 	n.server.Commands.Add(admin.Family(admin.Parts{
 		Store: n.store, Mover: mover, Sender: n.server.NewSender(n.dialServer), Surveyor: surveyor, Capacity: n.capacity,
-		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover,
+		Cluster: n.cluster.Observer, Slots: n.cluster.Slots, Members: n.cluster.Members, Failover: n.cluster.Failover, Placer: n.cluster.Placer,
 	}))
 	n.closers = append(n.closers, n.cluster.Close, n.events.Close, func() error { mover.Close(); n.server.Close(); return nil })
 	return mover, surveyor, nil

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"net"
 	"path/filepath"
 	"strconv"
@@ -8,9 +9,11 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
+	"github.com/shoal-cache/shoal/node/internal/cluster/placing"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/grants"
+	"github.com/shoal-cache/shoal/node/internal/placement"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -31,6 +34,7 @@ func clusterOptions(live *config.Live, on platform.Platform) (cluster.Options, e
 		Gossip: announcement(cfg, ip), MinLogBytes: on.MinLogBytes,
 		Replication: replication.Options{Timeout: cfg.ClusterNodeTimeout, FS: on.Disk},
 	}
+	opts.Placing = placing.Options{Calm: cmp.Or(on.Calm, placement.Calm), Spreads: func() bool { return live.Current().ClusterSpreadMasters }}
 	opts.Gossip.Zone, opts.Gossip.Source = cfg.Zone, net.ParseIP(cfg.BindSourceAddr)
 	opts.Gossip.ProxyPort, opts.Gossip.ProxyTLSPort = cfg.ProxyPort, cfg.TLS.ProxyPort
 	opts.Gossip.Network, opts.Gossip.Storage = on.Network, on.Disk

@@ -57,6 +57,8 @@ type Place struct {
 	Master bool
 	// Available says that it may host the witness of the shard in question.
 	Available bool
+	// Drained says that it is to have no vote that another node could have.
+	Drained bool
 }
 
 // Peers is what a Host knows of the other nodes.
@@ -307,6 +309,17 @@ func (h *Host) HandOver(accept func(node string) bool) error {
 		return err
 	}
 	return m.HandOver(accept)
+}
+
+// HasRemoved reports whether this node is the master, and the shard has committed a membership without a node.
+func (h *Host) HasRemoved(node string) bool {
+	m, err := h.master()
+	if err != nil {
+		return false
+	}
+	status := m.Status()
+	onNode := func(member roster.Member) bool { return member.Node == node }
+	return status.Serving && !slices.ContainsFunc(slices.Concat(status.Members, status.Applied.GroupState.Members), onNode)
 }
 
 // AskHandOver asks the master, on the given node, to hand over to this one.

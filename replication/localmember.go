@@ -106,7 +106,7 @@ func (lm *localMember) options(restarted bool) member.Options {
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
 			for _, p := range h.opts.Peers.Places(lm.shard) {
-				places[p.Node] = plan.Place{Node: p.Node, Host: p.Host, Zone: p.Zone, Master: p.Master}
+				places[p.Node] = plan.Place{Node: p.Node, Host: p.Host, Zone: p.Zone, Master: p.Master, Drained: p.Drained}
 				if p.Available {
 					hosts = append(hosts, p.Node)
 				}

@@ -130,6 +130,10 @@ func (lm *localMember) recoverOnce(ctx context.Context, waitForAbsent bool) {
 		}
 		return
 	}
+	if len(nodes) == 0 && !lm.inOwnShard() && !waitForAbsent {
+		lm.retireWitness(own.ID) // the cluster has forgotten every node of its shard
+		return
+	}
 	if decision, ok := reports.Decide(waitForAbsent); ok && decision.Node == self {
 		if err := lm.proposeGeneration(ctx, reports, waitForAbsent); err != nil {
 			lm.logger.Debug("did not bootstrap the next generation", "error", err)

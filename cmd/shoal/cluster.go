@@ -11,8 +11,8 @@ import (
 func clusterCommand() *cobra.Command {
 	group := &cobra.Command{
 		Use:   "cluster",
-		Short: "Grow, shrink and rebalance a live cluster",
-		Long: `Grow, shrink and rebalance a live cluster, through any one of its nodes.
+		Short: "Grow, shrink, drain and repair a live cluster",
+		Long: `Grow, shrink, rebalance, drain and repair a live cluster, through any one of its nodes.
 
 Each command shows its plan and then its progress. The servers carry the move, so
 it finishes even if the command is killed. Name a node by its host:port or its id.`,
@@ -47,7 +47,7 @@ is its master and the others its replicas. With --replica-of, all join that mast
 
 	add(&cobra.Command{
 		Use:   "remove NODE...",
-		Short: "Drain nodes and take them out",
+		Short: "Move the slots of nodes away, and take the nodes out",
 		Long: `Take nodes out of the cluster, and leave them running and blank. A master's slots
 move to the other masters first, as do those of its replicas that are not named.`,
 		Example: "  shoal cluster remove 10.0.0.7:7000 10.0.0.8:7000 --addr 10.0.0.1:7000",
@@ -77,5 +77,33 @@ move to the other masters first, as do those of its replicas that are not named.
 	})
 	move.Flags().StringVar(&to, "to", "", "the master that gets the slots")
 	cobra.CheckErr(move.MarkFlagRequired("to"))
+
+	add(&cobra.Command{
+		Use:   "drain HOST",
+		Short: "Empty a host of masters and votes, for maintenance",
+		Long: `Have the masters on a host hand over, and its witnesses and votes go elsewhere. Its nodes
+stay replicas, and may be stopped once this returns. It lasts until "undrain", through restarts.`,
+		Example: "  shoal cluster drain 10.0.0.3 --addr 10.0.0.1:7000",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, o *operate.Operator, args []string) error { return o.Drain(ctx, args[0]) })
+
+	add(&cobra.Command{
+		Use:     "undrain HOST",
+		Short:   "Let masters and votes return to a drained host",
+		Example: "  shoal cluster undrain 10.0.0.3 --addr 10.0.0.1:7000",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, o *operate.Operator, args []string) error { return o.Undrain(ctx, args[0]) })
+
+	var yes bool
+	add(&cobra.Command{
+		Use:   "repair",
+		Short: "Explain what is broken, and propose a cure",
+		Long: `Explain what is broken, and propose a cure with what it would lose. Nothing changes
+without --yes. With it, the command fails unless all slots are served afterwards.`,
+		Example: "  shoal cluster repair\n  shoal cluster repair --yes",
+		Args:    cobra.NoArgs,
+	}, func(ctx context.Context, o *operate.Operator, _ []string) error {
+		return o.Repair(ctx, yes && !o.DryRun)
+	}).Flags().BoolVar(&yes, "yes", false, "carry the cure out, and give up what it loses")
 	return group
 }

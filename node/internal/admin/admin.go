@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
 	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
 	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/placing"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/migrate"
 	"github.com/shoal-cache/shoal/node/internal/migration"
@@ -26,6 +27,7 @@ type commands struct {
 	editor   *ownership.Editor
 	members  *membership.Manager
 	promoter *failover.Driver
+	placer   *placing.Driver
 	store    *store.Store
 	mover    *migration.Mover
 	sender   *migrate.Sender
@@ -39,6 +41,7 @@ type Parts struct {
 	Slots    *ownership.Editor
 	Members  *membership.Manager
 	Failover *failover.Driver
+	Placer   *placing.Driver
 	Store    *store.Store
 	Mover    *migration.Mover
 	Sender   *migrate.Sender
@@ -48,7 +51,7 @@ type Parts struct {
 
 // Family returns the commands.
 func Family(p Parts) command.Family {
-	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Store, p.Mover, p.Sender, p.Surveyor, p.Capacity}
+	a := commands{p.Cluster, p.Slots, p.Members, p.Failover, p.Placer, p.Store, p.Mover, p.Sender, p.Surveyor, p.Capacity}
 	return command.Family{
 		Rows: slices.Concat(a.topologyCommands(), a.slotCommands(), a.memberCommands(), a.moveCommands(), a.replicationCommands(), a.capacityCommands()),
 		Info: []command.Section{

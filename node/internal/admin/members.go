@@ -23,6 +23,12 @@ func (a commands) memberCommands() []command.Row {
 			return okAfter(c, func(context.Context) error { return a.members.Forget(string(args[2])) })
 		}),
 		a.change("failover", -2, "Makes this replica the master.", a.failover),
+		a.change("drain", 3, "Has masters and votes leave the host with an IP address.", func(c command.Call, args [][]byte) error {
+			return okAfter(c, func(ctx context.Context) error { return a.placer.Drain(ctx, string(args[2])) })
+		}),
+		a.change("undrain", 3, "Lets masters and votes return to the host with an IP address.", func(c command.Call, args [][]byte) error {
+			return okAfter(c, func(ctx context.Context) error { return a.placer.Undrain(ctx, string(args[2])) })
+		}),
 		a.change("reset", -2, "Makes this node blank again.", a.reset),
 		a.change("saveconfig", 2, "Writes what this node knows of the cluster to its directory.", func(c command.Call, _ [][]byte) error {
 			return okAfter(c, func(context.Context) error { return a.members.Save() })

@@ -22,6 +22,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/cluster/internal/local"
 	"github.com/shoal-cache/shoal/node/internal/cluster/membership"
 	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/placing"
 	"github.com/shoal-cache/shoal/node/internal/cluster/router"
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/replication"
@@ -37,7 +38,8 @@ type Options struct {
 	State       state.Options
 	Keyspace    local.Keyspace
 	// Shape is that of the cluster to form, if Gossip has seeds.
-	Shape forming.Shape
+	Shape   forming.Shape
+	Placing placing.Options
 	// OnFailure reports that the node cannot go on. It must not block.
 	OnFailure func(error)
 	Logger    *slog.Logger
@@ -54,6 +56,7 @@ type Cluster struct {
 	Failover *failover.Driver
 	Bus      *bus.Bus
 	Wide     *clusterwide.Store
+	Placer   *placing.Driver
 
 	opts   Options
 	cancel context.CancelFunc
@@ -65,7 +68,7 @@ type Cluster struct {
 func New(opts Options) (*Cluster, error) {
 	c := &Cluster{opts: opts, news: make(chan struct{}, 1)}
 	opts.Gossip.OnChange, opts.Gossip.OnFailure, opts.Gossip.Logger = c.wake, opts.OnFailure, opts.Logger
-	opts.Gossip.Features = slices.Concat(opts.Gossip.Features, replication.Features(), store.Features(), []string{state.FeaturePieces, clusterwide.Feature})
+	opts.Gossip.Features = slices.Concat(opts.Gossip.Features, replication.Features(), store.Features(), []string{state.FeaturePieces, state.FeaturePlacement, clusterwide.Feature})
 	g, err := gossip.Open(opts.Gossip)
 	if err != nil {
 		return nil, err
@@ -84,6 +87,7 @@ func New(opts Options) (*Cluster, error) {
 	}
 	c.Members = membership.New(node)
 	c.Members.OnReset = c.Wide.Clear
+	c.Placer = placing.New(node, c.Slots, c.Failover, c.Wide, opts.Shape, opts.Placing)
 	return c, nil
 }
 
@@ -98,7 +102,7 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	}
 	opts := c.opts.Replication
 	opts.Node, opts.Shard = c.node.ID(), c.node.Gossip.Topology().Self().Shard
-	opts.Machine, opts.Peers = c.node.Keyspace, peers{c.node.Gossip, c.opts.State.Defect, c.opts.MinLogBytes}
+	opts.Machine, opts.Peers = c.node.Keyspace, peers{c.node.Gossip, c.node.State, c.opts.State.Defect, c.opts.MinLogBytes}
 	opts.Understands = func(node, feature string) bool { return c.node.Gossip.Topology().Understands(node, feature) }
 	opts.OnChange, opts.OnFailure, opts.Logger = c.statusChanged, c.opts.OnFailure, c.node.Logger
 	opts.OnBootstrap = c.Slots.ListForGeneration
@@ -120,6 +124,9 @@ func (c *Cluster) Start(listeners []net.Listener, sockets []net.PacketConn) (err
 	c.tasks.Go(c.follow)
 	c.tasks.Go(c.Members.KeepMended)
 	c.tasks.Go(c.Wide.Spread)
+	if !c.opts.Standalone {
+		c.tasks.Go(c.Placer.Run)
+	}
 	if len(c.opts.Gossip.Seeds) > 0 {
 		c.tasks.Go(former.Run)
 	}

@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
@@ -14,6 +15,7 @@ const serviceReplication = "replication"
 // peers shows replication the other nodes.
 type peers struct {
 	gossip      *gossip.Gossip
+	state       func() *state.State
 	defect      platform.Defect
 	minLogBytes int64
 }
@@ -37,11 +39,11 @@ func (p peers) Shard(shard string) (nodes []string, generation uint64) {
 }
 
 func (p peers) Places(shard string) []replication.Place {
-	t := p.gossip.Topology()
+	t, policy := p.gossip.Topology(), p.state().Policy
 	places := make([]replication.Place, 0, len(t.Nodes()))
 	for _, n := range t.Nodes() {
 		places = append(places, replication.Place{
-			Node: n.ID, Host: n.IP, Zone: n.Zone,
+			Node: n.ID, Host: n.IP, Zone: n.Zone, Drained: policy.Drains(n),
 			Master:    t.Shard(n.Shard).Master == n.ID && len(t.Ranges(n.Shard)) > 0,
 			Available: n.Shard != shard && !n.Leaving && t.Health(n.ID) != gossip.Failed,
 		})

@@ -53,6 +53,7 @@ type Config struct {
 	Join                    []string // each "host" or "host:port"
 	ClusterMasters          int
 	ClusterReplicas         int
+	ClusterSpreadMasters    bool
 	Zone                    string
 
 	AppendOnly  bool

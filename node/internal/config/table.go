@@ -183,12 +183,16 @@ var directives = []Directive{
 		value: seeds(func(c *Config) *[]string { return &c.Join }),
 	},
 	{
-		Name: "cluster-masters", Default: "3", Help: "Masters in a cluster formed by `join`.",
+		Name: "cluster-masters", Default: "3", Help: "Masters in a cluster formed by `join`. Set for the whole cluster, it also [grows](operations.md#growing-shrinking-and-rebalancing) one.",
 		value: integer(1, 1000, func(c *Config) *int { return &c.ClusterMasters }),
 	},
 	{
 		Name: "cluster-replicas", Default: "1", Help: "Replicas for each master in a cluster formed by `join`.",
 		value: integer(0, 100, func(c *Config) *int { return &c.ClusterReplicas }),
+	},
+	{
+		Name: "cluster-spread-masters", Default: "yes", Live: true, Help: "Take part in the handovers that [spread masters](operations.md#where-masters-run) over zones and hosts.",
+		value: yesNo(func(c *Config) *bool { return &c.ClusterSpreadMasters }),
 	},
 	{
 		Name: "zone", Alias: "availability-zone", Help: "Name of what fails together with this node, such as a rack. The default is its host.",

@@ -13,7 +13,7 @@ import (
 // most seeds one knows the other, so it would need the backing of a node that
 // backs itself, or else would not be the lowest.
 func (s State) agree() Step {
-	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), s.replaced)
+	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), s.Replaced)
 	if need := s.Masters * (1 + s.Replicas); len(nodes) < need {
 		return Step{Waiting: fmt.Sprintf("%d of %d nodes have met", len(nodes), need)}
 	}

@@ -4,6 +4,7 @@
 // The nodes first agree on one of them, which draws up a plan (agree.go, layout.go).
 // The planned masters claim their slots (plan.go). Planned replicas and spares fill
 // the vacancies (vacancy.go), and a spare leaves again once it is surplus (release.go).
+// Spares that are left over found further shards, if the cluster is to grow (grow.go).
 //
 // Records reach a node in any order. So a node copies the plan into its own record
 // before it acts on it, and whoever hears of a claim hears of the plan with it.
@@ -23,8 +24,14 @@ type Node struct {
 	Failed bool
 	// Blank says that it is alone in a shard that was never given anything.
 	Blank bool
-	// Serves says that it is the master of a shard with slots.
+	// Serves says that it is the master of a shard with slots, or of a growing one.
 	Serves bool
+	// Growing says that its shard was founded to grow the cluster, and lacks its share of the slots.
+	Growing bool
+	// Drained says that its host is to have no master and no vote.
+	Drained bool
+	// Places says that its version knows of growing, spreading and draining.
+	Places bool
 }
 
 // State is all that a node's next step rests on.
@@ -35,6 +42,8 @@ type State struct {
 	Masters, Replicas int
 	Timeout           time.Duration // cluster-node-timeout
 	SeedQuorum        bool
+	// GrowTo is how many shards the cluster is to grow to, or 0. Masters only forms it.
+	GrowTo int
 	// Formed says that some slot has an owner, or is planned to.
 	Formed bool
 }
@@ -53,6 +62,7 @@ const (
 	Join            // become a planned replica of the shard Target
 	StandIn         // become a replica of the shard Target, as a spare
 	Release         // ask the master Target for leave, and become blank again
+	Found           // become the master of a growing shard, if the cluster agrees
 )
 
 // Step is what a node does next.
@@ -87,6 +97,9 @@ func (s State) Next() Step {
 		return step
 	}
 	step := s.fillVacancy(plan)
+	if step.Action == Nothing && !underWay {
+		step = s.grow()
+	}
 	if _, plannerKnown := s.find(self.Backs); plan == nil && plannerKnown {
 		// A master of an older build claims without a copy of the plan, which may be on its way.
 		step.After = max(step.After, s.propagationDelay())
@@ -125,7 +138,8 @@ func (s State) successor(n Node) (Node, bool) {
 	return s.Nodes[i], true
 }
 
-func (s State) replaced(n Node) bool {
+// Replaced reports whether a node has failed, and another has its address.
+func (s State) Replaced(n Node) bool {
 	_, ok := s.successor(n)
 	return ok
 }
@@ -133,7 +147,7 @@ func (s State) replaced(n Node) bool {
 // present returns a node unless it is gone for good: forgotten, or replaced at its address.
 func (s State) present(id string) (Node, bool) {
 	n, known := s.find(id)
-	return n, known && !s.replaced(n)
+	return n, known && !s.Replaced(n)
 }
 
 // Timer holds each step back until it has been due for its After.

@@ -18,7 +18,10 @@ func (s State) release(self Node) Step {
 }
 
 // Healthy reports whether a member of a shard has its data and is there to stay, as far as gossip knows.
-func (n Node) Healthy() bool { return !n.Failed && !n.Loading && !n.Electing && !n.Leaving }
+func (n Node) Healthy() bool { return n.Settled() && !n.Drained }
+
+// Settled reports whether a node runs, and is neither taking a copy, electing a master nor stopping.
+func (n Node) Settled() bool { return !n.Failed && !n.Loading && !n.Electing && !n.Leaving }
 
 // Surplus reports whether a shard can do without one of its healthy members: the master and the
 // wanted replicas, at least one, remain, and they are as widely spread as so many nodes were before.

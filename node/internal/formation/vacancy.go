@@ -10,7 +10,7 @@ import (
 // fillVacancy finds the shard that this blank node should join, and when.
 //
 // Every node works out the same assignment, so two do not take one place. A place that
-// nobody holds is filled at once, and that of a failed node after the grace period. The
+// nobody holds, or only a drained node, is filled at once, and that of a failed node after the grace period. The
 // chosen node may never act, as when it was started without --join. So the assignment is
 // made again without the chosen, for a grace period later, until it includes this node.
 func (s State) fillVacancy(plan [][]string) Step {
@@ -45,7 +45,7 @@ func (s State) available(rows []row) []Node {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(s.Nodes), func(n Node) bool {
-		return !n.Blank || n.Failed || n.Leaving || slices.Contains(waiting, n.ID)
+		return !n.Blank || n.Failed || n.Leaving || n.Drained || slices.Contains(waiting, n.ID)
 	})
 }
 
@@ -53,6 +53,7 @@ func (s State) available(rows []row) []Node {
 type assignment struct {
 	size    int               // of a whole shard
 	serving map[string]bool   // the shards that have a master to copy from
+	growing map[string]bool   // those of them that are new, so that nobody stands in for another
 	live    map[string][]Node // by shard, with the nodes assigned so far
 	failed  map[string]int    // by shard, the places that failed nodes hold
 	steps   map[string]Step   // by node
@@ -60,19 +61,19 @@ type assignment struct {
 
 func (s State) newAssignment(rows []row) *assignment {
 	a := &assignment{
-		size: 1 + s.Replicas, serving: map[string]bool{},
+		size: 1 + s.Replicas, serving: map[string]bool{}, growing: map[string]bool{},
 		live: map[string][]Node{}, failed: map[string]int{}, steps: map[string]Step{},
 	}
 	for _, n := range s.Nodes {
+		if n.Serves && !n.Failed && !n.Blank {
+			a.serving[n.Shard], a.growing[n.Shard] = true, n.Growing
+		}
 		switch {
-		case n.Blank || s.replaced(n):
+		case n.Blank || n.Drained || s.Replaced(n):
 		case n.Failed:
 			a.failed[n.Shard]++
 		default:
 			a.live[n.Shard] = append(a.live[n.Shard], n)
-			if n.Serves {
-				a.serving[n.Shard] = true
-			}
 		}
 	}
 	// A planned node that failed before it joined holds its place like one that failed after.
@@ -133,6 +134,9 @@ func (a *assignment) assign(spares []Node) []Node {
 	}
 	for _, o := range taken {
 		a.steps[o.spare.ID] = Step{Action: StandIn, Target: o.shard}
+		if a.growing[o.shard] {
+			a.steps[o.spare.ID] = Step{Action: Join, Target: o.shard}
+		}
 	}
 	return spares
 }

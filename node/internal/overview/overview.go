@@ -29,6 +29,8 @@ type Overview struct {
 	// and any one host or zone, if there are three or more.
 	Safe      bool       `json:"safe"`
 	Warnings  []string   `json:"warnings"`
+	Drained   []string   `json:"drained"` // hosts
+	GrowTo    int        `json:"grow_to"` // the cluster-wide cluster-masters, or 0
 	Shards    []Shard    `json:"shards"`
 	Databases []Database `json:"databases"`
 	HotKeys   []HotKey   `json:"hot_keys"`
@@ -45,6 +47,11 @@ type Shard struct {
 	FatalLoss     string        `json:"fatal_loss"` // a host or zone that it could not lose, such as "zone east"
 	Witness       string        `json:"witness"`    // its host's address
 	Nodes         []Node        `json:"nodes"`      // the master first
+	// Voters are the ids of the replicas and witnesses that vote, if it is served.
+	Voters []string `json:"voters,omitempty"`
+	// Frozen are the slots that it is handing to the shard FrozenFor at this moment.
+	Frozen    []slots.Range `json:"frozen,omitempty"`
+	FrozenFor string        `json:"frozen_for,omitempty"`
 }
 
 // Node is one node.
@@ -120,6 +127,9 @@ type report struct {
 	Databases     []KeyCount        `json:"databases"`
 	LongScripts   []LongScript      `json:"long_scripts"`
 	Durations     latency.Counts    `json:"durations"` // of all commands
+	Voters        []string          `json:"voters"`
+	Frozen        []slots.Range     `json:"frozen"`
+	FrozenFor     string            `json:"frozen_for"`
 }
 
 // assess puts the nodes' reports together. A shard is expected to have the replicas
@@ -132,6 +142,7 @@ func assess(p *state.State, reports map[string]report, wantReplicas int) Overvie
 	slices.SortStableFunc(o.Shards, func(a, b Shard) int { return cmp.Compare(firstSlot(a), firstSlot(b)) })
 	o.Databases = databasesOf(o.Shards, reports)
 	o.judge(reports, wantReplicas)
+	o.judgeLayout(p)
 	return o
 }
 
@@ -147,7 +158,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 	lead := reports[master.ID]
 	s := Shard{
 		ID: id, Slots: append([]slots.Range{}, p.Topology.Ranges(id)...), SlotCount: p.SlotCount(id),
-		Served: lead.Master, FailoverReady: lead.FailoverReady,
+		Served: lead.Master, FailoverReady: lead.FailoverReady, Voters: lead.Voters, Frozen: lead.Frozen, FrozenFor: lead.FrozenFor,
 	}
 	if witness, ok := p.Topology.Node(lead.Witness); ok {
 		s.Witness = witness.Addr()

@@ -118,7 +118,13 @@ func (s *Surveyor) report() report {
 	for _, cmd := range s.opts.Commands.All() {
 		r.Durations = r.Durations.Plus(cmd.Durations())
 	}
+	if h := s.opts.Cluster.State().Owned.Handoff; h != nil {
+		r.Frozen, r.FrozenFor = h.Slots, h.Target
+	}
 	for _, f := range status.Followers {
+		if f.Voter {
+			r.Voters = append(r.Voters, f.Node)
+		}
 		switch {
 		case f.Witness && f.Voter:
 			r.Witness = f.Node

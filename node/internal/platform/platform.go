@@ -7,6 +7,7 @@ package platform
 
 import (
 	"net"
+	"time"
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/gate"
@@ -30,7 +31,9 @@ type Platform struct {
 	OnPiece func()
 	// MinLogBytes, if set, is how much the log on disk must grow before a snapshot is taken.
 	MinLogBytes int64
-	Defect      Defect
+	// Calm, if set, stands in for placement.Calm.
+	Calm   time.Duration
+	Defect Defect
 }
 
 // Probe tells at any instant, with no delay, what a node serves and what it thinks of its shard.

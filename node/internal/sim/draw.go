@@ -41,6 +41,9 @@ func Draw(seed uint64, faults int) Schedule {
 	for s.Faults() < faults {
 		s.Rounds = append(s.Rounds, d.round())
 	}
+	if seed%placingEvery == 0 {
+		d.addPlacement(&s, faults)
+	}
 	return s
 }
 

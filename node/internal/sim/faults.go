@@ -66,6 +66,8 @@ func init() { // the kinds refer to the code that looks them up
 		"add-spare":   {args: 1, instant: true, begin: (*world).addSpare},
 		"add-replica": {args: 1, instant: true, begin: (*world).addReplica},
 		"remove":      {args: 1, instant: true, begin: (*world).remove},
+		"grow":        {args: 1, instant: true, begin: (*world).grow},
+		"drain":       {args: 1, begin: (*world).drain},
 
 		"expect-served": {args: 1, instant: true, begin: (*world).expectServed},
 	}
@@ -202,6 +204,9 @@ func (w *world) wipe(f aimed) func() {
 	w.mu.Lock()
 	m.disk, m.lastID, m.lastShard = w.newDisk(), "", ""
 	w.mu.Unlock()
+	if w.layout.Calm > 0 {
+		return m.release // the cluster forgets the old id by itself
+	}
 	return inTurn(m.release, func() { w.forget(old) })
 }
 
@@ -229,15 +234,12 @@ func (w *world) startCopies(f aimed) func() {
 
 // operate sends an operator's command to the first of some nodes. It may well be refused.
 func (w *world) operate(nodes []*machine, command ...string) (wait func()) {
-	done := make(chan struct{})
-	w.background.Go(func() {
-		defer close(done)
+	return w.inBackground(func() {
 		if len(nodes) > 0 {
 			_, err := w.do(nodes[0].addr(), command...)
 			w.log.Info("an operator's command has ended", "node", nodes[0].name, "command", command, "error", err)
 		}
 	})
-	return func() { <-done }
 }
 
 func (w *world) failOver(f aimed) func() { return w.operate(f.nodes, "CLUSTER", "FAILOVER") }
@@ -300,7 +302,7 @@ func (w *world) remove(f aimed) func() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.round.afterwards = append(w.round.afterwards, func() {
-		surplus := len(w.machines()) > w.layout.Masters*(1+w.layout.Replicas) && slices.Contains(w.machines(), m)
+		surplus := len(w.machines()) > max(w.layout.Masters, w.wantedShards())*(1+w.layout.Replicas) && slices.Contains(w.machines(), m)
 		if !surplus || m.status().Master == m.id() && !m.isSpare() {
 			return
 		}

@@ -150,7 +150,7 @@ func (m *machine) start() {
 		Platform: platform.Platform{
 			Network: p.endpoint, Disk: p.mount, Killed: p.killed, Defect: w.nodeDefect(),
 			OnStart: func(probe platform.Probe) { p.probe = probe }, OnMoveStage: w.moveReached,
-			PieceBytes: w.layout.Piece, OnPiece: w.pieceSent, MinLogBytes: int64(w.layout.Piece) * logPieces,
+			PieceBytes: w.layout.Piece, OnPiece: w.pieceSent, MinLogBytes: int64(w.layout.Piece) * logPieces, Calm: w.layout.calm(),
 		},
 	}
 	mayFail := m.diskFault > 0

@@ -11,7 +11,7 @@ import (
 const (
 	// stageLimit is how long a round waits for a move to reach a stage that a fault is aimed at.
 	stageLimit = time.Second
-	// pieceLimit is the same for pieceStage. It leaves time for a snapshot to become due.
+	// pieceLimit is the same for pieceStage. It leaves time for a snapshot to become due, or a new shard to begin its move.
 	pieceLimit = 12 * time.Second
 )
 
@@ -25,6 +25,8 @@ type round struct {
 	afterwards []func()
 	// spared holds the masters that no fault concerns.
 	spared []*machine
+	// shards is how many had slots when it began.
+	shards int
 	// calm says that the round has a single fault, so that replicas are in step when it strikes.
 	calm bool
 	// loaded holds what became of the libraries that were sent.
@@ -42,7 +44,7 @@ type round struct {
 // play carries out a round. The histories begin with the keys' present values, and it returns the next.
 func (w *world) play(plan Round, histories []*history) []*history {
 	faults := w.aim(plan.Faults)
-	r := &round{calm: len(faults) == 1, spared: w.sparedBy(faults)}
+	r := &round{calm: len(faults) == 1, spared: w.sparedBy(faults), shards: len(w.filter((*machine).servesSlots))}
 	r.staged = slices.DeleteFunc(slices.Clone(faults), func(f aimed) bool { return f.Stage == "" })
 	r.lasting.Add(len(faults))
 	w.mu.Lock()
@@ -63,7 +65,8 @@ func (w *world) play(plan Round, histories []*history) []*history {
 			}
 		})
 	}
-	giveUp(stageLimit, func(f aimed) bool { return f.Stage != pieceStage })
+	grows := slices.ContainsFunc(faults, func(f aimed) bool { return f.Kind == "grow" })
+	giveUp(stageLimit, func(f aimed) bool { return f.Stage != pieceStage && !grows })
 	giveUp(pieceLimit, func(aimed) bool { return true })
 	r.lasting.Wait()
 	w.log.Info("THE FAULTS HAVE STOPPED")
@@ -74,10 +77,10 @@ func (w *world) play(plan Round, histories []*history) []*history {
 	if plan.Lose != "" {
 		w.loseWhenSafe(plan.Lose, plan.Slowly)
 	}
-	w.awaitAll(w.checkHealed)
+	w.awaitAll(w.checkHealed, w.checkPlaced)
 	for _, step := range r.afterwards {
 		step()
-		w.awaitAll(w.checkHealed)
+		w.awaitAll(w.checkHealed, w.checkPlaced)
 	}
 	stopClients()
 	return w.audit(r, histories)
@@ -97,6 +100,9 @@ func (w *world) aim(faults []Fault) (all []aimed) {
 // sparedBy returns the masters of the shards of which no node is hit, not even by way of its host.
 // Their witnesses may be: a shard that loses only that must go on.
 func (w *world) sparedBy(faults []aimed) []*machine {
+	if w.layout.Calm > 0 {
+		return nil // any master may hand over, or give slots to a new shard
+	}
 	var hit []*machine
 	for _, f := range faults {
 		if f.Kind == "copy" || f.Kind == "expect-served" {

@@ -13,8 +13,11 @@ const slowly = "on-slow-disks"
 
 const layoutFormat = "layout masters=%d replicas=%d spares=%d hosts=%d zones=%d disk=%s latency=%dus ballast=%dkb"
 
-// pieceFormat may follow layoutFormat.
-const pieceFormat = " piece=%db"
+// Either of these, or both in this order, may follow layoutFormat.
+const (
+	pieceFormat = " piece=%db"
+	calmFormat  = " calm=%ds"
+)
 
 // Layout is the cluster that a schedule begins with. Nodes go to the hosts in turn, and hosts to the zones.
 type Layout struct {
@@ -28,6 +31,8 @@ type Layout struct {
 	Ballast int
 	// Piece, unless 0, is how small the pieces of a slot are. Such a cluster carries cargo.
 	Piece int
+	// Calm, unless 0, is after how many calm seconds masters spread. Without it they stay where faults leave them.
+	Calm int
 }
 
 func (l Layout) nodes() int { return l.Masters*(1+l.Replicas) + l.Spares }
@@ -88,6 +93,9 @@ func (s Schedule) String() string {
 	if l.Piece > 0 {
 		fmt.Fprintf(&text, pieceFormat, l.Piece)
 	}
+	if l.Calm > 0 {
+		fmt.Fprintf(&text, calmFormat, l.Calm)
+	}
 	text.WriteString("\n")
 	for _, r := range s.Rounds {
 		text.WriteString("round\n")
@@ -128,8 +136,11 @@ func (s *Schedule) parseLine(words []string) error {
 	case "layout":
 		l, line := &s.Layout, strings.NewReader(strings.Join(words, " "))
 		_, err := fmt.Fscanf(line, layoutFormat, &l.Masters, &l.Replicas, &l.Spares, &l.Hosts, &l.Zones, &l.Disk, &l.Latency, &l.Ballast)
-		if err == nil && line.Len() > 0 {
+		if err == nil && line.Len() > 0 && strings.HasPrefix(words[len(strings.Fields(layoutFormat))], "piece") {
 			_, err = fmt.Fscanf(line, pieceFormat, &l.Piece)
+		}
+		if err == nil && line.Len() > 0 {
+			_, err = fmt.Fscanf(line, calmFormat, &l.Calm)
 		}
 		return err
 	case "round":

@@ -111,7 +111,7 @@ func (w *world) form() {
 	for _, m := range w.machines() {
 		time.AfterFunc(time.Duration(w.random.Int64N(int64(spread))), m.start)
 	}
-	w.awaitAll(w.checkHealed, w.checkFormed, w.checkAgreed)
+	w.awaitAll(w.checkHealed, w.checkFormed, w.checkPlaced, w.checkAgreed)
 	w.checkBallast(true)
 	w.checkCargo(true)
 	w.checkLibraries(nil, true)

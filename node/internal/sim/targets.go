@@ -12,7 +12,7 @@ import (
 
 // This file turns the targets of a fault into nodes. They go by role, since roles differ from run to run.
 
-var targetSyntax = regexp.MustCompile(`^(host:|zone:)?((master|replica|witness|key):[0-5]|node:\d+|spare|masters|all|rest|nobody)$`)
+var targetSyntax = regexp.MustCompile(`^(host:|zone:)?((master|replica|witness|key):[0-5]|node:\d+|spares?|masters|all|rest|nobody)$`)
 
 func checkTargets(lists ...string) error {
 	for _, list := range lists {
@@ -58,6 +58,8 @@ func (w *world) resolveOne(target string, others []*machine) []*machine {
 	case "spare":
 		spares := w.filter((*machine).isSpare)
 		return spares[:min(1, len(spares))]
+	case "spares":
+		return w.filter((*machine).isSpare)
 	case "masters":
 		return w.filter((*machine).servesSlots)
 	case "all", "rest":

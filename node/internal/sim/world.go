@@ -58,6 +58,7 @@ type world struct {
 	addresses int
 	round     *round
 	breach    error // the first
+	growTo    int   // the cluster-wide cluster-masters, or 0
 	// cargoSteps has the last step of the cargo that was acknowledged, by database.
 	cargoSteps [cargoDatabase + 1]int
 	// extraDirectives, if a scenario has set them, are given to each node that starts.

@@ -61,7 +61,7 @@ func (m *Member) replaceVote(t *term, leaving string) {
 func (m *Member) dismiss(t *term, node string) error {
 	for _, f := range m.transport.Progress.Followers(t.number) {
 		if f.Node == node {
-			return m.remove(t, f.ID, "its node has given up that identity")
+			return m.remove(t, plan.Step{Action: plan.Remove, Member: f.ID, Why: "its node has given up that identity"})
 		}
 	}
 	return nil

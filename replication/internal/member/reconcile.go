@@ -129,8 +129,8 @@ func (m *Member) FailoverReady(s Status) (ready bool, fatalLoss string) {
 
 func (m *Member) carryOut(t *term, step plan.Step, followers []transport.Follower) error {
 	switch step.Action {
-	case plan.Remove:
-		return m.remove(t, step.Member, step.Why)
+	case plan.Remove, plan.Demote:
+		return m.remove(t, step)
 	case plan.Add:
 		return m.addWitness(t, step, followers)
 	default:
@@ -156,19 +156,19 @@ func (m *Member) addWitness(t *term, step plan.Step, followers []transport.Follo
 	return m.change(t, step)
 }
 
-// remove is the only way in which a member is removed. A voter that has just died still
+// remove is the only way in which a member is removed, or loses its vote. A voter that has just died still
 // looks alive, so enough of those that would remain must first answer anew.
-func (m *Member) remove(t *term, id roster.ID, why string) error {
+func (m *Member) remove(t *term, step plan.Step) error {
 	began, last := time.Now(), m.state.Log.Last().Index
 	wait.Signal(m.nudged) // it is answered sooner than the next heartbeat
 	confirmed := m.awaitFollowers(t, func(followers []transport.Follower) bool {
 		group := m.survey(followers, nil)
-		return group.CommitsWithout(id, func(f plan.Member) bool { return f.Silence <= time.Since(began) && f.Match >= last })
+		return group.CommitsWithout(step.Member, func(f plan.Member) bool { return f.Silence <= time.Since(began) && f.Match >= last })
 	})
 	if !confirmed {
 		return errors.New("too few of the shard's other voters answer to change its members")
 	}
-	return m.change(t, plan.Step{Action: plan.Remove, Member: id, Why: why})
+	return m.change(t, step)
 }
 
 // change needs t.reconciling. A removal must come by way of remove.

@@ -5,6 +5,8 @@
 //   - the master alone votes;
 //   - the master, one replica and a witness vote;
 //   - three or more data members vote.
+//
+// A replica on a drained node has no vote, if the group comes to one of the last two without it.
 package plan
 
 import (
@@ -24,6 +26,8 @@ type Place struct {
 	// Master says that the node serves slots. Promise 1 covers losing all replicas
 	// at once only if none of them hosts a witness.
 	Master bool
+	// Drained says that it is to have no vote that another node could have.
+	Drained bool
 }
 
 // Member is a follower as its leader sees it.
@@ -81,12 +85,49 @@ func (g Group) Next() Step {
 			replicas = append(replicas, m)
 		}
 	}
-	voting := count(replicas, func(m Member) bool { return m.Voter })
-	ready := count(replicas, func(m Member) bool { return m.Voter || m.CaughtUp })
 	// Best first; of two equals, the one that votes already.
 	slices.SortStableFunc(witnesses, func(a, b Member) int {
 		return cmp.Or(g.score(b.Node)-g.score(a.Node), rank(b.Voter)-rank(a.Voter))
 	})
+	replicas, excused := g.excuseDrained(replicas, witnesses)
+	if step := g.arrange(replicas, witnesses); step.Action != Nothing {
+		return step
+	}
+	// The others come first, so that the group never has fewer than three voters on the way.
+	standIns := count(slices.Concat(replicas, witnesses), func(m Member) bool { return m.Voter && m.CaughtUp })
+	for _, m := range excused {
+		if m.Voter && standIns >= 2 {
+			return Step{Demote, m.ID, "its host is drained"}
+		}
+	}
+	return Step{}
+}
+
+// excuseDrained sets the replicas on drained nodes apart, if the shard could fail over without them.
+func (g Group) excuseDrained(replicas, witnesses []Member) (needed, excused []Member) {
+	for _, m := range replicas {
+		if g.Places[m.Node].Drained {
+			excused = append(excused, m)
+		} else {
+			needed = append(needed, m)
+		}
+	}
+	if len(excused) == 0 {
+		return replicas, nil
+	}
+	host, _ := g.bestHost()
+	hasPlaceForWitness := g.score(host) > drainedScore || len(witnesses) > 0 && g.score(witnesses[0].Node) > drainedScore
+	voting := count(needed, func(m Member) bool { return m.Voter })
+	if voting >= 2 || voting == 1 && hasPlaceForWitness {
+		return needed, excused
+	}
+	return replicas, nil
+}
+
+// arrange returns the next step towards three voters or more, or the master alone. The best witness comes first.
+func (g Group) arrange(replicas, witnesses []Member) Step {
+	voting := count(replicas, func(m Member) bool { return m.Voter })
+	ready := count(replicas, func(m Member) bool { return m.Voter || m.CaughtUp })
 
 	// Two voters survive no failure, so a replica gets its vote only if a third voter is in sight.
 	witnessIsReady := len(witnesses) > 0 && witnesses[0].CaughtUp
@@ -188,12 +229,18 @@ func (g Group) dropWitness(witnesses []Member) Step {
 	return Step{Remove, witnesses[0].ID, "it is not needed"}
 }
 
+// drainedScore makes a drained node the last resort, as the host of a witness.
+const drainedScore = 0
+
 // score rates a node as the host of this group's witness.
 func (g Group) score(node string) int {
 	if !slices.Contains(g.Hosts, node) {
 		return -1
 	}
 	place, ownHost, ownZone := g.Places[node], true, true
+	if place.Drained {
+		return drainedScore
+	}
 	apart := func(member string) {
 		other := g.Places[member]
 		ownHost = ownHost && place.Host != other.Host
@@ -205,7 +252,7 @@ func (g Group) score(node string) int {
 			apart(m.Node)
 		}
 	}
-	return 4*rank(ownZone) + 2*rank(ownHost) + rank(place.Master)
+	return drainedScore + 1 + 4*rank(ownZone) + 2*rank(ownHost) + rank(place.Master)
 }
 
 // bestHost picks among the nodes that have no member yet. Of equals it takes the

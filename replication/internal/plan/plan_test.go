@@ -34,6 +34,7 @@ func reconcile(t *testing.T, g *Group) string {
 			g.Followers = slices.Delete(g.Followers, i, i+1)
 		case Promote, Demote:
 			g.Followers[i].Voter = step.Action == Promote
+			require.False(t, g.Places[step.Member.Node].Drained && g.voters() < 3, "a drain leaves three voters")
 		case Nothing:
 			var names []string
 			for _, m := range g.Followers {
@@ -84,6 +85,31 @@ func TestWitnessMovesToTheBestPlace(t *testing.T) {
 	for _, better := range []string{"w1", "w2", "w3", "w4"} {
 		g.Hosts = append(g.Hosts, better)
 		assert.Equal(t, "R "+strings.ToUpper(better), reconcile(t, &g))
+	}
+}
+
+func TestDrainedNodesVoteOnlyIfNoOtherCould(t *testing.T) {
+	for name, c := range map[string]struct{ followers, hosts, drained, want string }{
+		"a witness moves":                 {"r1 w1", "w1 w2", "w1", "R1 W2"},
+		"unless it has nowhere to go":     {"r1 w1", "w1", "w1", "R1 W1"},
+		"an only replica keeps its vote":  {"r1 w1", "w1", "r1", "R1 W1"},
+		"a witness takes that of another": {"r1 r2", "w1", "r2", "R1 W1 r2"},
+		"but not on a drained node":       {"r1 r2", "w1", "r2 w1", "R1 R2"},
+		"two replicas need no third":      {"r1 r2 r3", "", "r3", "R1 R2 r3"},
+		"all replicas are drained":        {"r1 r2", "w1", "r1 r2", "R1 R2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := &Group{Leader: "m", Timeout: timeout, Hosts: strings.Fields(c.hosts), Places: map[string]Place{}}
+			for _, node := range strings.Fields(c.followers) {
+				g.Followers = append(g.Followers, follower(node, true))
+			}
+			for _, node := range strings.Fields(c.drained) {
+				g.Places[node] = Place{Drained: true}
+			}
+			assert.Equal(t, c.want, reconcile(t, g))
+			clear(g.Places)
+			assert.NotContains(t, reconcile(t, g), "r", "every replica votes again")
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ func nobody(node) bool { return false }
 func (o *Operator) perform(ctx context.Context, moves []move, prepare func() error) error {
 	var sources []node
 	for _, m := range moves {
+		if err := cmp.Or(m.from.checkAnswers(), m.to.checkAnswers()); err != nil {
+			return err
+		}
 		if !slices.ContainsFunc(sources, func(n node) bool { return n.id == m.from.id }) {
 			sources = append(sources, m.from)
 		}
@@ -108,6 +112,11 @@ func (o *Operator) Add(ctx context.Context, addrs []string, replicaOf string) er
 	if err != nil {
 		return err
 	}
+	for _, n := range nodes {
+		if err := n.checkAnswers(); err != nil && len(n.slots) > 0 && replicaOf == "" {
+			return err // a new shard takes slots from every other
+		}
+	}
 	var fresh []node
 	for _, addr := range addrs {
 		n, err := o.newcomer(ctx, nodes, addr)
@@ -181,11 +190,15 @@ func (o *Operator) Remove(ctx context.Context, names []string) error {
 	going := map[string]bool{}
 	for _, name := range names {
 		n, err := find(ctx, nodes, name)
+		if err != nil && o.isForgotten(ctx, nodes, name) {
+			fmt.Fprintf(o.Out, "%s has been forgotten already.\n", name)
+			continue
+		}
 		if err != nil {
 			return err
 		}
-		if n.failed && len(n.slots) > 0 {
-			return fmt.Errorf("%s owns slots but does not answer: start it, or promote its replica with CLUSTER FAILOVER TAKEOVER", n)
+		if err := n.checkAnswers(); err != nil && len(n.slots) > 0 {
+			return err
 		}
 		going[n.id] = true
 		fmt.Fprintf(o.Out, "Remove %s.\n", n)
@@ -206,7 +219,11 @@ func (o *Operator) Remove(ctx context.Context, names []string) error {
 		fmt.Fprintf(o.Out, "Make %s a replica of %s.\n", a.replica, a.master)
 	}
 	o.Seed = staying[0].addr()
-	if err := o.perform(ctx, moves, nil); err != nil || o.DryRun {
+	stopGrowth, err := o.planShrinking(ctx, staying, moves)
+	if err != nil {
+		return err
+	}
+	if err := o.perform(ctx, moves, stopGrowth); err != nil || o.DryRun {
 		return err
 	}
 	for _, a := range adoptions {

@@ -1,4 +1,4 @@
-// Package failover changes a shard's master on purpose: for CLUSTER FAILOVER, and before a
+// Package failover changes a shard's master on purpose: for CLUSTER FAILOVER, for placement, and before a
 // node stops. After a failure, Raft elects a master without it.
 package failover
 
@@ -128,6 +128,18 @@ func (d *Driver) Leave() bool {
 		}
 	}
 	return len(successors()) > 0
+}
+
+// HandOverTo makes a replica the master in this node's place. It returns at once if the node stops.
+func (d *Driver) HandOverTo(replica string) error {
+	done := make(chan error, 1)
+	go func() { done <- d.node.Host.HandOver(func(node string) bool { return node == replica }) }()
+	select {
+	case err := <-done:
+		return err
+	case <-d.node.Ctx.Done():
+		return d.node.Ctx.Err()
+	}
 }
 
 // handOverBy stops waiting for a handover at the deadline. One that waits for a disk or for

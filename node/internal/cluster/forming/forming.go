@@ -1,9 +1,10 @@
 // Package forming carries out the steps that package formation decides on: it forms a
-// cluster of nodes that were started with --join, and puts its spares to use.
+// cluster of nodes that were started with --join, and puts its spares to use, as replicas or as further shards.
 package forming
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,10 +35,11 @@ type Driver struct {
 	nextRelease time.Time // when another spare may go; the last one has left by then
 }
 
-// New returns a Driver, which answers the spares of its shard even if it does not Run.
+// New returns a Driver, which answers other nodes even if it does not Run.
 func New(node *local.Node, editor *ownership.Editor, members *membership.Manager, b *bus.Bus, shape Shape) *Driver {
 	d := &Driver{node: node, slots: editor, members: members, bus: b, shape: shape}
 	bus.Answer(b, serviceRelease, d.answerRelease)
+	bus.Answer(b, serviceFound, d.answerFound)
 	return d
 }
 
@@ -82,26 +84,34 @@ func (d *Driver) Run() {
 }
 
 func (d *Driver) nextStep(s *state.State) formation.Step {
-	t, self := s.Topology, s.Topology.Self()
+	self := s.Topology.Self()
 	if !blank(s) && !self.Spare && self.Plan == nil {
 		return formation.Step{} // most nodes, most of the time
 	}
+	known := Describe(s, d.shape)
+	known.Timeout, known.SeedQuorum = d.node.Timeout(), d.node.Gossip.SeedQuorum()
+	return known.Next()
+}
+
+// Describe returns the cluster as package formation sees it.
+func Describe(s *state.State, shape Shape) formation.State {
+	t := s.Topology
 	known := formation.State{
-		Self: self.ID, Slots: map[string][]slots.Range{}, Masters: d.shape.Masters, Replicas: d.shape.Replicas,
-		Timeout: d.node.Timeout(), SeedQuorum: d.node.Gossip.SeedQuorum(), Formed: t.Formed(),
+		Self: t.Self().ID, Slots: map[string][]slots.Range{}, Masters: shape.Masters, Replicas: shape.Replicas,
+		GrowTo: s.Policy.Masters, Formed: t.Formed(),
 	}
 	for _, n := range t.Nodes() {
 		known.Nodes = append(known.Nodes, formationNode(s, n))
 		known.Slots[n.Shard] = t.Ranges(n.Shard)
 	}
-	return known.Next()
+	return known
 }
 
 // blank reports whether this node is the master of a shard that was never given anything.
 func blank(s *state.State) bool {
 	self := s.Topology.Self()
 	alone := self.Shard == s.Status.Shard && len(s.Topology.Members(self.Shard)) == 1
-	empty := s.Owned.HighestEpoch() == 0 && len(s.Owned.Imports) == 0
+	empty := s.Owned.HighestEpoch() == 0 && len(s.Owned.Imports) == 0 && !s.Owned.Growing
 	return s.IsMaster() && alone && empty && !self.Leaving
 }
 
@@ -115,9 +125,10 @@ func checkBlank(s *state.State) error {
 func formationNode(s *state.State, n gossip.Node) formation.Node {
 	t, record := s.Topology, s.Topology.Shard(n.Shard)
 	node := formation.Node{
-		Node: n, Failed: t.Health(n.ID) == gossip.Failed,
-		Blank:  record.Epoch == 0 && len(record.Claims) == 0 && len(t.Members(n.Shard)) == 1,
-		Serves: record.Master == n.ID && len(t.Ranges(n.Shard)) > 0,
+		Node: n, Failed: t.Health(n.ID) == gossip.Failed, Drained: s.Policy.Drains(n),
+		Blank:   record.Epoch == 0 && len(record.Claims) == 0 && !record.Growing && len(t.Members(n.Shard)) == 1,
+		Serves:  record.Master == n.ID && (len(t.Ranges(n.Shard)) > 0 || record.Growing),
+		Growing: record.Growing, Places: slices.Contains(n.Features, state.FeaturePlacement),
 	}
 	if n.ID == t.Self().ID {
 		node.Blank = blank(s) // its log knows before gossip does
@@ -140,6 +151,10 @@ func (d *Driver) carryOut(step formation.Step) error {
 		return d.slots.AddFirstSlots(step.Slots, step.Epoch, checkBlank)
 	case formation.Join, formation.StandIn:
 		return d.fillVacancy(step.Target, step.Action == formation.StandIn)
+	case formation.Found:
+		if err := d.found(); err != nil {
+			d.node.Logger.Info("this spare does not found a shard for now", "because", err)
+		}
 	case formation.Release:
 		if err := d.release(step.Target); err != nil {
 			d.node.Logger.Info("this spare looks surplus, but stays in its shard for now", "because", err)

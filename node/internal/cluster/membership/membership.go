@@ -136,12 +136,11 @@ func (m *Manager) Forget(node string) error {
 		return errors.New("I tried hard but I can't forget myself...")
 	case node == master.ID:
 		return errors.New("Can't forget my master!")
-	case known:
-		m.node.Gossip.Forget(node)
-		m.node.Announce()
-	case !s.Topology.Forgotten(node): // tools tell every node, and gossip is quicker
+	case !known && !s.Topology.Forgotten(node): // tools tell every node, and gossip is quicker
 		return unknownNode(node)
 	}
+	m.node.Gossip.Forget(node)
+	m.node.Announce()
 	return m.saveDone()
 }
 

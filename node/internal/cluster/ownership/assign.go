@@ -32,6 +32,22 @@ func (e *Editor) AddFirstSlots(share slots.Range, epoch uint64, check func(*stat
 	})
 }
 
+// BeginGrowing makes a blank shard one that is to take its share of the slots. It fails with check's error, if there is one.
+func (e *Editor) BeginGrowing(check func(*state.State) error) error {
+	return e.commit(e.node.Ctx, func(s *state.State, l *slotlist.List) error {
+		l.Growing = true
+		return check(s)
+	})
+}
+
+// EndGrowing makes the shard one like any other.
+func (e *Editor) EndGrowing() error {
+	return e.commit(e.node.Ctx, func(_ *state.State, l *slotlist.List) error {
+		l.Growing = false
+		return nil
+	})
+}
+
 // CheckAdd returns the error with which AddSlots would fail, or else the slots whose keys must go first.
 func CheckAdd(s *state.State, add *slots.Set) (stale slots.Set, err error) {
 	if _, err := edited(s, func(s *state.State, l *slotlist.List) error { return addSlots(s, l, add) }); err != nil {

@@ -23,7 +23,7 @@ func (e *Editor) ListForGeneration(b replication.Bootstrap) []byte {
 		e.node.Refresh(e.node.Timeout() / 2)
 	}
 	l := own.CaughtUp(e.node.Gossip.Topology().Shard(b.Shard), b.TakeOver || len(b.Meta) == 0)
-	if len(b.Meta) == 0 && l.HighestEpoch() == 0 {
+	if len(b.Meta) == 0 && l.HighestEpoch() == 0 && !l.Growing {
 		return nil // a blank shard stays blank
 	}
 	l.Follows, l.Unassigned = slotlist.GossipVersion{Generation: b.Generation}, data.Unassigned

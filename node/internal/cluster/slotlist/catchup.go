@@ -49,6 +49,7 @@ func (l List) CaughtUp(record gossip.Shard, mayBeStale bool) List {
 	// Their handoff is long over. Its verdict could take away slots that have come back since.
 	l.Unfreeze(changed)
 	l.Epoch, l.Heir = max(l.Epoch, record.Epoch), cmp.Or(record.Heir, l.Heir)
+	l.Growing = record.Growing
 	l.MarkArrived()
 	return l
 }

@@ -33,6 +33,8 @@ type List struct {
 	// Accepted gives, for each shard, the last handoff that was accepted from it.
 	Accepted map[string]string `json:"accepted,omitempty"`
 	Imports  []Import          `json:"imports,omitempty"`
+	// Growing says that the shard was founded to grow the cluster, and has yet to take its share of the slots.
+	Growing bool `json:"growing,omitempty"`
 
 	// Follows is the shard's last record in gossip before this list. Any later record
 	// has this list's claims, or newer ones.

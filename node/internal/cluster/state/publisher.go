@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,12 +28,14 @@ type Publisher struct {
 	opts       Options
 	topology   func() *gossip.Topology
 	current    atomic.Pointer[State]
+	policy     atomic.Pointer[Policy]
 	publishing sync.Mutex // see "Lock order" in docs/architecture.md
 }
 
 // NewPublisher returns a Publisher whose first State serves nothing.
 func NewPublisher(topology func() *gossip.Topology, opts Options) *Publisher {
 	p := &Publisher{opts: opts, topology: topology}
+	p.policy.Store(&Policy{})
 	p.current.Store(&State{
 		Topology: topology(), View: &gate.View{}, preferHostname: opts.PreferHostname, defect: opts.Defect, changed: make(chan struct{}),
 	})
@@ -41,6 +44,13 @@ func NewPublisher(topology func() *gossip.Topology, opts Options) *Publisher {
 
 // State returns what the node knows now.
 func (p *Publisher) State() *State { return p.current.Load() }
+
+// SetPolicy publishes a State with that Policy.
+func (p *Publisher) SetPolicy(policy Policy) {
+	if before := p.policy.Swap(&policy); !reflect.DeepEqual(*before, policy) {
+		_ = p.Publish(nil) // only a new status can be unreadable
+	}
+}
 
 // Publish replaces the State by one with the present topology, and with status unless that
 // is nil. If the slot list in status is unreadable, it says so, and the new State has no slots.
@@ -52,6 +62,7 @@ func (p *Publisher) Publish(status *replication.Status) error {
 		status = &before.Status
 	}
 	after, err := before.next(*status, p.topology(), time.Now())
+	after.Policy = *p.policy.Load()
 	p.opts.Gate.SetElecting(status.Role == replication.Replica && status.Master == "")
 	if after.View != before.View {
 		p.opts.Gate.Publish(after.View)

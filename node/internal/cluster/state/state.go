@@ -22,6 +22,20 @@ import (
 // FeaturePieces is the log record that holds a piece of a slot.
 const FeaturePieces = "pieces"
 
+// FeaturePlacement is listed by the nodes that spread masters, grow the cluster and heed its Policy.
+const FeaturePlacement = "placement"
+
+// Policy is what operators have asked of the whole cluster's layout.
+type Policy struct {
+	// Masters is how many shards the cluster is to grow to, or 0.
+	Masters int
+	// Drained are the hosts that are to have no master and no vote, in order.
+	Drained []string
+}
+
+// Drains reports whether a node is on a drained host.
+func (p Policy) Drains(n gossip.Node) bool { return slices.Contains(p.Drained, n.IP) }
+
 // Source is a node's latest State, for those who only read it.
 type Source interface {
 	// ID returns the node's id.
@@ -36,6 +50,7 @@ type State struct {
 	Topology *gossip.Topology
 	Status   replication.Status
 	View     *gate.View
+	Policy   Policy
 	// Owned is the slot list in the log of the node's shard.
 	Owned slotlist.List
 	// FrozenSince is when this node first saw the open handoff.

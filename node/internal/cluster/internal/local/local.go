@@ -76,7 +76,7 @@ func (n *Node) Announce() {
 	if s.IsMaster() {
 		shard = &gossip.Shard{
 			ID: s.Status.Shard, Generation: s.Status.Generation, Term: s.Status.Term, Master: n.id,
-			Epoch: s.Owned.Epoch, Claims: s.Owned.Claims, Heir: s.Owned.Heir,
+			Epoch: s.Owned.Epoch, Claims: s.Owned.Claims, Heir: s.Owned.Heir, Growing: s.Owned.Growing,
 		}
 	}
 	n.Gossip.Update(func(self *gossip.Node) {

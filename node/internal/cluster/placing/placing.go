@@ -1,0 +1,204 @@
+// Package placing carries out what package placement decides on: it hands shards over, has a
+// new shard take its slots, and forgets dead nodes. Each node does only what is its own part.
+package placing
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shoal-cache/shoal/gossip"
+	"github.com/shoal-cache/shoal/node/internal/cluster/clusterwide"
+	"github.com/shoal-cache/shoal/node/internal/cluster/failover"
+	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
+	"github.com/shoal-cache/shoal/node/internal/cluster/internal/local"
+	"github.com/shoal-cache/shoal/node/internal/cluster/ownership"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/formation"
+	"github.com/shoal-cache/shoal/node/internal/placement"
+	"github.com/shoal-cache/shoal/replication"
+	"github.com/shoal-cache/shoal/slots"
+)
+
+const (
+	// lookPause separates looks at the cluster.
+	lookPause = 500 * time.Millisecond
+	// complaintPause separates lines in the log about a step that keeps failing.
+	complaintPause = 10 * time.Second
+)
+
+// Options configures a Driver.
+type Options struct {
+	// Calm is placement.Calm, outside the simulation.
+	Calm time.Duration
+	// Spreads reports whether this node takes part in the spreading of masters.
+	Spreads func() bool
+}
+
+// Mover orders this node's shard to fetch slots.
+type Mover interface {
+	Import(*slots.Set) (id string, err error)
+}
+
+// Driver takes one node's steps.
+type Driver struct {
+	// Mover must be set before Run.
+	Mover Mover
+
+	node     *local.Node
+	slots    *ownership.Editor
+	failover *failover.Driver
+	wide     *clusterwide.Store
+	shape    forming.Shape
+	opts     Options
+
+	// The rest belongs to Run.
+	pacer placement.Pacer
+	// office is the leader epoch in which the pacer has watched.
+	office     state.LeaderEpoch
+	retiring   map[placement.Retirement]time.Time // since when each has been due
+	complained time.Time
+}
+
+// New returns a node's Driver. From now on the node's State has the cluster's Policy.
+func New(node *local.Node, editor *ownership.Editor, f *failover.Driver, wide *clusterwide.Store, shape forming.Shape, opts Options) *Driver {
+	wide.OnChange(func(all clusterwide.Entries, _ []clusterwide.Entry) { node.SetPolicy(policyIn(all)) })
+	return &Driver{node: node, slots: editor, failover: f, wide: wide, shape: shape, opts: opts}
+}
+
+// view is what follows from one State.
+type view struct {
+	*state.State
+	known       formation.State
+	handovers   []placement.Handover // on a master
+	retirements []placement.Retirement
+}
+
+// Run takes this node's steps until it stops.
+func (d *Driver) Run() {
+	ticker := time.NewTicker(lookPause)
+	defer ticker.Stop()
+	var v view
+	for {
+		if keepsRole := !d.opts.Spreads(); keepsRole != d.node.Gossip.Topology().Self().KeepsRole {
+			d.node.Gossip.Update(func(self *gossip.Node) { self.KeepsRole = keepsRole }, nil)
+			d.node.Announce()
+		}
+		if s := d.node.State(); s != v.State {
+			v = d.look(s)
+		}
+		d.retire(v)
+		if v.IsMaster() && !v.Topology.Self().Leaving {
+			d.lead(v)
+		}
+		select {
+		case <-ticker.C:
+		case <-d.node.Ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Driver) look(s *state.State) view {
+	v := view{State: s, known: forming.Describe(s, d.shape)}
+	v.retirements = placement.Retirements(v.known, d.opts.Calm)
+	if s.IsMaster() && len(s.Topology.Members(s.Status.Shard)) > 1 {
+		v.handovers = placement.Spread(v.known)
+	}
+	return v
+}
+
+// lead takes a master's step.
+func (d *Driver) lead(v view) {
+	// A new master waits in any case. So even two nodes that see the cluster differently cannot pass a shard to and fro.
+	if v.LeaderEpoch() != d.office {
+		d.office, d.pacer = v.LeaderEpoch(), placement.Pacer{Period: d.opts.Calm}
+	}
+	firstIsDue := d.pacer.Due(v.known, v.handovers, time.Now())
+	own := slices.IndexFunc(v.handovers, func(h placement.Handover) bool { return h.From == d.node.ID() })
+	isMovingSlots := v.Owned.Handoff != nil || len(v.Owned.Imports) > 0
+	switch {
+	case own >= 0 && v.Policy.Drains(v.Topology.Self()):
+		d.handOver(v.handovers[own].To, "this host is drained")
+	case isMovingSlots:
+	case v.Owned.Growing:
+		d.complainOf("this new shard cannot take its share of the slots yet", d.takeShare(v))
+	case own == 0 && firstIsDue && survivesItsMaster(d.node.Host.Status()):
+		d.handOver(v.handovers[own].To, "that spreads the masters better")
+	}
+}
+
+func survivesItsMaster(status replication.Status) bool {
+	return status.FailoverReady || status.FatalLoss != "" // no host or zone is judged unless the first holds
+}
+
+func (d *Driver) handOver(to, why string) {
+	err := d.failover.HandOverTo(to)
+	if err == nil {
+		d.node.Logger.Info("handed the shard over", "node", to, "because", why)
+	}
+	d.complainOf("could not hand the shard over, though "+why, err)
+	d.pacer = placement.Pacer{Period: d.opts.Calm} // a try may hold up clients, so one that fails waits for calm anew
+}
+
+// takeShare orders the slots that a growing shard lacks, or else ends its growth.
+func (d *Driver) takeShare(v view) error {
+	if !v.known.AllServed() {
+		return nil
+	}
+	shard, others := v.Status.Shard, v.known.ShardsWithSlots()
+	hasSlots := v.SlotCount(shard) > 0
+	if hasSlots {
+		others--
+	}
+	share, wanted := placement.Share(v.known.Slots, shard), others < v.Policy.Masters
+	switch {
+	case hasSlots && (share.Len() == 0 || !wanted):
+		d.node.Logger.Info("this new shard has taken its slots", "slots", v.SlotCount(shard))
+		return d.slots.EndGrowing()
+	case !wanted, !hasSlots && !d.hasItsReplicas():
+		return nil
+	}
+	_, err := d.Mover.Import(&share)
+	return err
+}
+
+// hasItsReplicas reports whether keys would be as safe in this shard as the cluster means them to be.
+func (d *Driver) hasItsReplicas() bool {
+	status, inSync := d.node.Host.Status(), 0
+	for _, f := range status.Followers {
+		if !f.Witness && f.InSync && !f.Down {
+			inSync++
+		}
+	}
+	return d.shape.Replicas == 0 || inSync >= d.shape.Replicas && survivesItsMaster(status)
+}
+
+// retire forgets the dead nodes that have been replaced for long enough.
+func (d *Driver) retire(v view) {
+	if len(v.retirements) == 0 {
+		d.retiring = nil
+		return
+	}
+	before := d.retiring
+	d.retiring = map[placement.Retirement]time.Time{}
+	for _, r := range v.retirements {
+		since, wasDue := before[r]
+		if !wasDue {
+			since = time.Now()
+		}
+		d.retiring[r] = since
+		if time.Since(since) >= r.After && (!r.FromShard || d.node.Host.HasRemoved(r.Node)) {
+			dead, _ := v.Topology.Node(r.Node)
+			d.node.Logger.Info("forgetting a dead node that has been replaced", "node", r.Node, "addr", dead.Addr())
+			d.node.Gossip.Retire(r.Node)
+			d.node.Announce()
+		}
+	}
+}
+
+func (d *Driver) complainOf(what string, err error) {
+	if err != nil && d.node.Ctx.Err() == nil && time.Since(d.complained) > complaintPause {
+		d.complained = time.Now()
+		d.node.Logger.Warn(what, "error", err)
+	}
+}

@@ -1,0 +1,100 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shoal-cache/shoal/node/internal/placement"
+	"github.com/shoal-cache/shoal/node/internal/sim/simdisk"
+)
+
+const spreadLine = "that spreads the masters better"
+
+// crowd has a replica take over, so that its host has two masters.
+func (w *world) crowd() {
+	_, err := w.do(w.follower(w.masterOf(0), false)[0].addr(), "CLUSTER", "FAILOVER")
+	w.fail(err)
+	w.awaitAll(w.checkHealed)
+}
+
+func TestMastersSpreadWithinAMinuteOfARollingRestart(t *testing.T) {
+	long(t)
+	layout := threeHosts
+	layout.Calm = int(placement.Calm / time.Second)
+	result := scenario(t, layout, func(w *world) {
+		for _, h := range w.hosts {
+			for _, m := range w.filter(func(m *machine) bool { return m.host == h }) {
+				m.stop()
+				m.release()
+				w.awaitAll(w.checkHealed)
+			}
+		}
+		time.Sleep(placement.Calm - 2*time.Second)
+		assert.Error(t, w.checkSpread(), "they wait for calm")
+		assert.NoError(t, w.await(5*time.Second, func() error { return errors.Join(w.checkHealed(), w.checkSpread()) }))
+		time.Sleep(placement.Calm + time.Second)
+	})
+	assert.Equal(t, 1, strings.Count(result.Log, spreadLine), "one handover is enough, and none follows")
+}
+
+func TestTheDirectiveTurnsSpreadingOff(t *testing.T) {
+	long(t)
+	layout := threeHosts
+	layout.Calm = 2
+	scenario(t, layout, func(w *world) {
+		w.insist(nil, "CONFIG", "CLUSTER-SET", "cluster-spread-masters", "no")
+		w.crowd()
+		time.Sleep(3 * layout.calm())
+		assert.Error(t, w.checkSpread())
+		w.insist(nil, "CONFIG", "CLUSTER-UNSET", "cluster-spread-masters")
+		w.awaitAll(w.checkHealed, w.checkSpread)
+	})
+}
+
+// The first founder's disk is so slow that the turns of the others come before its shard exists.
+func TestRivalFoundersMakeOneShard(t *testing.T) {
+	long(t)
+	result := scenario(t, Layout{Masters: 1, Replicas: 1, Spares: 4, Hosts: 6, Disk: "memory", Latency: 50, Calm: 2}, func(w *world) {
+		spares := w.filter((*machine).isSpare)
+		w.round.shards = 1
+		w.grow(aimed{})()
+		for _, m := range spares {
+			time.AfterFunc(7*time.Second, m.currentDisk().Afflict(simdisk.Trouble{SyncTime: 5 * time.Second}))
+		}
+		w.awaitAll(w.checkHealed, w.checkPlaced, w.checkAgreed)
+		assert.Len(t, slices.DeleteFunc(spares, (*machine).isSpare), 2)
+		for _, m := range w.filter((*machine).servesSlots) {
+			assert.Equal(t, slotCount/2, m.leasedView().Slots.Len())
+		}
+	})
+	assert.Equal(t, 1, strings.Count(result.Log, "founded a shard"))
+}
+
+// A blank node gets the address of one that is only away, as pods do.
+func TestANodeThatWasWronglyForgottenComesBack(t *testing.T) {
+	long(t)
+	layout := oneShard
+	layout.Calm = 2
+	scenario(t, layout, func(w *world) {
+		away := w.follower(w.masterOf(0), false)[0]
+		id := away.id()
+		away.kill()
+		heir := w.addNode(away.host)
+		heir.port, away.port = away.port, heir.port
+		heir.start()
+		w.awaitAll(func() error {
+			if nodes, err := w.do(w.masterOf(0).addr(), "CLUSTER", "NODES"); err != nil || strings.Contains(nodes, id) {
+				return ErrNotHealed
+			}
+			return nil
+		})
+		away.release()
+		w.awaitAll(w.checkHealed, w.checkNoneIsDead, w.checkCopies)
+		assert.Equal(t, id, away.id())
+	})
+}

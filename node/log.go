@@ -44,6 +44,9 @@ func (n *Node) warnOfSettings() {
 			named = len(cfg.Ignored)
 		}
 	})
+	for _, err := range n.config.Current().PassedOver {
+		n.logger.Warn("a directive has a bad value, and is passed over", "error", err)
+	}
 	for _, file := range n.config.Current().PaddedSecrets() {
 		n.logger.Warn("a secret begins or ends with a blank, which counts as part of it", "file", file)
 	}

@@ -22,6 +22,8 @@ type Config struct {
 	File    string   // absolute path of the file that was read, if any
 	Ignored []string // directives that were given and have no effect, in that order
 	Unsaved bool     // save asked for RDB files and appendonly is off, so nothing is kept on disk
+	// PassedOver says what is wrong with the values that were left out instead of stopping the start.
+	PassedOver []error
 
 	Port            int // 0 asks for any free port, or for none beside TLS.Port
 	ProxyPort       int

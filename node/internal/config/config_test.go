@@ -48,6 +48,18 @@ func TestARedisFileLoadsHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestWhatTheFirstReleaseIgnoredStillLoads(t *testing.T) {
+	for _, line := range []string{
+		"lua-time-limit -1", "busy-reply-threshold 9999999999", "maxmemory-clients 1.5gb", "maxmemory-clients", "hide-user-data-from-log on",
+	} {
+		c, err := loadText(t, line)
+		require.NoError(t, err, line)
+		require.Len(t, c.PassedOver, 1, line)
+		assert.ErrorContains(t, c.PassedOver[0], strings.Fields(line)[0])
+		assert.Equal(t, NewLive(defaults()).Comparable(), NewLive(c).Comparable(), line)
+	}
+}
+
 func TestABadLineIsNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"maxmemroy 1gb":                           `:2: unknown directive "maxmemroy"; did you mean "maxmemory"?`,

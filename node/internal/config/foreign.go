@@ -127,6 +127,10 @@ func anyText(name string) value {
 	}
 }
 
+// onceIgnored are the directives for which the first release took any value. So that an upgraded
+// node starts with its old file, a bad one earns only a warning.
+var onceIgnored = []string{"busy-reply-threshold", "hide-user-data-from-log", "maxmemory-clients"}
+
 // meaningless lists the directives of Redis and Valkey that tune what Shoal does not have,
 // with their old and hidden names. They take any value, and are named once in the log.
 var meaningless = strings.Fields(`

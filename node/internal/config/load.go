@@ -203,9 +203,20 @@ func (l *loader) apply(where, name string, words []string) error {
 	if d == nil {
 		return fmt.Errorf("unknown directive %.80q%s", nameOnly(name), suggestion(name))
 	}
+	err := l.assign(d, name, words)
+	if err != nil && slices.Contains(onceIgnored, d.Name) {
+		l.config.PassedOver = append(l.config.PassedOver, err)
+		return nil
+	}
+	return err
+}
+
+// assign takes a directive under one of its names.
+func (l *loader) assign(d *Directive, name string, words []string) error {
 	if err := d.checkCount(words); err != nil {
 		return err
 	}
+	text := strings.Join(words, " ")
 	if err := l.config.assign(d, text); err != nil {
 		return fmt.Errorf("%s %.80q: %w", name, text, err)
 	}

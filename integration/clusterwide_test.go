@@ -74,6 +74,11 @@ func TestSettingsAndUsersOfAWholeCluster(t *testing.T) {
 	}
 	plain{t, first.Dial()}.converse("AUTH app hunter2 => OK\nACL CLUSTER-SETUSER app ~* => NOPERM...")
 
+	first.Do("ACL", "SAVE")
+	filed, err := os.ReadFile(users)
+	require.NoError(t, err)
+	assert.NotContains(t, string(filed), "user app", "it would outlive its deletion there")
+
 	second.Do("CONFIG", "SET", "timeout", "5")
 	harness.Wait(t, "a warning", func() error {
 		out, _ := runShoal(t, first, "status")
@@ -91,6 +96,19 @@ func TestSettingsAndUsersOfAWholeCluster(t *testing.T) {
 	})
 	blank.Do("CLUSTER", "RESET")
 	assert.Equal(t, "10000", settingOf(blank, "slowlog-log-slower-than"))
+}
+
+func TestTheClustersDefaultUserAndRequirepass(t *testing.T) {
+	t.Parallel()
+	n := harness.StartNode(t, harness.Clustered())
+	n.Do("CONFIG", "SET", "requirepass", "old")
+	passwordFile := filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(passwordFile, []byte("old"), 0o600))
+	out := mustRunShoal(t, n, "acl setuser default >new --password-file "+passwordFile)
+	assert.Contains(t, out, "requirepass is still the peers' secret")
+
+	plain{t, n.Dial()}.converse("AUTH new => OK\nCONFIG SET masterauth other => OK")
+	assert.NotContains(t, mustRunShoal(t, n, "acl setuser default <old --password-file "+passwordFile), "peers' secret")
 }
 
 func TestAReleasedNodeGetsTheSettingsOnceItIsUpgraded(t *testing.T) {

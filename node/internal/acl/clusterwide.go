@@ -3,6 +3,7 @@ package acl
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,6 +55,7 @@ func (r *Registry) Impose(name, rules string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.setAside(name)
 	r.imposed[name] = u
 	r.put(u)
 	return err
@@ -66,6 +68,7 @@ func (r *Registry) Banish(name string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.setAside(name)
 	r.imposed[name] = nil
 	r.remove(name)
 	return nil
@@ -76,11 +79,51 @@ func (r *Registry) Release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.imposed)
+	clear(r.outranked)
+}
+
+// setAside keeps the node's own user when the cluster first speaks of its name. It needs mu.
+func (r *Registry) setAside(name string) {
+	if _, done := r.outranked[name]; done {
+		return
+	}
+	r.outranked[name] = nil
+	if account := r.accounts[name]; account != nil {
+		r.outranked[name] = account.User()
+	}
+}
+
+// noteOwn follows a change that was made for this node alone. A nil user was deleted. It needs mu.
+func (r *Registry) noteOwn(name string, u *User) {
+	if _, outranked := r.outranked[name]; outranked {
+		r.outranked[name] = u
+	}
+}
+
+// OwnUsers returns, by name, the users that the node would have by itself. Only these belong in its files.
+// A copy of the cluster's user there would outlive its deletion, on a node that leaves or loses its directory.
+func (r *Registry) OwnUsers() []*User {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	users := map[string]*User{}
+	for name, account := range r.accounts {
+		users[name] = account.User()
+	}
+	overlay(users, r.outranked)
+	return slices.SortedFunc(maps.Values(users), func(a, b *User) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // outrank puts the cluster's users among those of a file. It needs mu.
 func (r *Registry) outrank(users map[string]*User) {
-	maps.Copy(users, r.imposed)
+	for name := range r.imposed {
+		r.outranked[name] = users[name]
+	}
+	overlay(users, r.imposed)
+}
+
+// overlay puts others in the place of users, and removes those for which it has nil.
+func overlay(users, others map[string]*User) {
+	maps.Copy(users, others)
 	maps.DeleteFunc(users, func(_ string, u *User) bool { return u == nil })
 }
 

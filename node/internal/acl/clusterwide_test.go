@@ -38,3 +38,32 @@ func TestTheClustersUsersOutrankAFile(t *testing.T) {
 	require.NoError(t, r.Load(file, ""))
 	assert.Equal(t, before, r.Fingerprints())
 }
+
+func TestTheClustersUsersAreNotANodesOwn(t *testing.T) {
+	r := newRegistry()
+	lines := func(users []*User) (all []string) {
+		for _, u := range users {
+			all = append(all, u.Line())
+		}
+		return all
+	}
+	file := []config.Line{{Words: strings.Fields("user changed on >filed")}, {Words: strings.Fields("user deleted on >filed")}}
+	require.NoError(t, r.Load(file, "first"))
+	before := lines(r.Users())
+
+	for _, name := range []string{"added", "changed", "changed", Default} {
+		require.NoError(t, r.Impose(name, "on nopass"))
+	}
+	require.NoError(t, r.Banish("deleted"))
+	assert.Equal(t, before, lines(r.OwnUsers()))
+
+	require.NoError(t, r.Load(file[:1], "first"))
+	assert.Equal(t, before[:2], lines(r.OwnUsers()))
+
+	// What is changed on this node alone is its own.
+	r.Require("second")
+	require.NoError(t, r.Set("added", []string{"off"}))
+	_, err := r.Delete([]string{"changed"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{r.Find("added").User().Line(), r.Plain("second").Line()}, lines(r.OwnUsers()))
+}

@@ -42,11 +42,13 @@ type Registry struct {
 	mu       sync.Mutex
 	accounts map[string]*Account
 	imposed  map[string]*User // by the cluster; nil for one that it has deleted
+	// outranked has the node's own user for each name in imposed, or nil if it has none.
+	outranked map[string]*User
 }
 
 // NewRegistry returns a Registry in which nobody can log in until Load is called.
 func NewRegistry(v Vocabulary) *Registry {
-	r := &Registry{vocabulary: &v, imposed: map[string]*User{}}
+	r := &Registry{vocabulary: &v, imposed: map[string]*User{}, outranked: map[string]*User{}}
 	r.standard.user.Store(r.blank(Default))
 	r.accounts = map[string]*Account{Default: &r.standard}
 	return r
@@ -140,6 +142,7 @@ func (r *Registry) Set(name string, rules []string) error {
 	next, err := old.with(r.vocabulary, rules)
 	if err == nil {
 		r.put(next)
+		r.noteOwn(name, next)
 	}
 	return err
 }
@@ -156,6 +159,9 @@ func (r *Registry) Require(password string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.put(r.must(r.standard.User(), passwordRules(password)...))
+	if own := r.outranked[Default]; own != nil {
+		r.noteOwn(Default, r.must(own, passwordRules(password)...))
+	}
 }
 
 // Plain returns the default user of a node that has only requirepass.
@@ -174,6 +180,7 @@ func (r *Registry) Delete(names []string) (deleted int, err error) {
 		if r.remove(name) {
 			deleted++
 		}
+		r.noteOwn(name, nil)
 	}
 	return deleted, nil
 }

@@ -188,5 +188,5 @@ func (s *Service) ConfigLines() []string {
 	}
 	// A default user that requirepass describes is left to follow it.
 	plain := s.users.Load().Plain(cfg.RequirePass).Line()
-	return slices.DeleteFunc(s.listUsers((*acl.User).Line), func(line string) bool { return line == plain })
+	return slices.DeleteFunc(listUsers(s.Users().OwnUsers(), (*acl.User).Line), func(line string) bool { return line == plain })
 }

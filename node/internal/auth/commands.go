@@ -105,8 +105,8 @@ func aclGenPass(c command.Call, args [][]byte) error {
 
 func userLine(u *acl.User) string { return "user " + u.Line() }
 
-func (s *Service) listUsers(show func(*acl.User) string) (list []string) {
-	for _, user := range s.users.Load().Users() {
+func listUsers(users []*acl.User, show func(*acl.User) string) (list []string) {
+	for _, user := range users {
 		list = append(list, show(user))
 	}
 	return list
@@ -114,7 +114,7 @@ func (s *Service) listUsers(show func(*acl.User) string) (list []string) {
 
 func (s *Service) aclListing(show func(*acl.User) string) command.Handler {
 	return func(c command.Call, _ [][]byte) error {
-		command.WriteList(c.Out(), s.listUsers(show))
+		command.WriteList(c.Out(), listUsers(s.Users().Users(), show))
 		return nil
 	}
 }
@@ -230,5 +230,5 @@ func (s *Service) aclSave(c command.Call, _ [][]byte) error {
 		return errNoACLFile
 	}
 	c.Out().OK()
-	return renameio.WriteFile(file, []byte(strings.Join(s.listUsers(userLine), "\n")+"\n"), 0o600)
+	return renameio.WriteFile(file, []byte(strings.Join(listUsers(s.Users().OwnUsers(), userLine), "\n")+"\n"), 0o600)
 }

@@ -190,7 +190,13 @@ func (p Parts) listUsers(ctx context.Context, _ []string) (r result, err error) 
 
 func (p Parts) setUser(ctx context.Context, args []string) (result, error) {
 	name, rules := args[0], args[1:]
-	return p.change(ctx, func(entries clusterwide.Entries, _ *result) ([]clusterwide.Edit, error) {
+	return p.change(ctx, func(entries clusterwide.Entries, r *result) ([]clusterwide.Edit, error) {
+		if cfg := p.Config.Current(); name == acl.Default && cfg.RequirePass != "" {
+			r.notes = append(r.notes, "a restart with another requirepass no longer changes the clients' password")
+			if cfg.ClusterEnabled && cfg.PeerSecret() == cfg.RequirePass {
+				r.notes = append(r.notes, "requirepass is still the peers' secret, so whoever knows it can reach all data; change that with masterauth")
+			}
+		}
 		next, err := p.Auth.Users().Draft(name, p.rulesOf(entries, name), rules)
 		return []clusterwide.Edit{{Kind: clusterwide.User, Name: name, Value: next}}, err
 	})

@@ -251,12 +251,11 @@ func (j *job) begin(ctx context.Context, at int64) (*lanes.Writer, error) {
 	if j.ledger != nil {
 		return writer, j.ledger.remove(writer, func(int, []byte) bool { return true })
 	}
+	var flushes []lanes.Write
 	for lane := range j.leftover {
-		if err := writer.Load(lane, flushLane...); err != nil {
-			return nil, err
-		}
+		flushes = append(flushes, lanes.Write{Lane: lane, Args: flushLane})
 	}
-	return writer, nil
+	return writer, writer.Apply(0, flushes)
 }
 
 var flushLane = remote.Words("FLUSHDB")

@@ -72,14 +72,15 @@ func (l *ledger) remove(writer *lanes.Writer, chosen func(database int, key []by
 		return err
 	}
 	// The ledger forgets them only after that, or the next attempt would miss what a failure has left.
+	deletions := writer.NewLoader()
 	err := eachKey(l.file, func(database int, key []byte) error {
 		if !chosen(database, key) {
 			return nil
 		}
-		return writer.Load(lanes.Of(database, key), wordDel, key)
+		return deletions.Add(lanes.Of(database, key), wordDel, key)
 	})
 	old := l.file
-	if err := cmp.Or(err, writer.Sync()); err != nil {
+	if err := cmp.Or(err, deletions.Flush(), writer.Sync()); err != nil {
 		return err
 	}
 	if err := l.startFile(); err != nil {

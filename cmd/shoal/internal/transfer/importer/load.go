@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -31,7 +32,7 @@ func (j *job) load(ctx context.Context, writer *lanes.Writer, files snapshot.Fil
 	if err := j.libraries.publish(ctx); err != nil {
 		return 0, err
 	}
-	l := loader{writer: writer, at: at}
+	l := newLoader(writer.NewLoader(), at)
 	for _, f := range files {
 		err := f.Each(ctx, &read, func(e *rdb.Entry, r *rdb.Reader) error {
 			if e.Kind != rdb.Key || e.Type == rdb.Other || snapshot.Expired(e.Deadline, at) {
@@ -48,7 +49,7 @@ func (j *job) load(ctx context.Context, writer *lanes.Writer, files snapshot.Fil
 			return 0, err
 		}
 	}
-	if err := writer.Confirm(); err != nil {
+	if err := cmp.Or(l.to.Flush(), writer.Confirm()); err != nil {
 		return 0, err
 	}
 	j.loaded.Store(true)
@@ -64,14 +65,25 @@ func (j *job) checkEvictions(ctx context.Context) error {
 
 // loader turns keys into commands.
 type loader struct {
-	writer *lanes.Writer
-	at     int64
+	to *lanes.Loader
+	at int64
 
 	// These concern the key that is being loaded.
 	lane     lanes.Lane
 	key      []byte
 	deadline []byte
 	value    []byte
+	timed    bool
+	begun    bool // a part of the string has been sent
+	err      error
+
+	onText func(*rdb.Element, error) bool // takeText, made once: a loop's body would be allocated for each key
+}
+
+func newLoader(to *lanes.Loader, at int64) *loader {
+	l := &loader{to: to, at: at}
+	l.onText = l.takeText
+	return l
 }
 
 func (l *loader) loadKey(e *rdb.Entry, r *rdb.Reader) (err error) {
@@ -90,38 +102,41 @@ func (l *loader) loadKey(e *rdb.Entry, r *rdb.Reader) (err error) {
 	if l.value, fits, err = r.Payload(l.value[:0], limit); err != nil {
 		return err
 	} else if fits {
-		return l.writer.Load(l.lane, wordRestore, l.key, l.deadline, l.value, wordReplace, wordAbsTTL)
+		return l.to.Add(l.lane, wordRestore, l.key, l.deadline, l.value, wordReplace, wordAbsTTL)
 	}
 	if err := l.loadInParts(e.Type, r.Elements()); err != nil || e.Deadline == 0 {
 		return err
 	}
-	return l.writer.Load(l.lane, []byte("PEXPIREAT"), l.key, l.deadline)
+	return l.to.Add(l.lane, []byte("PEXPIREAT"), l.key, l.deadline)
 }
 
 func (l *loader) loadString(e *rdb.Entry, r *rdb.Reader) error {
-	l.value = l.value[:0]
-	begun := false
-	for element, err := range r.Elements() {
-		if err == nil && len(l.value) >= partSize {
-			err = l.sendText(begun, e.Deadline != 0)
-			begun, l.value = true, l.value[:0]
-		}
-		if err != nil {
-			return err
-		}
-		l.value = append(l.value, element.Value...)
+	l.value, l.timed, l.begun = l.value[:0], e.Deadline != 0, false
+	if r.Elements()(l.onText); l.err != nil {
+		return l.err
 	}
-	return l.sendText(begun, e.Deadline != 0)
+	return l.sendText()
 }
 
-func (l *loader) sendText(begun, timed bool) error {
-	switch {
-	case begun:
-		return l.writer.Load(l.lane, wordAppend, l.key, l.value)
-	case timed:
-		return l.writer.Load(l.lane, wordSet, l.key, l.value, wordPXAT, l.deadline)
+func (l *loader) takeText(e *rdb.Element, err error) (more bool) {
+	if err == nil && len(l.value) >= partSize {
+		err = l.sendText()
+		l.begun, l.value = true, l.value[:0]
 	}
-	return l.writer.Load(l.lane, wordSet, l.key, l.value)
+	if l.err = err; err == nil {
+		l.value = append(l.value, e.Value...)
+	}
+	return err == nil
+}
+
+func (l *loader) sendText() error {
+	switch {
+	case l.begun:
+		return l.to.Add(l.lane, wordAppend, l.key, l.value)
+	case l.timed:
+		return l.to.Add(l.lane, wordSet, l.key, l.value, wordPXAT, l.deadline)
+	}
+	return l.to.Add(l.lane, wordSet, l.key, l.value)
 }
 
 // loadInParts builds a collection with one command for many elements.
@@ -131,12 +146,12 @@ func (l *loader) loadInParts(t rdb.Type, elements rdb.Elements) error {
 	add := func(word []byte) { args, size = append(args, bytes.Clone(word)), size+len(word)+perWord }
 	send := func() (err error) {
 		if size > 0 {
-			err = l.writer.Load(l.lane, args...)
+			err = l.to.Add(l.lane, args...)
 		}
 		args, size = args[:2], 0
 		return err
 	}
-	if err := l.writer.Load(l.lane, wordDel, l.key); err != nil {
+	if err := l.to.Add(l.lane, wordDel, l.key); err != nil {
 		return err
 	}
 	for e, err := range elements {
@@ -144,7 +159,7 @@ func (l *loader) loadInParts(t rdb.Type, elements rdb.Elements) error {
 		case err != nil:
 		case snapshot.Expired(e.Deadline, l.at):
 		case e.Deadline != 0:
-			err = l.writer.Load(l.lane, []byte("HSETEX"), l.key, wordPXAT, remote.Number(e.Deadline), []byte("FIELDS"), []byte("1"), e.Name, e.Value)
+			err = l.to.Add(l.lane, []byte("HSETEX"), l.key, wordPXAT, remote.Number(e.Deadline), []byte("FIELDS"), []byte("1"), e.Name, e.Value)
 		case t == rdb.Hash:
 			add(e.Name)
 			add(e.Value)

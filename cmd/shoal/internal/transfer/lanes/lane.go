@@ -55,20 +55,34 @@ type batch struct {
 	offset int64  // of the source, after its last write
 }
 
-func (b *batch) add(args [][]byte) {
-	b.data = appendNumber(b.data, int64(len(args)))
+// appendCommand appends a command as a batch has it, which is in one more word than it has arguments.
+func appendCommand(dst []byte, args [][]byte) []byte {
+	dst = appendNumber(dst, int64(len(args)))
 	for _, arg := range args {
-		b.data = appendWord(b.data, arg)
+		dst = appendWord(dst, arg)
 	}
-	b.words += 1 + len(args)
+	return dst
 }
 
 func appendWord[S string | []byte](dst []byte, word S) []byte {
-	dst = append(strconv.AppendInt(append(dst, '$'), int64(len(word)), 10), '\r', '\n')
+	// Writing the lengths is much of an import's work, and nearly all are short.
+	switch n := len(word); {
+	case n < 10:
+		dst = append(dst, '$', '0'+byte(n), '\r', '\n')
+	case n < 100:
+		dst = append(dst, '$', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
+	case n < 1000:
+		dst = append(dst, '$', '0'+byte(n/100), '0'+byte(n/10%10), '0'+byte(n%10), '\r', '\n')
+	default:
+		dst = append(strconv.AppendInt(append(dst, '$'), int64(n), 10), '\r', '\n')
+	}
 	return append(append(dst, word...), '\r', '\n')
 }
 
 func appendNumber(dst []byte, n int64) []byte {
+	if 0 <= n && n < 10 {
+		return append(dst, '$', '1', '\r', '\n', '0'+byte(n), '\r', '\n')
+	}
 	var digits [20]byte
 	return appendWord(dst, strconv.AppendInt(digits[:0], n, 10))
 }

@@ -20,7 +20,7 @@ const (
 	// A caller waits while so much is unanswered in all, or is gathered in its lane.
 	maxBuffered = 40 << 20
 	maxBatch    = 256 << 10
-	// Load gathers this much in a lane before it sends. For all lanes together that must be less than maxBuffered.
+	// A Loader gathers this much in a lane before it sends. For all lanes together that must be less than maxBuffered.
 	loadBatch = 1400
 	// bufferSize has room for a loadBatch and one more small write. Buffers of this size are used again.
 	bufferSize = 2048
@@ -94,20 +94,6 @@ func (w *Writer) hasRoom(s *state) bool {
 	return w.buffered < maxBuffered && len(s.waiting.data) < maxBatch
 }
 
-// Load adds a write that is in no hurry: it may wait for others in its lane until the next Sync.
-func (w *Writer) Load(lane Lane, args ...[]byte) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	s := &w.lanes[lane]
-	if err := w.await(func() bool { return w.hasRoom(s) }); err != nil {
-		return err
-	}
-	if w.add(s, args); len(s.waiting.data) >= loadBatch {
-		w.route(s)
-	}
-	return nil
-}
-
 // Apply adds the writes that took the source to an offset. Those in one lane are applied atomically.
 func (w *Writer) Apply(offset int64, writes []Write) error {
 	w.mu.Lock()
@@ -119,7 +105,7 @@ func (w *Writer) Apply(offset int64, writes []Write) error {
 	}
 	for _, write := range writes { // under one hold of the lock, so that no batch is cut among them
 		s := &w.lanes[write.Lane]
-		w.add(s, write.Args)
+		w.extend(s, appendCommand(w.buffer(s), write.Args), 1+len(write.Args))
 		s.waiting.offset = offset
 		w.route(s)
 	}
@@ -133,7 +119,8 @@ func (w *Writer) begin(s *state) {
 	}
 }
 
-func (w *Writer) add(s *state, args [][]byte) {
+// buffer returns a lane's waiting batch, to be appended to and given to extend.
+func (w *Writer) buffer(s *state) []byte {
 	if w.begin(s); s.waiting.data == nil {
 		if last := len(w.spare) - 1; last >= 0 {
 			s.waiting.data, w.spare = w.spare[last], w.spare[:last]
@@ -141,9 +128,13 @@ func (w *Writer) add(s *state, args [][]byte) {
 			s.waiting.data = make([]byte, 0, bufferSize)
 		}
 	}
-	before := len(s.waiting.data)
-	s.waiting.add(args)
-	w.buffered += len(s.waiting.data) - before
+	return s.waiting.data
+}
+
+func (w *Writer) extend(s *state, data []byte, words int) {
+	w.buffered += len(data) - len(s.waiting.data)
+	s.waiting.data = data
+	s.waiting.words += words
 }
 
 // Touch sends a lane a batch, even if there is nothing to write.

@@ -62,6 +62,7 @@ func (u Unsupported) String() string {
 // Check decodes all of the Files. It leaves out of the Summary the keys that have expired by a Unix millisecond.
 func Check(ctx context.Context, files Files, now int64, progress *atomic.Int64) (*Summary, error) {
 	s := &Summary{Facts: make([]Facts, len(files))}
+	size := newValueSize()
 	for i, f := range files {
 		err := f.Each(ctx, progress, func(e *rdb.Entry, r *rdb.Reader) error {
 			switch {
@@ -73,7 +74,7 @@ func Check(ctx context.Context, files Files, now int64, progress *atomic.Int64) 
 			case e.Type == rdb.Other:
 				s.Unsupported.Add(e.Database, e.Name, e.TypeName)
 			default:
-				return s.addKey(e, r)
+				return s.addKey(e, r, size)
 			}
 			return nil
 		})
@@ -98,14 +99,10 @@ func (f *Facts) note(name string, text []byte) {
 	}
 }
 
-func (s *Summary) addKey(e *rdb.Entry, r *rdb.Reader) error {
-	var size valueSize
+func (s *Summary) addKey(e *rdb.Entry, r *rdb.Reader, size *valueSize) error {
 	start := r.Offset()
-	for element, err := range r.Elements() {
-		if err != nil {
-			return err
-		}
-		size.add(element)
+	if err := size.measure(r); err != nil {
+		return err
 	}
 	if e.Type == rdb.Stream && r.Offset()-start > MaxStream || e.Type == rdb.String && size.bytes > protocol.DefaultMaxBulk {
 		return fmt.Errorf("the %v %.200q is over 512 MB long, which is the most that can be imported", e.Type, e.Name)
@@ -120,9 +117,27 @@ func (s *Summary) addKey(e *rdb.Entry, r *rdb.Reader) error {
 type valueSize struct {
 	elements, bytes, longest int64
 	deadlines                int64
+	err                      error
+
+	onElement func(*rdb.Element, error) bool // add, made once: a loop's body would be allocated for each key
 }
 
-func (v *valueSize) add(e *rdb.Element) {
+func newValueSize() *valueSize {
+	v := new(valueSize)
+	v.onElement = v.add
+	return v
+}
+
+func (v *valueSize) measure(r *rdb.Reader) error {
+	*v = valueSize{onElement: v.onElement}
+	r.Elements()(v.onElement)
+	return v.err
+}
+
+func (v *valueSize) add(e *rdb.Element, err error) (more bool) {
+	if v.err = err; err != nil {
+		return false
+	}
 	size := len(e.Name) + len(e.Value)
 	for i, word := range e.Fields {
 		// As a rule, the entries of a stream share the names of their fields.
@@ -134,6 +149,7 @@ func (v *valueSize) add(e *rdb.Element) {
 	if e.Deadline != 0 {
 		v.deadlines++
 	}
+	return true
 }
 
 // inMemory estimates what a key takes in Shoal. A test holds these figures to the store's.

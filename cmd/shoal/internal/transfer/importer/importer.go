@@ -112,8 +112,8 @@ func Run(ctx context.Context, opts Options) error {
 }
 
 func (j *job) mayStartAgain(err error) bool {
-	if _, fetching := errors.AsType[fetchError](err); fetching {
-		return j.last != nil // the source has worked before, and may be restarting
+	if _, fetching := errors.AsType[fetchError](err); fetching && j.last != nil {
+		return true // the source has worked before, and may be restarting
 	}
 	return errors.Is(err, replica.ErrFullResync) || errors.Is(err, replay.ErrStartAgain) || errors.Is(err, lanes.ErrLost)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,9 @@ import (
 
 // urlPasswordVariable holds the password of the server that a URL names, if the URL has none. redis-cli reads it too.
 const urlPasswordVariable = "REDISCLI_AUTH"
+
+// importGCPercent keeps garbage small. The heap is nearly all buffers without pointers, which cost little to collect.
+const importGCPercent = 40
 
 // peer is the server that a URL names, on the other side of an import or an export.
 type peer struct{ caCert, cert, key string }
@@ -82,6 +86,7 @@ through temporary files in $TMPDIR.`,
 			if err != nil {
 				return err
 			}
+			debug.SetGCPercent(importGCPercent)
 			opts.Console = console.New(cmd.OutOrStdout(), cmd.ErrOrStderr())
 			if compare {
 				return importer.Verify(cmd.Context(), opts)

@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -59,13 +59,15 @@ func importFile(b *bench, work string, data harness.Dataset) {
 	into := func(start func(harness.T) []*harness.Node) func(harness.T, recorder) {
 		return func(t harness.T, record recorder) {
 			masters := start(t)
-			tool := exec.Command(harness.Binary(t), "import", filepath.Join(dir, "dump.rdb"), "--addr", masters[0].Addr())
-			began := time.Now()
-			if out, err := tool.CombinedOutput(); err != nil {
-				t.Fatalf("%v\n%s", err, out)
+			binary, began := harness.Binary(t), time.Now()
+			tool := harness.Spawn(t, binary, "import", filepath.Join(dir, "dump.rdb"), "--addr", masters[0].Addr())
+			var peak int64
+			for ; !tool.Exited(); time.Sleep(10 * time.Millisecond) {
+				peak = max(peak, peakSoFar(tool.PID()))
 			}
 			record(work, "seconds", time.Since(began).Seconds())
-			record(work, "tool's peak MB", float64(tool.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000)
+			record(work, "tool's peak MB", float64(peak)/1e6)
+			harness.Must(t, harness.Unless(tool.Wait() == 0, "the import failed:\n%s", tool.Output()))
 			checkCount(t, data.Keys, masters)
 		}
 	}
@@ -83,6 +85,20 @@ func importFile(b *bench, work string, data harness.Dataset) {
 		side{"Redis", load},
 		side{"3+3", into(func(t harness.T) []*harness.Node { return harness.StartCluster(t, 3, 1, b.shoal(), cores).Masters() })},
 	)
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+
+// peakSoFar returns the highest resident size of a process in bytes, or 0 once it has ended.
+// What the kernel reports at its exit would include the size of this process, from before the exec.
+func peakSoFar(pid int) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := peakLine.FindSubmatch(status)
+	if match == nil {
+		return 0
+	}
+	kb, _ := strconv.ParseInt(string(match[1]), 10, 64)
+	return kb << 10
 }
 
 func checkCount(t harness.T, want int, masters []*harness.Node) {

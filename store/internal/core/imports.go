@@ -157,6 +157,9 @@ func (l Lane) SetProgress(p Progress) {
 // Holds reports whether a key belongs to the Lane.
 func (l Lane) Holds(key []byte) bool { return belongs(key, l.slot) }
 
+// Prefetch is Tx.Prefetch for one of its keys.
+func (l Lane) Prefetch(key []byte) { l.tx.Prefetch(key, l.slot) }
+
 // Whole reports whether the Lane is all of its database.
 func (l Lane) Whole() bool { return isVirtual(l.slot) }
 

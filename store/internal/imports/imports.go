@@ -97,6 +97,7 @@ func apply(tx *core.Tx, args [][]byte) error {
 type call struct {
 	cmd  *core.Command
 	args [][]byte
+	key  []byte // its first, or nil
 }
 
 // parseBatch checks all commands, so that a batch which is refused has changed nothing.
@@ -137,12 +138,23 @@ func resolve(tx *core.Tx, lane core.Lane, args [][]byte, kind core.Flags, scratc
 	if tx.OnCall != nil {
 		err = tx.OnCall(args)
 	}
-	return call{cmd, args}, err
+	c := call{cmd: cmd, args: args}
+	if len(indexes) > 0 {
+		c.key = args[indexes[0]]
+	}
+	return c, err
 }
 
 // runBatch goes on after a failure, as EXEC does. It returns how many there were, and the first.
 func runBatch(tx *core.Tx, lane core.Lane, batch []call, at int64) (failures int64, first error) {
-	for _, c := range batch {
+	const ahead = 32 // so many keys' cache misses overlap
+	for i, c := range batch {
+		if i%ahead == 0 {
+			for _, next := range batch[i:min(i+ahead, len(batch))] {
+				lane.Prefetch(next.key)
+			}
+			tx.Warm()
+		}
 		start := len(tx.Out.Buf)
 		err := c.run(tx, lane, at)
 		tx.Out.Buf = tx.Out.Buf[:start]
@@ -172,8 +184,8 @@ func (c call) run(tx *core.Tx, lane core.Lane, at int64) error {
 }
 
 func (c call) explain(err error) error {
-	if indexes := c.cmd.KeyIndexes(nil, c.args); len(indexes) > 0 {
-		return fmt.Errorf("%s of %.200q: %w", c.cmd.Name, c.args[indexes[0]], err)
+	if c.key != nil {
+		return fmt.Errorf("%s of %.200q: %w", c.cmd.Name, c.key, err)
 	}
 	return fmt.Errorf("%s: %w", c.cmd.Name, err)
 }

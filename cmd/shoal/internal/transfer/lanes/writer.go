@@ -18,7 +18,7 @@ const (
 	renewal = time.Minute
 
 	// A caller waits while so much is unanswered in all, or is gathered in its lane.
-	maxBuffered = 40 << 20
+	maxBuffered = 32 << 20
 	maxBatch    = 256 << 10
 	// A Loader gathers this much in a lane before it sends. For all lanes together that must be less than maxBuffered.
 	loadBatch = 1400

@@ -170,7 +170,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 			Lag: lead.Lags[member.ID], SaveError: own.SaveError, LongScripts: own.LongScripts, Figures: own.Figures,
 			Boot: member.Boot, Durations: own.Durations,
 		}
-		n.Spare = own.Joins && s.SlotCount == 0 && len(p.Topology.Members(id)) == 1
+		n.Spare = own.Joins && p.Topology.Shard(id).Epoch == 0 && s.SlotCount == 0 && len(p.Topology.Members(id)) == 1
 		switch {
 		case !answered:
 			n.State = "down"

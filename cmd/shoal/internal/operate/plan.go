@@ -66,6 +66,26 @@ type move struct {
 	slots    []slots.Range
 }
 
+// withoutSpares leaves out the spares, which CLUSTER NODES lists as masters. One that was given slots
+// would be a shard with no replica. They are kept if no other master stays.
+func (o *Operator) withoutSpares(ctx context.Context, nodes []node, leaving func(node) bool) ([]node, error) {
+	v, _, err := o.overview(ctx)
+	if err != nil {
+		return nil, err
+	}
+	spares := map[string]bool{}
+	for _, s := range v.Shards {
+		for _, n := range s.Nodes {
+			spares[n.ID] = n.Spare
+		}
+	}
+	rest := slices.DeleteFunc(slices.Clone(nodes), func(n node) bool { return spares[n.id] })
+	if !slices.ContainsFunc(rest, func(n node) bool { return n.isMaster() && !n.failed && !leaving(n) }) {
+		return nodes, nil
+	}
+	return rest, nil
+}
+
 // evenOut plans the moves among the masters. The measure is "slots", "memory" or "load".
 func (o *Operator) evenOut(ctx context.Context, nodes []node, measure string, leaving func(node) bool) ([]move, error) {
 	masters := slices.DeleteFunc(slices.Clone(nodes), func(n node) bool { return !n.isMaster() || n.failed && len(n.slots) == 0 })

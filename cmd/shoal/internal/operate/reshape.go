@@ -49,6 +49,9 @@ func (o *Operator) Rebalance(ctx context.Context, measure string) error {
 	if err != nil {
 		return err
 	}
+	if nodes, err = o.withoutSpares(ctx, nodes, nobody); err != nil {
+		return err
+	}
 	moves, err := o.evenOut(ctx, nodes, measure, nobody)
 	if err != nil {
 		return err
@@ -204,6 +207,9 @@ func (o *Operator) Remove(ctx context.Context, names []string) error {
 		fmt.Fprintf(o.Out, "Remove %s.\n", n)
 	}
 	leaves := func(n node) bool { return going[n.id] }
+	if nodes, err = o.withoutSpares(ctx, nodes, leaves); err != nil {
+		return err
+	}
 	staying := slices.DeleteFunc(slices.Clone(nodes), func(n node) bool { return going[n.id] || n.failed })
 	if !slices.ContainsFunc(staying, node.isMaster) {
 		return errors.New("no master would be left")

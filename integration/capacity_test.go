@@ -81,3 +81,15 @@ func TestAFullCacheIsExplainedAndShrinks(t *testing.T) {
 		assert.True(t, json.Valid([]byte(out)), "%s answers with all masters dead: %s", command, out)
 	}
 }
+
+func TestASpareIsNoMaster(t *testing.T) {
+	t.Parallel()
+	c := harness.NewCluster(t, 2, 0, harness.With("zone", "east"))
+	configureAll(c, harness.With("join", c.Nodes[0].Addr()), harness.With("cluster-masters", "1"), harness.With("cluster-replicas", "0"))
+	c.Start()
+	harness.Wait(t, "status to show a spare", func() error {
+		out, err := shoalTool(t, c.Nodes[0], "status")
+		return harness.Unless(err == nil && strings.Contains(out, " spare ") && strings.Contains(out, " east\n"), "%v: %s", err, out)
+	})
+	assert.Contains(t, mustShoalCluster(t, c.Nodes[0], "rebalance"), "No slot needs to move")
+}

@@ -140,7 +140,6 @@ func benchmarkError(b *testing.B, w workload) {
 	truth := map[float64]float64{}
 	for _, factor := range []float64{0.5, 1, 2, 4} {
 		truth[factor], _ = w.measure(factor)
-		b.ReportMetric(truth[factor], fmt.Sprintf("hits@%v", factor))
 	}
 	worst, overhead := map[float64]float64{}, int64(0)
 	for ; b.Loop(); w.salt++ {
@@ -152,8 +151,9 @@ func benchmarkError(b *testing.B, w workload) {
 			}
 		}
 	}
-	for factor, miss := range worst {
-		b.ReportMetric(miss, fmt.Sprintf("worst-error@%v", factor))
+	for factor, ratio := range truth {
+		b.ReportMetric(ratio, fmt.Sprintf("hits@%v", factor))
+		b.ReportMetric(worst[factor], fmt.Sprintf("worst-error@%v", factor))
 	}
 	b.ReportMetric(100*float64(overhead)/float64(w.memory), "%memory")
 	b.ReportMetric(0, "ns/op")

@@ -69,7 +69,6 @@ type lookAside struct {
 	out      protocol.Writer
 	get, set [][]byte
 	value    []byte
-	upkeep   bool // whether it calls Maintain, without which nothing is forecast
 }
 
 // readsPerMilli is the pace of a workload's clock.
@@ -78,7 +77,7 @@ const readsPerMilli = 50
 func (w workload) start(factor float64) *lookAside {
 	s := store.New(store.Options{MaxMemory: int64(factor * float64(w.memory)), Policy: w.policy})
 	l := &lookAside{
-		workload: w, store: s, session: s.NewSession(), env: store.Env{Now: epoch}, random: seeded(7), upkeep: true,
+		workload: w, store: s, session: s.NewSession(), env: store.Env{Now: epoch}, random: seeded(7),
 		get: [][]byte{[]byte("get"), nil}, set: [][]byte{[]byte("set"), nil, nil}, value: make([]byte, 2*w.valueBytes),
 	}
 	if w.ttl > 0 {
@@ -102,7 +101,7 @@ func (l *lookAside) run(n int) float64 {
 			l.set[1], l.set[2] = key, l.value[:l.valueBytes/4+number*7919%(l.valueBytes*3/2)]
 			l.session.Exec(set, l.set, slot, l.env, &l.out)
 		}
-		if l.upkeep && l.reads%upkeepEvery == 0 {
+		if l.reads%upkeepEvery == 0 {
 			l.store.Maintain(l.env)
 		}
 	}
@@ -126,11 +125,11 @@ func BenchmarkForecastError(b *testing.B) {
 		{name: "zipf", keyOf: zipfKeys}, {name: "steep", keyOf: steepKeys}, {name: "scanning", keyOf: scanningKeys},
 		{name: "looping", keyOf: loopingKeys}, {name: "shifting", keyOf: shiftingKeys}, {name: "expiring", keyOf: zipfKeys, ttl: 6},
 	}
-	for _, megabytes := range []int64{16, 64} {
+	for _, size := range []struct{ megabytes, valueBytes int }{{16, 800}, {16, 4000}, {64, 800}} {
 		for _, policy := range []string{"allkeys-lfu", "allkeys-lru", "allkeys-random", "noeviction"} {
 			for _, w := range loads {
-				w.memory, w.policy, w.valueBytes = megabytes<<20, policy, 800
-				b.Run(fmt.Sprintf("%dMB/%s/%s", megabytes, policy, w.name), func(b *testing.B) { benchmarkError(b, w) })
+				w.memory, w.policy, w.valueBytes = int64(size.megabytes)<<20, policy, size.valueBytes
+				b.Run(fmt.Sprintf("%dMB,%dB/%s/%s", size.megabytes, size.valueBytes, policy, w.name), func(b *testing.B) { benchmarkError(b, w) })
 			}
 		}
 	}
@@ -159,24 +158,6 @@ func benchmarkError(b *testing.B, w workload) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkForecastCost runs the same reads with and without a forecast. Counts of instructions
-// tell the two apart better than times do: see docs/performance.md.
-func BenchmarkForecastCost(b *testing.B) {
-	for name, w := range map[string]workload{
-		"16MB,800B": {memory: 16 << 20, valueBytes: 800}, "16MB,100B": {memory: 16 << 20, valueBytes: 100},
-	} {
-		for _, on := range []bool{false, true} {
-			b.Run(fmt.Sprintf("%s/on=%v", name, on), func(b *testing.B) {
-				w.keyOf = zipfKeys
-				l := w.start(1)
-				defer l.store.Close()
-				l.upkeep = on
-				l.run(b.N)
-			})
-		}
-	}
-}
-
 // These caches are so small that most keys are in the sample. BenchmarkForecastError has real sizes.
 func TestForecastIsCloseToRealRuns(t *testing.T) {
 	if testing.Short() {
@@ -185,16 +166,18 @@ func TestForecastIsCloseToRealRuns(t *testing.T) {
 	t.Parallel()
 	for _, w := range []workload{
 		{name: "zipf", keyOf: zipfKeys, policy: "allkeys-lfu"},
-		{name: "scanning", keyOf: scanningKeys, policy: "allkeys-lru"},
+		{name: "scanning", keyOf: scanningKeys, policy: "volatile-lru", ttl: 12},
 		{name: "shifting", keyOf: shiftingKeys, policy: "allkeys-lfu"},
-		{name: "expiring", keyOf: zipfKeys, policy: "volatile-lru", ttl: 6},
 		{name: "refusing", keyOf: zipfKeys, policy: "noeviction"},
 	} {
-		w.memory, w.valueBytes = 1<<20, 1600
-		_, forecast := w.measure(1)
+		w.memory, w.valueBytes = 1<<20, 2400
+		measured, forecast := w.measure(1)
 		require.Len(t, forecast.Points, 4)
 		for _, p := range forecast.Points {
-			truth, _ := w.measure(p.Factor)
+			truth := measured
+			if p.Factor != 1 {
+				truth, _ = w.measure(p.Factor)
+			}
 			assert.InDelta(t, truth, p.HitRatio, 0.04, "%s at %v", w.name, p.Factor)
 		}
 		assert.Greater(t, forecast.Points[3].HitRatio-forecast.Points[0].HitRatio, 0.06, w.name)

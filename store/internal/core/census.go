@@ -137,9 +137,10 @@ type censusTaker struct {
 	largestSlot int64 // in bytes
 
 	// The slot that is being read.
-	inSlot prefixTally
-	keys   int
-	bytes  int64 // as the slot counts them
+	inSlot  prefixTally
+	keys    int
+	bytes   int64 // as the slot counts them
+	largest int64 // of those keys
 }
 
 // Census samples the keys of the slots that are served, in all databases. A prefix has up to depth parts.
@@ -187,7 +188,7 @@ func (db *DB) takeCensus(env Env, depth int) *censusTaker {
 // countSlot adds a slot, of which it reads about quota keys, or all. It reports whether it got the lock.
 func (c *censusTaker) countSlot(size slotSize, quota int) bool {
 	clear(c.inSlot.sums)
-	c.inSlot.other, c.keys, c.bytes = estimate{}, 0, 0
+	c.inSlot.other, c.keys, c.bytes, c.largest = estimate{}, 0, 0, 0
 	cursor, locked := c.read(size.slot, 0, quota)
 	if locked && cursor != 0 && size.keys <= c.extra && c.unexplained(size) {
 		c.extra -= size.keys
@@ -208,7 +209,9 @@ func (c *censusTaker) countSlot(size slotSize, quota int) bool {
 // unexplained reports whether the keys that were read are unlike the rest of their slot.
 func (c *censusTaker) unexplained(size slotSize) bool {
 	expected := float64(c.bytes) * float64(size.keys) / float64(c.keys)
-	return math.Abs(float64(size.bytes)-expected) > float64(max(leastUnexplained, size.bytes/unexplainedShare))
+	notable := max(leastUnexplained, size.bytes/unexplainedShare)
+	// A big key that was read may make up, by chance, for one that was not.
+	return c.largest > notable || math.Abs(float64(size.bytes)-expected) > float64(notable)
 }
 
 // read goes on from a cursor until upTo keys of the slot have been read. It returns the next cursor, which is 0 at the end.
@@ -234,7 +237,7 @@ func (c *censusTaker) countKey(slot int, e table.Entry) {
 		one.noTTLKeys, one.noTTLBytes = one.keys, one.bytes
 	}
 	c.inSlot.add(prefixOf(e.Key(), c.depth), databaseOf(slot), one, 1)
-	c.keys++
+	c.keys, c.largest = c.keys+1, max(c.largest, size)
 	c.bytes += size - int64(arena.Footprint(len(e))+indexShare-len(e))
 
 	biggest := c.result.Biggest

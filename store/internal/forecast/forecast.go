@@ -38,6 +38,11 @@ const (
 	maxCells = 8192
 	// plannedLoad is the part of its cells that a full miniature is meant to use.
 	plannedLoad = 0.78
+	// Sampling at cheapRate takes about a hundredth of a node's CPU. Commands on larger values cost more, and
+	// allow more, up to all keys at freeSize bytes. But a sample of fewer than leastKeys would be of no use.
+	cheapRate = 1.0 / 36
+	freeSize  = 128 << 10
+	leastKeys = 320
 	// No key counts for more than one part in largestShare of the sample's memory. A huge one
 	// would otherwise empty the miniatures.
 	largestShare = 32
@@ -256,7 +261,7 @@ func (f *Forecaster) setCapacities() {
 }
 
 // plan returns how many cells the memory allows for each multiple of the real size, and the sampling
-// rate that fills them with keys of the present mean size.
+// rate that fills them with keys of the present mean size, as far as the CPU allows.
 func plan(s State) (cells int, rate float64) {
 	var multiples float64
 	for _, factor := range factors {
@@ -267,8 +272,10 @@ func plan(s State) (cells int, rate float64) {
 		memory = max(s.Used, leastMemory)
 	}
 	cells = min(int(float64(max(memory, leastMemory)/memoryShare)/multiples)/cellBytes, maxCells)
-	keysWhenFull := float64(memory) / (float64(s.Used) / float64(s.Keys))
-	return cells, min(plannedLoad*float64(cells)/keysWhenFull, 1)
+	meanSize := float64(s.Used) / float64(s.Keys)
+	keysWhenFull := float64(memory) / meanSize
+	affordable := max(cheapRate+meanSize/freeSize, leastKeys/keysWhenFull)
+	return cells, min(plannedLoad*float64(cells)/keysWhenFull, affordable, 1)
 }
 
 // Advance must be called several times a second. It reports whether the miniatures have begun anew,

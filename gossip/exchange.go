@@ -57,7 +57,7 @@ func (r records) admits(o offer, from, self string, seeds []string) bool {
 	if o.Meet {
 		return true
 	}
-	if r.bars(o.Records.Nodes[from]) {
+	if r.bars(from, o.Records) {
 		return false
 	}
 	for id := range o.Records.Nodes {
@@ -118,7 +118,7 @@ func (g *Gossip) objection(o offer, from string) error {
 	switch r := g.Topology().records; {
 	case r.admits(o, from, g.self, g.opts.Seeds):
 		return g.vetRecords(o.Records, from)
-	case r.bars(o.Records.Nodes[from]):
+	case r.bars(from, o.Records):
 		return errForgotten
 	default:
 		return errForeign
@@ -160,7 +160,7 @@ func (r records) nextLife(self string, echo Node, meet bool) (life uint64, neede
 	case echo.compare(own) > 0 && !r.forgets(echo):
 		// A twin stood in for a while, or the clock has gone back.
 		return echo.Life + 1, true
-	case r.forgets(own) && (meet || r.isRetired(self)):
+	case r.forgets(own) && (meet || !r.bars(self, r)):
 		return r.Forgotten[self] + 1, true
 	}
 	return 0, false

@@ -10,7 +10,7 @@
 //     nodes are not strangers if one knows the other, or both know a third.
 //   - A peer is on disk before it is in the Topology, so a crash loses no acquaintance,
 //     unless the file cannot be written. Then only Commit fails.
-//   - A forgotten node stays forgotten until it is met again. A retired one comes back by calling.
+//   - A forgotten node stays forgotten until it is met again. A retired one comes back by calling, while its shard exists.
 //   - While a node answers, no other process is let in under its id.
 package gossip
 
@@ -283,7 +283,7 @@ func (g *Gossip) Forget(node string) {
 	})
 }
 
-// Retire is Forget for a node that only seems to be gone for good. If it ever calls again, it is let back in.
+// Retire is Forget for a node that only seems to be gone for good. If it ever calls again, it is let back in, unless its shard has been given up.
 func (g *Gossip) Retire(node string) {
 	g.edit(func(r records) {
 		if n, known := r.Nodes[node]; known {

@@ -203,8 +203,28 @@ func (r records) isRetired(id string) bool {
 	return ok && life == r.Forgotten[id]
 }
 
-// bars reports whether a node is forgotten, and needs an operator to come back.
-func (r records) bars(n Node) bool { return r.forgets(n) && !r.isRetired(n.ID) }
+// bars reports whether a node is forgotten, and needs an operator to come back. theirs are its own records.
+//
+// A retired node does too if its shard has been given up since. The cluster has forgotten that shard's
+// epochs, so the claims that the node remembers could beat those of the slots' present owner.
+func (r records) bars(id string, theirs records) bool {
+	n := theirs.Nodes[id]
+	if !r.forgets(n) {
+		return false
+	}
+	hasClaims := len(theirs.Shards[n.Shard].Claims) > 0
+	return !r.isRetired(id) || hasClaims && !r.knowsMateOf(n)
+}
+
+// knowsMateOf reports whether r has another node of n's shard.
+func (r records) knowsMateOf(n Node) bool {
+	for id, other := range r.Nodes {
+		if id != n.ID && other.Shard == n.Shard {
+			return true
+		}
+	}
+	return false
+}
 
 // lacksNodeOf reports whether other has a node that r neither knows nor has forgotten.
 func (r records) lacksNodeOf(other records) bool {

@@ -149,3 +149,25 @@ func TestARetiredNodeComesBackAndAForgottenOneDoesNot(t *testing.T) {
 		assert.Len(t, a.Topology().Nodes(), 2)
 	})
 }
+
+// The slots of the shard may have a new owner by now, whose epoch is no higher.
+func TestARetiredNodeStaysOutOnceItsShardIsGivenUp(t *testing.T) {
+	away, mate, self, shard := id(1), id(2), id(3), id(4)
+	theirs := newRecords()
+	theirs.Nodes = map[string]Node{away: {ID: away, Shard: shard}, mate: {ID: mate, Shard: shard}, self: {ID: self, Shard: id(5)}}
+	theirs.Shards[shard] = Shard{ID: shard, Claims: []slots.Claim{{Range: slots.Range{Last: 9}, Epoch: 7}}}
+	comesBack := func(ours records) (admitted, reborn bool) {
+		_, reborn = theirs.merged(ours, away).nextLife(away, Node{}, false)
+		return ours.admits(offer{Records: theirs}, away, self, nil), reborn
+	}
+
+	ours := theirs.merged(records{Forgotten: map[string]uint64{away: 0}, Retired: map[string]uint64{away: 0}}, self)
+	ours.Nodes[id(6)], theirs.Nodes[id(6)] = Node{ID: id(6)}, Node{ID: id(6)} // whom both know
+	admitted, reborn := comesBack(ours)
+	assert.True(t, admitted)
+	assert.True(t, reborn)
+
+	admitted, reborn = comesBack(ours.merged(records{Forgotten: map[string]uint64{mate: 0}}, self))
+	assert.False(t, admitted)
+	assert.False(t, reborn, "not even if a peer calls it")
+}

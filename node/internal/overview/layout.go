@@ -14,18 +14,24 @@ func (o *Overview) judgeLayout(p *state.State) {
 	for _, host := range o.Drained {
 		o.warn(fmt.Sprintf("host %s is drained, until shoal cluster undrain %[1]s", host))
 	}
-	shards := 0
+	shards, withSlots := 0, 0
 	for _, s := range o.Shards {
-		growing := p.Topology.Shard(s.ID).Growing
-		if s.SlotCount > 0 || growing {
+		withSlots += min(s.SlotCount, 1)
+	}
+	for _, s := range o.Shards {
+		if s.SlotCount > 0 || s.Growing {
 			shards++
 		}
 		answers := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.State != "down" })
 		switch name := "the shard of " + s.Nodes[0].Addr; {
 		case s.SlotCount > 0 && !answers:
 			o.warn("no node of " + name + " answers; if they are gone for good, run shoal cluster repair")
-		case growing:
-			o.warn(name + " is new, and takes its share of the slots once its replicas are in sync")
+		case s.Growing && !answers:
+			o.warn("no node of " + name + " answers, which is new; no other is added until they return, or shoal cluster remove takes them out")
+		case s.Growing && s.SlotCount == 0 && withSlots >= p.Policy.Masters:
+			o.warn(name + " is new, but cluster-masters no longer asks for it; raise that, or take it out with shoal cluster remove")
+		case s.Growing:
+			o.warn(name + " is new, and takes its share of the slots once its replicas are in sync and if it has room; its log says what fails")
 		case s.Served && s.FrozenFor != "" && len(p.Topology.Members(s.FrozenFor)) == 0:
 			o.warn(name + " has slots that are frozen for a shard that has left; run shoal cluster repair")
 		}

@@ -47,6 +47,8 @@ type Shard struct {
 	FatalLoss     string        `json:"fatal_loss"` // a host or zone that it could not lose, such as "zone east"
 	Witness       string        `json:"witness"`    // its host's address
 	Nodes         []Node        `json:"nodes"`      // the master first
+	// Growing says that spares have founded it, and that it has yet to take its share of the slots.
+	Growing bool `json:"growing,omitempty"`
 	// Voters are the ids of the replicas and witnesses that vote, if it is served.
 	Voters []string `json:"voters,omitempty"`
 	// Frozen are the slots that it is handing to the shard FrozenFor at this moment.
@@ -159,6 +161,7 @@ func describe(p *state.State, id string, reports map[string]report) Shard {
 	s := Shard{
 		ID: id, Slots: append([]slots.Range{}, p.Topology.Ranges(id)...), SlotCount: p.SlotCount(id),
 		Served: lead.Master, FailoverReady: lead.FailoverReady, Voters: lead.Voters, Frozen: lead.Frozen, FrozenFor: lead.FrozenFor,
+		Growing: p.Topology.Shard(id).Growing,
 	}
 	if witness, ok := p.Topology.Node(lead.Witness); ok {
 		s.Witness = witness.Addr()

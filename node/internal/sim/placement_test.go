@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -97,4 +98,72 @@ func TestANodeThatWasWronglyForgottenComesBack(t *testing.T) {
 		w.awaitAll(w.checkHealed, w.checkNoneIsDead, w.checkCopies)
 		assert.Equal(t, id, away.id())
 	})
+}
+
+// The node remembers claims whose epoch is as high as any that the cluster has left.
+func TestARetiredNodeDoesNotBringBackAShardThatWasGivenUp(t *testing.T) {
+	long(t)
+	layout := threeHosts
+	layout.Calm = 2
+	scenario(t, layout, func(w *world) {
+		const slot = slotCount - 1
+		master, other := w.masterOfSlot(slot), w.masterOfSlot(0)
+		forgotten := func(id string) func() error {
+			return func() error {
+				if nodes, err := w.do(other.addr(), "CLUSTER", "NODES"); err != nil || strings.Contains(nodes, id) {
+					return errors.Join(err, errors.New("the node is known:\n"+nodes))
+				}
+				return nil
+			}
+		}
+		master.fetch(0) // which raises its epoch
+		w.awaitAll(w.checkHealed, w.checkAgreed)
+		away := w.follower(master, false)[0]
+		awayID := away.id()
+		away.kill()
+		heir := w.addNode(away.host)
+		heir.port, away.port = away.port, heir.port
+		heir.start()
+		w.awaitAll(forgotten(awayID))
+
+		ids := []string{master.id(), heir.id()}
+		master.kill()
+		heir.kill()
+		for _, id := range ids {
+			_, err := w.do(other.addr(), "CLUSTER", "FORGET", id)
+			w.fail(err)
+		}
+		_, err := w.do(other.addr(), "CLUSTER", "ADDSLOTS", "0")
+		w.fail(err)
+		w.mustDo(0, "SET", keyIn(0, 0), "kept")
+		time.Sleep(time.Second) // all nodes hear of it
+		away.release()
+		time.Sleep(3 * time.Second)
+		assert.NoError(t, forgotten(awayID)())
+		value, err := w.do(other.addr(), "GET", keyIn(0, 0))
+		assert.NoError(t, err)
+		assert.Equal(t, "kept", value)
+	})
+}
+
+func TestANewShardWithoutRoomTriesAgainAtLeisure(t *testing.T) {
+	long(t)
+	result := scenario(t, Layout{Masters: 1, Replicas: 1, Spares: 2, Hosts: 4, Disk: "memory", Latency: 50, Calm: 2}, func(w *world) {
+		spares := w.filter((*machine).isSpare)
+		limit := func(bytes int) {
+			for _, m := range spares {
+				_, err := w.do(m.addr(), "CONFIG", "SET", "maxmemory", strconv.Itoa(bytes), "maxmemory-policy", "noeviction")
+				w.fail(err)
+			}
+		}
+		limit(fullLimit)
+		w.mustDo(slotCount-1, "SET", keyIn(slotCount-1, 0), strings.Repeat("a", 2*fullLimit))
+		w.round.shards = 1
+		w.grow(aimed{})()
+		time.Sleep(10 * time.Second)
+		assert.Len(t, w.filter((*machine).servesSlots), 1)
+		limit(0)
+		w.awaitAll(w.checkHealed, w.checkPlaced)
+	})
+	assert.Contains(t, []int{1, 2}, strings.Count(result.Log, "cannot take its share"))
 }

@@ -225,7 +225,7 @@ func (o *Operator) Remove(ctx context.Context, names []string) error {
 		fmt.Fprintf(o.Out, "Make %s a replica of %s.\n", a.replica, a.master)
 	}
 	o.Seed = staying[0].addr()
-	stopGrowth, err := o.planShrinking(ctx, staying, moves)
+	stopGrowth, err := o.planShrinking(ctx, going, staying, moves)
 	if err != nil {
 		return err
 	}

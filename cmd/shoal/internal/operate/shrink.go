@@ -23,9 +23,14 @@ func (o *Operator) isForgotten(ctx context.Context, nodes []node, name string) b
 
 // planShrinking returns what lowers the cluster-wide cluster-masters to the shards that stay,
 // or nil if there is no need. Otherwise the next spares would replace the shard that is removed.
-func (o *Operator) planShrinking(ctx context.Context, staying []node, moves []move) (lower func() error, err error) {
-	if len(moves) == 0 {
-		return nil, nil
+// It refuses to remove a shard that is still growing.
+func (o *Operator) planShrinking(ctx context.Context, going map[string]bool, staying []node, moves []move) (lower func() error, err error) {
+	c, err := o.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.CheckRemoval(going); err != nil || len(moves) == 0 {
+		return nil, err
 	}
 	shards := map[string]bool{}
 	for _, n := range staying {
@@ -36,9 +41,8 @@ func (o *Operator) planShrinking(ctx context.Context, staying []node, moves []mo
 	for _, m := range moves {
 		shards[m.to.id] = true
 	}
-	c, err := o.survey(ctx)
-	if err != nil || c.GrowTo <= len(shards) {
-		return nil, err
+	if c.GrowTo <= len(shards) {
+		return nil, nil
 	}
 	fmt.Fprintf(o.Out, "Lower cluster-masters from %d to %d.\n", c.GrowTo, len(shards))
 	return func() error { return o.SetConfig(ctx, []string{"cluster-masters", strconv.Itoa(len(shards))}) }, nil

@@ -1,5 +1,5 @@
 // Package triage judges a cluster for the operator's commands: what is broken and what would cure it
-// (repair.go), and what is left on a drained host (drain.go). It does no I/O.
+// (repair.go), what is left on a drained host (drain.go), and whether a master may go (remove.go). It does no I/O.
 package triage
 
 import (
@@ -22,8 +22,10 @@ type Shard struct {
 	ID     string
 	Slots  []slots.Range
 	Served bool
-	Nodes  []Node   // the master first, if it is known
-	Voters []string // the ids of the replicas and witnesses that vote
+	// Growing says that it has yet to take its share of the slots, which it does by itself.
+	Growing bool
+	Nodes   []Node   // the master first, if it is known
+	Voters  []string // the ids of the replicas and witnesses that vote
 	// Frozen are the slots that it is handing to the shard FrozenFor.
 	Frozen    []slots.Range
 	FrozenFor string `json:"frozen_for"`
@@ -68,7 +70,7 @@ func (s Shard) lost() bool {
 // blanks returns the nodes that have no role, and may be given one.
 func (c Cluster) blanks() (all []Node) {
 	for _, s := range c.Shards {
-		if n := s.Nodes[0]; len(s.Nodes) == 1 && len(s.Slots) == 0 && s.Served && n.Keys == 0 && !c.drains(n) {
+		if n := s.Nodes[0]; len(s.Nodes) == 1 && len(s.Slots) == 0 && s.Served && !s.Growing && n.Keys == 0 && !c.drains(n) {
 			all = append(all, n)
 		}
 	}

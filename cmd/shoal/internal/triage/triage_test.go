@@ -111,3 +111,18 @@ func TestWhatRemainsOnADrainedHost(t *testing.T) {
 	c.Shards = append(c.Shards, blank("d1"))
 	assert.NoError(t, c.CheckDrain("c"), "a spare stands in")
 }
+
+func TestAShardIsNotRemovedWhileItGrows(t *testing.T) {
+	c, going := Cluster{GrowTo: 2, Shards: []Shard{shard(0, 99, "a1 b1"), blank("c1")}}, map[string]bool{"idc1": true}
+	assert.NoError(t, c.CheckRemoval(going), "a spare")
+	c.Shards[1].Growing = true
+	assert.Empty(t, c.blanks())
+	assert.ErrorContains(t, c.CheckRemoval(going), "shoal config set cluster-masters 1")
+	assert.NoError(t, c.CheckRemoval(map[string]bool{"idb1": true}), "a node of another shard")
+	c.GrowTo = 1
+	assert.NoError(t, c.CheckRemoval(going), "it will take nothing")
+	c.Shards[1].Slots = []slots.Range{{First: 100, Last: 101}}
+	assert.ErrorContains(t, c.CheckRemoval(going), "still taking its share")
+	c.GrowTo, c.Shards[1].Slots, c.Shards[1].Nodes[0].State = 2, nil, "down"
+	assert.NoError(t, c.CheckRemoval(going), "it is dead")
+}

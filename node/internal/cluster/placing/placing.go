@@ -22,8 +22,8 @@ import (
 const (
 	// lookPause separates looks at the cluster.
 	lookPause = 500 * time.Millisecond
-	// complaintPause separates lines in the log about a step that keeps failing.
-	complaintPause = 10 * time.Second
+	// retryPause follows a step that has failed. A handover may have held up clients, and an order of slots has had their owners count keys.
+	retryPause = 5 * time.Second
 )
 
 // Options configures a Driver.
@@ -54,9 +54,9 @@ type Driver struct {
 	// The rest belongs to Run.
 	pacer placement.Pacer
 	// office is the leader epoch in which the pacer has watched.
-	office     state.LeaderEpoch
-	retiring   map[placement.Retirement]time.Time // since when each has been due
-	complained time.Time
+	office   state.LeaderEpoch
+	retiring map[placement.Retirement]time.Time // since when each has been due
+	retryAt  time.Time                          // no step is taken before
 }
 
 // New returns a node's Driver. From now on the node's State has the cluster's Policy.
@@ -117,11 +117,12 @@ func (d *Driver) lead(v view) {
 	own := slices.IndexFunc(v.handovers, func(h placement.Handover) bool { return h.From == d.node.ID() })
 	isMovingSlots := v.Owned.Handoff != nil || len(v.Owned.Imports) > 0
 	switch {
+	case time.Now().Before(d.retryAt):
 	case own >= 0 && v.Policy.Drains(v.Topology.Self()):
 		d.handOver(v.handovers[own].To, "this host is drained")
 	case isMovingSlots:
 	case v.Owned.Growing:
-		d.complainOf("this new shard cannot take its share of the slots yet", d.takeShare(v))
+		d.noteOutcome("this new shard cannot take its share of the slots yet", d.takeShare(v))
 	case own == 0 && firstIsDue && survivesItsMaster(d.node.Host.Status()):
 		d.handOver(v.handovers[own].To, "that spreads the masters better")
 	}
@@ -136,7 +137,7 @@ func (d *Driver) handOver(to, why string) {
 	if err == nil {
 		d.node.Logger.Info("handed the shard over", "node", to, "because", why)
 	}
-	d.complainOf("could not hand the shard over, though "+why, err)
+	d.noteOutcome("could not hand the shard over, though "+why, err)
 	d.pacer = placement.Pacer{Period: d.opts.Calm} // a try may hold up clients, so one that fails waits for calm anew
 }
 
@@ -196,9 +197,10 @@ func (d *Driver) retire(v view) {
 	}
 }
 
-func (d *Driver) complainOf(what string, err error) {
-	if err != nil && d.node.Ctx.Err() == nil && time.Since(d.complained) > complaintPause {
-		d.complained = time.Now()
+// noteOutcome logs a step that has failed, and puts off the next.
+func (d *Driver) noteOutcome(what string, err error) {
+	if err != nil && d.node.Ctx.Err() == nil {
+		d.retryAt = time.Now().Add(retryPause)
 		d.node.Logger.Warn(what, "error", err)
 	}
 }

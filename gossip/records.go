@@ -131,6 +131,8 @@ type records struct {
 	// Retired gives the same Life for those that no operator has sent away, and that may come back by themselves.
 	// An older node drops it, so it is not in the digest.
 	Retired map[string]uint64 `json:"retired,omitempty"`
+	// PastEpoch is the highest epoch of a claim in the shards that were dropped with their last node. An older node drops it too.
+	PastEpoch uint64 `json:"past_epoch,omitempty"`
 }
 
 func newRecords() records {
@@ -165,6 +167,7 @@ func (n Node) wellFormed() bool {
 // merged returns r with all that is newer in other. Nobody overrules self about itself.
 func (r records) merged(other records, self string) records {
 	m := newRecords()
+	m.PastEpoch = max(r.PastEpoch, other.PastEpoch)
 	for _, from := range []records{r, other} {
 		for id, life := range from.Forgotten {
 			m.Forgotten[id] = max(m.Forgotten[id], life)
@@ -188,7 +191,15 @@ func (r records) merged(other records, self string) records {
 	for _, n := range m.Nodes {
 		held[n.Shard] = true
 	}
-	maps.DeleteFunc(m.Shards, func(id string, _ Shard) bool { return !held[id] })
+	for id, s := range m.Shards {
+		if held[id] {
+			continue
+		}
+		for _, c := range s.Claims {
+			m.PastEpoch = max(m.PastEpoch, c.Epoch)
+		}
+		delete(m.Shards, id)
+	}
 	return m
 }
 
@@ -205,8 +216,8 @@ func (r records) isRetired(id string) bool {
 
 // bars reports whether a node is forgotten, and needs an operator to come back. theirs are its own records.
 //
-// A retired node does too if its shard has been given up since. The cluster has forgotten that shard's
-// epochs, so the claims that the node remembers could beat those of the slots' present owner.
+// A retired node does too if its shard has been given up since. It would bring back that shard's claims,
+// and with them old data for any slot that has no new owner yet.
 func (r records) bars(id string, theirs records) bool {
 	n := theirs.Nodes[id]
 	if !r.forgets(n) {

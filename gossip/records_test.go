@@ -150,7 +150,6 @@ func TestARetiredNodeComesBackAndAForgottenOneDoesNot(t *testing.T) {
 	})
 }
 
-// The slots of the shard may have a new owner by now, whose epoch is no higher.
 func TestARetiredNodeStaysOutOnceItsShardIsGivenUp(t *testing.T) {
 	away, mate, self, shard := id(1), id(2), id(3), id(4)
 	theirs := newRecords()

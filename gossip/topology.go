@@ -98,5 +98,9 @@ func (t *Topology) Unbeaten(shard string, claims []slots.Claim) slots.Set {
 // Ranges returns the slots that a shard owns, as the fewest ranges. Do not change the slice.
 func (t *Topology) Ranges(shard string) []slots.Range { return t.ranges[shard] }
 
+// PastEpoch returns the highest epoch of a claim by any shard that has been forgotten.
+// A new claim to its slots must beat that, since one of its nodes may yet return.
+func (t *Topology) PastEpoch() uint64 { return t.records.PastEpoch }
+
 // Formed reports whether any slot has an owner, or is planned to.
 func (t *Topology) Formed() bool { return t.records.formed() }

@@ -100,7 +100,7 @@ func TestANodeThatWasWronglyForgottenComesBack(t *testing.T) {
 	})
 }
 
-// The node remembers claims whose epoch is as high as any that the cluster has left.
+// The node remembers claims whose epoch is higher than that of any shard that is left.
 func TestARetiredNodeDoesNotBringBackAShardThatWasGivenUp(t *testing.T) {
 	long(t)
 	layout := threeHosts
@@ -140,6 +140,11 @@ func TestARetiredNodeDoesNotBringBackAShardThatWasGivenUp(t *testing.T) {
 		away.release()
 		time.Sleep(3 * time.Second)
 		assert.NoError(t, forgotten(awayID)())
+
+		_, err = w.do(other.addr(), "CLUSTER", "MEET", away.host.ip.String(), strconv.Itoa(away.port))
+		w.fail(err)
+		time.Sleep(3 * time.Second)
+		assert.Error(t, forgotten(awayID)(), "an operator can let it in")
 		value, err := w.do(other.addr(), "GET", keyIn(0, 0))
 		assert.NoError(t, err)
 		assert.Equal(t, "kept", value)

@@ -61,7 +61,7 @@ func addSlots(s *state.State, l *slotlist.List, add *slots.Set) (err error) {
 	if s.Stranded() {
 		stranded = s.Owned.Frozen()
 	}
-	next := s.CurrentEpoch() + 1
+	next := max(s.CurrentEpoch(), s.Topology.PastEpoch()) + 1
 	if slotset.Overlap(stranded, *add) {
 		next++ // beats the claim that the target has made, should it return after all
 	}

@@ -79,7 +79,7 @@ func (s *Store) call(ctx context.Context, node string, req request) (r reply, er
 	}
 	t := s.node.Gossip.Topology()
 	switch record, _ := t.Node(node); {
-	case err != nil && t.Health(node) == gossip.Alive && !slices.Contains(record.Features, Feature):
+	case err != nil && t.Health(node) != gossip.Failed && !slices.Contains(record.Features, Feature):
 		return r, errOldVersion
 	case err != nil:
 		return r, err

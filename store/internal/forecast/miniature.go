@@ -2,7 +2,7 @@ package forecast
 
 import (
 	"math/bits"
-	"unsafe"
+	"reflect"
 
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
@@ -15,8 +15,12 @@ const (
 
 	// A table is full when one cell in emptyShare is left.
 	emptyShare = 8
+)
+
+var (
+	entryBytes = int(reflect.TypeFor[entry]().Size())
 	// cellBytes is the most memory that one cell takes, with the ghosts that go with it.
-	cellBytes = int(unsafe.Sizeof(entry{})) + usage.GhostsPerKey*usage.GhostBytes
+	cellBytes = entryBytes + usage.GhostsPerKey*usage.GhostBytes
 )
 
 // name stands for a key: the low bits of its hash, and its slot.
@@ -81,7 +85,7 @@ func (m *miniature) clock(now instant) usage.Clock {
 
 // overhead returns the memory that the miniature itself takes.
 func (m *miniature) overhead() int64 {
-	return int64(len(m.cells))*int64(unsafe.Sizeof(entry{})) + m.ghosts.Bytes()
+	return int64(len(m.cells)*entryBytes) + m.ghosts.Bytes()
 }
 
 func (m *miniature) chance() uint16 { return uint16(usage.Draw(&m.random) >> 16) }

@@ -220,8 +220,9 @@ func TestSameDatabaseVerdictsAsValkey(t *testing.T) {
 	both := twoServers{t, shoal.Dial(), valkey.Dial(), &history}
 	calls := append(plainCalls(shoal, valkey), []string{"select", "0"}, []string{"swapdb", "1", "0"})
 	// Valkey checks only the database that MOVE and COPY name, and takes some HELP for data.
+	// It also lets SYNC hand out databases that the user may not read.
 	calls = slices.DeleteFunc(calls, func(call []string) bool {
-		return call[0] == "move" || call[0] == "copy" || slices.Contains(call, "help")
+		return call[0] == "move" || call[0] == "copy" || call[0] == "sync" || slices.Contains(call, "help")
 	})
 	for i, rules := range []string{"alldbs", "resetdbs", "db=0", "db=1,2", "db=1 (+get ~* db=0)", "db=0 db=1", "db=1 alldbs", "db=", "db=0,x", "db=-1"} {
 		user := "u" + strconv.Itoa(i)

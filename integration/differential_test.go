@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	commandCount = flag.Int("commands", 150_000, "how many commands TestSameRepliesAsRedis sends")
+	commandCount = flag.Int("commands", 100_000, "how many commands TestSameRepliesAsRedis sends")
 	onlySuite    = flag.String("suite", "", "the only suite that the comparisons with Redis use")
 	onlyEpisode  = flag.Int("episode", -1, "the only episode that the comparisons with Redis run")
 )

@@ -133,14 +133,15 @@ func TestHotKeyNamesStayText(t *testing.T) {
 	const shown = `<img src=x onerror=alert(1)>\x1b[2J\xff`
 	n := harness.NewNode(t)
 	n.Start()
-	flood(t, n, harness.Dataset{Prefix: key, Keys: 1, ValueSize: 10})
+	stopWrites := flood(t, n, harness.Dataset{Prefix: key, Keys: 1, ValueSize: 10})
 	harness.Wait(t, "the key to show", func() error {
 		out, err := shoalTool(t, n, "hotkeys")
 		return harness.Unless(strings.Contains(out, shown), "%v: %s", err, out)
 	})
 
+	stopWrites() // or the sample would hold few of the reads
 	harness.Wait(t, "the event", func() error {
-		for range 100 {
+		for range 1000 {
 			n.Do("GET", key)
 		}
 		log := n.Do("CLUSTER", "EVENTS").Str

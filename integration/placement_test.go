@@ -68,6 +68,10 @@ func TestClusterDrainsGrowsAndIsRepaired(t *testing.T) {
 	})
 	c.WaitHealthy()
 	sample.Check(t, c.Masters()...)
+	harness.Wait(t, "the shard to say that it has its share", func() error {
+		overview := seed.Do("CLUSTER", "OVERVIEW").Str
+		return harness.Unless(!strings.Contains(overview, `"growing"`), "%s", overview)
+	})
 	assert.Contains(t, mustShoalCluster(t, seed, "remove", fourth[0].Addr(), fourth[1].Addr()), "Lower cluster-masters from 4 to 3.")
 	for _, n := range fourth {
 		n.Kill()
@@ -91,9 +95,9 @@ func TestClusterDrainsGrowsAndIsRepaired(t *testing.T) {
 		failed := topology.Find(func(m harness.Member) bool { return m.ID == oldID }).Is("fail")
 		return harness.Unless(failed && len(topology) == 8, "%v %v", err, topology)
 	})
-	for _, args := range [][]string{{"remove", oldID}, {"add", lost[0].Addr(), lost[1].Addr()}, {"rebalance"}} {
+	for _, args := range [][]string{{"remove", oldID}, {"add", lost[0].Addr(), lost[1].Addr()}, {"move", "0-5", "--to", oldID}} {
 		out, err := shoalCluster(t, seed, args...)
-		require.Error(t, err)
+		require.Error(t, err, "%v: %s", args, out)
 		assert.Contains(t, out, "shoal cluster repair")
 	}
 	assert.Contains(t, mustShoalCluster(t, seed, "repair"), "It LOSES every key in those slots")

@@ -30,8 +30,8 @@ func TestRedisCLIModes(t *testing.T) {
 	assert.Regexp(t, `Biggest +string found .*large.* has 5\d{3} bytes`, cli(t, n, "--memkeys"))
 
 	rdb := harness.Spawn(t, argv("--rdb", filepath.Join(t.TempDir(), "dump.rdb"))...)
-	assert.Equal(t, 1, rdb.Wait())
-	assert.Contains(t, rdb.Output(), "writes no RDB")
+	assert.Zero(t, rdb.Wait())
+	assert.Contains(t, rdb.Output(), "Transfer finished with success")
 
 	stat := harness.Spawn(t, argv("--stat", "-i", "0.001")...)
 	harness.Wait(t, "--stat prints two keys", func() error {

@@ -49,6 +49,9 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	mixedKey, oldKey := c.Tags()[0], c.Tags()[1]
 	old, upgraded := c.MasterOf(mixedKey), c.ReplicaOf(mixedKey)
 	replace(upgraded)
+	harness.Wait(t, "the time from which it takes what it hears for news", func() error {
+		return harness.Unless(upgraded.InfoInt("uptime_in_seconds") > 3, "it has just started")
+	})
 	// Until its next start it has a secret that released nodes lack.
 	upgraded.Do("CONFIG", "SET", "masterauth", "not yet shared")
 	// They take a record with a name in place of an address, and give out the address.

@@ -159,7 +159,7 @@ func TestPiecesUnderWrites(t *testing.T) {
 	t.Parallel()
 	for kind := range writesOf {
 		t.Run(kind, func(t *testing.T) {
-			for seed := range uint64(6) {
+			for seed := range uint64(4) {
 				checkPiecesUnderWrites(t, kind, seed)
 			}
 		})

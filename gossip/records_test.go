@@ -170,3 +170,15 @@ func TestARetiredNodeStaysOutOnceItsShardIsGivenUp(t *testing.T) {
 	assert.False(t, admitted)
 	assert.False(t, reborn, "not even if a peer calls it")
 }
+
+func TestTheEpochOfAForgottenShardIsKeptAndPassedOn(t *testing.T) {
+	lost, self, shard := id(1), id(2), id(3)
+	ours := newRecords()
+	ours.Nodes = map[string]Node{lost: {ID: lost, Shard: shard}, self: {ID: self}}
+	ours.Shards[shard] = Shard{ID: shard, Claims: []slots.Claim{{Range: slots.Range{Last: 9}, Epoch: 7}}}
+	assert.Zero(t, ours.merged(records{}, self).PastEpoch)
+
+	ours = ours.merged(records{Forgotten: map[string]uint64{lost: 0}}, self)
+	assert.Empty(t, ours.Shards)
+	assert.EqualValues(t, 7, newRecords().merged(ours, id(4)).PastEpoch)
+}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -127,5 +128,31 @@ func TestWaitOutlastsAHandover(t *testing.T) {
 		}
 		assert.Equal(t, replica.name, w.ownerOf(slotOfA).name)
 		assert.Contains(t, []string{"0", "1"}, patient.next())
+	})
+}
+
+// A master gives up on its uncommitted writes two timeouts after it resigned. By then it may be draining for its next handover.
+func TestQuickHandoversLeaveNoWriteInDoubt(t *testing.T) {
+	layout := threeHosts
+	layout.Latency = 5000
+	scenario(t, layout, func(w *world) {
+		entry, master := w.ownerOf(slotOfB), w.ownerOf(slotOfA)
+		heirs := []*machine{w.follower(master, false)[0], master}
+		const handovers, pause = 10, timeout - time.Millisecond
+		for i := range handovers {
+			time.AfterFunc(time.Duration(i)*pause, func() { _, _ = w.do(heirs[i%2].addr(), "CLUSTER", "FAILOVER") })
+		}
+		var writers sync.WaitGroup
+		for range 4 {
+			writers.Go(func() {
+				p := entry.plainClient(t)
+				defer p.Close()
+				for began := time.Now(); time.Since(began) < handovers*timeout; {
+					assert.Equal(t, "OK", p.say("SET "+keyNames()[slotOfA]+" v"))
+				}
+			})
+			time.Sleep(5 * time.Millisecond)
+		}
+		writers.Wait()
 	})
 }

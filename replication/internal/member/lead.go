@@ -124,11 +124,14 @@ func (m *Member) resign() {
 	}
 	m.opts.Changed()
 	m.state.journal.Unblock()
+	m.resignations++
+	this := m.resignations
 	// The fate of what is uncommitted may become known yet, but clients cannot wait for ever.
 	time.AfterFunc(2*m.opts.Timeout, func() {
 		m.phase.Lock()
 		defer m.phase.Unlock()
-		if m.serving.Load() == 0 && m.ctx.Err() == nil {
+		servedSince := m.serving.Load() != 0 || m.resignations != this
+		if !servedSince && m.ctx.Err() == nil {
 			m.state.journal.GiveUp(journal.Unknown)
 		}
 	})

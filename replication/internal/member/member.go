@@ -74,6 +74,8 @@ type Member struct {
 	// and telling the node happen together under phase. See "Lock order" in docs/architecture.md.
 	serving atomic.Uint64
 	phase   sync.Mutex
+	// resignations counts how often it has ceased to serve, under phase.
+	resignations uint64
 	// term is set while this member leads, from when its first entry has committed.
 	term atomic.Pointer[term]
 

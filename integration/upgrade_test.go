@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -64,6 +65,10 @@ func upgrade(t *testing.T, options ...harness.Option) {
 	for _, heir := range []*harness.Node{upgraded, old, upgraded} {
 		copies := old.InfoInt("copies_received")
 		require.Equal(t, "OK", heir.Do("CLUSTER", "FAILOVER").Str)
+		if heir == upgraded {
+			// Two timeouts after it resigned, the first release gives up on the writes of any later handover. Nothing shows that timer.
+			time.Sleep(3 * nodeTimeout)
+		}
 		settle()
 		require.Same(t, heir, c.MasterOf(mixedKey))
 		assert.Equal(t, copies, old.InfoInt("copies_received"))
@@ -90,6 +95,10 @@ func upgrade(t *testing.T, options ...harness.Option) {
 		require.Same(t, target, c.MasterOf(oldKey))
 	}
 
+	// An upgraded node records what released nodes do. It has no peer to share that with, so a crash may lose the latest.
+	waitEvent(t, upgraded, "move", c.MasterOf(oldKey))
+	assert.Contains(t, waitEvent(t, upgraded, "failover", old).Detail, "its build does not say")
+
 	// A crash breaks connections, which go-redis would report. The counters allow for that.
 	load.stop()
 	for _, master := range []*harness.Node{upgraded, old} {
@@ -100,11 +109,7 @@ func upgrade(t *testing.T, options ...harness.Option) {
 		c.WaitHealthy()
 	}
 	load = restartStockLoad(t, c)
-
-	// An upgraded node records what released nodes do.
-	waitEvent(t, upgraded, "move", c.MasterOf(oldKey))
 	waitEvent(t, upgraded, "node-up", old)
-	assert.Contains(t, waitEvent(t, upgraded, "failover", old).Detail, "its build does not say")
 
 	// One shard is new now. What it then uses must not go to one that is not.
 	replace(old)

@@ -137,6 +137,28 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 			DBSIZE => 0`)
 	})
 
+	scenario("a waiter for a lease gives way", func(t *testing.T, p, other plain) {
+		own, others := p.must("LEASE.GET", "a", "HOLD", "100000").Elems[2].Str, other.must("LEASE.GET", "b", "HOLD", "100000").Elems[2].Str
+		behind := func(waiter, command, want string) {
+			t.Helper()
+			replica.WaitInfo("blocked_clients", "0")
+			p.block(replica, waiter)
+			assert.Contains(t, p.say(command), "busy", waiter)
+			assert.Equal(t, want, nextReply(p.Conn), command)
+		}
+		behind("LEASE.GET a WAIT 100000", "PING", "PONG")
+		behind("LEASE.GET b WAIT 100000 YIELD", "EXISTS c", "0")
+		behind("LEASE.GET b WAIT 100000", "LEASE.EXTEND b "+others+" 100000", "1")
+		p.converse(strings.Repeat("LEASE.GET a WAIT 100000 => busy...\n", 20) + "LEASE.SET a " + own + " kept => 1")
+
+		p.block(replica, "LEASE.GET b WAIT 100000")
+		p.Send("GET", "a")
+		require.NoError(t, p.Flush())
+		other.converse("LEASE.SET b " + others + " awaited => 1")
+		assert.Contains(t, nextReply(p.Conn), "hit awaited")
+		assert.Equal(t, "kept", nextReply(p.Conn))
+	})
+
 	scenario("functions are on every shard, and keep to one slot", func(t *testing.T, p, other plain) {
 		p.must("MSET", "a", "1", "b", "2", "c", "3")
 		other.must("SELECT", "1")

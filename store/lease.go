@@ -2,6 +2,19 @@ package store
 
 import "github.com/shoal-cache/shoal/store/internal/core"
 
+// Courtesy says to which later requests of its client a Block gives way. The zero Courtesy is to none.
+type Courtesy = core.Courtesy
+
+const (
+	// ToHolders gives way to the commands that use a lease's token.
+	ToHolders = core.ToHolders
+	// AsHolder is for a client that holds the lease for which it waits. It gives way to any
+	// request, but to a LEASE.GET only after a pause.
+	AsHolder = core.AsHolder
+	// ToAll gives way to any request.
+	ToAll = core.ToAll
+)
+
 // OnLeaseEnd has ended called whenever a key's fill lease ends, which is when a LEASE.GET that
 // has blocked should run again. ended must not block or use the Store. Call OnLeaseEnd before
 // anything else uses the Store.

@@ -61,11 +61,19 @@ func (c *Conn) await(wait *dispatch.Wait) {
 		cancel(errGone)
 	}
 
+	if lookout := wait.Lookout; lookout != nil {
+		defer lookout.End()
+		lookout.Preview(c.ws.in[c.ws.start:])
+		for _, chunk := range c.backlog.chunks {
+			lookout.Preview(chunk)
+		}
+	}
+
 	var over atomic.Bool
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		c.watch(kind, &over)
+		c.watch(wait, &over)
 		stillReads := errors.Is(c.inputErr, io.EOF) && !kind.HoldsCommand() // it has only shut its side
 		if c.inputErr != nil && !stillReads {
 			cancel(errGone)
@@ -88,10 +96,10 @@ func (c *Conn) await(wait *dispatch.Wait) {
 }
 
 // watch moves input to the backlog until the wait is over or the input ends.
-func (c *Conn) watch(kind dispatch.WaitKind, over *atomic.Bool) {
+func (c *Conn) watch(wait *dispatch.Wait, over *atomic.Bool) {
 	buf := make([]byte, watchSize)
 	for c.inputErr == nil && !over.Load() {
-		if kind == dispatch.ForRoom && c.backlog.size >= maxAhead {
+		if wait.Kind == dispatch.ForRoom && c.backlog.size >= maxAhead {
 			return // TCP slows a bulk load down, which would otherwise pile up here
 		}
 		n, err := c.socket.Read(buf)
@@ -99,6 +107,9 @@ func (c *Conn) watch(kind dispatch.WaitKind, over *atomic.Bool) {
 		if n > 0 {
 			c.backlog.add(buf[:n])
 			c.publishInput(c.inputHeld.Load() + int64(n))
+			if wait.Lookout != nil {
+				wait.Lookout.Preview(buf[:n])
+			}
 		}
 		overGuestLimit := c.backlog.size > caller.GuestBuffer && c.session.Guest()
 		if overGuestLimit || int64(c.backlog.size) > c.set.opts.Config.Current().ClientQueryBufferLimit {

@@ -100,6 +100,7 @@ func (s *Session) Queue(args [][]byte) error {
 		likely = b.requests[len(b.requests)-1].cmd
 	}
 	b.requests = append(b.requests, request{args: args, slot: store.NoSlot})
+	s.line.Join()
 	r := &b.requests[len(b.requests)-1]
 	if s.forwarded != nil && s.takeOrder(r) {
 		return nil

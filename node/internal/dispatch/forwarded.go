@@ -58,6 +58,7 @@ func (s *Session) obey(r *request) (done bool) {
 		forward.Refuse(s.Out(), f.refusal)
 	case r.order == forward.Served:
 		forward.WriteServed(s.Out(), f.served)
+	case r.order == forward.GiveWay: // it has done its work by arriving
 	case r.order == forward.Invalidate:
 		s.caller.Push([]byte(">2\r\n$10\r\ninvalidate\r\n_\r\n"), nil, 0)
 	case len(r.args) == 0:

@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/forward"
+	"github.com/shoal-cache/shoal/node/internal/giveway"
 	"github.com/shoal-cache/shoal/node/internal/pubsub"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/node/internal/watch"
@@ -30,6 +31,7 @@ type Session struct {
 	heldSince time.Time // when the next request was first held
 	paced     bool      // the next write has waited for a copy of its slot
 	parked    *parked   // the next request, if it has blocked
+	line      giveway.Line
 	replies   replyMode
 	forwarded *forwarded // set if the requests come from an entry node
 

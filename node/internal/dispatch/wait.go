@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/forward"
+	"github.com/shoal-cache/shoal/node/internal/giveway"
 	"github.com/shoal-cache/shoal/node/internal/parking"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -39,6 +40,8 @@ type Wait struct {
 	Sleep func(ctx context.Context)
 	// Then, if set, is called after Sleep with the same ctx, when nobody can unblock the caller any more.
 	Then func(ctx context.Context)
+	// Lookout, if set, is to be shown the input that has not been queued, also while Sleep runs, and ended afterwards.
+	Lookout *giveway.Lookout
 }
 
 // Until returns a Wait that ends when ready is closed.
@@ -113,13 +116,15 @@ func (s *Session) park(r *request, block *store.Block) {
 		return
 	}
 	if s.forwarded != nil {
-		forward.Blocked{Timeout: block.Timeout, Args: r.args}.Write(s.Out())
+		forward.Blocked{Timeout: block.Timeout, GivesWay: block.GivesWay, Args: r.args}.Write(s.Out())
 	}
 	var woken bool
+	lookout := s.lookOut(block.GivesWay)
 	s.wait = &Wait{
-		Kind:  ForCommand,
-		Timed: !s.parked.deadline.IsZero(),
-		Sleep: func(ctx context.Context) { woken = s.parked.sleep(ctx, block.RetryAfter) },
+		Kind:    ForCommand,
+		Lookout: lookout,
+		Timed:   !s.parked.deadline.IsZero(),
+		Sleep:   func(ctx context.Context) { woken = s.parked.sleep(ctx, block.RetryAfter, lookout.Due()) },
 		Then: func(ctx context.Context) {
 			switch {
 			case s.forwarded != nil && ctx.Err() != nil: // with no reply, the entry node has it wait at the next master
@@ -133,7 +138,23 @@ func (s *Session) park(r *request, block *store.Block) {
 	}
 }
 
-// giveUp answers a parked request that has timed out or was unblocked.
+// lookOut returns nil if the parked request gives way to none.
+func (s *Session) lookOut(courtesy store.Courtesy) *giveway.Lookout {
+	if courtesy == 0 {
+		return nil
+	}
+	if s.forwarded != nil {
+		courtesy = store.ToAll // the entry node keeps its client's requests back, and sends forward.GiveWay
+	}
+	behind := s.batch.requests[s.batch.next+1:]
+	lookout := s.line.Watch(courtesy, len(behind))
+	for i := range behind {
+		lookout.See(behind[i].args)
+	}
+	return lookout
+}
+
+// giveUp answers a parked request that has timed out, gives way or was unblocked.
 func (s *Session) giveUp(r *request, block *store.Block, cause error) {
 	start := len(s.out.Buf)
 	switch {
@@ -152,7 +173,7 @@ func (s *Session) giveUp(r *request, block *store.Block, cause error) {
 }
 
 // sleep reports whether the command was woken, which it is after retryAfter unless that is 0.
-func (p *parked) sleep(ctx context.Context, retryAfter time.Duration) bool {
+func (p *parked) sleep(ctx context.Context, retryAfter time.Duration, giveWay <-chan struct{}) bool {
 	var timeout, retry <-chan time.Time
 	if retryAfter > 0 {
 		retry = time.After(retryAfter)
@@ -166,6 +187,7 @@ func (p *parked) sleep(ctx context.Context, retryAfter time.Duration) bool {
 	case <-retry:
 		return true
 	case <-timeout:
+	case <-giveWay:
 	case <-ctx.Done():
 	}
 	return false

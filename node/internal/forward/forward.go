@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/shoal-cache/shoal/store"
 )
 
 // Service names the peer service. A change that an older node would misread needs a new name.
@@ -37,6 +38,8 @@ const (
 	Served Order = "@served"
 	// Timeout is followed by the milliseconds that the next blocking command has left.
 	Timeout Order = "@timeout"
+	// GiveWay ends the wait of a Blocked command that gives way, if it still waits.
+	GiveWay Order = "@giveway"
 	// Invalidate has the owner tell a tracking client that all its keys are stale.
 	Invalidate Order = "@invalidate"
 )
@@ -88,8 +91,9 @@ func Refusal(reply []byte) (text string, refused bool) {
 
 // Blocked is the push by which an owner says that a command has found nothing, and waits.
 type Blocked struct {
-	Timeout time.Duration // from when it first ran; 0 is for ever
-	Args    [][]byte      // what to send when it is Woken
+	Timeout  time.Duration // from when it first ran; 0 is for ever
+	GivesWay store.Courtesy
+	Args     [][]byte // what to send when it is Woken
 }
 
 const blockedWord = "blocked"
@@ -97,9 +101,10 @@ const blockedWord = "blocked"
 // Write writes the push.
 func (b Blocked) Write(out *protocol.Writer) {
 	push := protocol.Writer{Buf: out.Buf, Resp3: true}
-	push.Push(2 + len(b.Args))
+	push.Push(3 + len(b.Args))
 	push.BulkString(blockedWord)
 	push.Int(int64(b.Timeout))
+	push.Int(int64(b.GivesWay))
 	for _, arg := range b.Args {
 		push.Bulk(arg)
 	}
@@ -112,11 +117,11 @@ func IsPush(message []byte) bool { return message[0] == '>' }
 // ParseBlocked reads a push. The Args are parts of it.
 func ParseBlocked(push []byte) (b Blocked, ok bool) {
 	parts := Elements(push)
-	if len(parts) < 3 || string(Text(parts[0])) != blockedWord {
+	if len(parts) < 4 || string(Text(parts[0])) != blockedWord {
 		return b, false
 	}
-	b.Timeout = time.Duration(Int(parts[1]))
-	for _, arg := range parts[2:] {
+	b.Timeout, b.GivesWay = time.Duration(Int(parts[1])), store.Courtesy(Int(parts[2]))
+	for _, arg := range parts[3:] {
 		b.Args = append(b.Args, Text(arg))
 	}
 	return b, true

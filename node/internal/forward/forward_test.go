@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
 )
 
 func TestScannerFindsTheEndsHoweverTheBytesArrive(t *testing.T) {
@@ -45,7 +46,7 @@ func TestOnlyARefusalSaysNotApplied(t *testing.T) {
 
 func TestBlockedIsToldFromAnInvalidation(t *testing.T) {
 	var out protocol.Writer
-	sent := Blocked{Timeout: time.Second, Args: [][]byte{[]byte("BLPOP"), {}, []byte("1")}}
+	sent := Blocked{Timeout: time.Second, GivesWay: store.ToAll, Args: [][]byte{[]byte("BLPOP"), {}, []byte("1")}}
 	sent.Write(&out)
 	require.True(t, IsPush(out.Buf))
 	got, ok := ParseBlocked(out.Buf)

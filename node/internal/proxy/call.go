@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/forward"
 	"github.com/shoal-cache/shoal/protocol"
+	"github.com/shoal-cache/shoal/store"
 )
 
 const errUnknownFate protocol.Error = "TIMEOUT The master was lost before it answered, so the write may or may not have been applied"
@@ -26,13 +27,14 @@ type call struct {
 	awaitsSlot bool // it has no key, but must wait until the owner serves its slot
 	waits      bool // it may take for ever, though it is never Blocked
 
-	via        *upstream // set while it is under way
-	end        int64     // where it ends among the bytes sent via that
-	skip       int       // the replies to its queue, which come before its own
-	queueError string    // the first error among those
-	blocked    bool      // it waits at its owner, and has not been applied
-	deadline   time.Time // of a call that has been blocked; zero for never
-	refusal    string    // why it was last not applied
+	via        *upstream      // set while it is under way
+	end        int64          // where it ends among the bytes sent via that
+	skip       int            // the replies to its queue, which come before its own
+	queueError string         // the first error among those
+	blocked    bool           // it waits at its owner, and has not been applied
+	givesWay   store.Courtesy // while it is blocked, and its owner has not been told to
+	deadline   time.Time      // of a call that has been blocked; zero for never
+	refusal    string         // why it was last not applied
 	stuckSince time.Time
 
 	reply      []byte
@@ -101,7 +103,10 @@ func (s *Session) await(c *call, how holding) []byte {
 			s.unblock(c)
 		case c.via == nil:
 			s.retry()
-		case !s.receive(c.via, wanted):
+		case s.receive(c.via, wanted):
+		case c.blocked && c.givesWay != 0:
+			s.sleepOrGiveWay(c)
+		default:
 			s.sleep(c.blocked || c.waits)
 		}
 	}
@@ -154,6 +159,7 @@ func (s *Session) takePush(u *upstream, push []byte) {
 	}
 	c := u.waiting[0]
 	c.blocked, c.stuckSince, c.args = true, time.Time{}, cloneArgs(blocked.Args)
+	c.givesWay = blocked.GivesWay
 	if c.deadline.IsZero() && blocked.Timeout > 0 {
 		c.deadline = time.Now().Add(blocked.Timeout)
 	}

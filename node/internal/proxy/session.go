@@ -11,6 +11,8 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/caller"
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/dispatch"
+	"github.com/shoal-cache/shoal/node/internal/forward"
+	"github.com/shoal-cache/shoal/node/internal/giveway"
 	"github.com/shoal-cache/shoal/node/internal/reply"
 	"github.com/shoal-cache/shoal/protocol"
 )
@@ -55,6 +57,7 @@ type Session struct {
 	// These belong to the connection's goroutine, and to the coroutine while that runs.
 	requests   []request // from next on they have yet to be answered
 	next       int
+	line       giveway.Line
 	now        time.Time
 	out        *reply.Buffer
 	resume     func() (*dispatch.Wait, bool)
@@ -111,6 +114,7 @@ func (s *Session) Queue(args [][]byte) error {
 		return dispatch.ErrHTTP
 	}
 	s.requests = append(s.requests, request{args: args, cmd: cmd, refusal: refusal})
+	s.line.Join()
 	return nil
 }
 
@@ -171,11 +175,34 @@ func (s *Session) sleep(blocked bool) {
 		}
 		kind = dispatch.ForRoom
 	}
+	s.suspendUntilStirred(kind, nil)
+}
+
+// sleepOrGiveWay is sleep for a blocked call that gives way. Only this node sees the requests
+// behind it, and only its owner may answer it. Closing the stream would void the client's leases.
+func (s *Session) sleepOrGiveWay(c *call) {
+	s.flushUpstreams()
+	behind := s.requests[s.next+1:]
+	lookout := s.line.Watch(c.givesWay, len(behind))
+	for i := range behind {
+		lookout.See(behind[i].args)
+	}
+	s.suspendUntilStirred(dispatch.ForCommand, lookout)
+	if lookout.IsDue() && c.via != nil {
+		c.givesWay = 0
+		c.via.order(forward.GiveWay)
+		c.via.flush()
+	}
+}
+
+func (s *Session) suspendUntilStirred(kind dispatch.WaitKind, lookout *giveway.Lookout) {
 	s.suspend(&dispatch.Wait{
-		Kind: kind,
+		Kind:    kind,
+		Lookout: lookout,
 		Sleep: func(ctx context.Context) {
 			select {
 			case <-s.stirred:
+			case <-lookout.Due():
 			case <-ctx.Done():
 			}
 		},

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -147,6 +148,50 @@ func TestAWaitEndsEarly(t *testing.T) {
 	c.check("CLIENT UNBLOCK 2", "0")
 	c.check("LEASE.RELEASE k "+token, "1")
 	waiters[3].token("fill nil")
+}
+
+func TestAWaiterGivesWayToAHolderBehindIt(t *testing.T) {
+	r := start(t)
+	holder, shared := r.dial(), r.dial()
+	token := holder.lease("k HOLD 100000")
+	for _, command := range []string{"LEASE.EXTEND k " + token + " 100000", "lease.set k " + token + " v"} {
+		shared.send("LEASE.GET k WAIT 100000", "PING")
+		r.untilBlocked(1)
+		shared.send("LEASE.GET k WAIT 100000")
+		shared.silent()
+		shared.send(command)
+		shared.expect(busy, "PONG", busy, "1")
+	}
+
+	holder.lease("next HOLD 100000")
+	shared.send("LEASE.GET next WAIT 100000")
+	r.untilBlocked(1) // the waiters before it gave way, but it has no reason to
+}
+
+func TestAWaiterHoldsUpNothingOnTheHoldersConnection(t *testing.T) {
+	c := start(t).dial()
+	token := c.lease("k HOLD 100000")
+	c.send("LEASE.GET k WAIT 100000", "GET other")
+	c.expect(busy, "nil")
+
+	const waiters = 2000 // with a pause for each they would take 40 s
+	c.send(append(slices.Repeat([]string{"LEASE.GET k WAIT 100000"}, waiters), "LEASE.GET nested")...)
+	c.expect(slices.Repeat([]string{busy}, waiters)...)
+	c.token("fill nil")
+	c.check("LEASE.SET k "+token+" v", "1")
+}
+
+func TestAWaiterThatYieldsHoldsUpNothing(t *testing.T) {
+	r := start(t)
+	holder, c := r.dial(), r.dial()
+	token := holder.lease("k HOLD 100000")
+	c.send("LEASE.GET k WAIT 100000 YIELD")
+	r.untilBlocked(1)
+	c.send("PING", "LEASE.GET k yield WAIT 100000", "LEASE.GET k WAIT 100000 YIELD")
+	c.expect(busy, "PONG", busy)
+	r.untilBlocked(1)
+	holder.check("LEASE.SET k "+token+" v", "1")
+	c.expect("[hit v nil -1]")
 }
 
 func TestLeaseArguments(t *testing.T) {

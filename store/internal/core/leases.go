@@ -2,6 +2,16 @@ package core
 
 import "github.com/shoal-cache/shoal/store/internal/lease/tokens"
 
+// Courtesy says to which requests a waiting command gives way. The zero Courtesy is to none.
+type Courtesy uint8
+
+// The courtesies of a LEASE.GET.
+const (
+	ToHolders Courtesy = iota + 1 // the commands that use a token
+	AsHolder                      // any request, but to a LEASE.GET only after a pause
+	ToAll
+)
+
 // Leases returns the fill leases. The keyspace voids that of a key which is written, deleted
 // or flushed, when the unit ends and before its locks are released.
 func (db *DB) Leases() *tokens.Table { return &db.leases }

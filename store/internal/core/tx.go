@@ -66,6 +66,8 @@ type Block struct {
 	RetryAfter time.Duration
 	// OnTimeout writes the reply if Timeout passes first. If it is nil, that is a null array.
 	OnTimeout func(out *protocol.Writer)
+	// GivesWay says which later requests of the same client end the wait, as if Timeout had passed.
+	GivesWay Courtesy
 }
 
 // frame is what belongs to one command in a unit.

@@ -49,11 +49,17 @@ func millis(name string, arg []byte, least int64) (time.Duration, error) {
 	return time.Duration(n) * time.Millisecond, nil
 }
 
-type getOptions struct{ hold, wait, refresh time.Duration }
+type getOptions struct {
+	hold, wait, refresh time.Duration
+	yield               bool
+}
 
 func parseGet(args [][]byte) (o getOptions, err error) {
-	for o.hold = defaultHold; len(args) > 0 && err == nil; args = args[2:] {
+	for o.hold = defaultHold; len(args) > 0 && err == nil; {
+		used := 2
 		switch {
+		case core.Is(args[0], "yield"):
+			o.yield, used = true, 1
 		case len(args) < 2:
 			return o, protocol.ErrSyntax
 		case core.Is(args[0], "hold"):
@@ -65,6 +71,7 @@ func parseGet(args [][]byte) (o getOptions, err error) {
 		default:
 			err = protocol.ErrSyntax
 		}
+		args = args[used:]
 	}
 	return o, err
 }
@@ -100,10 +107,22 @@ func get(tx *core.Tx, args [][]byte) error {
 		return err
 	case token != "":
 		writeReply(tx.Out, "fill", nil, token, noKey)
-	case o.wait == 0 || !tx.Wait(core.Block{Keys: args[1:2], Timeout: o.wait, OnTimeout: writeBusy}):
+	case o.wait == 0 || !tx.Wait(o.block(tx, key)):
 		writeBusy(tx.Out)
 	}
 	return nil
+}
+
+// block says how a LEASE.GET waits.
+func (o getOptions) block(tx *core.Tx, key []byte) core.Block {
+	b := core.Block{Keys: [][]byte{key}, Timeout: o.wait, OnTimeout: writeBusy, GivesWay: core.ToHolders}
+	if tx.Leases().Holds(tx.SlotOf(key), key, tx) {
+		b.GivesWay = core.AsHolder // its loader may need the connection for anything
+	}
+	if o.yield {
+		b.GivesWay = core.ToAll
+	}
+	return b
 }
 
 // writeBusy writes the reply of a LEASE.GET that may wait no longer.

@@ -96,6 +96,14 @@ func (t *Table) Grant(slot int, key []byte, holder Holder, hold time.Duration) (
 	return l.token, nil
 }
 
+// Holds reports whether the key's lease is holder's.
+func (t *Table) Holds(slot int, key []byte, holder Holder) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l := t.standing(slot, key)
+	return l != nil && l.holder == holder
+}
+
 // standing returns the key's lease, after ending one whose time is up.
 func (t *Table) standing(slot int, key []byte) *lease {
 	l := t.byKey[name{slot, string(key)}]

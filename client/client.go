@@ -38,12 +38,10 @@ type Client struct {
 	workers sync.WaitGroup
 
 	// lastWrite is when this client last wrote to each slot, counted from born.
-	lastWrite  [slots.Count]atomic.Int64
-	specs      sync.Map     // command name to *spec
-	refreshing sync.Map     // keys that are being refreshed ahead of their expiry
-	refreshes  atomic.Int32 // how many
-	flights    flights
-	counters   counters
+	lastWrite [slots.Count]atomic.Int64
+	specs     sync.Map // command name to *spec
+	loading   *loading
+	counters  counters
 }
 
 // New connects to a cluster. It fails if none of the addresses answers.
@@ -52,7 +50,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, born: time.Now(), flights: flights{open: map[flightKey]*flight{}}}
+	c := &Client{options: options, born: time.Now()}
 	if !options.DisableLocalCopies {
 		c.near = near.New(options.LocalCopyBytes, options.LocalCopyTTL)
 	}
@@ -68,6 +66,7 @@ func New(options Options) (*Client, error) {
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.loading = c.newLoading()
 	if c.near != nil {
 		c.workers.Go(c.followHotKeys)
 	}

@@ -1,13 +1,17 @@
 package client
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"math"
+	"slices"
 	"time"
 )
 
 const defaultLoadJitter = 0.1
 
-// LoadOption changes how [Client.GetOrLoad] works.
+// LoadOption changes how [Client.GetOrLoad] and [Client.GetOrLoadMany] work.
 type LoadOption func(*loadOptions)
 
 type loadOptions struct {
@@ -15,6 +19,15 @@ type loadOptions struct {
 	refreshAhead time.Duration
 	notFoundTTL  time.Duration
 	downAfter    time.Duration
+	grace        time.Duration
+	loadLimit    time.Duration // of a load that may outlive its caller
+	shareErrors  bool
+	tags         []string
+	tagSet       string // the same for equal tags
+	// decodes, if not nil, tells the values that can be used. codec names it.
+	decodes func([]byte) bool
+	codec   string
+	invalid error
 }
 
 // Jitter shortens the TTL of a loaded value by a random part of itself, up to
@@ -40,9 +53,56 @@ func CacheNotFound(ttl time.Duration) LoadOption {
 
 // LoadWhenDown calls the loader anyway if the cache has not answered within
 // the timeout. Concurrent callers of one client share that load, but every client
-// makes its own, and the value is not stored.
+// makes its own, and the value is not stored. While the key's shard is known to
+// have been down for that long, calls load at once.
 func LoadWhenDown(timeout time.Duration) LoadOption {
 	return func(o *loadOptions) { o.downAfter = timeout }
+}
+
+// ShareErrors gives the error of a failed load to the callers who waited for it,
+// and to those who come in the next 250 ms, in place of a load by each. It holds
+// among the callers who use it. In other clients the error is [ErrLoadFailed].
+//
+// A load that ends because its caller gave up is not shared; see [Detach].
+func ShareErrors() LoadOption { return func(o *loadOptions) { o.shareErrors = true } }
+
+// StaleIfError keeps a value for grace after its TTL. In that time a caller
+// reloads it, or waits for the one who does, and gets the old value if the load
+// fails or the caller's deadline passes. A value that was deleted is never returned.
+//
+// The key's real TTL includes the grace, so a reader without this option sees
+// the old value until that is over. Give a key the same grace everywhere.
+func StaleIfError(grace time.Duration) LoadOption { return func(o *loadOptions) { o.grace = grace } }
+
+// Detach lets a load go on, and store its result, after its caller has given up.
+// The loader runs on a goroutine of its own, and a panic in it becomes an error.
+// Its context keeps the caller's values, and ends after limit or on [Client.Close].
+func Detach(limit time.Duration) LoadOption {
+	return func(o *loadOptions) {
+		if o.loadLimit = limit; limit <= 0 {
+			o.invalid = errors.New("shoal: Detach needs a positive limit")
+		}
+	}
+}
+
+// Tags loads a value under names, so that [Client.Invalidate] of any of them drops it.
+//
+// A call with tags uses only a value that was loaded under all of them, and replaces
+// any other, such as one from Set. So give a key the same tags everywhere.
+func Tags(names ...string) LoadOption {
+	names = slices.Clone(names)
+	return func(o *loadOptions) { o.tags = append(o.tags, names...) }
+}
+
+func (o loadOptions) withDownTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if o.downAfter == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, o.downAfter)
+}
+
+func (o loadOptions) canDecode(value []byte) bool {
+	return o.decodes == nil || isNotFoundMarker(value) || o.decodes(value)
 }
 
 func newLoadOptions(ttl time.Duration, options []LoadOption) (loadOptions, error) {
@@ -53,7 +113,18 @@ func newLoadOptions(ttl time.Duration, options []LoadOption) (loadOptions, error
 	for _, option := range options {
 		option(&o)
 	}
+	if len(o.tags) > 0 {
+		slices.Sort(o.tags)
+		o.tags = slices.Compact(o.tags)
+		o.tagSet = fmt.Sprintf("%q", o.tags)
+	}
 	switch {
+	case o.invalid != nil:
+		return o, o.invalid
+	case slices.Contains(o.tags, ""):
+		return o, errEmptyTag
+	case o.grace < 0 || o.grace > math.MaxInt64-max(ttl, o.refreshAhead, 0):
+		return o, errors.New("shoal: the grace of StaleIfError is negative or too long")
 	case !isFraction(o.jitter):
 		return o, errors.New("shoal: Jitter must be at least 0 and less than 1")
 	case o.refreshAhead < 0 || o.notFoundTTL < 0 || o.downAfter < 0:

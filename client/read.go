@@ -119,6 +119,9 @@ func (c *Client) read(ctx context.Context, key string, withTTL bool) (item near.
 	} else if item = c.readCopy(ctx, key, withTTL); !item.Found {
 		item, err = c.readRemote(ctx, key, withTTL)
 	}
+	if isWrongType(err) && c.loading.leases.WasPlaceholder(ctx, key) {
+		item, err = near.Item{}, nil
+	}
 	if err == nil {
 		c.countRead(holdsValue(item))
 	}

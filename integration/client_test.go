@@ -61,9 +61,7 @@ func TestClientRunsPlainCommandsAlikeOnShoalAndRedis(t *testing.T) {
 			})
 			cluster.Do("SET", "n", "11")
 			waitClientReads(t, c, "n", "11")
-			if name == "Redis" {
-				assert.Contains(t, result(c.GetOrLoad(t.Context(), "absent", 0, loadOf("v"))), "needs a Shoal server")
-			}
+			assert.Equal(t, "v", result(c.GetOrLoad(t.Context(), "absent", 0, loadOf("v"))))
 		})
 	}
 }

@@ -28,6 +28,7 @@ type node struct {
 	router        *Router
 	reads, writes shared
 	troubleUntil  atomic.Pointer[time.Time]
+	outage        atomic.Pointer[outage]
 
 	// Guarded by router.mu.
 	role      role

@@ -181,7 +181,7 @@ func (r *Router) admit(ctx context.Context, req *Request) bool {
 	case r.ctx.Err() != nil:
 		req.Err = ErrClosed
 	case ctx.Err() == nil:
-		return true
+		return !r.shortCircuit(req)
 	case req.Err == nil:
 		req.Err = ctx.Err()
 	default:
@@ -217,6 +217,7 @@ func (r *Router) handleResult(ctx context.Context, req *Request, n *node, result
 	default:
 		if !gaveUp {
 			n.noteTrouble()
+			n.suspect(0)
 			r.requestMap()
 		}
 	}

@@ -78,6 +78,7 @@ func (r *Router) checkSilence(n *node, silence time.Duration) {
 		return
 	}
 	n.noteTrouble()
+	n.suspect(silence)
 	r.requestMap()
 	r.mu.Lock()
 	replaced := (n.role == replica || n.role == dropped) && time.Since(n.roleSince) >= abandonAfter

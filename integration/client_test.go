@@ -61,7 +61,7 @@ func TestClientRunsPlainCommandsAlikeOnShoalAndRedis(t *testing.T) {
 			})
 			cluster.Do("SET", "n", "11")
 			waitClientReads(t, c, "n", "11")
-			assert.Equal(t, "v", result(c.GetOrLoad(t.Context(), "absent", 0, loadOf("v"))))
+			checkClientLoads(t, cluster.Nodes[0])
 		})
 	}
 }

@@ -56,6 +56,7 @@ func (w *world) startClients(histories []*history) (stop func()) {
 		l.running.Go(func() { l.followRedirects(waitLimit) })
 	}
 	l.running.Go(l.useGoClient)
+	l.running.Go(l.useLoaders)
 	l.running.Go(l.useProxyPorts)
 	l.running.Go(l.loadLibraries)
 	l.running.Go(l.changeSettings)
@@ -167,16 +168,21 @@ func (l *workload) watch(m *machine) {
 	}
 }
 
-// useGoClient is a client with all of its own retries, whose errors must tell the truth too.
-func (l *workload) useGoClient() {
+// goClient keeps no local copies, which are allowed to lag.
+func (w *world) goClient() (*client.Client, error) {
 	var addrs []string
-	for _, m := range l.machines() {
+	for _, m := range w.machines() {
 		addrs = append(addrs, m.addr())
 	}
-	c, err := client.New(client.Options{
+	return client.New(client.Options{
 		Addrs: addrs, Timeout: 4 * timeout, DisableLocalCopies: true,
-		Dial: func(ctx context.Context, _, addr string) (net.Conn, error) { return l.clients.Dial(ctx, nil, addr) },
+		Dial: func(ctx context.Context, _, addr string) (net.Conn, error) { return w.clients.Dial(ctx, nil, addr) },
 	})
+}
+
+// useGoClient is a client with all of its own retries, whose errors must tell the truth too.
+func (l *workload) useGoClient() {
+	c, err := l.goClient()
 	if err != nil {
 		l.fail(err)
 		return

@@ -33,6 +33,8 @@ type round struct {
 	loaded []loaded
 	// imported is how far the importing client came.
 	imported imported
+	// staleLoad is the first old value that a caller of GetOrLoad got.
+	staleLoad error
 
 	// These are for excuses.go.
 	lastBlow  time.Time // when a node last lost data, or its disk
@@ -179,6 +181,9 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 			w.fail(h.checkOrder(r.mayForget, w.clock))
 		}
 		next = append(next, newHistory(h.key, read.reply))
+	}
+	if !r.mayGoBack {
+		w.fail(r.staleLoad)
 	}
 	w.checkSettings()
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)

@@ -27,6 +27,8 @@ var (
 	ErrNotSafe         = errors.New("promise 5: a cluster that called itself safe did not survive")
 	ErrNotHealed       = errors.New("promise 5: the cluster did not heal")
 	ErrFalseEvent      = errors.New("the event log tells of a loss that cannot have happened")
+	ErrStaleLoad       = errors.New("a caller got a value that was loaded before a Del or an Invalidate")
+	ErrLoadStuck       = errors.New("a caller of GetOrLoad waits for good")
 	ErrExited          = errors.New("promise 5: a node stopped by itself")
 )
 

@@ -61,12 +61,14 @@ type Node struct {
 	// Trust only a node's own word for it: an older build drops it when it passes the record on.
 	Spare bool `json:"spare,omitempty"`
 
-	// Joins says that it has seeds, and so takes a role by itself while it is blank. An older node drops it, and the two below.
+	// Joins says that it has seeds, and so takes a role by itself while it is blank. An older node drops it, and those below.
 	Joins bool `json:"joins,omitempty"`
 	// Founding says that it is about to found a further shard.
 	Founding bool `json:"founding,omitempty"`
 	// KeepsRole says that it takes no part in the spreading of masters.
 	KeepsRole bool `json:"keeps_role,omitempty"`
+	// PassedOver are the replicas to which it, as their master, could not hand over. The latest is last.
+	PassedOver []string `json:"passed_over,omitempty"`
 }
 
 // HasProxyPort reports whether the node is known to have one of either kind.

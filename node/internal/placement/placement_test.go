@@ -58,6 +58,7 @@ func TestSpread(t *testing.T) {
 		"around an older version":        {restarted, "2@c", func(n *formation.Node) { n.Places = false }, "0@b 1@c"},
 		"off a drained host":             {[]string{"a b", "b c"}, "0@a", func(n *formation.Node) { n.Drained, n.KeepsRole = true, true }, "0@b 1@c"},
 		"never onto one":                 {[]string{"a b", "a"}, "0@b", func(n *formation.Node) { n.Drained = true }, ""},
+		"around a handover that failed":  {restarted, "2@a", func(n *formation.Node) { n.PassedOver = []string{"2@c"} }, "0@b 1@c"},
 		"a surplus spare steps down":     {[]string{"a b c"}, "0@a", func(n *formation.Node) { n.Spare = true }, "0@b"},
 	} {
 		s := cluster(c.shards...)
@@ -70,6 +71,23 @@ func TestSpread(t *testing.T) {
 		}
 		assert.Equal(t, c.want, strings.Join(heirs, " "), name)
 	}
+}
+
+func TestOnlyItsOwnMasterCountsOnAnotherTry(t *testing.T) {
+	s := cluster("a b c", "d e", "d")
+	master := find(s, "0@a")
+	master.Drained, s.Self = true, master.ID
+	other := Handover{"1@d", "1@e"}
+
+	master.PassedOver = []string{"0@b"}
+	assert.Equal(t, []Handover{{"0@a", "0@c"}, other}, SpreadOrRetry(s))
+	for _, passedOver := range [][]string{{"0@b", "0@c"}, {"0@c", "0@b"}} {
+		master.PassedOver = passedOver
+		assert.Equal(t, []Handover{other, {"0@a", passedOver[0]}}, SpreadOrRetry(s))
+		assert.Equal(t, []Handover{other}, Spread(s))
+	}
+	master.Drained = false
+	assert.Equal(t, []Handover{other}, SpreadOrRetry(s), "it would gain nothing")
 }
 
 // best tries every choice of masters. It returns the least pairs in one zone, pairs on one host, and handovers.
@@ -149,7 +167,7 @@ func TestHandoversWaitForCalmButNotForEachOther(t *testing.T) {
 	find(s, "0@b").Boot++
 	assert.Equal(t, Calm, untilDue(), "after a restart")
 	find(s, "0@b").Loading = true
-	assert.Equal(t, 2*Calm, untilDue(), "never during a copy")
+	assert.Equal(t, 2*Calm, untilDue(), "not during a copy")
 	find(s, "0@b").Loading = false
 	assert.Equal(t, Calm, untilDue(), "after a copy")
 
@@ -161,6 +179,16 @@ func TestHandoversWaitForCalmButNotForEachOther(t *testing.T) {
 	assert.Zero(t, untilDue(), "the second handover")
 	carryOut(s, Handover{From: first.To, To: first.From})
 	assert.Equal(t, Calm, untilDue(), "after a failover")
+}
+
+func TestANodeThatNeverSettlesHoldsUpNoOtherShardForGood(t *testing.T) {
+	s, p, now := cluster("a b", "a c"), Pacer{Period: Calm}, time.Now()
+	find(s, "0@b").Electing = true
+	var waited time.Duration
+	for !p.Due(s, Spread(s), now.Add(waited)) && waited < time.Hour {
+		waited += time.Second
+	}
+	assert.Equal(t, (patience+1)*Calm, waited)
 }
 
 func TestShareLeavesTheShardsEven(t *testing.T) {

@@ -81,15 +81,41 @@ func Spread(s formation.State) (handovers []Handover) {
 
 // candidates returns the nodes that may lead a shard, given its healthy ones.
 func candidates(master formation.Node, healthy []formation.Node) []formation.Node {
-	if master.Drained && len(healthy) > 0 {
-		return healthy
+	heirs := slices.DeleteFunc(slices.Clone(healthy), func(n formation.Node) bool {
+		return n.ID == master.ID || slices.Contains(master.PassedOver, n.ID)
+	})
+	if master.Drained && len(heirs) > 0 {
+		return heirs
 	}
 	spreads := func(n formation.Node) bool { return n.Places && !n.KeepsRole }
 	all := []formation.Node{master}
-	for _, n := range healthy {
-		if n.ID != master.ID && spreads(master) && spreads(n) {
+	for _, n := range heirs {
+		if spreads(master) && spreads(n) {
 			all = append(all, n)
 		}
 	}
 	return all
+}
+
+// SpreadOrRetry is Spread as the master s.Self goes by it. If that asks nothing of it, it ends with
+// another try of a handover that has failed, provided that one is still worth making.
+//
+// The other masters must not count on that try. They would make room for it, take that back when it fails, and so flap.
+func SpreadOrRetry(s formation.State) []Handover {
+	handovers := Spread(s)
+	isOwn := func(h Handover) bool { return h.From == s.Self }
+	if slices.ContainsFunc(handovers, isOwn) {
+		return handovers
+	}
+	s.Nodes = slices.Clone(s.Nodes)
+	self := &s.Nodes[slices.IndexFunc(s.Nodes, func(n formation.Node) bool { return n.ID == s.Self })]
+	passedOver := self.PassedOver
+	for i := range passedOver {
+		self.PassedOver = slices.Concat(passedOver[:i], passedOver[i+1:])
+		hopeful := Spread(s)
+		if own := slices.IndexFunc(hopeful, isOwn); own >= 0 {
+			return append(handovers, hopeful[own])
+		}
+	}
+	return handovers
 }

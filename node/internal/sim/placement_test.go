@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/placement"
 	"github.com/shoal-cache/shoal/node/internal/sim/simdisk"
+	"github.com/shoal-cache/shoal/node/internal/sim/simnet"
 )
 
 const spreadLine = "that spreads the masters better"
@@ -55,6 +56,93 @@ func TestTheDirectiveTurnsSpreadingOff(t *testing.T) {
 		w.insist(nil, "CONFIG", "CLUSTER-UNSET", "cluster-spread-masters")
 		w.awaitAll(w.checkHealed, w.checkSpread)
 	})
+}
+
+// A stall keeps a replica from taking over, though it runs.
+type stall func(w *world, replica, master *machine) (cure func())
+
+// breakDisk is a stall that gossip shows.
+func breakDisk(_ *world, replica, master *machine) (cure func()) {
+	cure = replica.currentDisk().Afflict(simdisk.Trouble{Broken: true})
+	master.mustChange("FLUSHALL")
+	return cure
+}
+
+// passHeartbeatsOnly is a stall of which only the master knows.
+func passHeartbeatsOnly(w *world, replica, master *machine) (cure func()) {
+	cure = w.net.Break([]string{master.name}, []string{replica.name}, simnet.Fault{SmallOnly: true})
+	master.mustChange("SET", keyIn(master.firstSlot(), 0), strings.Repeat("v", 2000))
+	return cure
+}
+
+// holdAMove is a stall during which the master does not even try.
+func holdAMove(w *world, _, master *machine) (cure func()) {
+	slot := master.firstSlot()
+	return w.holdMoveAt("deciding", func() { w.machines()[2].importRanges(slot, slot) })
+}
+
+func (m *machine) firstSlot() int { return m.leasedView().Slots.Ranges()[0].First }
+
+// sortByID puts nodes in the order in which a plan considers them.
+func sortByID(nodes []*machine) []*machine {
+	slices.SortFunc(nodes, func(a, b *machine) int { return strings.Compare(a.id(), b.id()) })
+	return nodes
+}
+
+func (w *world) awaitMaster(m *machine, limit time.Duration) error {
+	return w.await(limit, func() error {
+		if !m.servesSlots() {
+			return errors.New(m.name + " is no master")
+		}
+		return nil
+	})
+}
+
+func TestAMasterThatCannotHandOverHoldsUpNoOther(t *testing.T) {
+	long(t)
+	t.Run("its replica never settles", func(t *testing.T) { spreadBesideAStall(t, breakDisk) })
+	t.Run("its try fails", func(t *testing.T) { spreadBesideAStall(t, passHeartbeatsOnly) })
+	t.Run("it does not try", func(t *testing.T) { spreadBesideAStall(t, holdAMove) })
+}
+
+// Two hosts have two masters each. One master of each gets a replica on a host of its own.
+func spreadBesideAStall(t *testing.T, begin stall) {
+	layout := Layout{Masters: 4, Hosts: 2, Disk: "always", Latency: 50, Calm: 2}
+	result := scenario(t, layout, func(w *world) {
+		w.insist(nil, "CONFIG", "CLUSTER-SET", "cluster-spread-masters", "no")
+		masters := sortByID(w.machines()[:2])
+		var replicas []*machine
+		for _, master := range masters {
+			replica := w.addNode(w.addHost())
+			replica.start()
+			w.awaitAll(func() error {
+				_, err := w.do(replica.addr(), "CLUSTER", "REPLICATE", master.id())
+				return err
+			})
+			replicas = append(replicas, replica)
+		}
+		w.awaitAll(w.checkHealed)
+		time.Sleep(time.Second)
+		w.insist(nil, "CONFIG", "CLUSTER-UNSET", "cluster-spread-masters")
+		cure := begin(w, replicas[0], masters[0])
+		assert.NoError(t, w.awaitMaster(replicas[1], 8*layout.calm()))
+		assert.True(t, masters[0].servesSlots())
+		cure()
+		w.awaitAll(w.checkHealed, w.checkSpread)
+	})
+	assert.Equal(t, 2, strings.Count(result.Log, "handed the shard over"))
+}
+
+func TestADrainedMasterTriesEachReplica(t *testing.T) {
+	long(t)
+	result := scenario(t, Layout{Masters: 1, Replicas: 2, Hosts: 3, Disk: "memory", Latency: 50}, func(w *world) {
+		master := w.masterOf(0)
+		replicas := sortByID(w.filter(func(m *machine) bool { return m != master }))
+		defer passHeartbeatsOnly(w, replicas[0], master)()
+		master.admin("DRAIN", master.ip())
+		assert.NoError(t, w.awaitMaster(replicas[1], 10*time.Second))
+	})
+	assert.Equal(t, 1, strings.Count(result.Log, "could not hand the shard over"))
 }
 
 // The first founder's disk is so slow that the turns of the others come before its shard exists.

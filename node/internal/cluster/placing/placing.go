@@ -57,6 +57,8 @@ type Driver struct {
 	office   state.LeaderEpoch
 	retiring map[placement.Retirement]time.Time // since when each has been due
 	retryAt  time.Time                          // no step is taken before
+	// heldUp is for how long a handover has been due while the shard was not fit for it.
+	heldUp time.Duration
 }
 
 // New returns a node's Driver. From now on the node's State has the cluster's Policy.
@@ -87,6 +89,7 @@ func (d *Driver) Run() {
 			v = d.look(s)
 		}
 		d.retire(v)
+		d.endPassingOver(v)
 		if v.IsMaster() && !v.Topology.Self().Leaving {
 			d.lead(v)
 		}
@@ -102,7 +105,7 @@ func (d *Driver) look(s *state.State) view {
 	v := view{State: s, known: forming.Describe(s, d.shape)}
 	v.retirements = placement.Retirements(v.known, d.opts.Calm)
 	if s.IsMaster() && len(s.Topology.Members(s.Status.Shard)) > 1 {
-		v.handovers = placement.Spread(v.known)
+		v.handovers = placement.SpreadOrRetry(v.known)
 	}
 	return v
 }
@@ -111,21 +114,51 @@ func (d *Driver) look(s *state.State) view {
 func (d *Driver) lead(v view) {
 	// A new master waits in any case. So even two nodes that see the cluster differently cannot pass a shard to and fro.
 	if v.LeaderEpoch() != d.office {
-		d.office, d.pacer = v.LeaderEpoch(), placement.Pacer{Period: d.opts.Calm}
+		d.office, d.pacer, d.heldUp = v.LeaderEpoch(), placement.Pacer{Period: d.opts.Calm}, 0
 	}
 	firstIsDue := d.pacer.Due(v.known, v.handovers, time.Now())
 	own := slices.IndexFunc(v.handovers, func(h placement.Handover) bool { return h.From == d.node.ID() })
 	isMovingSlots := v.Owned.Handoff != nil || len(v.Owned.Imports) > 0
+	isDue := own == 0 && firstIsDue
+	isFit := !isMovingSlots && !v.Owned.Growing && survivesItsMaster(d.node.Host.Status())
+	if isDue && !isFit {
+		if d.heldUp += lookPause; d.heldUp > d.opts.Calm/3 {
+			d.passOver(v.handovers[own].To)
+		}
+	}
 	switch {
 	case time.Now().Before(d.retryAt):
 	case own >= 0 && v.Policy.Drains(v.Topology.Self()):
 		d.handOver(v.handovers[own].To, "this host is drained")
-	case isMovingSlots:
-	case v.Owned.Growing:
-		d.noteOutcome("this new shard cannot take its share of the slots yet", d.takeShare(v))
-	case own == 0 && firstIsDue && survivesItsMaster(d.node.Host.Status()):
+	case isDue && isFit:
 		d.handOver(v.handovers[own].To, "that spreads the masters better")
+	case v.Owned.Growing && !isMovingSlots:
+		d.noteOutcome("this new shard cannot take its share of the slots yet", d.takeShare(v))
 	}
+}
+
+// passOver tells all masters to plan without a handover from this node to a replica.
+func (d *Driver) passOver(replica string) {
+	d.heldUp = 0
+	t := d.node.Gossip.Topology()
+	goes := func(id string) bool {
+		n, _ := t.Node(id)
+		return id == replica || n.Shard != t.Self().Shard
+	}
+	d.setPassedOver(append(slices.DeleteFunc(slices.Clone(t.Self().PassedOver), goes), replica))
+}
+
+// endPassingOver takes that back once another node leads the shard. A new term is no reason: a failed handover may begin one.
+func (d *Driver) endPassingOver(v view) {
+	self := v.Topology.Self()
+	if len(self.PassedOver) > 0 && v.Topology.Shard(self.Shard).Master != self.ID {
+		d.setPassedOver(nil)
+	}
+}
+
+func (d *Driver) setPassedOver(replicas []string) {
+	d.node.Gossip.Update(func(self *gossip.Node) { self.PassedOver = replicas }, nil)
+	d.node.Announce()
 }
 
 func survivesItsMaster(status replication.Status) bool {
@@ -136,6 +169,8 @@ func (d *Driver) handOver(to, why string) {
 	err := d.failover.HandOverTo(to)
 	if err == nil {
 		d.node.Logger.Info("handed the shard over", "node", to, "because", why)
+	} else {
+		d.passOver(to)
 	}
 	d.noteOutcome("could not hand the shard over, though "+why, err)
 	d.pacer = placement.Pacer{Period: d.opts.Calm} // a try may hold up clients, so one that fails waits for calm anew

@@ -26,6 +26,7 @@ const (
 var (
 	errForeign   = errors.New("the two belong to different clusters")
 	errForgotten = errors.New("the caller was removed with CLUSTER FORGET")
+	errRetired   = errors.New("the caller was replaced while it was away, and its shard is gone; empty its dir to use it again")
 )
 
 type offer struct {
@@ -115,14 +116,22 @@ func (g *Gossip) isEarly(o offer) bool {
 
 // objection says why an offer is refused, if it is.
 func (g *Gossip) objection(o offer, from string) error {
-	switch r := g.Topology().records; {
-	case r.admits(o, from, g.self, g.opts.Seeds):
+	r := g.Topology().records
+	if r.admits(o, from, g.self, g.opts.Seeds) {
 		return g.vetRecords(o.Records, from)
-	case r.bars(from, o.Records):
-		return errForgotten
-	default:
-		return errForeign
 	}
+	return r.whyRefused(o, from)
+}
+
+// whyRefused explains an offer that r does not admit.
+func (r records) whyRefused(o offer, from string) error {
+	switch {
+	case !r.bars(from, o.Records):
+		return errForeign
+	case r.isRetired(from):
+		return errRetired
+	}
+	return errForgotten
 }
 
 // absorb merges a peer's records. It reports whether this node had to begin a new life.

@@ -166,8 +166,10 @@ func TestARetiredNodeStaysOutOnceItsShardIsGivenUp(t *testing.T) {
 	assert.True(t, admitted)
 	assert.True(t, reborn)
 
-	admitted, reborn = comesBack(ours.merged(records{Forgotten: map[string]uint64{mate: 0}}, self))
+	ours = ours.merged(records{Forgotten: map[string]uint64{mate: 0}}, self)
+	admitted, reborn = comesBack(ours)
 	assert.False(t, admitted)
+	assert.Equal(t, errRetired, ours.whyRefused(offer{Records: theirs}, away))
 	assert.False(t, reborn, "not even if a peer calls it")
 }
 

@@ -94,7 +94,11 @@ func TestSettingsAndUsersOfAWholeCluster(t *testing.T) {
 	harness.Wait(t, "the new node's settings", func() error {
 		return harness.Unless(settingOf(blank, "slowlog-log-slower-than") == "-1", "it has its own")
 	})
-	blank.Do("CLUSTER", "RESET")
+	app := blank.Dial()
+	plain{t, app}.converse("AUTH app hunter2 => OK\nCLUSTER RESET => OK")
+	_, err = app.Do("PING")
+	require.Error(t, err, "its user has gone")
+	assert.False(t, canLogIn(blank, "app", "hunter2"))
 	assert.Equal(t, "10000", settingOf(blank, "slowlog-log-slower-than"))
 }
 

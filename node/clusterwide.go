@@ -16,6 +16,7 @@ func (n *Node) everywhere() everywhere.Parts {
 // while the node was away, so that a user who was deleted meanwhile cannot log in for a moment.
 func (n *Node) openUsers() error {
 	n.cluster.CatchUp()
+	n.server.Auth.Informed = n.cluster.Wide.Informed
 	if err := n.server.Auth.Open(); err != nil {
 		return err
 	}

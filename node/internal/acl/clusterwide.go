@@ -74,12 +74,18 @@ func (r *Registry) Banish(name string) error {
 	return nil
 }
 
-// Release ends what Impose and Banish have said, from the next Load on.
+// Release deletes the users that the node has only by Impose. Its own return with the
+// next Load and no sooner, since the cluster may have had a reason to change or delete them.
 func (r *Registry) Release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for name := range r.imposed {
+		if r.outranked[name] == nil {
+			r.remove(name)
+			delete(r.outranked, name)
+		}
+	}
 	clear(r.imposed)
-	clear(r.outranked)
 }
 
 // setAside keeps the node's own user when the cluster first speaks of its name. It needs mu.
@@ -115,6 +121,7 @@ func (r *Registry) OwnUsers() []*User {
 
 // outrank puts the cluster's users among those of a file. It needs mu.
 func (r *Registry) outrank(users map[string]*User) {
+	clear(r.outranked)
 	for name := range r.imposed {
 		r.outranked[name] = users[name]
 	}

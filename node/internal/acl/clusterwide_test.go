@@ -34,7 +34,13 @@ func TestTheClustersUsersOutrankAFile(t *testing.T) {
 		assert.Nil(t, r.Login(line.Words[1], "filed"), line.Words[1])
 	}
 
+	require.NoError(t, r.Impose("added", "on nopass"))
 	r.Release()
+	assert.Nil(t, r.Find("added"))
+	for _, line := range file {
+		assert.Nil(t, r.Login(line.Words[1], "filed"), "leaving lets nobody in")
+	}
+	assert.Len(t, r.OwnUsers(), 1+len(file))
 	require.NoError(t, r.Load(file, ""))
 	assert.Equal(t, before, r.Fingerprints())
 }

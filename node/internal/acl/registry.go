@@ -42,7 +42,7 @@ type Registry struct {
 	mu       sync.Mutex
 	accounts map[string]*Account
 	imposed  map[string]*User // by the cluster; nil for one that it has deleted
-	// outranked has the node's own user for each name in imposed, or nil if it has none.
+	// outranked has the node's own user for each name that the cluster has spoken of, or nil if it has none.
 	outranked map[string]*User
 }
 

@@ -20,6 +20,7 @@ import (
 const (
 	errNoAuth    protocol.Error = "NOAUTH Authentication required."
 	errWrongPass protocol.Error = "WRONGPASS invalid username-password pair or user is disabled."
+	errUnvetted  protocol.Error = "LOADING This node has yet to hear from its cluster whether the user still exists"
 )
 
 // Context is where a command stands, as ACL LOG names it.
@@ -38,6 +39,8 @@ type Service struct {
 	Commands *command.Table
 	Callers  caller.Directory
 	Logger   *slog.Logger
+	// Informed, if set, reports whether the node has heard what its cluster says of users. It must be quick.
+	Informed func() bool
 
 	users    atomic.Pointer[acl.Registry] // nil until Open
 	denials  acl.Log
@@ -120,6 +123,9 @@ func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byt
 		}
 		return ""
 	}
+	if s.isUnvetted(user) && !isHarmless(cmd.Spec) {
+		return errUnvetted
+	}
 	if user.Unrestricted {
 		return ""
 	}
@@ -132,6 +138,19 @@ func (s *Service) Forbidden(c *caller.Caller, cmd *command.Command, args [][]byt
 		return protocol.Error("ERR ACL failure in script: " + denial.Brief())
 	}
 	return protocol.Error("NOPERM " + denial.Brief())
+}
+
+// isUnvetted reports whether the cluster may have deleted a user, for all that this node knows. It cannot delete the default one.
+func (s *Service) isUnvetted(user *acl.User) bool {
+	return user.Name != acl.Default && s.Informed != nil && !s.Informed()
+}
+
+// isHarmless picks the commands that a probe needs, or a script that starts nodes in turn and waits for each.
+func isHarmless(spec *store.Command) bool {
+	if spec.Group == "connection" {
+		return spec.Flags&store.Admin == 0
+	}
+	return slices.Contains([]string{"info", "cluster|info", "cluster|myid", "cluster|nodes"}, spec.Name)
 }
 
 func (s *Service) logDenial(c *caller.Caller, denial acl.Denial, context Context) {

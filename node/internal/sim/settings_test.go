@@ -25,6 +25,27 @@ func (m *machine) mustChange(command ...string) string {
 	return reply
 }
 
+// doAs sends a command as a user without a password.
+func (m *machine) doAs(user string, command ...string) error {
+	c, err := m.world.dial(m.addr())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, err = c.do(timeout, "AUTH", user, "any"); err == nil {
+		_, err = c.do(timeout, command...)
+	}
+	return err
+}
+
+func TestABlankNodeServesItsOwnUsersInAClusterThatHasNone(t *testing.T) {
+	scenario(t, Layout{Masters: 1, Hosts: 1, Disk: "memory", Latency: 50}, func(w *world) {
+		first := w.machines()[0]
+		first.mustChange("ACL", "SETUSER", "own", "on", "nopass", "+@all")
+		assert.NoError(t, first.doAs("own", "DBSIZE"))
+	})
+}
+
 func TestClusterWideChanges(t *testing.T) {
 	scenario(t, threeHosts, func(w *world) {
 		all := w.machines()
@@ -87,11 +108,33 @@ func TestClusterWideChanges(t *testing.T) {
 		assert.True(t, newcomer.hasUser("lasting"))
 
 		// A node that has not found the others is no majority of one.
+		first.mustChange("ACL", "CLUSTER-DELUSER", "filed")
+		w.mu.Lock()
+		w.extraDirectives = map[string]string{"user": "filed on >old ~* +@all"}
+		w.mu.Unlock()
 		stray := w.addNode(w.addHost())
-		isolate(stray)
+		repair = isolate(stray)
 		stray.start()
 		time.Sleep(time.Microsecond)
 		_, err = w.do(stray.addr(), "ACL", "CLUSTER-DELUSER", "lasting")
 		assert.ErrorContains(t, err, "has not found its cluster")
+
+		// Nor does it serve a user of its file, whom the cluster may have deleted.
+		filed, err := w.dial(stray.addr())
+		w.fail(err)
+		defer filed.Close()
+		outcome := func(command ...string) string {
+			_, err := filed.do(timeout, command...)
+			return fmt.Sprint(err)
+		}
+		assert.Equal(t, "<nil>", outcome("AUTH", "filed", "old"))
+		assert.Equal(t, "<nil>", outcome("CLUSTER", "INFO"))
+		assert.Contains(t, outcome("ACL", "SETUSER", "backdoor", "on"), "LOADING")
+		repair()
+		w.checkSettings()
+		assert.Contains(t, outcome("PING"), "EOF")
+		assert.False(t, stray.hasUser("filed"))
+		first.mustChange("ACL", "CLUSTER-SETUSER", "lasting", "nopass", "+@all")
+		assert.NoError(t, stray.doAs("lasting", "ACL", "USERS"))
 	})
 }

@@ -32,6 +32,7 @@ var (
 	errJoining   = errors.New("this node has not found its cluster yet, so it cannot speak for it")
 	errOvertaken = errors.New("nothing was changed, as other changes keep coming first")
 	errTooLarge  = fmt.Errorf("the cluster-wide settings and users would take over %d bytes", MaxBytes)
+	errNoEdits   = errors.New("a cluster-wide change must make an edit")
 	errNotText   = errors.New("cluster-wide names and values must be UTF-8")
 )
 
@@ -59,7 +60,8 @@ func (s *Store) Put(ctx context.Context, edits ...Edit) (Outcome, error) {
 // dead or alive, and otherwise returns ErrNoMajority or ErrUncertain, wrapped with their names.
 //
 // decide sees every change that has succeeded, and returns the edits, or an error that ends the
-// Change. It is called again if another change comes between.
+// Change. It is called again if another change comes between. It must return an edit even if all is as
+// it should be: what it sees may be on one node only, and only a new entry outranks what it does not see.
 func (s *Store) Change(ctx context.Context, decide func(Entries) ([]Edit, error)) (Outcome, error) {
 	const attempts, backoff = 10, 20 * time.Millisecond
 	if s.node.Gossip.Joining() {
@@ -79,7 +81,7 @@ func (s *Store) Change(ctx context.Context, decide func(Entries) ([]Edit, error)
 			if err != nil && offered {
 				err = fmt.Errorf("%w: %w", ErrUncertain, err)
 			}
-			if err != nil || len(entries) == 0 {
+			if err != nil {
 				return Outcome{Nodes: len(votes.nodes)}, err
 			}
 			offered = true
@@ -113,6 +115,9 @@ func (s *Store) draft(decide func(Entries) ([]Edit, error), version uint64) ([]E
 	edits, err := decide(before)
 	if err != nil {
 		return nil, err
+	}
+	if len(edits) == 0 {
+		return nil, errNoEdits
 	}
 	var entries []Entry
 	for _, edit := range edits {

@@ -2,7 +2,7 @@
 // users. It knows nothing of what they mean. A node's Store is Cluster.Wide.
 //
 //	masters, ok := wide.Entries().Get(clusterwide.Setting, "cluster-masters")
-//	outcome, err := wide.Put(ctx, clusterwide.Edit{Kind: "drained", Name: host})
+//	outcome, err := wide.Put(ctx, clusterwide.Edit{Kind: clusterwide.DrainedHost, Name: host})
 //	wide.OnChange(func(all clusterwide.Entries, news []clusterwide.Entry) { ... })
 //
 // Every node has all entries, in gossip's file. Its gossip record carries their digest, and two
@@ -17,6 +17,7 @@ package clusterwide
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/gossip"
@@ -41,6 +42,8 @@ type Store struct {
 	node    *local.Node
 	bus     *bus.Bus
 	entries atomic.Pointer[Entries]
+	// informed is Informed's answer, once that is true.
+	informed atomic.Bool
 
 	updating chan struct{} // held, by sending to it, for the fields below and while hooks run
 	// reserved is the highest version that this node has heard of, whether or not an entry has it.
@@ -62,6 +65,7 @@ func Open(node *local.Node, b *bus.Bus) (*Store, error) {
 	s := &Store{node: node, bus: b, updating: make(chan struct{}, 1), reserved: file.Reserved}
 	entries, _ := Entries{}.merged(file.Entries)
 	s.entries.Store(&entries)
+	s.informed.Store(len(file.Entries) > 0 || !node.Gossip.Joining())
 	s.announce()
 	bus.Answer(b, service, s.answer)
 	return s, nil
@@ -69,6 +73,19 @@ func Open(node *local.Node, b *bus.Bus) (*Store, error) {
 
 // Entries returns what this node has now. It takes no lock, and asks nobody.
 func (s *Store) Entries() Entries { return *s.entries.Load() }
+
+// Informed reports whether the node has an idea of its cluster's entries. One that starts blank with seeds has none
+// until it has put a peer's in force, or has found peers that have none. It takes no lock, and once true stays so.
+func (s *Store) Informed() bool {
+	if s.informed.Load() {
+		return true
+	}
+	hasEntries := func(n gossip.Node) bool { return n.Entries != "" }
+	if !s.node.Gossip.Joining() && !slices.ContainsFunc(s.node.Gossip.Topology().Nodes(), hasEntries) {
+		s.informed.Store(true)
+	}
+	return s.informed.Load()
+}
 
 // OnChange calls hook now, with no news, and again whenever entries have changed, wherever the change
 // was made. news holds the entries that this node had not seen, and is empty after a Clear. A node
@@ -117,6 +134,7 @@ func (s *Store) replace(next Entries, news []Entry) {
 	for _, hook := range s.hooks {
 		hook(next, news)
 	}
+	s.informed.Store(true)
 	s.announce()
 }
 

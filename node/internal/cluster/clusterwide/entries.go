@@ -14,12 +14,14 @@ import (
 // Kind says what an entry is about. A node keeps and passes on the kinds that it does not know.
 type Kind string
 
-// The kinds that users name. Other parts of the node declare their own.
+// The kinds.
 const (
 	// Setting is a directive, under its main name, with its value as CONFIG GET shows it.
 	Setting Kind = "setting"
 	// User is an ACL user, with the rules that would make it anew.
 	User Kind = "user"
+	// DrainedHost has the IP address of one as its name.
+	DrainedHost Kind = "drained host"
 )
 
 // Edit is a change to one entry.
@@ -48,6 +50,10 @@ func (e Edit) Describe() string {
 		return e.Name + " was unset"
 	case e.Kind == Setting:
 		return fmt.Sprintf("%s was set to %q", e.Name, e.Value)
+	case e.Kind == DrainedHost && e.Deleted:
+		return "host " + e.Name + " was undrained"
+	case e.Kind == DrainedHost:
+		return "host " + e.Name + " was drained"
 	case e.Deleted:
 		return fmt.Sprintf("%s %q was deleted", e.Kind, e.Name)
 	}

@@ -15,13 +15,10 @@ import (
 
 // This file keeps the Policy in the cluster-wide entries.
 
-// drainedHost is the kind of an entry whose name is the IP address of a drained host.
-const drainedHost clusterwide.Kind = "drained host"
-
 func policyIn(entries clusterwide.Entries) state.Policy {
 	value, _ := entries.Get(clusterwide.Setting, "cluster-masters")
 	masters, _ := strconv.Atoi(value) // 0 if it is not set
-	return state.Policy{Masters: masters, Drained: slices.Sorted(maps.Keys(entries.Values(drainedHost)))}
+	return state.Policy{Masters: masters, Drained: slices.Sorted(maps.Keys(entries.Values(clusterwide.DrainedHost)))}
 }
 
 // Drain has masters and votes leave a host. It returns once the cluster knows, and they have yet to leave.
@@ -36,7 +33,7 @@ func (d *Driver) Drain(ctx context.Context, ip string) error {
 			return fmt.Errorf("the node at %s runs a version that knows no drained hosts; upgrade it first", n.Addr())
 		}
 	}
-	_, err = d.wide.Put(ctx, clusterwide.Edit{Kind: drainedHost, Name: host})
+	_, err = d.wide.Put(ctx, clusterwide.Edit{Kind: clusterwide.DrainedHost, Name: host})
 	return err
 }
 
@@ -44,7 +41,7 @@ func (d *Driver) Drain(ctx context.Context, ip string) error {
 func (d *Driver) Undrain(ctx context.Context, ip string) error {
 	host, err := d.findHost(ip)
 	if err == nil {
-		_, err = d.wide.Put(ctx, clusterwide.Edit{Kind: drainedHost, Name: host, Deleted: true})
+		_, err = d.wide.Put(ctx, clusterwide.Edit{Kind: clusterwide.DrainedHost, Name: host, Deleted: true})
 	}
 	return err
 }

@@ -53,19 +53,19 @@ func (p Parts) FollowSettings() {
 	})
 }
 
-// FollowUsers does the same for the users, once Auth is open. A node that leaves its
-// cluster keeps those that it has, so that leaving lets nobody in.
+// FollowUsers does the same for the users, once Auth is open. A node that leaves its cluster
+// loses those that came from there, and gets none of its own back, so that leaving lets nobody in.
 func (p Parts) FollowUsers() {
 	p.Entries.OnChange(func(all clusterwide.Entries, news []clusterwide.Entry) {
-		if len(news) == 0 {
-			p.Auth.Users().Release()
-		}
 		due := p.due(clusterwide.User, all, news)
-		if len(due) == 0 {
+		if len(due) == 0 && len(news) > 0 {
 			return
 		}
 		var faults []error
 		_ = p.Auth.ChangeUsers(func(users *acl.Registry) error {
+			if len(news) == 0 { // the node has started, or has left its cluster
+				users.Release()
+			}
 			for _, e := range due {
 				if e.Deleted {
 					faults = append(faults, users.Banish(e.Name))

@@ -56,17 +56,29 @@ func TestAFullCacheIsExplainedAndShrinks(t *testing.T) {
 	require.Error(t, err, "no shard has a replica")
 
 	a.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
-	for _, args := range [][]string{{"remove", b.Addr()}, {"move", "8192-9000", "--to", a.Addr()}} {
+	isRefused := func(args ...string) {
 		for _, dryRun := range []bool{true, false} {
-			out, err = shoalCluster(t, a, append(args, "--dry-run="+strconv.FormatBool(dryRun))...)
+			out, err := shoalCluster(t, a, append(args, "--dry-run="+strconv.FormatBool(dryRun))...)
 			require.Error(t, err, out)
 			assert.Contains(t, out, "its policy is noeviction")
 		}
 	}
+	isRefused("remove", b.Addr())
+	isRefused("move", "8192-9000", "--to", a.Addr())
 	assert.Equal(t, 8192, slotCount(t, a))
 
+	mustShoalCluster(t, a, "move", "0-4000", "--to", b.Addr()) // with all its keys
+	a.Do("SETRANGE", harness.TagIn(5000), "800000", "v")
+	b.Do("SETRANGE", harness.TagIn(3000), "300000", "v")
+	b.Do("SETRANGE", harness.TagIn(16000), "300000", "v")
+	isRefused("rebalance")
+	small := harness.StartNode(t, harness.Clustered(), harness.With("maxmemory", "100kb"), harness.With("maxmemory-policy", "noeviction"))
+	isRefused("add", small.Addr())
+	assert.Equal(t, "1", clusterInfo(small)["cluster_known_nodes"])
+	assert.Equal(t, 8192-4001, slotCount(t, a))
+
 	a.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
-	out = mustShoalCluster(t, a, "move", "8192-16383", "--to", a.Addr())
+	out = mustShoalCluster(t, a, "move", "0-4000", "8192-16383", "--to", a.Addr())
 	assert.NotContains(t, out, "\r", "a pipe gets no progress bar")
 	assert.Equal(t, harness.SlotCount, slotCount(t, a))
 	harness.Wait(t, "status to show a blank node", func() error {

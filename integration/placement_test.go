@@ -105,6 +105,7 @@ func TestClusterDrainsGrowsAndIsRepaired(t *testing.T) {
 	assert.Contains(t, mustShoalCluster(t, seed, "repair", "--yes"), "All slots are served.")
 	c.WaitHealthy()
 	assert.ElementsMatch(t, lost, []*harness.Node{c.MasterOf(key), c.ReplicaOf(key)})
+	assert.Regexp(t, `\nDATA LOST at .*: \S+ was forgotten as the last node of its shard`, mustRunShoal(t, seed, "status"))
 	assert.EqualValues(t, 42, c.MasterOf(key).Do("FCALL", "answer", "1", key).Int)
 	waitKnown(t, c)
 	harness.WaitUpTo(t, time.Minute, "the witness of the lost shard to end", func() error {

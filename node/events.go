@@ -12,6 +12,7 @@ func (n *Node) openEvents(cfg *config.Config) {
 	n.events = events.Open(n.cluster.Observer, n.cluster.Bus, n.historyPlace(cfg))
 	n.server.Commands.Add(n.events.Family())
 	n.cluster.Slots.OnLoss = n.events.NoteLoss
+	n.cluster.Members.OnForget = n.events.NoteForget
 	n.cluster.Wide.OnChange(n.events.NoteSettings)
 	n.server.Meters.Watcher.OnAlarm = func(h hotkeys.Hot) { n.events.NoteHotKey(h, n.config.Current().HideUserData) }
 }

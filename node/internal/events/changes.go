@@ -67,12 +67,7 @@ func (c *changes) between(before, after *state.State, now time.Time) (events []E
 			events = append(events, c.arrivals(was, is, master, now)...)
 		}
 	}
-	for _, shard := range before.Shards() {
-		if e, ok := givenUp(before, after, shard, now); ok {
-			events = append(events, e)
-		}
-	}
-	return events
+	return append(events, shardsGivenUp(before, after, now)...)
 }
 
 // promotion returns the event of a master that has replaced another.
@@ -133,7 +128,7 @@ func (c *changes) arrivals(was, is *gossip.Topology, master gossip.Node, now tim
 	gained := slotset.Without(slotset.Of(is.Ranges(master.Shard)), slotset.Of(was.Ranges(master.Shard)))
 	grown := map[route]*move{}
 	for slot := range slots.Count {
-		if !gained.Has(slot) || was.Owner(slot) == "" {
+		if !gained.Has(slot) || was.Owner(slot) == "" || isGone(was, is, was.Owner(slot)) {
 			continue
 		}
 		way := route{was.Owner(slot), master.Shard}
@@ -149,6 +144,20 @@ func (c *changes) arrivals(was, is *gossip.Topology, master gossip.Node, now tim
 		m.lastBatch, m.event.Slots = now, m.slots.Len()
 		m.event.Detail = fmt.Sprintf("got %s from %s: %s", slotCount(m.event.Slots), m.event.From, describe(m.slots.Ranges()))
 		events = append(events, m.event)
+	}
+	return events
+}
+
+// isGone reports whether a shard whose master did not answer has lost its last node. Whoever has its slots now did not get them by a move.
+func isGone(was, is *gossip.Topology, shard string) bool {
+	return len(is.Members(shard)) == 0 && was.Health(was.Shard(shard).Master) != gossip.Alive
+}
+
+func shardsGivenUp(before, after *state.State, now time.Time) (events []Event) {
+	for _, shard := range before.Shards() {
+		if e, ok := givenUp(before, after, shard, now); ok {
+			events = append(events, e)
+		}
 	}
 	return events
 }

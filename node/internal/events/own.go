@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/gossip"
 	"github.com/shoal-cache/shoal/node/internal/cluster/clusterwide"
+	"github.com/shoal-cache/shoal/node/internal/cluster/state"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 )
 
@@ -40,9 +41,15 @@ func (l *Log) NoteStop(failure error) {
 	}
 }
 
-// NoteLoss records that the node begins a generation of a shard without some of its data.
-func (l *Log) NoteLoss(shard string, generation uint64, detail string) {
-	l.Record(l.about(DataLost, Key{Subject: "loss/" + shard, Number: generation}, detail))
+// NoteLoss records that the node goes on without some of its shard's data. The subject and number tell that loss from all others.
+func (l *Log) NoteLoss(subject string, number uint64, detail string) {
+	l.Record(l.about(DataLost, Key{Subject: "loss/" + subject, Number: number}, detail))
+}
+
+// NoteForget records the loss, if this node was told to forget the last of a shard. Those who
+// only watch may miss it, when the slots get their new owner between two of their looks.
+func (l *Log) NoteForget(before, after *state.State) {
+	l.Record(shardsGivenUp(before, after, time.Now())...)
 }
 
 // NoteHotKey records a key of this node that has begun to take much of the cluster's reads.

@@ -27,16 +27,17 @@ const (
 // message is a request and a reply alike.
 type message struct {
 	Version int    `json:"version"`
+	From    string `json:"from"`   // the sender's id
 	Digest  uint64 `json:"digest"` // of the sender's log
 	// Events is in a request what the other may lack. In a reply it is the whole log, if the digests differ.
 	Events []Event `json:"events,omitempty"`
 }
 
 func (l *Log) answer(request message) message {
-	reply := message{Version: wireVersion}
-	if request.Version != wireVersion {
-		return reply
+	if !l.heeds(request) {
+		return message{Version: wireVersion}
 	}
+	reply := message{Version: wireVersion, From: l.cluster.ID()}
 	l.merge(request.Events)
 	own := l.current()
 	if reply.Digest = own.digest; own.digest != request.Digest {
@@ -45,12 +46,18 @@ func (l *Log) answer(request message) message {
 	return reply
 }
 
+// heeds reports whether a message is from a node of this cluster. One that this node has left by a reset goes on calling it.
+func (l *Log) heeds(m message) bool {
+	_, known := l.cluster.State().Topology.Node(m.From)
+	return known && m.Version == wireVersion
+}
+
 // trade offers a node some events, takes all that it has, and gives it what it still lacks.
 func (l *Log) trade(ctx context.Context, node string, offered []Event) {
 	ask := func(events []Event) (theirs []Event, differs bool) {
-		request := message{Version: wireVersion, Digest: l.current().digest, Events: events}
+		request := message{Version: wireVersion, From: l.cluster.ID(), Digest: l.current().digest, Events: events}
 		reply, err := bus.Ask[message](ctx, l.bus, node, service, request)
-		if err != nil || reply.Version != wireVersion {
+		if err != nil || !l.heeds(reply) {
 			return nil, false // a later trade makes up for it
 		}
 		l.merge(reply.Events)

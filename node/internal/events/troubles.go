@@ -100,6 +100,7 @@ func (t *troubles) look(s *state.State, log set, now time.Time, grace time.Durat
 	}
 	if s.WasWhole && s.Topology.Formed() {
 		k.atUnowned(slots.Count-owned, grace)
+		k.atVanishedShards(owned == slots.Count)
 	}
 	t.spells, t.nodes = k.spells, nodes
 	return k.findings
@@ -166,12 +167,23 @@ func (k *look) atNode(n gossip.Node) {
 		k.certain = append(k.certain, eventOf(n, NodeUp, end, s.since, fmt.Sprintf("answers again after %v, and has not restarted", lasted)))
 	}
 	if k.isDue(s, 0) {
-		detail := "does not answer " + k.state.Topology.Self().Addr()
-		if n.Leaving {
-			detail = wasStopped
-		}
-		k.doubts = append(k.doubts, doubt{eventOf(n, NodeDown, k.log.nextTrouble(subject), s.since, detail), false})
+		at, detail := k.describeEnd(n, s.since)
+		k.doubts = append(k.doubts, doubt{eventOf(n, NodeDown, k.log.nextTrouble(subject), at, detail), false})
 	}
+}
+
+// describeEnd says when and how a node has ended that was first missed at some time. That
+// must not come after the start of another node at its address, which would seem to be the one that is down.
+func (k *look) describeEnd(n gossip.Node, missed time.Time) (at time.Time, detail string) {
+	for _, heir := range k.state.Topology.Nodes() {
+		if heir.Addr() == n.Addr() && heir.Boot > n.Boot && int64(heir.Boot) <= missed.UnixMilli() {
+			return time.UnixMilli(int64(heir.Boot) - 1), "had ended by this time, when a new node was started at its address"
+		}
+	}
+	if n.Leaving {
+		return missed, wasStopped
+	}
+	return missed, "does not answer " + k.state.Topology.Self().Addr()
 }
 
 // atRestart sees to it that a restart is in the log, with the end before it, however quick it was.
@@ -225,6 +237,26 @@ func (k *look) atUnowned(count int, grace time.Duration) {
 	}
 	if k.isDue(s, grace) {
 		k.doubts = append(k.doubts, doubt{eventOf(self, SlotsUnserved, k.log.nextTrouble(subject), s.since, "sees no owner for "+slotCount(count)), true})
+	}
+}
+
+// atVanishedShards ends the outages of the shards that were given up, once all slots have owners again.
+func (k *look) atVanishedShards(allOwned bool) {
+	now := unsure
+	if allOwned {
+		now = well
+	}
+	for subject := range k.was {
+		began, ongoing := k.log.ongoing(subject)
+		if !ongoing || began.Kind != SlotsUnserved || k.spells[subject] != nil {
+			continue
+		}
+		s, self := k.follow(subject, now), k.state.Topology.Self()
+		self.Shard = began.Shard
+		if end, lasted, ok := k.ending(subject, s); ok {
+			detail := fmt.Sprintf("sees new owners for the slots of %s, after %v", began.Node, lasted)
+			k.certain = append(k.certain, eventOf(self, SlotsServed, end, s.since, detail))
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package overview
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/events"
 )
@@ -36,4 +37,10 @@ func changesOfMaster(log []events.Event) []Event {
 		}
 	}
 	return changes
+}
+
+// recentLosses picks the losses of data that the person on call may not have heard of yet.
+func recentLosses(log []events.Event, now time.Time) []events.Entry {
+	since := now.Add(-time.Hour).UnixMilli()
+	return events.Entries(slices.DeleteFunc(slices.Clone(log), func(e events.Event) bool { return e.Kind != events.DataLost || e.Time < since }))
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster/state"
+	"github.com/shoal-cache/shoal/node/internal/events"
 	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -35,6 +36,8 @@ type Overview struct {
 	Databases []Database `json:"databases"`
 	HotKeys   []HotKey   `json:"hot_keys"`
 	Events    []Event    `json:"events"`
+	// Losses are the data-lost events of the last hour, oldest first.
+	Losses []events.Entry `json:"recent_losses"`
 }
 
 // Shard is one shard.

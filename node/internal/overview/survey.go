@@ -85,7 +85,7 @@ func (s *Surveyor) Health() Overview {
 func (s *Surveyor) Overview() Overview {
 	o, hot := s.Health(), s.opts.HotKeys()
 	log, _ := s.opts.Events.Events()
-	o.HotKeys, o.Events = []HotKey{}, changesOfMaster(log)
+	o.HotKeys, o.Events, o.Losses = []HotKey{}, changesOfMaster(log), recentLosses(log, time.Now())
 	for _, h := range hot[:min(len(hot), maxHotKeys)] {
 		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Database, h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
 	}

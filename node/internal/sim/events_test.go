@@ -96,6 +96,15 @@ func TestEventsTellWhatHappenedOnce(t *testing.T) {
 		assert.Equal(t, "was stopped", d.expect("handover "+replica.name, "node-down "+master.name)["node-down "+master.name].Detail)
 		master.release()
 		d.expect("node-up " + master.name)
+
+		master.kill()
+		time.Sleep(10 * time.Millisecond)
+		w.mu.Lock()
+		master.disk = w.newDisk()
+		w.mu.Unlock()
+		master.release()
+		got = d.expect("node-down "+master.name, "node-up "+master.name)
+		assert.Less(t, got["node-down "+master.name].Time, got["node-up "+master.name].Time, "the blank node in its place is not down")
 	})
 }
 
@@ -157,9 +166,24 @@ func TestForgettingAShardIsALoss(t *testing.T) {
 		gone, heir := w.masterOf(0), w.masterOf(keyCount-1)
 		gone.kill()
 		d.expect("node-down "+gone.name, "slots-unserved "+gone.name)
+
+		// Every node has just looked at the cluster, and the slots have their owner by the time that it looks again.
+		heir.mustChange("CONFIG", "CLUSTER-SET", "timeout", "900")
 		heir.admin("FORGET", gone.id())
-		time.Sleep(timeout / 2)
 		heir.admin("ADDSLOTSRANGE", "0", strconv.Itoa(slotCount/3-1))
-		d.expect("data-lost " + gone.name)
+		time.Sleep(time.Second)
+		assert.Equal(t, "setting data-lost slots-served ", kindsOf(w.agreedEvents()[len(d.read):]))
+	})
+}
+
+// Its old cluster goes on calling it.
+func TestANodeThatWasResetKeepsNoEventOfItsOldCluster(t *testing.T) {
+	scenario(t, Layout{Masters: 3, Hosts: 3, Disk: "memory", Latency: 50}, func(w *world) {
+		gone, other := w.masterOf(0), w.masterOf(keyCount-1)
+		gone.admin("RESET")
+		time.Sleep(timeout / 5)
+		other.mustChange("CLUSTER", "DRAIN", other.ip().String())
+		assert.Contains(t, other.admin("EVENTS"), "host "+other.ip().String()+" was drained")
+		assert.NotContains(t, gone.admin("EVENTS"), "was drained")
 	})
 }

@@ -372,6 +372,7 @@ func TestABatchStaysFrozenWhenItsTargetIsForgotten(t *testing.T) {
 			target.kill()
 			source.admin("ADDSLOTSRANGE", slotOfA, slotOfA)
 			assert.Empty(t, w.valueIn(slotOfA))
+			assert.Contains(t, source.admin("EVENTS"), "take back 1 of its slots")
 			w.ownerOf(slotOfC).fetch(slotOfA) // the source is free for the next move
 		})
 		assert.Equal(t, 1, strings.Count(result.Log, "CLUSTER ADDSLOTSRANGE"))

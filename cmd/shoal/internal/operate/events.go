@@ -10,6 +10,12 @@ import (
 	"time"
 )
 
+// logEntry is as much of an event as a terminal shows.
+type logEntry struct {
+	Time               time.Time
+	Kind, Node, Detail string
+}
+
 // Events prints the cluster's event log, in local time unless as JSON.
 func (o *Operator) Events(ctx context.Context, asJSON bool) error {
 	reply, err := o.ask(ctx, o.Seed, "CLUSTER", "EVENTS")
@@ -31,10 +37,7 @@ func (o *Operator) Events(ctx context.Context, asJSON bool) error {
 		_, err := fmt.Fprintln(o.Out, indented.String())
 		return err
 	}
-	var events []struct {
-		Time               time.Time
-		Kind, Node, Detail string
-	}
+	var events []logEntry
 	if err := json.Unmarshal([]byte(text), &events); err != nil {
 		return err
 	}

@@ -38,6 +38,7 @@ type overview struct {
 		Slots          int
 		Planned        bool
 	}
+	Losses []logEntry `json:"recent_losses"`
 }
 
 type nodeStatus struct {
@@ -156,6 +157,12 @@ func (o *Operator) printStatus(v overview) {
 			e.Kind = "handover"
 		}
 		fmt.Fprintf(o.Out, "%s  %s of %d slots from %s to %s\n", time.UnixMilli(e.Time).Format(time.DateTime), e.Kind, e.Slots, e.From, e.To)
+	}
+	for _, e := range v.Losses[max(0, len(v.Losses)-shownEvents):] {
+		fmt.Fprintf(o.Out, "DATA LOST at %s: %s %s\n", e.Time.Local().Format(time.DateTime), e.Node, e.Detail)
+	}
+	if earlier := len(v.Losses) - shownEvents; earlier > 0 {
+		fmt.Fprintf(o.Out, "Losses of data earlier in the last hour: %d. See shoal events.\n", earlier)
 	}
 	if v.Hosts > 0 { // an older node does not count them
 		fmt.Fprintf(o.Out, "Hosts: %d. Zones: %d.\n", v.Hosts, v.Zones)

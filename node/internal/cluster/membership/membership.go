@@ -19,6 +19,8 @@ import (
 type Manager struct {
 	// OnReset is called when Reset has made the node forget its peers.
 	OnReset func()
+	// OnForget is called when Forget has removed a node.
+	OnForget func(before, after *state.State)
 
 	node *local.Node
 	// halfMoved signals that the disk has failed in the middle of a change of shard.
@@ -141,6 +143,7 @@ func (m *Manager) Forget(node string) error {
 	}
 	m.node.Gossip.Forget(node)
 	m.node.Announce()
+	m.OnForget(s, m.node.State())
 	return m.saveDone()
 }
 

@@ -17,7 +17,19 @@ import (
 // AddSlots makes this node's shard the owner of slots that have none, and takes back those
 // of a stranded handoff. The caller must have dropped the keys that CheckAdd names.
 func (e *Editor) AddSlots(during state.LeaderEpoch, add *slots.Set) error {
-	return e.commitIn(during, func(s *state.State, l *slotlist.List) error { return addSlots(s, l, add) })
+	var takenBack int
+	var before *state.State
+	err := e.commitIn(during, func(s *state.State, l *slotlist.List) error {
+		frozen := l.Frozen()
+		stillFrozen := slotset.Without(frozen, *add)
+		before, takenBack = s, frozen.Len()-stillFrozen.Len()
+		return addSlots(s, l, add)
+	})
+	if err == nil && takenBack > 0 && e.OnLoss != nil {
+		detail := fmt.Sprintf("was told to take back %d of its slots from a move whose target is gone; their keys are lost", takenBack)
+		e.OnLoss("taken-back/"+before.Status.Shard, before.CurrentEpoch(), detail)
+	}
+	return err
 }
 
 // AddFirstSlots gives a blank shard its share of a new cluster. It fails with check's error, if there is one.

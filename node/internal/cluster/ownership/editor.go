@@ -20,8 +20,9 @@ var errNotMaster = errors.New("only a master can change its slots and epoch")
 
 // Editor changes the slot list of the shard that this node leads.
 type Editor struct {
-	// OnLoss, if set before the cluster starts, hears of a generation that begins without some of its shard's data.
-	OnLoss func(shard string, generation uint64, detail string)
+	// OnLoss, if set before the cluster starts, hears that the shard goes on without some of its data.
+	// The subject and number are the same only for the same loss.
+	OnLoss func(subject string, number uint64, detail string)
 
 	node *local.Node
 	// editing ends when the node stops, and with it any wait for a change to commit.

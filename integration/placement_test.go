@@ -105,7 +105,8 @@ func TestClusterDrainsGrowsAndIsRepaired(t *testing.T) {
 	assert.Contains(t, mustShoalCluster(t, seed, "repair", "--yes"), "All slots are served.")
 	c.WaitHealthy()
 	assert.ElementsMatch(t, lost, []*harness.Node{c.MasterOf(key), c.ReplicaOf(key)})
-	assert.Regexp(t, `\nDATA LOST at .*: \S+ was forgotten as the last node of its shard`, mustRunShoal(t, seed, "status"))
+	// The blank nodes may have joined the lost shard before it was known to be dead. Then one of them takes it over.
+	assert.Regexp(t, `\nDATA LOST at .*(was forgotten as the last node of|was told to take) its shard`, mustRunShoal(t, seed, "status"))
 	assert.EqualValues(t, 42, c.MasterOf(key).Do("FCALL", "answer", "1", key).Int)
 	waitKnown(t, c)
 	harness.WaitUpTo(t, time.Minute, "the witness of the lost shard to end", func() error {

@@ -277,17 +277,17 @@ func TestClientScansEveryKeyAcrossAFailover(t *testing.T) {
 
 func TestClientSpeaksMutualTLS(t *testing.T) {
 	t.Parallel()
-	dir, authority := t.TempDir(), certify(t, "authority", nil)
-	own, port := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority)), strconv.Itoa(harness.Ports(t, 1))
+	dir, authority := t.TempDir(), harness.Certify(t, "authority", nil)
+	own, port := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "node", authority)), strconv.Itoa(harness.Ports(t, 1))
 	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
-		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)), harness.With("tls-cluster", "yes"))
+		harness.With("tls-ca-cert-file", harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority)), harness.With("tls-cluster", "yes"))
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AddCert(authority.Leaf)
 	options := client.Options{Addrs: []string{n.IP + ":" + port}, TLS: config}
 	_, err := client.New(options)
 	require.Error(t, err, "it has shown no certificate")
 
-	config.Certificates = []tls.Certificate{*certify(t, "app", authority)}
+	config.Certificates = []tls.Certificate{*harness.Certify(t, "app", authority)}
 	c, err := client.New(options)
 	require.NoError(t, err)
 	defer c.Close()

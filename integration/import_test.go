@@ -161,8 +161,8 @@ func TestImportOfAFileAndItsGuards(t *testing.T) {
 func TestImportByScanOverTLSShowsNoPassword(t *testing.T) {
 	t.Parallel()
 	const password = "s3cr3t"
-	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
-	own, ca := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "redis", authority)), savePEM(t, filepath.Join(dir, "ca.pem"), authority)
+	dir, authority, port := t.TempDir(), harness.Certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
+	own, ca := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "redis", authority)), harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority)
 	redis := harness.StartNode(t, harness.Redis(), harness.With("tls-port", port), harness.With("tls-cert-file", own),
 		harness.With("tls-key-file", own), harness.With("tls-ca-cert-file", ca))
 	fillWithEveryType(t, redis)

@@ -105,8 +105,8 @@ func TestMetricsAndEventsFollowTroubles(t *testing.T) {
 	for _, n := range c.Nodes {
 		urls[n] = withHTTP(t, n)
 	}
-	certificate := certify(t, "node", nil)
-	pem := savePEM(t, filepath.Join(t.TempDir(), "node.pem"), certificate)
+	certificate := harness.Certify(t, "node", nil)
+	pem := harness.SavePEM(t, filepath.Join(t.TempDir(), "node.pem"), certificate)
 	master.Configure(harness.With("tls-port", strconv.Itoa(harness.Ports(t, 1))), harness.With("tls-cert-file", pem),
 		harness.With("tls-key-file", pem), harness.With("tls-ca-cert-file", pem))
 	c.Start()

@@ -1,15 +1,9 @@
 package integration
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -26,43 +20,12 @@ import (
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
 
-// certify returns a certificate for 127.0.0.1, signed by authority or else by itself.
-func certify(t *testing.T, name string, authority *tls.Certificate) *tls.Certificate {
-	return certifyUntil(t, name, authority, time.Now().Add(time.Hour))
-}
-
-func certifyUntil(t *testing.T, name string, authority *tls.Certificate, end time.Time) *tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: end, BasicConstraintsValid: true, IsCA: authority == nil,
-	}
-	if authority == nil {
-		authority = &tls.Certificate{Leaf: leaf, PrivateKey: key}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, leaf, authority.Leaf, key.Public(), authority.PrivateKey)
-	require.NoError(t, err)
-	leaf, err = x509.ParseCertificate(der)
-	require.NoError(t, err)
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
-}
-
-// savePEM writes a certificate and its key to one file.
-func savePEM(t *testing.T, path string, cert *tls.Certificate) string {
-	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
-	require.NoError(t, err)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	require.NoError(t, os.WriteFile(path, text, 0o600))
-	return path
-}
-
 func TestClientsOverTLS(t *testing.T) {
 	t.Parallel()
-	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
-	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "first", authority))
+	dir, authority, port := t.TempDir(), harness.Certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
+	own := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "first", authority))
 	n := harness.StartNode(t, harness.With("tls-port", port), harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
-		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)))
+		harness.With("tls-ca-cert-file", harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority)))
 
 	roots, served := x509.NewCertPool(), ""
 	roots.AddCert(authority.Leaf)
@@ -76,7 +39,7 @@ func TestClientsOverTLS(t *testing.T) {
 		return client, client.Ping(t.Context()).Err()
 	}
 	refuses := func(cert *tls.Certificate) bool { _, err := connect(cert); return err != nil }
-	none, good, foreign := new(tls.Certificate), certify(t, "app", authority), certify(t, "app", certify(t, "authority", nil))
+	none, good, foreign := new(tls.Certificate), harness.Certify(t, "app", authority), harness.Certify(t, "app", harness.Certify(t, "authority", nil))
 
 	client, err := connect(good)
 	require.NoError(t, err)
@@ -97,7 +60,7 @@ func TestClientsOverTLS(t *testing.T) {
 		require.False(t, refuses(good))
 		return harness.Unless(strings.Contains(n.Log(), "cannot reload the TLS files"), "it has logged nothing")
 	})
-	savePEM(t, own, certify(t, "second", authority))
+	harness.SavePEM(t, own, harness.Certify(t, "second", authority))
 	harness.Wait(t, "the new certificate is served", func() error {
 		return harness.Unless(!refuses(good) && served == "second", "it is the %s", served)
 	})
@@ -106,10 +69,10 @@ func TestClientsOverTLS(t *testing.T) {
 
 func TestAProxyPortSpeaksTLSAndAsksForThePassword(t *testing.T) {
 	t.Parallel()
-	dir, authority, port := t.TempDir(), certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
-	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority))
+	dir, authority, port := t.TempDir(), harness.Certify(t, "authority", nil), strconv.Itoa(harness.Ports(t, 1))
+	own := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "node", authority))
 	c := harness.NewCluster(t, 2, 0, harness.With("tls-cert-file", own), harness.With("tls-key-file", own),
-		harness.With("tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority)))
+		harness.With("tls-ca-cert-file", harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority)))
 	c.Nodes[0].Configure(harness.With("proxy-tls-port", port))
 	c.Start()
 	c.Form()
@@ -123,7 +86,7 @@ func TestAProxyPortSpeaksTLSAndAsksForThePassword(t *testing.T) {
 		t.Cleanup(func() { client.Close() })
 		return client
 	}
-	ctx, cert := t.Context(), *certify(t, "app", authority)
+	ctx, cert := t.Context(), *harness.Certify(t, "app", authority)
 	require.Error(t, connect("").Ping(ctx).Err(), "it has shown no certificate")
 	require.NoError(t, connect("", cert).ConfigSet(ctx, "requirepass", "hunter2").Err())
 	require.ErrorContains(t, connect("", cert).Get(ctx, "a").Err(), "NOAUTH")
@@ -150,10 +113,10 @@ func TestThePasswordMayComeFromAFileOrTheEnvironment(t *testing.T) {
 
 func TestProbesOfATLSOnlyNodeNeedNoCertificate(t *testing.T) {
 	t.Parallel()
-	dir, authority, first := t.TempDir(), certify(t, "authority", nil), harness.Ports(t, 2)
-	own := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "good", authority))
+	dir, authority, first := t.TempDir(), harness.Certify(t, "authority", nil), harness.Ports(t, 2)
+	own := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "good", authority))
 	p := harness.Spawn(t, harness.Binary(t), "serve", "--port", "0", "--tls-port", strconv.Itoa(first), "--http-port", strconv.Itoa(first+1),
-		"--tls-cert-file", own, "--tls-key-file", own, "--tls-ca-cert-file", savePEM(t, filepath.Join(dir, "ca.pem"), authority),
+		"--tls-cert-file", own, "--tls-key-file", own, "--tls-ca-cert-file", harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority),
 		"--requirepass", "hunter2", "--user", "watcher on >look -@all +info")
 	roots := x509.NewCertPool()
 	roots.AddCert(authority.Leaf)
@@ -169,9 +132,9 @@ func TestProbesOfATLSOnlyNodeNeedNoCertificate(t *testing.T) {
 	harness.Wait(t, "/readyz", func() error { return harness.Unless(get("/readyz") == "200 OK", "%s", get("/readyz")) })
 	assert.Equal(t, "200 OK", get("/healthz"))
 	assert.Equal(t, "403 Forbidden", get("/metrics"))
-	assert.Equal(t, "200 OK", get("/metrics", *certify(t, "scraper", authority)))
+	assert.Equal(t, "200 OK", get("/metrics", *harness.Certify(t, "scraper", authority)))
 
-	savePEM(t, own+".new", certifyUntil(t, "expired", authority, time.Now().Add(-time.Minute)))
+	harness.SavePEM(t, own+".new", harness.CertifyUntil(t, "expired", authority, time.Now().Add(-time.Minute)))
 	require.NoError(t, os.Rename(own+".new", own))
 	harness.Wait(t, "the node finds the expired certificate", func() error {
 		require.Equal(t, "200 OK", get("/healthz"))

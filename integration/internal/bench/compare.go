@@ -28,24 +28,34 @@ type row struct{ work, metric string }
 
 // compare runs the sides in turns, and prints each figure's median over the rounds and
 // the first side's ratio to each of the others.
-func (b *bench) compare(sides ...side) {
+func (b *bench) compare(sides ...side) { b.compareEach(sides) }
+
+// compareEach is compare for several contests between the same sides, one after another, in one table.
+func (b *bench) compareEach(contests ...[]side) {
 	var rows []row
 	figures := map[row][][]float64{} // by side, then by round
-	for round := range b.rounds {
-		for turn := range sides {
-			i := (round + turn) % len(sides)
-			harness.Must(b, harness.Run(func(t harness.T) {
-				sides[i].run(t, func(work, metric string, value float64) {
-					r := row{work, metric}
-					if figures[r] == nil {
-						rows, figures[r] = append(rows, r), make([][]float64, len(sides))
-					}
-					figures[r][i] = append(figures[r][i], value)
-				})
-			}))
+	for _, sides := range contests {
+		for round := range b.rounds {
+			for turn := range sides {
+				i := (round + turn) % len(sides)
+				harness.Must(b, harness.Run(func(t harness.T) {
+					sides[i].run(t, func(work, metric string, value float64) {
+						r := row{work, metric}
+						if figures[r] == nil {
+							rows, figures[r] = append(rows, r), make([][]float64, len(sides))
+						}
+						figures[r][i] = append(figures[r][i], value)
+					})
+				}))
+			}
 		}
 	}
+	if len(contests) > 0 {
+		b.printFigures(contests[0], rows, figures)
+	}
+}
 
+func (b *bench) printFigures(sides []side, rows []row, figures map[row][][]float64) {
 	fmt.Printf("Medians of %d rounds. In brackets, the lowest and highest ratio of one round.\n\n", b.rounds)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer table.Flush()

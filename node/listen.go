@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/config"
+	"github.com/shoal-cache/shoal/node/internal/conn"
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/node/internal/server"
 )
@@ -75,7 +75,7 @@ func (p *ports) addr() string { return slices.Concat(p.clients, p.secure)[0].Add
 func withTLS(plain, secure []net.Listener, source *certs.Source) []net.Listener {
 	listeners := slices.Clone(plain)
 	for _, l := range secure {
-		listeners = append(listeners, tls.NewListener(l, source.ServerConfig()))
+		listeners = append(listeners, conn.ListenTLS(l, source.ServerConfig()))
 	}
 	return listeners
 }

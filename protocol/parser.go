@@ -125,8 +125,15 @@ func limit(set, fallback int) int64 {
 // header reads a line such as "$12\r\n". Its size is 0 if the line is unfinished
 // and -1 if it is malformed.
 func header(buf []byte) (n int64, size int) {
-	if len(buf) >= 4 && buf[1]-'0' <= 9 && buf[2] == '\r' && buf[3] == '\n' {
-		return int64(buf[1] - '0'), 4
+	if len(buf) >= 5 { // most lengths have one digit or two
+		first, second := buf[1]-'0', buf[2]-'0'
+		switch {
+		case first > 9:
+		case string(buf[2:4]) == "\r\n":
+			return int64(first), 4
+		case first > 0 && second <= 9 && string(buf[3:5]) == "\r\n":
+			return int64(10*first + second), 5
+		}
 	}
 	for i, c := range buf {
 		if c == '\n' {

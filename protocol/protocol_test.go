@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -148,5 +149,23 @@ func TestFloats(t *testing.T) {
 	for _, text := range []string{"", " 1", "1 ", "nan", "1e400", "1e-400", "1_0", "one"} {
 		_, ok := protocol.ParseFloat([]byte(text))
 		assert.False(t, ok, text)
+	}
+}
+
+func TestStringsOfAnyLengthAreWrittenAndReadBack(t *testing.T) {
+	lengths := []int{64<<10 - 1, 64 << 10, 3 << 20}
+	for n := range 1100 {
+		lengths = append(lengths, n)
+	}
+	for _, n := range lengths {
+		text := strings.Repeat("x", n)
+		w := protocol.Writer{Spare: func(capacity int) []byte { return make([]byte, 0, capacity) }}
+		w.Array(2)
+		w.Bulk([]byte(text))
+		w.BulkString(text)
+		require.Equal(t, fmt.Sprintf("*2\r\n$%[1]d\r\n%[2]s\r\n$%[1]d\r\n%[2]s\r\n", n, text), string(w.Buf))
+		args, _, err := new(protocol.Parser).Next(w.Buf, nil)
+		require.NoError(t, err)
+		require.Equal(t, [][]byte{[]byte(text), []byte(text)}, args)
 	}
 }

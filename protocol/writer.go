@@ -17,7 +17,16 @@ import (
 type Writer struct {
 	Buf   []byte
 	Resp3 bool
+	// Spare, if set, is asked for an empty buffer of at least that capacity when a long string does not fit into Buf.
+	Spare func(capacity int) []byte
 }
+
+const (
+	// shortString is the length below which a string is written without formatting a number.
+	shortString = 1000
+	// longString is the length from which Spare is asked.
+	longString = 64 << 10
+)
 
 // OK writes the status OK.
 func (w *Writer) OK() { w.Buf = append(w.Buf, "+OK\r\n"...) }
@@ -45,16 +54,40 @@ func (w *Writer) Int(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
 
 // Bulk writes a binary-safe string. A nil b is the empty string.
 func (w *Writer) Bulk(b []byte) {
-	if len(b) <= piece {
-		w.Buf = redcon.AppendBulk(w.Buf, b)
+	if len(b) < shortString {
+		w.Buf = appendShort(w.Buf, b)
 		return
+	}
+	need := len(w.Buf) + maxHeader + len(b) + len("\r\n")
+	if w.Spare != nil && len(b) >= longString && need > cap(w.Buf) {
+		w.Buf = Append(w.Spare(need+len(w.Buf)/4), w.Buf)
 	}
 	w.Buf = append(strconv.AppendInt(append(w.Buf, '$'), int64(len(b)), 10), '\r', '\n')
 	w.Buf = append(Append(w.Buf, b), '\r', '\n')
 }
 
 // BulkString writes a binary-safe string.
-func (w *Writer) BulkString(s string) { w.Buf = redcon.AppendBulkString(w.Buf, s) }
+func (w *Writer) BulkString(s string) {
+	if len(s) < shortString {
+		w.Buf = appendShort(w.Buf, s)
+	} else {
+		w.Buf = redcon.AppendBulkString(w.Buf, s)
+	}
+}
+
+// appendShort is redcon.AppendBulk for a length of up to three digits. In a reply of many
+// short strings, formatting the lengths would cost more than copying the bytes.
+func appendShort[S string | []byte](dst []byte, s S) []byte {
+	switch n := uint(len(s)); {
+	case n < 10:
+		dst = append(dst, '$', '0'+byte(n), '\r', '\n')
+	case n < 100:
+		dst = append(dst, '$', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
+	default:
+		dst = append(dst, '$', '0'+byte(n/100), '0'+byte(n/10%10), '0'+byte(n%10), '\r', '\n')
+	}
+	return append(append(dst, s...), '\r', '\n')
+}
 
 // BulkInt writes n in decimal, as a string.
 func (w *Writer) BulkInt(n int64) {

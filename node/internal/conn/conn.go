@@ -8,7 +8,7 @@
 //     unless it holds more memory than it may.
 //   - A connection that waits has flushed its earlier replies and goes on reading, so it
 //     sees its client leave. Only a writer that is far ahead of the stream is left unread.
-//   - An idle connection holds no buffer, unless it speaks TLS.
+//   - An idle connection holds no buffer, but for those inside crypto/tls.
 package conn
 
 import (
@@ -54,7 +54,9 @@ type Conn struct {
 	lastActive atomic.Int64 // when input last came, by Set.clock
 	inputHeld  atomic.Int64 // as meterInput last found
 
-	probed int64 // the lastActive that Sweep last acted on
+	// These belong to Sweep.
+	probed    int64 // the lastActive that it last acted on
+	keptAlive bool
 
 	mu      sync.Mutex
 	waiting *waiting
@@ -121,6 +123,7 @@ func (c *Conn) readable(uintptr) (leave bool) {
 		switch {
 		case n > 0:
 			c.received(n)
+			c.inputErr = err // TLS may tell of the end together with the last bytes
 		case err == nil:
 			c.inputErr = io.EOF
 		case errors.Is(err, syscall.EINTR):
@@ -138,6 +141,14 @@ func (c *Conn) readable(uintptr) (leave bool) {
 		}
 		runtime.Gosched() // a client that never pauses must not starve the others
 	}
+}
+
+// writeAll returns once the socket has taken p, or has failed.
+func (c *Conn) writeAll(p []byte) (int, error) {
+	if c.direct.secure != nil {
+		return c.direct.secure.writeAll(p)
+	}
+	return c.socket.Write(p)
 }
 
 func (c *Conn) room() []byte {
@@ -175,10 +186,16 @@ func (c *Conn) close() {
 	c.session.Close()
 	if c.ws != nil {
 		c.outbox.send(&c.ws.out) // a proxy's Session may have answered more as it closed
-		c.ws.replaceInput(nil, false)
+		c.ws.release()
 	}
 	c.ws, c.backlog = nil, backlog{}
 	c.inputHeld.Store(0)
+	if errors.Is(c.inputErr, io.EOF) { // the client has hung up already
+		c.outbox.close()
+		c.set.remove(c)
+		c.socket.Close()
+		return
+	}
 
 	// Input is discarded meanwhile, or a client that writes before it reads would never read.
 	hungUp := make(chan struct{})

@@ -1,16 +1,18 @@
 package conn
 
 import (
+	"crypto/tls"
 	"net"
 	"syscall"
 
 	"github.com/shoal-cache/shoal/node/internal/mux"
 )
 
-// direct reads and writes a socket without waiting. A socket that speaks TLS has no such way.
+// direct reads and writes a socket without waiting. One that is not the operating system's may have no such way.
 type direct struct {
 	raw    syscall.RawConn // set for a socket with a descriptor
 	fd     uintptr         // valid until it is closed
+	secure *secure         // set besides, if it speaks TLS
 	stream *mux.Stream     // set for a stream from an entry node
 }
 
@@ -18,6 +20,12 @@ func directTo(socket net.Conn) (d direct) {
 	switch socket := socket.(type) {
 	case *mux.Stream:
 		d.stream = socket
+	case *tls.Conn:
+		if under, ok := socket.NetConn().(*underTLS); ok {
+			if d = directTo(under.TCPConn); d.raw != nil {
+				d.secure = newSecure(socket, under, d)
+			}
+		}
 	case syscall.Conn:
 		raw, err := socket.SyscallConn()
 		if err == nil && raw.Control(func(fd uintptr) { d.fd = fd }) == nil {
@@ -44,6 +52,9 @@ func (d *direct) whenReadable(readable func(fd uintptr) (leave bool)) error {
 
 // read is for readable. Its error is EAGAIN if nothing has come.
 func (d *direct) read(p []byte) (int, error) {
+	if d.secure != nil {
+		return d.secure.read(p)
+	}
 	if d.raw != nil {
 		return readNow(d.fd, p)
 	}
@@ -54,9 +65,11 @@ func (d *direct) read(p []byte) (int, error) {
 	return n, err
 }
 
-// write returns how much the socket took at once. An error is left for a later write to meet again.
+// write returns how much the socket took at once. The next write must begin with the rest, and will meet any error again.
 func (d *direct) write(p []byte) (n int) {
 	switch {
+	case d.secure != nil:
+		n, _ = d.secure.write(p)
 	case d.raw != nil:
 		n, _ = writeNow(d.fd, p)
 	case d.stream != nil:

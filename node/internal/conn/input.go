@@ -19,6 +19,9 @@ const (
 	minMapped = 2 << 20
 	// moveStep is how much input is in memory twice while it moves to a larger mapping.
 	moveStep = 1 << 20
+	// streamSize is the buffer for a pipeline of requests of several kilobytes. A smaller one
+	// would take a system call for every few, and most would be cut off by its end and moved.
+	streamSize = 128 << 10
 )
 
 // room returns space for more input. The batch must have run, since its bytes may
@@ -28,8 +31,10 @@ func (w *workspace) room(need int) []byte {
 	switch {
 	case w.start > 0 && w.mapped && len(rest) >= readSize:
 		w.grow(rest, need) // in place, the last request would stay resident
-	case w.start > 0 && cap(w.in) > maxPooledBytes && len(rest) < readSize:
-		w.replaceInput(append(make([]byte, 0, readSize), rest...), false)
+	case w.start > 0 && w.small != nil && len(rest) < readSize:
+		w.shrink(rest)
+	case w.start > 0 && len(w.in) == cap(w.in) && need >= readSize/4 && cap(w.in) < streamSize:
+		w.replaceInput(append(make([]byte, 0, streamSize), rest...), false)
 	case w.start > 0:
 		w.in = append(w.in[:0], rest...)
 	case len(rest) == cap(w.in):
@@ -55,7 +60,12 @@ func (w *workspace) grow(rest []byte, need int) {
 		}
 		size = 2 * len(rest)
 	}
-	w.replaceInput(protocol.Append(make([]byte, 0, size), rest), false)
+	w.replaceInput(protocol.Append(spares.take(size), rest), false)
+}
+
+// shrink moves rest, which is shorter than readSize, back to the small buffer.
+func (w *workspace) shrink(rest []byte) {
+	w.replaceInput(append(w.small[:0], rest...), false)
 }
 
 // moveToMapping reports false if the system has no mapping to give.
@@ -80,12 +90,20 @@ func (w *workspace) moveToMapping(rest []byte, size int) bool {
 
 // replaceInput lets go of the input buffer. Nothing may use a request in it afterwards.
 func (w *workspace) replaceInput(in []byte, mapped bool) {
-	if w.mapped {
-		// The collector must not meet these pointers once the addresses have another use.
+	if w.small == nil {
+		w.small = w.in
+	} else {
+		// The collector must not meet these pointers once a mapping's addresses have another use.
 		clear(w.args[:cap(w.args)])
-		_ = unix.Munmap(w.in[:cap(w.in)]) // nothing can be done about a failure
+		if w.mapped {
+			_ = unix.Munmap(w.in[:cap(w.in)]) // nothing can be done about a failure
+		} else {
+			spares.put(w.in)
+		}
 	}
-	w.in, w.mapped = in, mapped
+	if w.in, w.mapped = in, mapped; cap(in) <= maxPooledBytes {
+		w.small = nil
+	}
 }
 
 // spend gives back a part of a request in the input.

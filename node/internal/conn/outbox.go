@@ -44,6 +44,7 @@ type outbox struct {
 	queue      *reply.Buffer // not yet sent; nil when empty
 	draining   int           // bytes that the drain goroutine is writing; they precede queue
 	drainedAt  time.Time     // when that goroutine began, or last finished a step
+	lent       []byte        // a large buffer in which queue or draining lie; a spare once they are sent
 	gauge      gauge
 	notified   bool          // a stream will call Settled
 	running    bool          // the connection has replies that it has not handed over
@@ -70,7 +71,7 @@ func (o *outbox) send(out *reply.Buffer) (relief <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.running = false
-	buf := out.Buf
+	buf, whole := out.Buf, out.Buf
 	if len(out.Holds) > 0 && out.Holds[0].Start > 0 {
 		// The replies before a held one wait with it, or the pipeline would cost two writes.
 		first := out.Holds[0]
@@ -83,10 +84,12 @@ func (o *outbox) send(out *reply.Buffer) (relief <-chan struct{}) {
 	case len(buf) == 0:
 	case o.queue == nil && len(buf) > maxPooledBytes:
 		o.queue, out.Holds = &reply.Buffer{Writer: protocol.Writer{Buf: buf}, Holds: out.Holds}, nil
+		o.lent, whole = whole, nil
 	default:
 		o.enqueue(&o.queue, buf, out.Holds)
 	}
 	if out.Buf, out.Holds = out.Buf[:0], out.Holds[:0]; cap(out.Buf) > maxPooledBytes {
+		spares.put(whole)
 		out.Buf = nil
 	}
 	if o.deferred != nil {
@@ -161,7 +164,7 @@ func (o *outbox) push(message []byte, stream gate.Stream, seq uint64) {
 		o.enqueue(&o.queue, message, holds)
 		if first {
 			// The caller may hold a slot's lock, and more pushes may follow.
-			go o.flush()
+			o.conn.set.flusher.add(o)
 		}
 	}
 	o.meter()
@@ -196,6 +199,10 @@ func (o *outbox) advance() {
 			o.transmit()
 		}
 	}
+	if o.lent != nil && o.queue == nil && o.draining == 0 {
+		spares.put(o.lent)
+		o.lent = nil
+	}
 	o.meter()
 	if o.progress != nil && (o.closed || o.size() <= o.wanted) {
 		close(o.progress)
@@ -222,6 +229,8 @@ func (o *outbox) transmit() {
 		go o.drain(unsent)
 	case ready < len(q.Buf):
 		q.Drop()
+	case o.lent != nil: // q may lie in it, and must not be pooled besides
+		o.queue = nil
 	default:
 		recycle(q)
 		o.queue = nil
@@ -250,7 +259,7 @@ func (o *outbox) write(buf []byte) int {
 func (o *outbox) drain(buf []byte) {
 	socket := o.conn.socket
 	for {
-		n, err := socket.Write(buf[:min(len(buf), drainStep)])
+		n, err := o.conn.writeAll(buf[:min(len(buf), drainStep)])
 		o.conn.traffic.Out.Add(int64(n))
 		buf = buf[n:]
 		o.mu.Lock()

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"cmp"
+	"crypto/tls"
 	"log/slog"
 	"maps"
 	"net"
@@ -30,6 +31,7 @@ type Set struct {
 	opts    Options
 	started time.Time
 	evictor evictor
+	flusher flusher
 
 	mu         sync.Mutex
 	conns      map[int64]*Conn
@@ -133,7 +135,9 @@ func (s *Set) LastCommand() time.Time {
 
 // Sweep is called once in every period. It enforces the limits on output and on idleness.
 func (s *Set) Sweep(now time.Time, period time.Duration) {
-	timeout := s.opts.Config.Current().Timeout
+	cfg := s.opts.Config.Current()
+	timeout := cfg.Timeout
+	spares.dropIfUnwanted()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.conns {
@@ -147,9 +151,29 @@ func (s *Set) Sweep(now time.Time, period time.Duration) {
 			// A FIN that arrives with the last request makes no event of its own.
 			c.probed = active
 			c.poke()
+			c.keepAlive(cfg.TCPKeepAlive)
 		case timeout > 0 && idle > timeout && !c.expectsOutput():
 			c.caller.Quit()
 		}
+	}
+}
+
+// keepAlive has the kernel probe a client that is silent for so long. It is
+// left until a client first falls silent, which spares a brief one four system calls.
+func (c *Conn) keepAlive(silence time.Duration) {
+	if c.keptAlive || silence == 0 {
+		return
+	}
+	c.keptAlive = true
+	socket := c.socket
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	if tcp, ok := socket.(interface {
+		SetKeepAliveConfig(net.KeepAliveConfig) error
+	}); ok {
+		// Without probes the client is served all the same.
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: silence, Interval: silence / 3, Count: 3})
 	}
 }
 

@@ -21,15 +21,18 @@ const (
 type workspace struct {
 	in     []byte // in[start:] is not yet parsed
 	start  int
-	mapped bool // in lies outside the Go heap, and must be unmapped
-	freed  int  // bytes of in[:start] that have been given back
+	mapped bool   // in lies outside the Go heap, and must be unmapped
+	freed  int    // bytes of in[:start] that have been given back
+	small  []byte // what in was before it grew past maxPooledBytes; else nil
 
 	args [][]byte // of the requests that are queued; they point into in
 	out  reply.Buffer
 }
 
 var workspaces = sync.Pool{New: func() any {
-	return &workspace{in: make([]byte, 0, readSize), args: make([][]byte, 0, usualArgs)}
+	w := &workspace{in: make([]byte, 0, readSize), args: make([][]byte, 0, usualArgs)}
+	w.out.Spare = spares.take
+	return w
 }}
 
 // next parses a request. It returns 0 bytes if none has arrived whole, and no arguments for an empty one.
@@ -47,11 +50,10 @@ func (w *workspace) next(parser *protocol.Parser) (args [][]byte, n int, err err
 	return args, n, nil
 }
 
-// release returns w to the pool, unless a large request has made it heavy.
+// release returns w to the pool. Nothing may use a request in it afterwards.
 func (w *workspace) release() {
-	if cap(w.in) > maxPooledBytes {
-		w.replaceInput(nil, false)
-		return
+	if w.small != nil {
+		w.shrink(nil)
 	}
 	w.in, w.start, w.freed = w.in[:0], 0, 0
 	workspaces.Put(w)

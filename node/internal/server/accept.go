@@ -104,14 +104,6 @@ func (s *Server) admit(socket net.Conn, open conn.Opener) {
 	cfg := s.opts.Config.Current()
 	refusal := errProtected
 	if !cfg.ProtectedMode || isLocal(socket.RemoteAddr()) || s.Auth.NeedsPassword() {
-		plain := socket
-		if secure, ok := socket.(*tls.Conn); ok {
-			plain = secure.NetConn()
-		}
-		if tcp, ok := plain.(*net.TCPConn); ok && cfg.TCPKeepAlive > 0 {
-			// Without probes the client is served all the same.
-			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: cfg.TCPKeepAlive, Interval: cfg.TCPKeepAlive / 3, Count: 3})
-		}
 		if c := s.Conns.Add(socket, open); c != nil {
 			s.serving.Go(func() {
 				c.Serve()

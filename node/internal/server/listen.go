@@ -61,7 +61,7 @@ func listen(on platform.Network, host string, port int) (net.Listener, error) {
 	if on != nil {
 		return on.Listen(network, addr)
 	}
-	options := net.ListenConfig{KeepAlive: -1} // admit follows tcp-keepalive
+	options := net.ListenConfig{KeepAlive: -1} // conn follows tcp-keepalive
 	options.SetMultipathTCP(false)
 	return options.Listen(context.Background(), network, addr)
 }

@@ -179,7 +179,7 @@ func TestDefaultPolicyBeatsLRU(t *testing.T) {
 		"scans":    func(i, popular int) int { return max(popular, i/2000%5/4*(keys+i)) },
 		"shifting": func(i, popular int) int { return popular + i/30_000*keys },
 	} {
-		assert.Greater(t, hitRatio("allkeys-lfu", keyOf), 1.02*hitRatio("allkeys-lru", keyOf), name)
+		assert.Greater(t, hitRatio("allkeys-lfu", keyOf), 1.04*hitRatio("allkeys-lru", keyOf), name)
 	}
 }
 

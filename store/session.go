@@ -53,6 +53,12 @@ func (s *Session) Exec(cmd *Command, args [][]byte, slot int, env Env, out *prot
 // Prefetch names a key that a command will soon use. See Warm.
 func (s *Session) Prefetch(key []byte, slot int) { s.tx().Prefetch(key, slot) }
 
+// PrefetchMembers names calls of one command on one key, with the right arity, that will soon run.
+// If the key is a large collection, it starts loading the members that they name.
+func (s *Session) PrefetchMembers(cmd *Command, slot int, calls [][][]byte) {
+	s.tx().PrefetchMembers(cmd.row, slot, calls)
+}
+
 // Warm starts loading the keys given to Prefetch into the processor's cache, all at once.
 func (s *Session) Warm() { s.tx().Warm() }
 

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"sync"
@@ -49,6 +50,7 @@ type batch struct {
 	requests []request // from next on they have yet to run
 	next     int
 	keys     []int
+	calls    [][][]byte // for prefetchMembers
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -134,12 +136,35 @@ func (s *Session) locate(r *request) {
 	}
 }
 
-// prefetch lets the cache misses of a pipeline's keys overlap.
+// prefetch lets the cache misses of a pipeline overlap: those of its keys, or of the members of one key.
 func (s *Session) prefetch() {
-	for i := range s.batch.requests {
-		if r := &s.batch.requests[i]; r.slot >= 0 {
-			s.caller.Store.Prefetch(r.key, r.slot)
+	for requests := s.batch.requests; len(requests) > 0; {
+		first, n := &requests[0], 1
+		if first.slot >= 0 {
+			s.caller.Store.Prefetch(first.key, first.slot)
+			for n < len(requests) && requests[n].repeats(first) {
+				n++
+			}
 		}
+		if n > 1 && first.cmd.Stored {
+			s.prefetchMembers(requests[:n])
+		}
+		requests = requests[n:]
 	}
 	s.caller.Store.Warm()
+}
+
+// repeats reports whether r has the command and the key of another request.
+func (r *request) repeats(other *request) bool {
+	return r.slot == other.slot && r.cmd == other.cmd && bytes.Equal(r.key, other.key)
+}
+
+func (s *Session) prefetchMembers(repeated []request) {
+	b := s.batch
+	for i := range repeated {
+		b.calls = append(b.calls, repeated[i].args)
+	}
+	s.caller.Store.PrefetchMembers(repeated[0].cmd.Spec, repeated[0].slot, b.calls)
+	clear(b.calls)
+	b.calls = b.calls[:0]
 }

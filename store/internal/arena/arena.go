@@ -167,6 +167,13 @@ func (a *Arena) Prefetch(ref Ref, lines int) {
 	}
 }
 
+// PrefetchHead is Prefetch of one line, but quicker.
+func (a *Arena) PrefetchHead(ref Ref) {
+	if ch, offset := a.locate(ref); ch != nil && ref.InClass() && offset < len(ch.mem) {
+		PrefetchByte(&ch.mem[offset])
+	}
+}
+
 // Discard gives back the memory of an Arena whose blocks are no longer used.
 func (a *Arena) Discard() {
 	a.tidying.Lock()

@@ -92,6 +92,8 @@ type Command struct {
 	// Use says what it does with its keys. Unset, it is the most that Flags allow:
 	// use.Reads for a ReadOnly command, and else use.Modifies.
 	Use use.Keys
+	// Member, unless 0, is the argument that usually names a member of its first key. It is only a hint for prefetching.
+	Member int
 	// KeyPattern, if set, returns a pattern by which a call reads keys that it does not name, or nil.
 	KeyPattern func(args [][]byte) []byte
 	// NamesDatabase, if set, reports whether a call may open keys in another database, by Tx.FindIn.

@@ -36,7 +36,9 @@ type candidate struct {
 	ref   arena.Ref
 	usage uint64
 	hash  uint64
-	slot  int
+	slot  int32
+	// hashed says that hash is set. Most candidates are displaced before they need it.
+	hashed bool
 }
 
 type eviction struct {
@@ -58,6 +60,9 @@ const (
 type evictor struct {
 	locker timedLocker
 
+	// calibration hears of hits only in the skipping evictor, which does nearly all the work.
+	calibration usage.Calibration
+
 	mu      sync.Mutex // taken before any slot's lock
 	tx      *Tx
 	hand    hand
@@ -65,7 +70,8 @@ type evictor struct {
 	victims []candidate  // the next is last
 	seen    int          // keys ranked for the sample
 	passed  bool         // the sample left out a stripe that was locked
-	refs    []arena.Ref
+	refs    []arena.Ref  // the keys that are being ranked
+	slots   []int32      // and the slot of each
 	key     []byte
 }
 
@@ -201,6 +207,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	population := db.evictable(volatile)
 	want := min(sampleSize, population)
 	v.seen, v.passed = 0, false
+	v.calibration.Renew(v.tx.clock(), population)
 	for laps := 0; v.seen < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
 		if db.evictableIn(stripe, volatile) == 0 {
@@ -247,52 +254,13 @@ func (db *DB) mayEvict(slot int, env Env) bool {
 	return env.serves(slot) && !db.eviction.exempt.Load()[databaseOf(slot)]
 }
 
-// rank adds candidates from the hand's stripe.
-func (v *evictor) rank(env Env, want int) {
-	tx, stripe := v.tx, v.hand.stripe()
-	if !tx.tryBegin(&v.locker, stripe, env) {
-		v.hand, v.passed = stripeStart(stripe+1), true
-		return
-	}
-	defer tx.end()
-	st, clock, volatile := &tx.db.stripes[stripe], tx.clock(), v.policy.Volatile()
-	for v.hand.stripe() == stripe && v.seen < want {
-		slot, next := v.hand.slot(), uint64(0)
-		if v.refs = v.refs[:0]; tx.db.slot(slot).Len() > 0 && tx.db.mayEvict(slot, env) {
-			v.refs, next = tx.db.slot(slot).Scan(tx.memory, v.hand.cursor(), sampleSize/4, volatile, v.refs)
-		}
-		for i, ref := range v.refs {
-			e := entryAt(tx.memory, v.refs, i)
-			deadline := e.Times().Deadline
-			if volatile && deadline == 0 {
-				continue
-			}
-			rank := v.policy.Rank(usage.Usage(e.Usage()), clock, st.sizeOf(e), deadline, tx.random())
-			if v.seen++; len(v.victims) < victimsPerSample || rank < v.victims[victimsPerSample-1].rank {
-				v.queue(candidate{rank, ref, e.Usage(), table.Hash(e.Key()), slot})
-			}
-		}
-		v.hand = v.hand.advance(next)
-	}
-}
-
-// queue keeps the lowest candidates, in rising order.
-func (v *evictor) queue(c candidate) {
-	v.victims = append(v.victims[:min(len(v.victims), victimsPerSample-1)], c)
-	i := len(v.victims) - 1
-	for ; i > 0 && v.victims[i-1].rank > c.rank; i-- {
-		v.victims[i] = v.victims[i-1]
-	}
-	v.victims[i] = c
-}
-
 func (v *evictor) remove(c candidate, env Env) {
-	tx := v.tx
-	if !tx.tryBegin(&v.locker, c.slot%stripeCount, env) {
+	tx, slot := v.tx, int(c.slot)
+	if !tx.tryBegin(&v.locker, slot%stripeCount, env) {
 		return
 	}
 	defer tx.end()
-	if _, found := tx.db.slot(c.slot).FindRef(tx.memory, c.hash, c.ref); !found || !tx.db.mayEvict(c.slot, env) {
+	if _, found := tx.db.slot(slot).FindRef(tx.memory, c.hash, c.ref); !found || !tx.db.mayEvict(slot, env) {
 		return
 	}
 	e := table.Entry(tx.memory.Bytes(c.ref))
@@ -303,5 +271,5 @@ func (v *evictor) remove(c candidate, env Env) {
 		ghosts.Remember(c.hash, usage.Usage(c.usage), tx.clock())
 	}
 	v.key = append(trimmed(v.key, maxIdleKeyBytes), e.Key()...)
-	tx.open(c.slot, v.key).forget(Evicted)
+	tx.open(slot, v.key).forget(Evicted)
 }

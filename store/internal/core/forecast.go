@@ -18,7 +18,8 @@ const (
 	// Then only one read in streakLength is reported, which spares its readers the Forecaster's lock.
 	streakLength = 16
 
-	// The sample is weighed each time that the reads have doubled, within these bounds.
+	// The sample is weighed each time that the reads have doubled, within these bounds. That takes longer
+	// the more keys there are, so a large keyspace begins with a longer gap.
 	leastReadsPerWeighing = 1 << 12
 	mostReadsPerWeighing  = 1 << 20
 )
@@ -147,7 +148,7 @@ func (db *DB) advanceForecast(env Env) {
 		for slot := range allSlots {
 			s.markStale(slot)
 		}
-		s.weighedAt, s.weighGap = reads, leastReadsPerWeighing
+		s.weighedAt, s.weighGap = reads, min(max(int64(stats.Keys)/4, leastReadsPerWeighing), mostReadsPerWeighing)
 	}
 	if db.forecaster.Threshold() == 0 {
 		return

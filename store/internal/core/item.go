@@ -108,9 +108,23 @@ func (it *Item) touchAs(flags Flags) {
 	case flags&ReadOnly != 0 && tx.db.limit.Load().policy.IgnoresReads():
 		u = u.Count(tx.clock(), tx.random())
 	default:
-		u = u.Touch(tx.clock(), tx.random())
+		clock, random := tx.clock(), tx.random()
+		if !u.Spared(clock) && it.evictable() {
+			tx.db.eviction.skipping.calibration.Hit(u, clock, random)
+		}
+		u = u.Touch(clock, random)
 	}
 	it.entry.SetUsage(uint64(u))
+}
+
+// evictable reports whether the policy could choose a key that exists.
+func (it *Item) evictable() bool {
+	db := it.tx.db
+	l := db.limit.Load()
+	if l.maxMemory == 0 || db.eviction.exempt.Load()[databaseOf(it.slot)] {
+		return false
+	}
+	return it.entry.Timed() || !l.policy.Volatile()
 }
 
 // CountRead counts the lookup as a hit or a miss, as Find does for a ReadOnly command.

@@ -11,6 +11,9 @@ import (
 // Finding a key takes three cache misses in a row: its slot, its cell and its entry.
 // Taking each step for many keys at once lets their misses overlap.
 
+// prefetchedAtOnce is about as many cache misses as a processor can have under way.
+const prefetchedAtOnce = 32
+
 type prefetched struct {
 	table *table.Table
 	hash  uint64
@@ -38,11 +41,65 @@ func (tx *Tx) Warm() {
 	for _, p := range tx.warming {
 		p.table.PrefetchCell(mem, p.hash)
 	}
+	ghosts := tx.db.ghosts.Load()
 	for _, p := range tx.warming {
-		p.table.PrefetchEntry(mem, p.hash)
+		if found := p.table.PrefetchEntry(mem, p.hash); !found && ghosts != nil {
+			arena.PrefetchValue(ghosts.Home(p.hash)) // in case the key is about to be added
+		}
 	}
 	tx.warming = tx.warming[:0]
 	runtime.KeepAlive(mem)
+}
+
+// LookAhead is called with each index as a command opens the first of every step words as a key.
+// Now and then it starts loading those that come next.
+func (tx *Tx) LookAhead(words [][]byte, i, step int) {
+	if i%(prefetchedAtOnce*step) != 0 || len(words)-i <= step {
+		return
+	}
+	for end := min(len(words), i+prefetchedAtOnce*step); i < end; i += step {
+		slot := tx.frame.slot
+		if slot < 0 {
+			slot = slotIn(tx.frame.database, words[i])
+		}
+		tx.Prefetch(words[i], slot)
+	}
+	tx.Warm()
+}
+
+// MemberPrefetcher is an Object that can start loading some of its members, so that their cache misses overlap.
+type MemberPrefetcher interface {
+	PrefetchMembers(names [][]byte)
+}
+
+// PrefetchMembers starts loading the members that some calls of one command name in one key, if that holds an Object.
+func (tx *Tx) PrefetchMembers(cmd *Command, slot int, calls [][][]byte) {
+	if cmd.Member == 0 || tx.db.objectBytes.Load() == 0 {
+		return
+	}
+	if tx.frame.database != 0 {
+		slot = virtualSlot(tx.frame.database)
+	}
+	lock := tx.db.lockAt(slot % stripeCount)
+	if !lock.TryLock() { // a hint is not worth a wait
+		return
+	}
+	defer lock.Unlock()
+	key := calls[0][cmd.Keys.First]
+	e, _ := tx.db.slot(slot).Find(tx.db.memory.Load(), table.Hash(key), key)
+	if e == nil || e.Kind()&onHeap == 0 {
+		return
+	}
+	if object, ok := tx.db.stripe(slot).objects.of(e).object.(MemberPrefetcher); ok {
+		b := bufferPool.Get().(*buffers)
+		defer bufferPool.Put(b)
+		for _, args := range calls {
+			b.members = append(b.members, args[cmd.Member])
+		}
+		object.PrefetchMembers(b.members)
+		clear(b.members) // they point into the client's input
+		b.members = b.members[:0]
+	}
 }
 
 // Expect starts loading the first key of each record that will soon be applied.

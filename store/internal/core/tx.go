@@ -136,7 +136,10 @@ type Tx struct {
 	refusal protocol.Error // why the command is being abandoned
 }
 
-type buffers struct{ record, scratch []byte }
+type buffers struct {
+	record, scratch []byte
+	members         [][]byte
+}
 
 var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 

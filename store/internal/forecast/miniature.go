@@ -18,7 +18,8 @@ const (
 )
 
 var (
-	entryBytes = int(reflect.TypeFor[entry]().Size())
+	entryBytes       = int(reflect.TypeFor[entry]().Size())
+	calibrationBytes = int(reflect.TypeFor[usage.Calibration]().Size())
 	// cellBytes is the most memory that one cell takes, with the ghosts that go with it.
 	cellBytes = entryBytes + usage.GhostsPerKey*usage.GhostBytes
 )
@@ -72,6 +73,8 @@ type miniature struct {
 	bytes     int64
 	ghosts    *usage.Ghosts
 
+	calibration usage.Calibration
+
 	tick      uint16
 	untilTick int64
 	hand      int // of eviction
@@ -85,7 +88,10 @@ func (m *miniature) clock(now instant) usage.Clock {
 
 // overhead returns the memory that the miniature itself takes.
 func (m *miniature) overhead() int64 {
-	return int64(len(m.cells)*entryBytes) + m.ghosts.Bytes()
+	if m.cells == nil {
+		return 0
+	}
+	return int64(len(m.cells)*entryBytes+calibrationBytes) + m.ghosts.Bytes()
 }
 
 func (m *miniature) chance() uint16 { return uint16(usage.Draw(&m.random) >> 16) }
@@ -185,9 +191,18 @@ func (m *miniature) read(n name, touch bool, now instant) *entry {
 	case m.policy.IgnoresReads():
 		e.usage = e.usage.Count(m.clock(now), m.chance())
 	default:
-		e.usage = e.usage.Touch(m.clock(now), m.chance())
+		e.usage = m.touch(e, now)
 	}
 	return e
+}
+
+// touch returns an entry's usage after one more use.
+func (m *miniature) touch(e *entry, now instant) usage.Usage {
+	clock, random := m.clock(now), m.chance()
+	if !e.usage.Spared(clock) && m.mayEvict(e) {
+		m.calibration.Hit(e.usage, clock, random)
+	}
+	return e.usage.Touch(clock, random)
 }
 
 // write gives a key a new size and deadline, or adds it.
@@ -199,7 +214,7 @@ func (m *miniature) write(written entry, now instant) {
 	case e.refillDue:
 		e.refillDue = false
 	default:
-		written.usage = e.usage.Touch(m.clock(now), m.chance())
+		written.usage = m.touch(e, now)
 		if written.size > e.size {
 			m.age(written.size - e.size)
 			written.usage = written.usage.Grow(m.clock(now))
@@ -267,6 +282,7 @@ func (m *miniature) rank(now instant) {
 	want, clock := min(rankedAtOnce, m.evictable), m.clock(now)
 	keep := (want*victimsAtOnce + rankedAtOnce - 1) / rankedAtOnce
 	m.ghosts = m.ghosts.Fitted(m.policy, m.evictable, m.capacity)
+	m.calibration.Renew(clock, m.evictable)
 	for seen := 0; seen < want && m.evictable > 0; {
 		e := &m.cells[m.hand]
 		if e.size != 0 && e.expired(now.moment) {
@@ -277,7 +293,7 @@ func (m *miniature) rank(now instant) {
 			continue
 		}
 		seen++
-		rank := m.policy.Rank(e.usage, clock, int(e.size), int64(e.deadline), m.chance())
+		rank := m.policy.Rank(e.usage, clock, int(e.size), int64(e.deadline), m.chance(), &m.calibration)
 		if len(m.victims) == keep && rank >= m.victims[keep-1].rank {
 			continue
 		}

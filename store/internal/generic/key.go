@@ -11,7 +11,8 @@ const errSameKey protocol.Error = "ERR source and destination objects are the sa
 
 func count(tx *core.Tx, keys [][]byte, counts func(*core.Item) bool) error {
 	var n int64
-	for _, key := range keys {
+	for i, key := range keys {
+		tx.LookAhead(keys, i, 1)
 		if counts(tx.Find(key)) {
 			n++
 		}

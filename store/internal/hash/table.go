@@ -22,6 +22,9 @@ func (t *table) Size() int {
 	return size
 }
 
+// PrefetchMembers implements core.MemberPrefetcher.
+func (t *table) PrefetchMembers(names [][]byte) { t.fields.PrefetchKeys(names) }
+
 // Dump writes the fields as a packed hash has them.
 func (t *table) Dump(dst []byte) []byte {
 	for i := range t.fields.Len() {

@@ -14,6 +14,9 @@ import (
 // table is a large set.
 type table struct{ dict.Map[struct{}] }
 
+// PrefetchMembers implements core.MemberPrefetcher.
+func (t *table) PrefetchMembers(names [][]byte) { t.PrefetchKeys(names) }
+
 // Dump implements core.Object. It keeps the order, so a scan can go on in a copy.
 func (t *table) Dump(dst []byte) []byte {
 	for member := range t.All() {

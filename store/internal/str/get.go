@@ -44,6 +44,7 @@ func mGet(tx *core.Tx, args [][]byte) error {
 		if i%keysPerEstimate == 0 && i > 0 {
 			reserveReply(tx.Out, (len(tx.Out.Buf)-start)/i+1, len(keys)-i)
 		}
+		tx.LookAhead(keys, i, 1)
 		replyValue(tx, tx.Find(key))
 		tx.Done()
 	}

@@ -102,6 +102,7 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 		tx.Rerun() // the events are not those of SET
 	}
 	for i := 0; i < len(pairs); i += 2 {
+		tx.LookAhead(pairs, i, 2)
 		if it := tx.Find(pairs[i]); deadline <= tx.Now() {
 			put(tx, it, pairs[i+1], deadline, flags)
 		} else {

@@ -1,6 +1,10 @@
 package table
 
-import "github.com/shoal-cache/shoal/store/internal/arena"
+import (
+	"slices"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
+)
 
 // A cursor is a leaf's prefix followed by the first bits of a mark. Both follow
 // from a key's hash alone, so a cursor keeps its meaning while leaves are
@@ -59,6 +63,9 @@ func (l *Leaf) after() uint64 { return l.end() % (1 << prefixBits) << stepBits }
 
 // collect appends the cells whose marks are in [from, to).
 func (cs cells) collect(dst []arena.Ref, from, to uint64, timedOnly bool) []arena.Ref {
+	if from == 0 && to == 1<<markBits && !timedOnly {
+		return cs.collectAll(dst)
+	}
 	i := cs.home(from)
 	homes := cs.home(to-1) - i
 	for n := range cs.len() {
@@ -72,6 +79,18 @@ func (cs cells) collect(dst []arena.Ref, from, to uint64, timedOnly bool) []aren
 		i = cs.next(i)
 	}
 	return dst
+}
+
+// collectAll has no branch on whether a cell is empty, which a processor cannot predict.
+func (cs cells) collectAll(dst []arena.Ref) []arena.Ref {
+	n := len(dst)
+	dst = slices.Grow(dst, cs.len())[:n+cs.len()]
+	for i := range cs.len() {
+		ref := cs.at(i).ref()
+		dst[n] = ref
+		n += int(-uint64(ref) >> 63) // 1 unless it is 0
+	}
+	return dst[:n]
 }
 
 // Due looks at the leaf at cursor. If any of its entries may be due before now,

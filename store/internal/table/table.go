@@ -300,19 +300,28 @@ func (t *Table) PrefetchCell(m *Memory, hash uint64) {
 	}
 }
 
-// PrefetchEntry starts loading the entry that a hash most likely leads to.
-func (t *Table) PrefetchEntry(m *Memory, hash uint64) {
+// PrefetchScan starts loading the cells of a small Table.
+func (t *Table) PrefetchScan(m *Memory) {
+	const lines = 12
+	if ref := t.root.ref(); ref != 0 {
+		m.Prefetch(ref, lines)
+	}
+}
+
+// PrefetchEntry starts loading the entry that a hash most likely leads to, and reports whether there is one.
+func (t *Table) PrefetchEntry(m *Memory, hash uint64) bool {
 	const probes, lines = 16, 4
 	cs, mark := t.glance(m, hash), markOf(hash)
 	if cs == nil {
-		return
+		return false
 	}
 	for i, n := cs.home(mark), 0; n < probes && cs.at(i) != 0; i, n = cs.next(i), n+1 {
 		if c := cs.at(i); c.mark() == mark {
 			m.Prefetch(c.ref(), lines)
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // glance returns what may be the cells for a hash. Without the lock they may be

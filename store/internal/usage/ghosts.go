@@ -56,6 +56,12 @@ func (g *Ghosts) bucket(hash uint64) (bucket []atomic.Uint32, tag uint32) {
 	return g.cells[i*ghostWays:][:ghostWays], uint32(hash)<<16 | 1<<16
 }
 
+// Home returns the memory that Remember and Admit will read for a key, so that it can be prefetched.
+func (g *Ghosts) Home(hash uint64) *atomic.Uint32 {
+	bucket, _ := g.bucket(hash)
+	return &bucket[0]
+}
+
 func life(cell uint32, c Clock) int {
 	if left := uint16(cell) - c.Tick; cell != 0 && left <= maxGhostLife {
 		return int(left)

@@ -9,7 +9,7 @@ import (
 // Eviction ranks RankedAtOnce keys at a time, and takes the lowest VictimsAtOnce of them.
 const (
 	RankedAtOnce  = 512
-	VictimsAtOnce = 32
+	VictimsAtOnce = 64
 )
 
 // Policy is a maxmemory-policy. The zero Policy is the default.
@@ -48,17 +48,17 @@ func (p Policy) String() string { return policyNames[p] }
 // Volatile reports whether only keys with a deadline may be evicted.
 func (p Policy) Volatile() bool { return p >= VolatileLFU }
 
-// LFU reports whether keys are ranked by Worth.
+// LFU reports whether keys are ranked by their counts.
 func (p Policy) LFU() bool { return p == AllKeysLFU || p == VolatileLFU }
 
 // IgnoresReads reports whether only a write makes a key recent.
 func (p Policy) IgnoresReads() bool { return p == AllKeysLRM || p == VolatileLRM }
 
 // Rank orders a key among the candidates for eviction. The lowest goes first.
-func (p Policy) Rank(u Usage, c Clock, size int, deadline int64, random uint16) int64 {
+func (p Policy) Rank(u Usage, c Clock, size int, deadline int64, random uint16, cal *Calibration) int64 {
 	switch p {
 	case AllKeysLFU, VolatileLFU:
-		return u.Worth(c, size)
+		return u.worth(c, size, cal)
 	case AllKeysLRU, VolatileLRU, AllKeysLRM, VolatileLRM:
 		return u.Recency(c)
 	case VolatileTTL:

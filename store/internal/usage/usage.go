@@ -7,7 +7,8 @@
 // by its size. The newest keys are spared, so that what was just written can be
 // read; after that, a key seen once is the first to go, which is what resists
 // scans. Ghosts remember the counts of evicted keys, so that a key that keeps
-// coming back earns its place.
+// coming back earns its place. A Calibration corrects the counts by the hits
+// that keys like them really get.
 //
 // Counts are kept as logarithms: aging and weighing are then subtractions.
 package usage
@@ -22,9 +23,11 @@ const (
 	perDoubling   = 8  // levels between a count and twice that
 	firstLevel    = 24 // the level of a count of one
 	ticksPerLevel = 32 // so a count halves in four turnovers
+	// perLogDoubling is what a doubling adds to a logarithm.
+	perLogDoubling = perDoubling * ticksPerLevel
 	// A key unused for silenceTicks/n counts for at most n, whatever its past, so
 	// that yesterday's favorites go soon.
-	silenceTicks = 160
+	silenceTicks = 250
 	// windowTicks is how long after its last use a key is spared.
 	windowTicks = 2
 	secondsMask = 1<<23 - 1
@@ -106,22 +109,28 @@ func (u Usage) Idle(c Clock) int64 {
 	return 0
 }
 
-// Worth ranks a key of the given size in bytes for LFU. The lowest goes first.
-func (u Usage) Worth(c Clock, size int) int64 {
+// worth ranks a key of the given size in bytes for LFU. The lowest goes first.
+func (u Usage) worth(c Clock, size int, cal *Calibration) int64 {
 	age := int64(c.Tick - u.tick())
-	count := int64(uint8(u))*ticksPerLevel - age
 	plausible := firstLevel*ticksPerLevel + logarithm(silenceTicks) - logarithm(age+1)
-	worth := min(count, plausible) - logarithm(int64(size))
-	if age < windowTicks {
-		worth += (windowTicks-age)<<32 + int64(u&grown)
+	count := min(int64(uint8(u))*ticksPerLevel-age, plausible)
+	if u.Spared(c) {
+		count += (windowTicks-age)<<32 + int64(u&grown)
+	} else {
+		count = cal.correct(u, c, count)
 	}
-	return worth
+	return count - logarithm(int64(size))
 }
 
 // logarithm is in ticks of aging, plus a constant. The bits of a float are its
 // logarithm, to within a tenth of a doubling.
 func logarithm(n int64) int64 {
-	return int64(math.Float32bits(float32(n))) * perDoubling * ticksPerLevel >> 23
+	return int64(math.Float32bits(float32(n))) * perLogDoubling >> 23
+}
+
+// power undoes logarithm for a count that has no constant added. One far below a single use is as good as none.
+func power(count int64) float32 {
+	return math.Float32frombits(uint32((max(count, -8*perLogDoubling) + logarithm(1)) << 23 / perLogDoubling))
 }
 
 // Recency ranks a key for LRU. The lowest goes first.

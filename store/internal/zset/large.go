@@ -25,6 +25,9 @@ func newLarge() *large {
 // Size implements core.Object.
 func (z *large) Size() int { return z.scores.Size() + z.order.Size() }
 
+// PrefetchMembers implements core.MemberPrefetcher.
+func (z *large) PrefetchMembers(names [][]byte) { z.scores.PrefetchKeys(names) }
+
 // Dump implements core.Object. It keeps the table's order, so a scan can go on in a copy.
 func (z *large) Dump(dst []byte) []byte {
 	for i := range z.scores.Len() {

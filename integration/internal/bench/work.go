@@ -107,7 +107,7 @@ func work(b *bench) {
 	round := func(server harness.Option, w workload) func(harness.T, recorder) {
 		return func(t harness.T, record recorder) {
 			n := harness.StartNode(t, append([]harness.Option{server, harness.Pinned(0)}, w.options...)...)
-			pipe(t, n.Dial(), w.items, w.fill, nil)
+			pipe(t, n.Dial(), w.items, w.fill, func(int, harness.Reply) {}) // a full Redis now and then answers OOM
 			d := w.driver
 			if d.dial == nil {
 				d.dial = func() (net.Conn, error) { return net.Dial("tcp", n.Addr()) }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/cluster"
 	"github.com/shoal-cache/shoal/node/internal/cluster/forming"
@@ -17,6 +18,9 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/platform"
 	"github.com/shoal-cache/shoal/replication"
 )
+
+// shortPromise is about how long a crashed master keeps its place. A shorter one would need more renewals of the read lease.
+const shortPromise = 100 * time.Millisecond
 
 // keepsFiles reports whether the node writes to its directory.
 func keepsFiles(cfg *config.Config) bool { return cfg.ClusterEnabled || cfg.AppendOnly }
@@ -40,6 +44,9 @@ func clusterOptions(live *config.Live, on platform.Platform) (cluster.Options, e
 	opts.Gossip.Network, opts.Gossip.Storage = on.Network, on.Disk
 	if cfg.ClusterEnabled {
 		opts.Replication.MaxVouch = grants.MaxLength
+	}
+	if !on.LongLeases {
+		opts.Replication.ShortPromise = shortPromise
 	}
 	if keepsFiles(cfg) {
 		opts.Gossip.File, opts.Replication.Dir = filepath.Join(cfg.Dir, "shoal-nodes.json"), cfg.Dir

@@ -157,6 +157,9 @@ func (h *Host) dispatch(conn net.Conn, req *hello) (a answer, due bool) {
 		return answerTo(fmt.Errorf("%q is not a shard id", req.Shard)), true
 	}
 	lm := h.localMember(req.Shard)
+	if req.Call == callReport {
+		lm.awaitLease()
+	}
 	lm.mu.Lock() // waits out a change of identity
 	stream, report := lm.running.Load(), lm.report()
 	lm.mu.Unlock()

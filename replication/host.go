@@ -89,11 +89,15 @@ type (
 	File = disk.File
 )
 
-// featureWitnessCover is the report, in each append to a witness, of how far the replica is.
-const featureWitnessCover = "witness-cover"
+const (
+	// featureWitnessCover is the report, in each append to a witness, of how far the replica is.
+	featureWitnessCover = "witness-cover"
+	// featureShortLeases is the length of promise that each append asks for.
+	featureShortLeases = "short-leases"
+)
 
 // Features names what this build understands beyond the first release.
-func Features() []string { return []string{featureWitnessCover} }
+func Features() []string { return []string{featureWitnessCover, featureShortLeases} }
 
 // Options configures a Host.
 type Options struct {
@@ -107,6 +111,9 @@ type Options struct {
 	FS FS
 	// Timeout is how long a silent master keeps its place.
 	Timeout time.Duration
+	// ShortPromise is about how long a master keeps its place when it refuses connections, as after a crash.
+	// Its lease is as short, and lapses when nobody asks for it. With 0 both last the whole Timeout.
+	ShortPromise time.Duration
 	// MaxVouch bounds Stream.Vouch. It must be the same on all nodes, and from one start to the next.
 	MaxVouch time.Duration
 	Machine  Machine
@@ -130,6 +137,8 @@ type Options struct {
 type simulated interface {
 	// UncheckedRemovals has voters removed without asking whether the rest can commit.
 	UncheckedRemovals() bool
+	// BreaksPromises has voters vote in spite of their promises.
+	BreaksPromises() bool
 	// MinLogBytes, unless 0, is how much the log must grow before a snapshot is taken.
 	MinLogBytes() int64
 }
@@ -352,6 +361,11 @@ func (h *Host) SetTimeout(d time.Duration) {
 }
 
 func (h *Host) electionTimeout() time.Duration { return time.Duration(h.timeout.Load()) }
+
+// understands returns what reports whether a node has a feature.
+func (h *Host) understands(feature string) func(node string) bool {
+	return func(node string) bool { return h.opts.Understands == nil || h.opts.Understands(node, feature) }
+}
 
 // Wake tells the Host that Peers has news.
 func (h *Host) Wake() {

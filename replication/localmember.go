@@ -91,9 +91,9 @@ func (lm *localMember) load() error {
 
 func (lm *localMember) options(restarted bool) member.Options {
 	h := lm.host
-	unchecked, minLogBytes := false, int64(0)
+	unchecked, breaksPromises, minLogBytes := false, false, int64(0)
 	if hook, ok := h.opts.Peers.(simulated); ok {
-		unchecked, minLogBytes = hook.UncheckedRemovals(), hook.MinLogBytes()
+		unchecked, breaksPromises, minLogBytes = hook.UncheckedRemovals(), hook.BreaksPromises(), hook.MinLogBytes()
 	}
 	var vouched time.Time
 	if restarted {
@@ -101,7 +101,8 @@ func (lm *localMember) options(restarted bool) member.Options {
 	}
 	return member.Options{
 		Context: h.ctx, Timeout: h.electionTimeout(), Restarted: restarted, Vouched: vouched, Logger: lm.logger, Transfers: &h.transfers,
-		UncheckedRemovals: unchecked, MinLogBytes: minLogBytes,
+		ShortPromise: h.opts.ShortPromise, MaxVouch: h.opts.MaxVouch,
+		UncheckedRemovals: unchecked, BreaksPromises: breaksPromises, MinLogBytes: minLogBytes,
 		Dial: h.dialMember, StartWitness: h.startWitness,
 		Places: func() (map[string]plan.Place, []string) {
 			places, hosts := map[string]plan.Place{}, []string(nil)
@@ -113,10 +114,8 @@ func (lm *localMember) options(restarted bool) member.Options {
 			}
 			return places, hosts
 		},
-		Changed: lm.changed,
-		ReadsCover: func(node string) bool {
-			return h.opts.Understands == nil || h.opts.Understands(node, featureWitnessCover)
-		},
+		Changed:    lm.changed,
+		ReadsCover: h.understands(featureWitnessCover), ReadsShortPromise: h.understands(featureShortLeases),
 	}
 }
 
@@ -135,7 +134,7 @@ func (lm *localMember) start(state *member.State, restarted bool) error {
 func (lm *localMember) run(m *member.Member, err error) error {
 	var stream *Stream
 	if err == nil {
-		stream, lm.reloaded = &Stream{member: m, maxVouch: lm.host.opts.MaxVouch}, false
+		stream, lm.reloaded = &Stream{member: m}, false
 		if lm.unsaved.Swap(nil) != nil {
 			lm.logger.Info("this node can save again")
 		}
@@ -269,6 +268,21 @@ func (lm *localMember) report() recovery.Report {
 	return r
 }
 
+// leadsMajority reports whether this member is a master that is in touch, whether or not it has let its lease lapse.
+func (lm *localMember) leadsMajority() bool {
+	stream := lm.running.Load()
+	return stream != nil && stream.InTouch(time.Now())
+}
+
+// awaitLease lets a master that has left its lease to lapse report that it serves. It must not hold mu.
+func (lm *localMember) awaitLease() {
+	if stream := lm.running.Load(); stream != nil {
+		ctx, cancel := context.WithTimeout(lm.host.ctx, lm.host.electionTimeout()/2) // the caller waits for one timeout
+		defer cancel()
+		stream.AwaitLease(ctx)
+	}
+}
+
 // vote stops this member for good, in favour of a generation that founder may bootstrap. It returns
 // only when nothing that this node has vouched for still stands, since a founder of the first release would not wait.
 func (lm *localMember) vote(founder string, basis roster.GroupState) (recovery.Report, error) {
@@ -277,7 +291,7 @@ func (lm *localMember) vote(founder string, basis roster.GroupState) (recovery.R
 	}
 	lm.mu.Lock()
 	defer lm.mu.Unlock()
-	if r := lm.report(); r.ID == (roster.ID{}) || r.Serving != nil || r.GroupState.Compare(basis) > 0 {
+	if r := lm.report(); r.ID == (roster.ID{}) || lm.leadsMajority() || r.GroupState.Compare(basis) > 0 {
 		return r, errors.New("this node knows better")
 	}
 	if lm.stop(); lm.host.ctx.Err() != nil {

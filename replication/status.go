@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"context"
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/journal"
@@ -170,10 +171,7 @@ const (
 
 // Stream carries a master's records to its group. Sequence number 0 stands for
 // no record, and is always committed.
-type Stream struct {
-	member   *member.Member
-	maxVouch time.Duration
-}
+type Stream struct{ member *member.Member }
 
 // Recording reports whether records must be appended: a memory-only master with
 // no replica needs none, unless it withholds some. Ask while the part that is written is locked.
@@ -190,13 +188,22 @@ func (s *Stream) Draft() (add func([]byte), end func() uint64) {
 	return d.Add, d.End
 }
 
-// Leased reports whether the shard can have no other master at now.
+// Leased reports whether the shard can have no other master at now. With Options.ShortPromise
+// the lease is kept up while this is asked, and may lapse otherwise.
 func (s *Stream) Leased(now time.Time) bool { return s.member.Leased(now) }
+
+// InTouch reports whether a majority has answered this master within about Options.Timeout before now. That is no
+// proof against another master. It says that a lease which has lapsed is worth AwaitLease. OnChange tells when it is true again.
+func (s *Stream) InTouch(now time.Time) bool { return s.member.InTouch(now) }
+
+// AwaitLease has a lease that has lapsed renewed, which takes a round trip. It returns when
+// the Stream is Leased, when it is not InTouch, or when ctx ends.
+func (s *Stream) AwaitLease(ctx context.Context) { s.member.AwaitLease(ctx) }
 
 // Vouch returns for how long after now the shard will have no other master, whatever becomes of this one:
 // at most Options.MaxVouch, and 0 without a lease. Others may rely on that. When OnChange then ends the role
 // of master or brings a new meta, it must Withhold until they no longer rely on what has changed.
-func (s *Stream) Vouch(now time.Time) time.Duration { return s.member.Vouch(now, s.maxVouch) }
+func (s *Stream) Vouch(now time.Time) time.Duration { return s.member.Vouch(now) }
 
 // Withhold keeps the records that are appended from now on from leaving the node, and so from committing,
 // until release is called. HandOver and SetMeta wait for that too. It must be within Options.MaxVouch.

@@ -26,6 +26,9 @@ func (p peers) MinLogBytes() int64 { return p.minLogBytes }
 // UncheckedRemovals is replication's hook for that defect.
 func (p peers) UncheckedRemovals() bool { return p.defect == platform.UncheckedRemoval }
 
+// BreaksPromises is replication's hook for the defect of waived promises.
+func (p peers) BreaksPromises() bool { return p.defect == platform.WaivedPromise }
+
 func (p peers) Dial(ctx context.Context, node string) (net.Conn, error) {
 	return p.gossip.Dial(ctx, node, serviceReplication)
 }

@@ -125,11 +125,20 @@ func (s *Session) reroute(r *request) admission {
 	if s.allows(r) {
 		return admission{allowed: true}
 	}
+	view, leased := s.pass.view, s.pass.leased
 	s.leave()
 	if s.heldSince.IsZero() {
 		s.heldSince = time.Now()
 	}
 	left := router.HoldLimit() - time.Since(s.heldSince)
+	if !leased && left > 0 && view.MayRenew(r.slot) {
+		s.wait = &Wait{Kind: ForRoom, Sleep: func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, left)
+			defer cancel()
+			view.Stream.AwaitLease(ctx)
+		}}
+		return admission{}
+	}
 	if refusal := s.d.refusal(r.slot, left > 0 && !s.caller.HungUp()); refusal != "" {
 		if s.forwarded != nil {
 			s.forwarded.refusal = refusal

@@ -141,7 +141,8 @@ func (d *Dispatcher) Maintain() (more bool) {
 	view := d.opts.Gate.Enter()
 	defer d.opts.Gate.Leave()
 	now := time.Now()
-	isMaster := view.Role == gate.Master && view.Stream.Leased(now)
+	// This needs no lease, and so lets an idle one lapse: a deletion is a record, which shows only if it commits.
+	isMaster := view.Role == gate.Master && view.Stream.InTouch(now)
 	mayDelete := isMaster && view.Stream.Room() == nil && d.pause.at(now) == nil
 	return d.opts.Store.Maintain(store.Env{Now: now.UnixMilli(), Journal: view.Stream, Slots: d.reach(view), Replica: !mayDelete})
 }

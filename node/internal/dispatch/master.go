@@ -26,6 +26,10 @@ func (d *Dispatcher) AsMaster(ctx context.Context, slot int, work func(store.Env
 		} else if stream != nil {
 			return d.awaitCommit(ctx, stream, result)
 		}
+		if view := d.opts.Gate.Peek(); view.MayRenew(slot) && ctx.Err() == nil {
+			view.Stream.AwaitLease(ctx)
+			continue
+		}
 		if refusal := d.refusal(slot, ctx.Err() == nil); refusal != "" || ctx.Err() != nil {
 			return protocol.Error(cmp.Or(refusal, errNotApplied))
 		}

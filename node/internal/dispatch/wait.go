@@ -20,7 +20,7 @@ const (
 	// ForOutput is a wait for the client to read, or for its replies to be released.
 	// It outlasts the end of input: a client may shut its side and then read.
 	ForOutput WaitKind = iota
-	// ForRoom is a wait for the stream to take more. It outlasts the end of input too.
+	// ForRoom is a wait for the stream to take more, or to renew its lease. It outlasts the end of input too.
 	ForRoom
 	// ForPermission is a wait for the router, or for a pause to end.
 	ForPermission

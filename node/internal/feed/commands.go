@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -133,14 +134,22 @@ func (h *Hub) next(f *feed, c command.Call, args [][]byte) error {
 		return fmt.Errorf("the size must be between 1 and %d bytes", maxBatchBytes)
 	}
 	b := batches.Get().(*batch)
-	if err := f.next(b, int(size)); err != nil {
+	err := f.next(b, int(size))
+	lapsed := errors.Is(err, errNoLease)
+	if err != nil && !lapsed {
 		return err
 	}
-	if f.committed(b) {
+	if !lapsed && f.committed(b) {
 		b.reply(c.Out())
 		return nil
 	}
 	c.Block(func(ctx context.Context) error {
+		if lapsed {
+			f.stream.AwaitLease(ctx)
+			if err := f.next(b, int(size)); err != nil {
+				return err
+			}
+		}
 		if err := f.awaitCommit(ctx, b); err != nil || ctx.Err() != nil {
 			h.close(c.Caller()) // the client will never have these pieces
 			return errEnded

@@ -9,6 +9,7 @@
 package gate
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,8 +42,13 @@ type Stream interface {
 	// Append copies one atomic record into the stream and returns its sequence number.
 	Append(record []byte) uint64
 	// Leased reports whether no other master can exist at now, which must have
-	// been read after the command arrived.
+	// been read after the command arrived. The lease is short: it is kept up while this is asked, and lapses otherwise.
 	Leased(now time.Time) bool
+	// InTouch reports whether a majority has lately answered this master. That allows no read,
+	// but a lease that has lapsed is then worth waiting for.
+	InTouch(now time.Time) bool
+	// AwaitLease returns when the Stream is Leased, when it is not InTouch, or when ctx ends. Call it outside the gate.
+	AwaitLease(ctx context.Context)
 	// Vouch returns for how long after now no other master will exist. It is short, and 0 without a lease.
 	Vouch(now time.Time) time.Duration
 	// Withhold keeps the records that are appended from now on from committing, until release is
@@ -66,6 +72,11 @@ type View struct {
 	Slots  slots.Set
 	Frozen bool   // some slots of the shard are not in Slots, until a move has gone one way or the other
 	Stream Stream // set for a Master only
+}
+
+// MayRenew reports whether a renewal of the lease is all that the node may need to serve a slot, or with a negative one a command without keys.
+func (v *View) MayRenew(slot int) bool {
+	return v.Role == Master && (slot < 0 || v.Slots.Has(slot)) && v.Stream.InTouch(time.Now())
 }
 
 // Gate holds the current View. The zero Gate is closed.

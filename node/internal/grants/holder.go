@@ -91,6 +91,10 @@ type terms struct {
 }
 
 func (h *holder) answer(ask *Ask) *Answer {
+	// A holder that is refused rests for long. No grant stands without a lease, so no recall waits behind this.
+	if view := h.table.gate.Peek(); view.Role == gate.Master {
+		view.Stream.AwaitLease(h.table.ctx)
+	}
 	grants := make([]Grant, len(ask.Wanted))
 	stream, seq := h.grantAll(ask, grants)
 	if seq > 0 && !h.commits(stream, seq) {

@@ -32,8 +32,10 @@ type Platform struct {
 	// MinLogBytes, if set, is how much the log on disk must grow before a snapshot is taken.
 	MinLogBytes int64
 	// Calm, if set, stands in for placement.Calm.
-	Calm   time.Duration
-	Defect Defect
+	Calm time.Duration
+	// LongLeases has the node ask for, give and wait out promises of a whole timeout, as the first release does.
+	LongLeases bool
+	Defect     Defect
 }
 
 // Probe tells at any instant, with no delay, what a node serves and what it thinks of its shard.
@@ -61,6 +63,7 @@ type Defect string
 // The defects.
 const (
 	NoLease           Defect = "no lease"
+	WaivedPromise     Defect = "waived promise"
 	EarlyReply        Defect = "early reply"
 	UncheckedRemoval  Defect = "unchecked removal"
 	ThawWithoutAsking Defect = "thaw without asking"

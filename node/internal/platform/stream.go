@@ -23,7 +23,8 @@ func (d Defect) Stream(sound gate.Stream) gate.Stream {
 
 type alwaysLeased struct{ gate.Stream }
 
-func (alwaysLeased) Leased(time.Time) bool { return true }
+func (alwaysLeased) Leased(time.Time) bool  { return true }
+func (alwaysLeased) InTouch(time.Time) bool { return true }
 
 type alwaysCommitted struct{ gate.Stream }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -53,6 +54,9 @@ func (s *stream) edit(change func()) { locked(s, func() bool { change(); return 
 
 func (s *stream) Recording() bool       { return true }
 func (s *stream) Leased(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
+
+func (s *stream) InTouch(now time.Time) bool { return s.Leased(now) }
+func (s *stream) AwaitLease(context.Context) {}
 
 func (s *stream) Vouch(time.Time) time.Duration { return 0 }
 func (s *stream) Withhold() (release func())    { return func() {} }

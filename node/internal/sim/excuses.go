@@ -43,7 +43,7 @@ func (w *world) noteLoss(victims []*machine, how loss) {
 	w.mu.Unlock()
 
 	covered := func(shard string) bool {
-		masters := w.filter(func(m *machine) bool { return m.leasedView() != nil && m.shard() == shard })
+		masters := w.filter(func(m *machine) bool { return m.masterView() != nil && m.shard() == shard })
 		switch {
 		case len(masters) == 0:
 			return false
@@ -90,7 +90,7 @@ func (w *world) onlyMasterAndWitness(victims []*machine, master replication.Stat
 func (w *world) everyShardIsReady() bool {
 	served := 0
 	for _, m := range w.filter((*machine).servesSlots) {
-		if view := m.leasedView(); view != nil && m.status().FailoverReady {
+		if view := m.masterView(); view != nil && m.status().FailoverReady {
 			served += view.Slots.Len()
 		}
 	}

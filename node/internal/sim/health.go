@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
-	"github.com/shoal-cache/shoal/slots"
 )
 
 // This file checks promises 4 and 5.
@@ -33,19 +33,21 @@ func (w *world) watchOwners(stop <-chan struct{}) {
 		case <-stop:
 			return
 		}
-		served := map[string]*slots.Set{}
+		served := map[string]*gate.View{}
 		for _, m := range w.machines() {
-			view := m.leasedView()
+			view := m.masterView()
 			if view == nil {
 				continue
 			}
 			for name, theirs := range served {
 				own := view.Slots
-				if own.Subtract(theirs); own != view.Slots {
+				own.Subtract(&theirs.Slots)
+				// The leases come last, since asking for one keeps it from lapsing.
+				if now := time.Now(); own != view.Slots && view.Stream.Leased(now) && theirs.Stream.Leased(now) {
 					w.fail(fmt.Errorf("%w: %s and %s", ErrTwoOwners, name, m.name))
 				}
 			}
-			served[m.name] = &view.Slots
+			served[m.name] = view
 		}
 	}
 }
@@ -54,7 +56,7 @@ func (w *world) watchOwners(stop <-chan struct{}) {
 func (w *world) checkServed() error {
 	served := 0
 	for _, m := range w.machines() {
-		if view := m.leasedView(); view != nil {
+		if view := m.masterView(); view != nil {
 			served += view.Slots.Len()
 		}
 	}
@@ -98,7 +100,7 @@ func (w *world) checkAgreed() error {
 	for _, m := range w.machines() {
 		if tasks, err := w.do(m.addr(), "CLUSTER", "MIGRATION", "STATUS", "ALL"); err != nil {
 			return err
-		} else if m.leasedView() != nil && (strings.Contains(tasks, "\nrunning\r") || strings.Contains(tasks, "\nnone\r")) {
+		} else if m.masterView() != nil && (strings.Contains(tasks, "\nrunning\r") || strings.Contains(tasks, "\nnone\r")) {
 			return fmt.Errorf("%s is still importing slots", m.name)
 		}
 		for key := range keyCount {

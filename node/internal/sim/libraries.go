@@ -70,7 +70,7 @@ func (w *world) hasLibrary(slot int, name string) (has bool) {
 // checkLibraries checks each shard that has slots, and leaves it with the common library.
 func (w *world) checkLibraries(loads []loaded, mayBeMissing bool) {
 	for _, m := range w.machines() {
-		view := m.leasedView()
+		view := m.masterView()
 		if view == nil || view.Slots.Len() == 0 {
 			continue
 		}

@@ -37,6 +37,8 @@ type machine struct {
 	diskFault int // faults that keep it from saving
 	lastID    string
 	lastShard string
+	// longLeases says that its next process treats leases as the first release does.
+	longLeases bool
 }
 
 // process is one run of a node.
@@ -91,10 +93,10 @@ func (m *machine) shard() string {
 	return m.lastShard
 }
 
-// leasedView returns what the node serves, if it would answer as a master at this instant.
-func (m *machine) leasedView() *gate.View {
+// masterView returns what the node serves, if it is a master that has its lease or may renew it. Looking does not renew it.
+func (m *machine) masterView() *gate.View {
 	if p := m.running(); p != nil {
-		if view := p.probe.Gate.Peek(); view.Role == gate.Master && view.Stream.Leased(time.Now()) {
+		if view := p.probe.Gate.Peek(); view.Role == gate.Master && view.Stream.InTouch(time.Now()) {
 			return view
 		}
 	}
@@ -102,7 +104,7 @@ func (m *machine) leasedView() *gate.View {
 }
 
 func (m *machine) servesSlots() bool {
-	view := m.leasedView()
+	view := m.masterView()
 	return view != nil && view.Slots.Len() > 0
 }
 
@@ -151,6 +153,7 @@ func (m *machine) start() {
 			Network: p.endpoint, Disk: p.mount, Killed: p.killed, Defect: w.nodeDefect(),
 			OnStart: func(probe platform.Probe) { p.probe = probe }, OnMoveStage: w.moveReached,
 			PieceBytes: w.layout.Piece, OnPiece: w.pieceSent, MinLogBytes: int64(w.layout.Piece) * logPieces, Calm: w.layout.calm(),
+			LongLeases: m.longLeases,
 		},
 	}
 	mayFail := m.diskFault > 0

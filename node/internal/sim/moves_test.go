@@ -67,7 +67,7 @@ func (m *machine) fetch(slot int) {
 
 func (m *machine) awaitSlot(slot int) {
 	m.world.awaitAll(func() error {
-		if view := m.leasedView(); view == nil || !view.Slots.Has(slot) {
+		if view := m.masterView(); view == nil || !view.Slots.Has(slot) {
 			return fmt.Errorf("%s does not serve slot %d", m.name, slot)
 		}
 		return nil

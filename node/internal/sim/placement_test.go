@@ -158,7 +158,7 @@ func TestRivalFoundersMakeOneShard(t *testing.T) {
 		w.awaitAll(w.checkHealed, w.checkPlaced, w.checkAgreed)
 		assert.Len(t, slices.DeleteFunc(spares, (*machine).isSpare), 2)
 		for _, m := range w.filter((*machine).servesSlots) {
-			assert.Equal(t, slotCount/2, m.leasedView().Slots.Len())
+			assert.Equal(t, slotCount/2, m.masterView().Slots.Len())
 		}
 	})
 	assert.Equal(t, 1, strings.Count(result.Log, "founded a shard"))

@@ -197,7 +197,7 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 func (w *world) mustDo(slot int, command ...string) (reply string) {
 	w.awaitAll(func() (err error) {
 		for _, m := range w.machines() {
-			if view := m.leasedView(); view != nil && view.Slots.Has(slot) {
+			if view := m.masterView(); view != nil && view.Slots.Has(slot) {
 				reply, err = w.do(m.addr(), command...)
 				return err
 			}

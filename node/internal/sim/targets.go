@@ -73,7 +73,7 @@ func (w *world) masterOf(key int) *machine { return w.masterOfSlot(keySlot(key))
 
 func (w *world) masterOfSlot(slot int) *machine {
 	for _, m := range w.machines() {
-		if view := m.leasedView(); view != nil && view.Slots.Has(slot) {
+		if view := m.masterView(); view != nil && view.Slots.Has(slot) {
 			return m
 		}
 	}

@@ -36,6 +36,10 @@ type Options struct {
 	// Context ends the member's work, and every wait for it, when the node stops. Stop is due all the same.
 	Context context.Context
 	Timeout time.Duration
+	// These four are as in transport.Options.
+	ShortPromise, MaxVouch time.Duration
+	ReadsShortPromise      func(node string) bool
+	BreaksPromises         bool
 	// Restarted says that the identity has run before.
 	Restarted bool
 	// Vouched is until when an earlier process may have vouched as this identity.
@@ -102,6 +106,7 @@ func Start(state *State, opts Options) (*Member, error) {
 		AwaitApplied: m.awaitApplied,
 		Changed:      opts.Changed,
 		ReadsCover:   opts.ReadsCover, CoveredBy: saved.CoveredBy, SaveCover: m.saveCover,
+		ShortPromise: opts.ShortPromise, ReadsShortPromise: opts.ReadsShortPromise, MaxVouch: opts.MaxVouch, BreaksPromises: opts.BreaksPromises,
 	})
 	m.transport.Promise().Vouch(opts.Vouched)
 	state.Log.Attach(backing{m})
@@ -180,11 +185,30 @@ func (m *Member) Journal() *journal.Journal { return m.state.journal }
 // later writes need theirs too, or they would show first and give the earlier ones away.
 func (m *Member) Recording() bool { return m.recording.Load() || m.state.journal.Withholding() }
 
-// Leased reports whether this member is the master, and no other can exist at now.
-func (m *Member) Leased(now time.Time) bool {
-	// The lease counts this member's own vote, which it casts only after leaving its term.
+// Leased reports whether this member is the master, and no other can exist at now. Asking keeps the lease up.
+func (m *Member) Leased(now time.Time) bool { return m.transport.Leased(now) && m.isMaster() }
+
+// InTouch reports whether this member is the master, and a majority has answered it within about a timeout before now.
+func (m *Member) InTouch(now time.Time) bool {
+	return m.transport.Progress.InTouch(now) && m.isMaster()
+}
+
+// isMaster must be asked after the lease. That counts this member's own vote, which it casts only after leaving its term.
+func (m *Member) isMaster() bool {
 	// One that has stopped applies nothing more, though entries may still commit.
-	return m.transport.Progress.Leased(now) && m.transport.Leads(m.serving.Load()) && m.ctx.Err() == nil
+	return m.transport.Leads(m.serving.Load()) && m.ctx.Err() == nil
+}
+
+// AwaitLease returns when this member has its lease, is not InTouch, or ctx ends.
+func (m *Member) AwaitLease(ctx context.Context) {
+	for !m.Leased(time.Now()) && m.InTouch(time.Now()) {
+		select {
+		case <-m.transport.Renew():
+		case <-m.ctx.Done():
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Serving returns all who may be members, if this one is the master and has its lease.

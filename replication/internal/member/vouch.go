@@ -17,11 +17,15 @@ import (
 // pollPause separates the looks of a master that waits for its own journal.
 const pollPause = 200 * time.Microsecond
 
-// Vouch returns for how long after now no other master will serve, up to most. That is 0 without a lease.
-func (m *Member) Vouch(now time.Time, most time.Duration) time.Duration {
-	// A sole voter's lease has no end, but the voters that it may add promise only one timeout.
-	length := m.transport.Progress.LeaseLeft(now, min(most, m.opts.Timeout-m.opts.Timeout/10))
+// Vouch returns for how long after now no other master will serve, up to MaxVouch. That is 0 without a lease.
+func (m *Member) Vouch(now time.Time) time.Duration {
+	// A sole voter's lease has no end, but the voters that it may add promise one timeout at most.
+	most := min(m.opts.MaxVouch, m.opts.Timeout-m.opts.Timeout/10)
+	length := m.transport.Progress.LeaseLeft(now, most)
 	m.transport.Promise().Vouch(now.Add(length))
+	// Appends from here on ask for promises that outlast it. Before, the voters may have changed.
+	length = m.transport.Progress.LeaseLeft(now, length)
+	m.transport.KeepLease(now, most+most/4)
 	if !m.Leased(now) {
 		return 0
 	}

@@ -1,6 +1,7 @@
 package readlease
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -8,8 +9,8 @@ import (
 
 // Promise is a voter's side: it says when the member may vote, or stand for election.
 type Promise struct {
-	length time.Duration
-	waived atomic.Uint64 // the term whose leader has sent this member a TimeoutNow
+	longest time.Duration
+	waived  atomic.Uint64 // the term whose leader has sent this member a TimeoutNow
 
 	mu    sync.Mutex
 	until time.Time
@@ -18,23 +19,29 @@ type Promise struct {
 }
 
 // NewPromise returns the Promise of a member that starts. One that has restarted may have
-// made a promise just before, so it begins with a whole one.
-func NewPromise(length time.Duration, restarted bool) *Promise {
-	p := &Promise{length: length}
+// made a promise just before, so it begins with the longest.
+func NewPromise(longest time.Duration, restarted bool) *Promise {
+	p := &Promise{longest: longest}
 	if restarted {
-		p.Renew()
+		p.Renew(longest)
 	}
 	return p
 }
 
-// Length is for how long each renewal binds. The leader is told it with every acknowledgement.
-func (p *Promise) Length() time.Duration { return p.length }
+// Length returns for how long the member binds itself to a leader that asks for so long.
+// Asking for 0, as the first release does, means the longest.
+func (p *Promise) Length(asked time.Duration) time.Duration {
+	return min(cmp.Or(asked, p.longest), p.longest)
+}
 
-// Renew makes the promise anew. Call it before an append is acknowledged.
-func (p *Promise) Renew() {
+// Renew binds the member for length from now, unless it is bound for longer already.
+// Call it before the append is acted on, so that no vote can come between the two.
+func (p *Promise) Renew(length time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.until = time.Now().Add(p.length)
+	if until := time.Now().Add(length); until.After(p.until) {
+		p.until = until
+	}
 }
 
 // Until returns when the promise lapses, or has lapsed.

@@ -2,16 +2,17 @@
 // with a stale value. It does no I/O.
 //
 // It rests on three rules:
-//   - A member that acknowledges an append promises not to vote, even for itself, for one
-//     timeout. So does one that has just started from disk. That is a Promise.
+//   - A member that acknowledges an append promises not to vote, even for itself, for as
+//     long as the append asks, up to one timeout. One that has just started from disk is bound
+//     for a whole timeout. That is a Promise, and it is never shortened.
 //   - The leader counts each promise from when it sent the append, less a tenth for clocks that
 //     run at different speeds. While the promises of a majority hold, it has the Lease.
 //   - A promise is waived only for the one election that follows a TimeoutNow,
 //     and a leader that sent one never serves in that term again.
 //
-// Take a timeout of 1000 ms and three voters. The leader sends an append at 0, and a replica
-// acknowledges it at 30. The replica will not vote until 1030. The leader, whose own vote
-// makes the majority, serves reads until 900. The third voter cannot be elected alone. However
+// Take three voters. The leader sends an append at 0 that asks for 100 ms, and a replica
+// gets it at 3. The replica will not vote until 103. The leader, whose own vote
+// makes the majority, serves reads until 90. The third voter cannot be elected alone. However
 // late the answer arrives, the lease ends before the promise does.
 //
 // The lease counts on the leader's own vote, which it may cast as soon as it has stopped serving.
@@ -40,6 +41,11 @@ func New() *Lease { return &Lease{origin: time.Now()} }
 
 // Holds reports whether no other leader can be elected up to now.
 func (l *Lease) Holds(now time.Time) bool { return l.at(now) < Expiry(l.until.Load()) }
+
+// Outlasts reports whether the Lease will still hold so long after now.
+func (l *Lease) Outlasts(now time.Time, span time.Duration) bool {
+	return l.at(now)+Expiry(span) < Expiry(l.until.Load())
+}
 
 // Left returns for how long after now the Lease holds in any case, up to most.
 func (l *Lease) Left(now time.Time, most time.Duration) time.Duration {

@@ -15,9 +15,9 @@ func TestTheLeaseEndsBeforeThePromise(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lease, promise, sent := New(), NewPromise(timeout, false), time.Now()
 			time.Sleep(delay)
-			promise.Renew()
+			promise.Renew(timeout)
 			time.Sleep(delay)
-			lease.Update([]Expiry{lease.Count(sent, promise.Length()), 0})
+			lease.Update([]Expiry{lease.Count(sent, timeout), 0})
 
 			end := sent.Add(timeout * 9 / 10)
 			assert.True(t, lease.Holds(end.Add(-1)))
@@ -77,11 +77,23 @@ func TestAPromiseBindsForOneTimeout(t *testing.T) {
 		promise := NewPromise(timeout, true)
 		assert.False(t, promise.AllowsVote(false), "one that has restarted may have")
 		time.Sleep(timeout / 2)
-		promise.Renew()
+		promise.Renew(timeout)
 		time.Sleep(timeout - time.Nanosecond)
 		assert.False(t, promise.AllowsVote(false))
 		time.Sleep(time.Nanosecond)
 		assert.True(t, promise.AllowsVote(false))
+	})
+}
+
+func TestAPromiseIsNeverShortenedAndNeverExceedsTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		promise, began := NewPromise(timeout, false), time.Now()
+		for asked, want := range map[time.Duration]time.Duration{0: timeout, timeout / 5: timeout / 5, 2 * timeout: timeout} {
+			assert.Equal(t, want, promise.Length(asked))
+		}
+		promise.Renew(timeout / 2)
+		promise.Renew(timeout / 5)
+		assert.Equal(t, timeout/2, promise.Until().Sub(began))
 	})
 }
 
@@ -98,7 +110,7 @@ func TestAMasterIsBoundForAsLongAsItHasVouched(t *testing.T) {
 		promise := NewPromise(timeout, false)
 		promise.Vouch(time.Now().Add(2 * timeout))
 		promise.Vouch(time.Now())
-		promise.Renew()
+		promise.Renew(timeout)
 		time.Sleep(2*timeout - time.Nanosecond)
 		assert.False(t, promise.AllowsVote(false))
 		time.Sleep(time.Nanosecond)

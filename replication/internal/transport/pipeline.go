@@ -74,7 +74,7 @@ func (p *pipeline) AppendEntries(args *raft.AppendEntriesRequest, out *raft.Appe
 	rest := t.pack(p.peer, &f.req, args.Entries, args.LeaderCommitIndex)
 	behind := len(args.Entries) == MaxEntries
 	if l := p.link.Load(); l != nil && len(rest) == 0 && !behind {
-		f.req.floor, f.req.inSync = t.Progress.advice(p.peer.id)
+		t.advise(p.peer, &f.req)
 		f.link = l
 		if l.send(&f.req, f.sent.Add(t.appendTimeout())) != nil {
 			l.close() // collect meets the error too

@@ -36,14 +36,20 @@ type Follower struct {
 	Durability roster.Durability
 
 	promised readlease.Expiry
+	touched  readlease.Expiry // as if it had promised a whole timeout
+	// slowest is the longest that it has lately taken to answer.
+	slowest  time.Duration
 	departed bool // no longer a member, by an entry that may not have committed
 }
 
 // Progress tracks a leader's followers, and from them its lease.
 type Progress struct {
-	self  roster.ID
-	log   *raftlog.Log
-	lease *readlease.Lease // updated under mu
+	self    roster.ID
+	log     *raftlog.Log
+	timeout time.Duration
+	// touch is what the lease would be if every promise lasted a whole timeout. It proves nothing,
+	// but tells a lease that was left to lapse from a majority that is lost. Both are updated under mu.
+	lease, touch *readlease.Lease
 	// roundTrip is about the least time in which a replica has lately answered.
 	roundTrip atomic.Int64
 
@@ -56,16 +62,16 @@ type Progress struct {
 	}
 }
 
-func newProgress(self roster.ID, log *raftlog.Log) *Progress {
-	p := &Progress{self: self, log: log, lease: readlease.New()}
+func newProgress(self roster.ID, log *raftlog.Log, timeout time.Duration) *Progress {
+	p := &Progress{self: self, log: log, timeout: timeout, lease: readlease.New(), touch: readlease.New()}
 	p.SetMembers(log.GroupState().Members)
 	return p
 }
 
-// Leased reports whether a quorum's promises still hold at now.
-func (p *Progress) Leased(now time.Time) bool { return p.lease.Holds(now) }
+// InTouch reports whether a quorum has answered within about a timeout before now.
+func (p *Progress) InTouch(now time.Time) bool { return p.touch.Holds(now) }
 
-// LeaseLeft returns for how long after now they hold in any case, up to most.
+// LeaseLeft returns for how long after now a quorum's promises hold in any case, up to most.
 func (p *Progress) LeaseLeft(now time.Time, most time.Duration) time.Duration {
 	return p.lease.Left(now, most)
 }
@@ -120,17 +126,19 @@ func (p *Progress) enter(term uint64) bool {
 	return term == p.mu.term
 }
 
+// updateLease reports whether the leader is in touch again.
 func (p *Progress) updateLease() (regained bool) {
-	promises := make([]readlease.Expiry, 0, 8) // on the stack
+	promises, touches := make([]readlease.Expiry, 0, 8), make([]readlease.Expiry, 0, 8) // on the stack
 	for _, f := range p.mu.followers {
 		if f.Voter {
-			promises = append(promises, f.promised)
+			promises, touches = append(promises, f.promised), append(touches, f.touched)
 		}
 	}
-	return p.lease.Update(promises)
+	p.lease.Update(promises)
+	return p.touch.Update(touches)
 }
 
-// acked notes a successful append, and reports whether it brought back a lease that had run out.
+// acked notes a successful append, and reports whether it has brought the leader in touch again.
 func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.Time) bool {
 	now := time.Now()
 	p.mu.Lock()
@@ -153,7 +161,13 @@ func (p *Progress) acked(id roster.ID, req *request, resp *response, sent time.T
 	}
 	f.Applied, f.Heard, f.Down, f.Durability = max(f.Applied, resp.applied), now, false, resp.durability
 	f.promised = max(f.promised, p.lease.Count(sent, resp.promise))
-	p.signal()
+	inTouchFor := resp.promise
+	if req.promise != 0 {
+		inTouchFor = max(inTouchFor, p.timeout)
+	}
+	f.touched = max(f.touched, p.touch.Count(sent, inTouchFor))
+	f.slowest = max(now.Sub(sent), f.slowest-f.slowest/4)
+	defer p.signal()
 	return p.updateLease()
 }
 
@@ -233,6 +247,16 @@ func (p *Progress) advice(id roster.ID) (floor uint64, inSync bool) {
 		inSync = inSync || f.InSync && f.ID == id
 	}
 	return floor, inSync
+}
+
+// slowest returns the longest that id has lately taken to answer.
+func (p *Progress) slowest(id roster.ID) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f := p.find(id); f != nil {
+		return f.slowest
+	}
+	return 0
 }
 
 // dataFloor is the index up to which every data member, present or joining, has the records.

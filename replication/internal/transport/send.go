@@ -120,11 +120,17 @@ func (t *Transport) insist(p *peer, req *request) (response, error) {
 	}
 }
 
-func (t *Transport) append(p *peer, req *request, timeout time.Duration) (response, error) {
+// advise fills in what an append says besides the library's part.
+func (t *Transport) advise(p *peer, req *request) {
 	req.floor, req.inSync = t.Progress.advice(p.id)
+	req.promise = t.promiseToAsk(p.id)
 	if p.id.Witness && t.opts.ReadsCover(p.id.Node) {
 		req.cover = t.Progress.cover()
 	}
+}
+
+func (t *Transport) append(p *peer, req *request, timeout time.Duration) (response, error) {
+	t.advise(p, req)
 	sent := time.Now()
 	resp, err := t.call(p, req, timeout)
 	t.note(p, req, &resp, sent, err)
@@ -141,9 +147,7 @@ func (t *Transport) note(p *peer, req *request, resp *response, sent time.Time, 
 	}
 }
 
-// RequestPreVote implements raft.WithPreVote. The voters' timers run out a
-// little apart, and one refusal would cost a whole further timeout, so it asks
-// again for as long as this member is a candidate.
+// RequestPreVote implements raft.WithPreVote.
 func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestPreVoteRequest,
 	out *raft.RequestPreVoteResponse,
 ) error {
@@ -152,26 +156,31 @@ func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args 
 		return err
 	}
 	req := request{call: callPreVote, term: args.Term, last: roster.Position{Term: args.LastLogTerm, Index: args.LastLogIndex}}
+	resp := t.askPreVote(p, req, func() bool { return t.is(raft.Candidate, args.Term-1) })
+	*out = raft.RequestPreVoteResponse{Term: resp.term, Granted: resp.ok}
+	return nil
+}
+
+// askPreVote waits until this member's own promise is over, and asks a voter. The voters' timers run out a
+// little apart, and one refusal would cost a whole further timeout, so it asks again for as long as this member stands.
+func (t *Transport) askPreVote(p *peer, req request, stands func() bool) response {
 	giveUp := time.Now().Add(2 * t.opts.Timeout)
+	pause := max(0, time.Until(t.promise.Until()))
 	if t.opts.Self.Witness {
-		wait.Sleep(t.ctx, max(0, time.Until(t.promise.Until()))+witnessHoldBack)
+		pause += witnessHoldBack
 	}
-	*out = raft.RequestPreVoteResponse{Term: args.Term}
-	for delay := retryDelay / 2; t.is(raft.Candidate, args.Term-1) && time.Now().Before(giveUp); delay += time.Millisecond {
+	for delay := retryDelay / 2; wait.Sleep(t.ctx, pause) && stands() && time.Now().Before(giveUp); delay += time.Millisecond {
 		if !t.promise.Binds() {
-			if resp, err := t.call(p, &req, t.opts.Timeout); err == nil && (resp.ok || resp.term > args.Term) {
+			if resp, err := t.call(p, &req, t.opts.Timeout); err == nil && (resp.ok || resp.term > req.term) {
 				if resp.ok {
 					t.following.noteBacked()
 				}
-				*out = raft.RequestPreVoteResponse{Term: resp.term, Granted: resp.ok}
-				break
+				return resp
 			}
 		}
-		if !wait.Sleep(t.ctx, delay) {
-			break
-		}
+		pause = delay
 	}
-	return nil
+	return response{term: req.term}
 }
 
 // RequestVote implements raft.Transport.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -13,59 +12,6 @@ import (
 	"github.com/shoal-cache/shoal/replication/internal/frame"
 	"github.com/shoal-cache/shoal/replication/internal/roster"
 )
-
-// Contact is what a follower knows of its leader.
-type Contact struct {
-	Leader roster.ID
-	At     time.Time // of the last append, or of the start
-	// HungUp says that the connection of that append has closed since.
-	HungUp bool
-	// InSync says that a leader has counted this member as a full replica.
-	InSync bool
-}
-
-type following struct {
-	sync.Mutex
-	leader roster.ID
-	at     time.Time
-	conn   net.Conn // that the last append came on
-	inSync bool
-	backed time.Time // when this member last got a pre-vote
-	floor  uint64
-}
-
-func (f *following) noteBacked() {
-	f.Lock()
-	defer f.Unlock()
-	f.backed = time.Now()
-}
-
-// sinceLastChance is how long ago this member became free to campaign, or got a pre-vote.
-func (t *Transport) sinceLastChance() time.Duration {
-	t.following.Lock()
-	backed := t.following.backed
-	t.following.Unlock()
-	return min(time.Since(t.promise.Until()), time.Since(backed))
-}
-
-// Contact returns what this member last heard from a leader.
-func (t *Transport) Contact() Contact {
-	f := &t.following
-	f.Lock()
-	defer f.Unlock()
-	return Contact{Leader: f.leader, At: f.at, HungUp: f.conn == nil, InSync: f.inSync}
-}
-
-// Floor returns an index up to which no other member needs this one's entries.
-func (t *Transport) Floor() uint64 {
-	if r := t.raft.Load(); r != nil && r.State() == raft.Leader {
-		floor, _ := t.Progress.advice(t.opts.Self)
-		return floor
-	}
-	t.following.Lock()
-	defer t.following.Unlock()
-	return t.following.floor
-}
 
 // Serve answers the calls that member from makes on conn, until either end closes.
 func (t *Transport) Serve(conn net.Conn, from roster.ID) {
@@ -107,19 +53,6 @@ func (*Transport) header(id roster.ID) raft.RPCHeader {
 	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
 }
 
-func (t *Transport) hangUp(conn net.Conn) {
-	f := &t.following
-	f.Lock()
-	current := f.conn == conn
-	if current {
-		f.conn = nil
-	}
-	f.Unlock()
-	if current {
-		t.opts.Changed()
-	}
-}
-
 func (t *Transport) answer(in *caller, req *request) (response, error) {
 	switch req.call {
 	case callAppend:
@@ -134,9 +67,10 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 		header.ID = nil // see preVote
 		resp, err := deliver[raft.RequestVoteResponse](t, in.done, raft.RPC{Command: &raft.RequestVoteRequest{
 			RPCHeader: header, Term: req.term, LastLogIndex: req.last.Index, LastLogTerm: req.last.Term,
-			LeadershipTransfer: req.transfer,
+			// Without this flag the library gives no vote until its leader has been silent for a timeout.
+			LeadershipTransfer: req.transfer || t.leaderIsGone(),
 		}})
-		// A member that was still the master at the first check may have vouched since.
+		// Since the first check it may have acknowledged an append, or vouched as the master.
 		return response{term: resp.Term, ok: resp.Granted && t.promise.AllowsVote(req.transfer)}, err
 	case callTimeoutNow:
 		if !in.id.Witness { // a witness leads only after the master has failed
@@ -157,7 +91,7 @@ func (t *Transport) preVote(candidate roster.ID, req *request) response {
 	}
 	leader, _ := r.LeaderWithID()
 	term := r.CurrentTerm()
-	followsAnother := leader != "" && string(leader) != candidate.String()
+	followsAnother := leader != "" && string(leader) != candidate.String() && !t.leaderIsGone()
 	isBehind := req.term < term || req.last.Compare(t.opts.Log.Last()) < 0
 	if t.promise.Binds() || followsAnother || isBehind || t.outranks(candidate, req.last) {
 		return response{term: term}
@@ -188,6 +122,7 @@ func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raf
 }
 
 func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
+	promise := t.makePromise(req)
 	isWitness := t.opts.Self.Witness
 	if isWitness {
 		t.witness.turn.Lock()
@@ -204,7 +139,6 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 		if req.await > 0 {
 			t.opts.AwaitApplied(req.await)
 		}
-		t.promise.Renew()
 		if t.heard(in, req) {
 			t.opts.Changed()
 		}
@@ -216,8 +150,23 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 	}
 	return response{
 		term: resp.Term, ok: resp.Success, lastIndex: resp.LastLog, noBackoff: resp.NoRetryBackoff,
-		applied: t.opts.Log.Applied().Index, promise: t.promise.Length(), durability: t.opts.Durability,
+		applied: t.opts.Log.Applied().Index, promise: promise, durability: t.opts.Durability,
 	}, err
+}
+
+// makePromise binds this member as an append asks, and returns for how long. It comes before the library sees the
+// append. A vote that the library gives after that is checked against the promise again, before it is sent.
+func (t *Transport) makePromise(req *request) time.Duration {
+	length := t.opts.Timeout
+	if t.opts.ShortPromise != 0 {
+		length = t.promise.Length(req.promise)
+	}
+	r := t.raft.Load()
+	isOutdated := r != nil && req.term < r.CurrentTerm() // the library will refuse it
+	if !isOutdated && !t.opts.BreaksPromises {
+		t.promise.Renew(length)
+	}
+	return length
 }
 
 // keepUp holds back a replica's answer while much of its log waits to be applied. Otherwise a master that writes
@@ -229,20 +178,6 @@ func (t *Transport) keepUp(committed uint64) {
 	if log.BytesAfter(consumed) > maxUnapplied && t.waitedAt.Swap(consumed) != consumed {
 		t.opts.AwaitApplied(committed)
 	}
-}
-
-// heard notes an append, and reports whether it was news.
-func (t *Transport) heard(in *caller, req *request) (news bool) {
-	f, now := &t.following, time.Now()
-	f.Lock()
-	defer f.Unlock()
-	wasOutOfTouch := f.conn == nil || now.Sub(f.at) > t.opts.Timeout/2
-	becomesInSync := req.inSync && !f.inSync
-	news = f.leader != in.id || wasOutOfTouch || becomesInSync
-	f.leader, f.at, f.conn = in.id, now, in.conn
-	f.inSync = f.inSync || req.inSync
-	f.floor = max(f.floor, req.floor)
-	return news
 }
 
 // deliver hands a call to the Raft library and waits for its answer.

@@ -27,7 +27,7 @@ const (
 	MaxEntries = 512
 	// maxAppendBytes is where an append is split, so that one timeout suits them all.
 	maxAppendBytes = 1 << 20
-	// maxIdleLinks is how many connections to a peer are kept: entries, heartbeats, votes.
+	// maxIdleLinks is how many connections to a peer are kept: entries, heartbeats, and renewals or votes.
 	maxIdleLinks = 3
 )
 
@@ -40,13 +40,22 @@ type Options struct {
 	Log        *raftlog.Log
 	Timeout    time.Duration
 	Durability roster.Durability
+	// ShortPromise is the least promise that this member asks for as leader. With 0 it is like a member
+	// of the first release: its promises and its patience all last the whole Timeout.
+	ShortPromise time.Duration
+	// ReadsShortPromise reports whether a node understands an append that asks for one.
+	ReadsShortPromise func(node string) bool
+	// MaxVouch is the longest that this member vouches for.
+	MaxVouch time.Duration
+	// BreaksPromises is a defect for the simulation to find: the member makes promises, and does not keep them.
+	BreaksPromises bool
 	// Restarted says that the member may have made promises that it has forgotten.
 	Restarted bool
 	// Dial connects to exactly that identity.
 	Dial func(ctx context.Context, to roster.ID) (net.Conn, error)
 	// AwaitApplied returns when the entries up to index are applied, or soon anyway.
 	AwaitApplied func(index uint64)
-	// Changed is called when the lease returns, or the leader is found, lost or changed.
+	// Changed is called when this leader is in touch again, or the leader is found, lost or changed.
 	Changed func()
 	// ReadsCover reports whether a witness's node understands a report on the replica.
 	ReadsCover func(node string) bool
@@ -69,6 +78,7 @@ type Transport struct {
 	handedOverIn atomic.Uint64
 
 	following following
+	renewal   renewal
 	witness   witness
 
 	mu struct {
@@ -79,15 +89,23 @@ type Transport struct {
 
 // New returns a Transport that runs until ctx ends.
 func New(ctx context.Context, opts Options) *Transport {
-	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log)}
+	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log, opts.Timeout)}
 	t.mu.peers = map[raft.ServerID]*peer{}
 	t.following.at, t.witness.coveredBy = time.Now(), opts.CoveredBy
 	t.promise = readlease.NewPromise(opts.Timeout, opts.Restarted)
+	t.following.hungUp, t.renewal.demand = make(chan struct{}, 1), make(chan struct{}, 1)
+	t.renewal.margin = min(opts.ShortPromise, opts.Timeout) * 3 / 5
 	return t
 }
 
 // Bind gives the Transport the Raft instance that uses it.
-func (t *Transport) Bind(r *raft.Raft) { t.raft.Store(r) }
+func (t *Transport) Bind(r *raft.Raft) {
+	t.raft.Store(r)
+	go t.renewOnDemand(r)
+	if t.opts.ShortPromise != 0 {
+		go t.watchHangUps(r)
+	}
+}
 
 // Promise returns the member's own.
 func (t *Transport) Promise() *readlease.Promise { return t.promise }
@@ -142,6 +160,8 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 type peer struct {
 	id   roster.ID
 	idle chan *link
+	// renewing says that a call to renew the lease is under way.
+	renewing atomic.Bool
 }
 
 type link struct {

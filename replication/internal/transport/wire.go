@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"math"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -31,7 +32,10 @@ type request struct {
 	await   uint64 // apply up to here before answering, if that is quick
 	inSync  bool   // the leader counts the receiver as a full replica
 	entries []*raft.Log
-	cover   cover // only for a witness that understands it
+
+	// These are only for a member that understands them. One that does not ignores them.
+	cover   cover         // for a witness
+	promise time.Duration // how long a promise the leader asks for; 0 for a whole timeout
 }
 
 // maxCopied is the most data that a request copies into its buffer, which each connection keeps.
@@ -51,8 +55,11 @@ func (r *request) encode(parts [][]byte, dst []byte) [][]byte {
 			parts, dst = append(parts, dst, l.Data), dst[len(dst):]
 		}
 	}
-	if r.cover != (cover{}) {
+	if r.cover != (cover{}) || r.promise != 0 {
 		dst = frame.AppendUints(dst, r.cover.replica, r.cover.match)
+	}
+	if r.promise != 0 {
+		dst = frame.AppendUints(dst, uint64(r.promise))
 	}
 	if len(dst) > 0 {
 		parts = append(parts, dst)
@@ -78,6 +85,9 @@ func parseRequest(payload []byte) (request, error) {
 	}
 	if len(f.Rest) > 0 {
 		r.cover = cover{replica: f.Uint(), match: f.Uint()}
+	}
+	if len(f.Rest) > 0 {
+		r.promise = time.Duration(min(f.Uint(), math.MaxInt64))
 	}
 	return r, f.Err()
 }

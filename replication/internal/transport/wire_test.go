@@ -17,7 +17,7 @@ import (
 func encoded(r *request) []byte { return bytes.Join(r.encode(nil, nil), nil) }
 
 func TestALargeAppendArrivesWholeAndLeavesNoLargeBuffer(t *testing.T) {
-	req := request{call: callAppend, term: 2, cover: cover{replica: 7, match: 9}}
+	req := request{call: callAppend, term: 2, cover: cover{replica: 7, match: 9}, promise: time.Second}
 	for i, size := range []int{maxCopied + 1, 10, maxCopied - 10, 1, 5 * maxCopied} {
 		req.entries = append(req.entries, &raft.Log{Index: uint64(i), Term: 2, Data: bytes.Repeat([]byte{byte(i)}, size)})
 	}

@@ -60,7 +60,7 @@ func (g *Gossip) rejoin() {
 		}
 		select {
 		case <-g.unknown:
-		case <-time.After(pause):
+		case <-time.After(pause - time.Duration(time.Now().UnixNano())%pause): // with the node's other chores
 			if g.missesSome() {
 				g.apply(func(r records) records { return r }) // the unheard may have failed by now
 			}

@@ -54,7 +54,9 @@ func (lm *localMember) recoveryLoop(ctx context.Context) {
 		timeout := lm.host.electionTimeout()
 		delay, stopped := lm.check(timeout)
 		well := delay > 0
-		if !well {
+		if well {
+			delay = wait.OnTick(delay)
+		} else {
 			lm.recoverOnce(ctx, time.Since(since) < absenceTimeouts*timeout)
 			delay = min(timeout/25+time.Since(since)/10, timeout)
 			if lm.saveError() != nil { // a try may cost the master a whole copy

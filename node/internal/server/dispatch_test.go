@@ -1,11 +1,13 @@
 package server
 
 import (
+	"net"
 	"testing"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
 	"github.com/shoal-cache/shoal/slots"
+	"github.com/stretchr/testify/require"
 )
 
 const movedK = "-MOVED 7629 there:1"
@@ -85,6 +87,15 @@ func TestAMasterWithoutItsLeaseReadsNothing(t *testing.T) {
 	r.stream.edit(func() { r.stream.unleased = false })
 	r.publish(gate.Replica, slots.Set{})
 	c.expect(movedK)
+}
+
+func TestALapsedLeaseIsAwaitedAlsoForAClientThatHasShutItsSide(t *testing.T) {
+	r := start(t)
+	c := r.dial()
+	r.stream.edit(func() { r.stream.lapsed = true })
+	c.send("SET k v", "GET k")
+	require.NoError(t, c.Conn.(*net.TCPConn).CloseWrite())
+	c.expect("OK", "v")
 }
 
 func TestAFullStreamHoldsBackWritesOnly(t *testing.T) {

@@ -11,13 +11,15 @@ const trimEffort = 10_000
 // everyTick runs job on a goroutine of its own until the Server is closed.
 func (s *Server) everyTick(job func(now time.Time)) {
 	s.maintainers.Go(func() {
-		ticker := time.NewTicker(tick)
-		defer ticker.Stop()
+		timer := time.NewTimer(tick)
+		defer timer.Stop()
 		for {
+			// All of a node's chores run when the wall clock shows a multiple of the tick, and so share one waking.
+			timer.Reset(tick - time.Duration(time.Now().UnixNano())%tick)
 			select {
 			case <-s.stop:
 				return
-			case <-ticker.C:
+			case <-timer.C:
 				job(time.Now())
 			}
 		}

@@ -40,6 +40,7 @@ type stream struct {
 	fates    []replication.Fate // of the records from 1 on
 	waiters  []replication.Waiter
 	unleased bool
+	lapsed   bool // it has no lease until one is awaited
 	room     chan struct{}
 	asked    atomic.Bool // a write has found no room
 }
@@ -52,11 +53,20 @@ func locked[T any](s *stream, read func() T) T {
 
 func (s *stream) edit(change func()) { locked(s, func() bool { change(); return true }) }
 
-func (s *stream) Recording() bool       { return true }
-func (s *stream) Leased(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
+func (s *stream) Recording() bool { return true }
+func (s *stream) Leased(time.Time) bool {
+	return locked(s, func() bool { return !s.unleased && !s.lapsed })
+}
 
-func (s *stream) InTouch(now time.Time) bool { return s.Leased(now) }
-func (s *stream) AwaitLease(context.Context) {}
+func (s *stream) InTouch(time.Time) bool { return locked(s, func() bool { return !s.unleased }) }
+
+func (s *stream) AwaitLease(ctx context.Context) {
+	select {
+	case <-time.After(20 * time.Millisecond): // the round trip
+		s.edit(func() { s.lapsed = false })
+	case <-ctx.Done():
+	}
+}
 
 func (s *stream) Vouch(time.Time) time.Duration { return 0 }
 func (s *stream) Withhold() (release func())    { return func() {} }

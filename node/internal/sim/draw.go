@@ -16,10 +16,13 @@ var (
 	stages = []string{"offered", "copied", "frozen", "deciding", "accepted", "redirecting", "dropped"}
 
 	processFaults = []string{"kill", "kill", "kill", "stop", "stop", "power", "readdress"}
-	networkFaults = []string{"cut", "cut", "cut", "mute", "mute", "reject", "small", "small", "lossy", "delay", "freeze"}
+	networkFaults = []string{"cut", "cut", "cut", "mute", "mute", "reject", "reject", "small", "small", "lossy", "delay", "freeze"}
 	diskFaults    = []string{"slow-disk", "slow-disk", "full-disk", "broken-disk", "no-descriptors"}
 	memberChanges = []string{"add-spare", "add-spare", "add-replica", "remove"}
 )
+
+// mixedEvery says that one seed in so many draws a cluster of mixed versions.
+const mixedEvery = 4
 
 type drawer struct {
 	*rand.Rand
@@ -40,6 +43,9 @@ func Draw(seed uint64, faults int) Schedule {
 	}
 	for s.Faults() < faults {
 		s.Rounds = append(s.Rounds, d.round())
+	}
+	if seed%mixedEvery == 0 {
+		s.Layout.Old = 2 + int(seed/mixedEvery%2)
 	}
 	if seed%placingEvery == 0 {
 		d.addPlacement(&s, faults)

@@ -16,6 +16,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		string(simdisk.NoSync):             "power-cut-everywhere",
 		string(simdisk.NoBootCheck):        "witness-loses-its-tail",
 		string(platform.NoLease):           "master-cut-off",
+		string(platform.WaivedPromise):     "master-is-rejected",
 		string(platform.EarlyReply):        "master-cut-off",
 		string(platform.UncheckedRemoval):  "witness-is-still-needed",
 		string(platform.ThawWithoutAsking): "verdict-is-lost",

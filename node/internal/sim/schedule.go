@@ -13,10 +13,11 @@ const slowly = "on-slow-disks"
 
 const layoutFormat = "layout masters=%d replicas=%d spares=%d hosts=%d zones=%d disk=%s latency=%dus ballast=%dkb"
 
-// Either of these, or both in this order, may follow layoutFormat.
+// Any of these may follow layoutFormat.
 const (
 	pieceFormat = " piece=%db"
 	calmFormat  = " calm=%ds"
+	oldFormat   = " old=%d"
 )
 
 // Layout is the cluster that a schedule begins with. Nodes go to the hosts in turn, and hosts to the zones.
@@ -33,6 +34,8 @@ type Layout struct {
 	Piece int
 	// Calm, unless 0, is after how many calm seconds masters spread. Without it they stay where faults leave them.
 	Calm int
+	// Old, unless 0, says that one node in so many treats leases as the first release does.
+	Old int
 }
 
 func (l Layout) nodes() int { return l.Masters*(1+l.Replicas) + l.Spares }
@@ -96,6 +99,9 @@ func (s Schedule) String() string {
 	if l.Calm > 0 {
 		fmt.Fprintf(&text, calmFormat, l.Calm)
 	}
+	if l.Old > 0 {
+		fmt.Fprintf(&text, oldFormat, l.Old)
+	}
 	text.WriteString("\n")
 	for _, r := range s.Rounds {
 		text.WriteString("round\n")
@@ -136,11 +142,17 @@ func (s *Schedule) parseLine(words []string) error {
 	case "layout":
 		l, line := &s.Layout, strings.NewReader(strings.Join(words, " "))
 		_, err := fmt.Fscanf(line, layoutFormat, &l.Masters, &l.Replicas, &l.Spares, &l.Hosts, &l.Zones, &l.Disk, &l.Latency, &l.Ballast)
-		if err == nil && line.Len() > 0 && strings.HasPrefix(words[len(strings.Fields(layoutFormat))], "piece") {
-			_, err = fmt.Fscanf(line, pieceFormat, &l.Piece)
-		}
-		if err == nil && line.Len() > 0 {
-			_, err = fmt.Fscanf(line, calmFormat, &l.Calm)
+		options := map[string]struct {
+			format string
+			value  *int
+		}{"piece": {pieceFormat, &l.Piece}, "calm": {calmFormat, &l.Calm}, "old": {oldFormat, &l.Old}}
+		for i := len(strings.Fields(layoutFormat)); err == nil && i < len(words); i++ {
+			name, _, _ := strings.Cut(words[i], "=")
+			option, known := options[name]
+			if !known {
+				return fmt.Errorf("%q is not part of a layout", words[i])
+			}
+			_, err = fmt.Fscanf(line, option.format, option.value)
 		}
 		return err
 	case "round":

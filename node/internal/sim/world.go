@@ -141,7 +141,10 @@ func (w *world) newMachine(h *host) *machine {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.made++
-	return &machine{world: w, name: "n" + strconv.Itoa(w.made-1), host: h, port: firstPort + w.made - 1, disk: w.newDisk()}
+	return &machine{
+		world: w, name: "n" + strconv.Itoa(w.made-1), host: h, port: firstPort + w.made - 1, disk: w.newDisk(),
+		longLeases: w.layout.Old > 0 && w.made%w.layout.Old == 0,
+	}
 }
 
 func (w *world) newDisk() *simdisk.Disk { return simdisk.New(simdisk.Defect(w.defect)) }

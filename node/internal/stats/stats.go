@@ -50,10 +50,16 @@ type totals struct {
 }
 
 func (s *Counters) totals(now time.Time) totals {
-	sum := totals{at: now}
+	sum := s.trafficTotals(now)
 	for _, cmd := range s.Commands.All() {
 		sum.commands += cmd.Totals().Calls
 	}
+	return sum
+}
+
+// trafficTotals leaves the commands out.
+func (s *Counters) trafficTotals(now time.Time) totals {
+	sum := totals{at: now}
 	for i := range s.traffic {
 		sum.bytesIn += s.traffic[i].In.Load()
 		sum.bytesOut += s.traffic[i].Out.Load()
@@ -68,7 +74,13 @@ func (s *Counters) Sample(now time.Time) {
 	if len(s.samples) == rateWindow {
 		s.samples = append(s.samples[:0], s.samples[1:]...)
 	}
-	s.samples = append(s.samples, s.totals(now))
+	sample := s.trafficTotals(now)
+	if n := len(s.samples); n > 0 && s.samples[n-1].bytesIn == sample.bytesIn && s.samples[n-1].bytesOut == sample.bytesOut {
+		sample.commands = s.samples[n-1].commands // an idle node need not add up hundreds of counters
+	} else {
+		sample = s.totals(now)
+	}
+	s.samples = append(s.samples, sample)
 }
 
 // rates returns commands, bytes in and bytes out for each second of the recent past.

@@ -114,7 +114,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	config := raft.DefaultConfig()
 	config.LocalID, _ = state.ID.Server()
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = opts.Timeout, opts.Timeout, opts.Timeout
-	config.CommitTimeout = 200 * time.Millisecond // nudges spread commits sooner
+	config.CommitTimeout = 500 * time.Millisecond // nudges spread commits sooner
 	config.MaxAppendEntries = transport.MaxEntries
 	config.SnapshotThreshold, config.NoSnapshotRestoreOnStart = math.MaxUint64, true
 	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
@@ -276,9 +276,9 @@ func (m *Member) watchLeader() {
 		silence := time.Since(m.raft.LastContact())
 		switch {
 		case m.raft.State() != raft.Follower:
-			pause = timeout / 2
+			pause = wait.OnTick(timeout / 2)
 		case silence < timeout/2:
-			pause = timeout/2 - silence
+			pause = wait.OnTick(timeout/2 - silence)
 		case silence < timeout:
 			m.opts.Changed() // the leader is now suspect
 			pause = timeout - silence
@@ -297,7 +297,7 @@ func (m *Member) watchLeader() {
 
 // keepHouse does what no entry triggers.
 func (m *Member) keepHouse() {
-	for wait.Sleep(m.ctx, time.Second) {
+	for wait.Sleep(m.ctx, wait.OnTick(time.Second)) {
 		m.state.Log.BreakPins(plan.MaxLag, m.opts.Timeout)
 		m.state.Log.Trim(m.transport.Floor())
 		m.transport.Prune()
@@ -332,7 +332,7 @@ func (m *Member) keepSnapshot() {
 		defer func() { kept = min(kept, wal.Size()) }()
 		return wal.Compact(min(covered, base))
 	}
-	for wait.Sleep(m.ctx, pause) {
+	for wait.Sleep(m.ctx, wait.OnTick(pause)) {
 		switch err := compact(); {
 		case errors.Is(err, disk.ErrBroken):
 			m.cancel(err)

@@ -28,7 +28,7 @@ func (m *Member) reconcile(t *term) {
 		if stepped {
 			continue
 		}
-		pause := m.opts.Timeout / 5
+		pause := wait.OnTick(m.opts.Timeout / 5)
 		if catchingUp {
 			pause = catchUpPause
 		}

@@ -21,7 +21,10 @@ const (
 	witnessHoldBack = 40 * time.Millisecond
 )
 
-var errPromised = errors.New("promised the leader not to campaign yet")
+var (
+	errPromised = errors.New("promised the leader not to campaign yet")
+	errDeposed  = errors.New("no longer the leader of that term")
+)
 
 // AppendEntries implements raft.Transport.
 func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *raft.AppendEntriesRequest,
@@ -38,7 +41,7 @@ func (t *Transport) appendTo(p *peer, args *raft.AppendEntriesRequest, out *raft
 	req := appendRequest(args)
 	var resp response
 	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
-		resp, err = t.append(p, &req, t.opts.Timeout) // a heartbeat
+		resp, err = t.heartbeat(p, &req)
 	} else {
 		resp, err = t.sendEntries(p, &req, args)
 	}

@@ -162,6 +162,7 @@ type peer struct {
 	idle chan *link
 	// renewing says that a call to renew the lease is under way.
 	renewing atomic.Bool
+	pace     atomic.Pointer[pace]
 }
 
 type link struct {

@@ -17,6 +17,25 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// tick is the period of a node's housekeeping, which runs when the wall clock shows a multiple of it.
+const tick = 100 * time.Millisecond
+
+// LastTick returns the last tick within a span after from, or else the end of the span. To wake
+// an idle process costs more than most chores do, so all that recur share one waking.
+func LastTick(from time.Time, span time.Duration) time.Time {
+	end := from.Add(span)
+	if past := time.Duration(end.UnixNano()) % tick; past < span {
+		return end.Add(-past)
+	}
+	return end
+}
+
+// OnTick shortens a pause that begins now, so that it ends on its LastTick.
+func OnTick(pause time.Duration) time.Duration {
+	now := time.Now()
+	return LastTick(now, pause).Sub(now)
+}
+
 // Signal wakes whoever receives from c, which has room for one. Signals that nobody has received yet count as one.
 func Signal(c chan<- struct{}) {
 	select {

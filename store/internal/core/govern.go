@@ -71,7 +71,7 @@ func (db *DB) Govern(ctx context.Context) {
 		if lastObjects = objects; copying || shifting {
 			ticker.Reset(closePeriod)
 		} else {
-			ticker.Reset(governPeriod)
+			ticker.Reset(governPeriod - time.Duration(time.Now().UnixNano())%governPeriod) // with the node's other chores
 		}
 		budget := process.Budget{
 			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: objects,

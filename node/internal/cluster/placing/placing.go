@@ -77,8 +77,6 @@ type view struct {
 
 // Run takes this node's steps until it stops.
 func (d *Driver) Run() {
-	ticker := time.NewTicker(lookPause)
-	defer ticker.Stop()
 	var v view
 	for {
 		if keepsRole := !d.opts.Spreads(); keepsRole != d.node.Gossip.Topology().Self().KeepsRole {
@@ -94,7 +92,7 @@ func (d *Driver) Run() {
 			d.lead(v)
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(lookPause - time.Duration(time.Now().UnixNano())%lookPause): // with the node's other chores
 		case <-d.node.Ctx.Done():
 			return
 		}

@@ -15,7 +15,7 @@ import (
 const writersPerShard = 8
 
 func init() {
-	register("failover", "how long a shard of 3+3 takes no writes when it loses its master", failover)
+	register("failover", "how long a shard takes no writes when it loses its master", failover)
 }
 
 // outage is one way to lose a master. lose returns once the shard has acknowledged a
@@ -57,23 +57,32 @@ func writeAt(t harness.T, n *harness.Node, key string) {
 func failover(b *bench) {
 	times := b.rounds * pick(b, 4, 5)
 	fmt.Printf("Default settings; %d clients a shard, each sending INCR with 1 ms pauses and checking every count.\n", writersPerShard)
-	c := harness.StartCluster(b, 3, 1, b.shoal(), sharedCores())
-
+	servers := []harness.Option{b.shoal(), sharedCores()}
 	fmt.Printf("Milliseconds from the fault to the next acknowledged write, over %d faults of each kind.\n\n", times)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	fmt.Fprintln(table, "\tmedian\tworst\tlongest pause of another shard")
-	for _, o := range outages {
-		if !b.wants(o.name) {
-			continue
+	run := func(suffix string, outages []outage, masters, replicas int, options ...harness.Option) {
+		outages = slices.DeleteFunc(slices.Clone(outages), func(o outage) bool { return !b.wants(o.name + suffix) })
+		if len(outages) == 0 {
+			return
 		}
-		var own, others []float64
-		for i := range times {
-			took, pause := o.measure(b, c, i)
-			own, others = append(own, milliseconds(took)), append(others, milliseconds(pause))
-		}
-		fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\n", o.name, quantile(own, 0.5), slices.Max(own), slices.Max(others))
+		harness.Must(b, harness.Run(func(t harness.T) {
+			c := harness.StartCluster(t, masters, replicas, slices.Concat(servers, options)...)
+			for _, o := range outages {
+				var own, others []float64
+				for i := range times {
+					took, pause := o.measure(t, c, i)
+					own, others = append(own, milliseconds(took)), append(others, milliseconds(pause))
+				}
+				fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\n", o.name+suffix, quantile(own, 0.5), slices.Max(own), slices.Max(others))
+			}
+		}))
 	}
+	run("", outages, 3, 1)
+	kill := outages[:1]
+	run(", appendonly", kill, 3, 1, harness.With("appendonly", "yes"))
+	run(", 2 masters with 2 replicas each", kill, 2, 2)
 }
 
 func (o outage) measure(t harness.T, c *harness.Cluster, round int) (took, longestOtherPause time.Duration) {

@@ -64,6 +64,29 @@ func TestACrashedMasterIsReplacedAfterAShortPromise(t *testing.T) {
 	}
 }
 
+// Nodes that restart together die some time apart, and by then the replica may be half way into its election.
+func TestAWitnessThatDiesAmidAnEarlyElectionCostsNoData(t *testing.T) {
+	long(t)
+	scenario(t, oneShard, func(w *world) {
+		const step = 50 * time.Microsecond
+		for after := time.Duration(0); after < 14*step && !t.Failed(); after += step {
+			w.setIn(keySlot(0), after.String())
+			w.settle()
+			master, replica, witness := w.masterOf(0), w.resolve("replica:0", nil)[0], w.resolve("witness:0", nil)[0]
+			term := replica.status().Term
+			master.kill()
+			for began := time.Now(); replica.status().Term == term && time.Since(began) < timeout; {
+				time.Sleep(step)
+			}
+			time.Sleep(after)
+			witness.kill()
+			releasing([]*machine{master, witness})()
+			w.awaitAll(w.checkHealed)
+			assert.Equal(t, after.String(), w.valueIn(keySlot(0)))
+		}
+	})
+}
+
 func TestASilentMasterKeepsItsPlaceForTheTimeout(t *testing.T) {
 	scenario(t, oneShard, func(w *world) {
 		w.settle()

@@ -87,6 +87,8 @@ func (rs Reports) Decide(waitForAbsent bool) (Decision, bool) {
 		return Decision{}, false // no node that was heard wants the shard
 	case waitForAbsent && rs.coveringReplicaIsUnheard(group):
 		return Decision{}, false // it may be alive, with all the data
+	case waitForAbsent && rs.witnessIsUnheard(group) && t.willing[0].Intact:
+		return Decision{}, false // it may prove that this copy lacks nothing
 	}
 	best := t.willing[0]
 	if best.Durability == roster.MemoryOnly {
@@ -250,6 +252,11 @@ func (rs Reports) isCovered(voters roster.Members, replica roster.ID) bool {
 func (rs Reports) coveringReplicaIsUnheard(newest roster.GroupState) bool {
 	voters := newest.Members.Voters()
 	return slices.ContainsFunc(voters, func(v roster.Member) bool { return !rs.heard(v) && rs.isCovered(voters, v.ID) })
+}
+
+// witnessIsUnheard reports whether a voting witness has not answered.
+func (rs Reports) witnessIsUnheard(newest roster.GroupState) bool {
+	return slices.ContainsFunc(newest.Members.Voters(), func(v roster.Member) bool { return v.Witness && !rs.heard(v) })
 }
 
 // ahead orders true before false.

@@ -117,6 +117,7 @@ func TestDecide(t *testing.T) {
 		"a promotion did":                    {heard(forgetful("m"), before(running("r", 9)), before(running("w", 9))), "r 0 false", "r 0 false"},
 		"a removal is stuck":                 {heard(changing(running("m", 10), "m", "w")), wait, wait},
 		"until the replica votes":            {heard(changing(running("m", 10), "m", "w"), forgetful("r")), "m 1 true", "m 1 true"},
+		"the witness is slow to vote":        {heard(forgetful("m"), votedFor(running("r", 9), "r")), wait, "r 0 true"},
 		"a founder is not heard":             {heard(forgetful("m"), votedFor(forgetful("w"), "r")), wait, wait},
 	} {
 		t.Run(name, func(t *testing.T) {

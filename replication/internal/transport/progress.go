@@ -283,6 +283,11 @@ func (p *Progress) replicaHas(index uint64) bool {
 
 // cover reports on the voting replica. A group that keeps its witness has only one.
 func (p *Progress) cover() cover {
+	// Until its own first entry is in its log, a replica that was elected cannot prove itself as the
+	// last master. The witness must stay covered by it, since its node may be about to die as the master's did.
+	if !p.self.Witness && p.log.GroupState().Master != p.self {
+		return cover{replica: p.self.Incarnation, match: p.log.Last().Index}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, f := range p.mu.followers {

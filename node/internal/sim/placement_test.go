@@ -81,7 +81,7 @@ func holdAMove(w *world, _, master *machine) (cure func()) {
 	return w.holdMoveAt("deciding", func() { w.machines()[2].importRanges(slot, slot) })
 }
 
-func (m *machine) firstSlot() int { return m.leasedView().Slots.Ranges()[0].First }
+func (m *machine) firstSlot() int { return m.masterView().Slots.Ranges()[0].First }
 
 // sortByID puts nodes in the order in which a plan considers them.
 func sortByID(nodes []*machine) []*machine {

@@ -24,21 +24,23 @@ type outage struct {
 	name    string
 	lose    func(t harness.T, c *harness.Cluster, master, replica *harness.Node, key string)
 	restore func(master *harness.Node)
+	// needsReplica says that lose is given the shard's only replica.
+	needsReplica bool
 }
 
 var outages = []outage{
 	{"SIGKILL", func(_ harness.T, c *harness.Cluster, master, _ *harness.Node, key string) {
 		master.Kill()
 		c.Do("SET", key, "v")
-	}, (*harness.Node).Start},
+	}, (*harness.Node).Start, false},
 	{"SIGSTOP", func(t harness.T, _ *harness.Cluster, master, replica *harness.Node, key string) {
 		master.Pause()
 		writeAt(t, replica, key) // how soon a client gives up on a silent master is its own affair
-	}, (*harness.Node).Resume},
+	}, (*harness.Node).Resume, true},
 	{"CLUSTER FAILOVER", func(t harness.T, _ *harness.Cluster, _, replica *harness.Node, key string) {
 		replica.Do("CLUSTER", "FAILOVER")
 		writeAt(t, replica, key)
-	}, func(*harness.Node) {}},
+	}, func(*harness.Node) {}, true},
 }
 
 // writeAt returns as soon as n has acknowledged a write.
@@ -94,7 +96,11 @@ func (o outage) measure(t harness.T, c *harness.Cluster, round int) (took, longe
 			counters[tag] = append(counters[tag], c.Count(tag+o.name+strconv.Itoa(round*writersPerShard+i)))
 		}
 	}
-	master, replica := c.MasterOf(hit), c.ReplicaOf(hit)
+	master := c.MasterOf(hit)
+	var replica *harness.Node
+	if o.needsReplica {
+		replica = c.ReplicaOf(hit)
+	}
 	time.Sleep(rand.N(500 * time.Millisecond)) // so as not to keep step with any timer
 
 	start := time.Now()

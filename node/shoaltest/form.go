@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shoal-cache/shoal/node"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -21,7 +20,7 @@ const (
 
 // form takes all nodes through each step together.
 func (c *Cluster) form() error {
-	for _, step := range []func(i int, n *node.Node) error{c.introduce, c.replicate, c.awaitReady} {
+	for _, step := range []func(i int, n *member) error{c.introduce, c.replicate, c.awaitReady} {
 		var group errgroup.Group
 		for i, n := range c.nodes {
 			group.Go(func() error { return step(i, n) })
@@ -33,7 +32,7 @@ func (c *Cluster) form() error {
 	return nil
 }
 
-func (c *Cluster) introduce(i int, n *node.Node) error {
+func (c *Cluster) introduce(i int, n *member) error {
 	if i < c.masters {
 		first, next := i*slots.Count/c.masters, (i+1)*slots.Count/c.masters
 		if _, err := ask(n, fmt.Sprintf("CLUSTER ADDSLOTSRANGE %d %d", first, next-1)); err != nil {
@@ -41,36 +40,22 @@ func (c *Cluster) introduce(i int, n *node.Node) error {
 		}
 	}
 	if i > 0 {
-		if err := meet(n, c.nodes[0]); err != nil {
+		first := c.nodes[0]
+		if _, err := ask(n, fmt.Sprintf("CLUSTER MEET %s %s %d", host, portOf(first.addr), first.peerPort)); err != nil {
 			return err
 		}
 	}
 	return await(n, "CLUSTER INFO", fmt.Sprintf("cluster_known_nodes:%d\r", len(c.nodes)), fmt.Sprintf("cluster_slots_ok:%d\r", slots.Count))
 }
 
-// meet reads from CLUSTER NODES the port that other picked for its peers.
-func meet(n, other *node.Node) error {
-	members, err := ask(other, "CLUSTER NODES")
-	if err != nil {
-		return err
-	}
-	_, rest, _ := strings.Cut(members, " "+other.Addr()+"@")
-	var peerPort int
-	if _, err := fmt.Sscanf(rest, "%d", &peerPort); err != nil {
-		return fmt.Errorf("%s does not list itself: %w", other.Addr(), err)
-	}
-	_, err = ask(n, fmt.Sprintf("CLUSTER MEET %s %d", strings.Replace(other.Addr(), ":", " ", 1), peerPort))
-	return err
-}
-
-func (c *Cluster) replicate(i int, n *node.Node) (err error) {
+func (c *Cluster) replicate(i int, n *member) (err error) {
 	if i >= c.masters {
-		_, err = ask(n, "CLUSTER REPLICATE "+c.nodes[i%c.masters].ID())
+		_, err = ask(n, "CLUSTER REPLICATE "+c.nodes[i%c.masters].id)
 	}
 	return err
 }
 
-func (c *Cluster) awaitReady(i int, n *node.Node) error {
+func (c *Cluster) awaitReady(i int, n *member) error {
 	var status, ids []string
 	switch {
 	case i >= c.masters:
@@ -81,29 +66,27 @@ func (c *Cluster) awaitReady(i int, n *node.Node) error {
 	if err := await(n, "INFO replication", status...); err != nil {
 		return err
 	}
-	for _, member := range c.nodes {
-		ids = append(ids, member.ID())
+	for _, m := range c.nodes {
+		ids = append(ids, m.id)
 	}
 	return await(n, "CLUSTER SLOTS", ids...)
 }
 
 // await repeats a command until its reply holds all the wanted texts.
-func await(n *node.Node, command string, wanted ...string) error {
-	for start := time.Now(); ; time.Sleep(pollEvery) {
+func await(n *member, command string, wanted ...string) error {
+	return poll(waitLimit, func() error {
 		reply, err := ask(n, command)
 		missing := slices.IndexFunc(wanted, func(text string) bool { return !strings.Contains(reply, text) })
 		if err != nil || missing < 0 {
 			return err
 		}
-		if time.Since(start) > waitLimit {
-			return fmt.Errorf("the cluster did not form in %v: %s on %s lacks %q", waitLimit, command, n.Addr(), wanted[missing])
-		}
-	}
+		return fmt.Errorf("the cluster did not form in %v: %s on %s lacks %q", waitLimit, command, n.addr, wanted[missing])
+	})
 }
 
 // ask sends an inline command, and returns its reply as it is on the wire.
-func ask(n *node.Node, command string) (string, error) {
-	conn, err := net.Dial("tcp", n.Addr())
+func ask(n *member, command string) (string, error) {
+	conn, err := net.Dial("tcp", n.addr)
 	if err != nil {
 		return "", err
 	}
@@ -114,7 +97,7 @@ func ask(n *node.Node, command string) (string, error) {
 	}
 	reply, err := io.ReadAll(conn)
 	if line, _, _ := strings.Cut(string(reply), "\r"); strings.HasPrefix(line, "-") {
-		return "", fmt.Errorf("%s on %s: %s", command, n.Addr(), line[1:])
+		return "", fmt.Errorf("%s on %s: %s", command, n.addr, line[1:])
 	}
 	return string(reply), err
 }

@@ -3,20 +3,20 @@
 //	addrs := shoaltest.Start(t, 3, 1).Addrs()
 //
 // The nodes are real ones, on free ports of 127.0.0.1, so any Redis Cluster
-// client can use them. They log nothing, and leave no file behind.
+// client can use them. They log nothing, and leave no file behind. A test can
+// kill, restart and fail over nodes, to see how its program copes:
+//
+//	err := cluster.Kill(cluster.MasterOf("user:7"))
 package shoaltest
 
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
 	"testing"
-
-	"github.com/shoal-cache/shoal/node"
 )
 
 const maxNodes = 100
@@ -25,7 +25,10 @@ const maxNodes = 100
 type Cluster struct {
 	dir     string
 	masters int
-	nodes   []*node.Node // the masters, then a replica for each in turn
+	nodes   []*member // the masters, then a replica for each in turn
+
+	changing sync.Mutex // held while nodes are killed, restarted or closed
+	closed   bool
 
 	closeOnce sync.Once
 	closeErr  error
@@ -67,14 +70,11 @@ func New(masters, replicas int) (*Cluster, error) {
 
 func (c *Cluster) start(count int) error {
 	for i := range count {
-		n, err := node.Start(node.Options{
-			Directives: map[string]string{"port": "0", "cluster-enabled": "yes", "dir": filepath.Join(c.dir, strconv.Itoa(i))},
-			Logger:     slog.New(slog.DiscardHandler),
-		})
-		if err != nil {
+		m := &member{dir: filepath.Join(c.dir, strconv.Itoa(i))}
+		if err := m.startBlank(); err != nil {
 			return err
 		}
-		c.nodes = append(c.nodes, n)
+		c.nodes = append(c.nodes, m)
 	}
 	return c.form()
 }
@@ -83,8 +83,18 @@ func (c *Cluster) start(count int) error {
 // the order of their slots, and then a replica for each in turn.
 func (c *Cluster) Addrs() []string {
 	addrs := make([]string, len(c.nodes))
-	for i, n := range c.nodes {
-		addrs[i] = n.Addr()
+	for i, m := range c.nodes {
+		addrs[i] = m.addr
+	}
+	return addrs
+}
+
+// ProxyAddrs returns the address of every node's proxy port, in the order of [Cluster.Addrs].
+// There the cluster is one standalone Redis, with numbered databases.
+func (c *Cluster) ProxyAddrs() []string {
+	addrs := make([]string, len(c.nodes))
+	for i, m := range c.nodes {
+		addrs[i] = m.proxyAddr
 	}
 	return addrs
 }
@@ -93,10 +103,13 @@ func (c *Cluster) Addrs() []string {
 // how its program does without the cache.
 func (c *Cluster) Close() error {
 	c.closeOnce.Do(func() {
+		c.changing.Lock()
+		defer c.changing.Unlock()
+		c.closed = true
 		errs := make([]error, len(c.nodes))
 		var stopping sync.WaitGroup
-		for i, n := range c.nodes {
-			stopping.Go(func() { errs[i] = n.Close() })
+		for i, m := range c.nodes {
+			stopping.Go(func() { errs[i] = m.stop() })
 		}
 		stopping.Wait()
 		c.closeErr = errors.Join(errors.Join(errs...), os.RemoveAll(c.dir))

@@ -3,6 +3,7 @@ package shoaltest_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"os"
@@ -26,7 +27,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	assert.Empty(t, left)
-	for _, addr := range c.Addrs() {
+	for _, addr := range append(c.Addrs(), c.ProxyAddrs()...) {
 		l, err := net.Listen("tcp", addr)
 		require.NoError(t, err, "the port is free again")
 		l.Close()
@@ -38,6 +39,55 @@ func TestAnImpossibleShapeIsRefused(t *testing.T) {
 		_, err := shoaltest.New(shape[0], shape[1])
 		assert.ErrorContains(t, err, "from 1 to 100 nodes", "%v", shape)
 	}
+}
+
+func TestAKeyOutlivesKillsRestartsAndFailovers(t *testing.T) {
+	t.Parallel()
+	c := shoaltest.Start(t, 2, 1)
+	cache, err := client.New(client.Options{Addrs: c.Addrs()})
+	require.NoError(t, err)
+	defer cache.Close()
+	require.NoError(t, cache.Set(t.Context(), "k", []byte("v"), 0))
+	first := c.MasterOf("k")
+	waiter, err := net.Dial("tcp", first)
+	require.NoError(t, err)
+	defer waiter.Close()
+	fmt.Fprint(waiter, "PING\r\nBLPOP {k}list 0\r\n")
+	_, err = io.ReadFull(waiter, make([]byte, len("+PONG\r\n")))
+	require.NoError(t, err)
+
+	require.NoError(t, c.Kill(first))
+	lastWords, _ := io.ReadAll(waiter)
+	assert.Empty(t, string(lastWords), "a crash redirects nobody")
+	second := c.MasterOf("k")
+	require.NotContains(t, []string{first, ""}, second)
+	assert.ErrorContains(t, c.Failover(first), "not a running master")
+	assert.ErrorContains(t, c.Failover(second), "no running replica")
+	assert.ErrorContains(t, c.Kill("elsewhere:1"), "no node has the address")
+
+	require.NoError(t, c.Restart(first))
+	require.NoError(t, c.WaitHealthy())
+	require.NoError(t, c.Failover(c.MasterOf("k")))
+	assert.Equal(t, first, c.MasterOf("k"))
+	value, err := cache.Get(t.Context(), "k")
+	require.NoError(t, err)
+	assert.Equal(t, "v", string(value))
+
+	require.NoError(t, c.Close())
+	assert.ErrorContains(t, c.Restart(first), "closed")
+}
+
+func TestALoneMasterRestartsEmpty(t *testing.T) {
+	t.Parallel()
+	c := shoaltest.Start(t, 1, 0)
+	cache, err := client.New(client.Options{Addrs: c.ProxyAddrs()})
+	require.NoError(t, err)
+	defer cache.Close()
+	require.NoError(t, cache.Set(t.Context(), "k", []byte("v"), 0))
+	require.NoError(t, c.Restart(c.MasterOf("k")))
+	require.NoError(t, c.WaitHealthy())
+	_, err = cache.Get(t.Context(), "k")
+	assert.ErrorIs(t, err, client.ErrMiss)
 }
 
 func ExampleNew() {

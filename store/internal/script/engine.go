@@ -81,6 +81,8 @@ func (m *meter) beginWrite() bool {
 	return m.state.Load() == writing || m.state.CompareAndSwap(reading, writing)
 }
 
+func (m *meter) hasWritten() bool { return m.state.Load() == writing }
+
 func (m *meter) Check() error {
 	now := time.Now()
 	if m.began.IsZero() {

@@ -150,7 +150,7 @@ func (e *engine) callFunction(j job) error {
 		e.instances.add(l, in)
 	}
 	failure := l.instance.runner.do(e, j)
-	err := describe(failure, j.script)
+	err := describe(failure, j.script, l.instance.runner.wrote)
 	if failure != nil && failure.Halt != nil {
 		e.instances.drop(l)
 	} else if !e.instances.remeasure(l.instance) {

@@ -99,6 +99,7 @@ type replyWriter struct {
 	out      *protocol.Writer
 	counted  int  // the length up to which out is charged for
 	booleans bool // the script has chosen RESP3
+	wrote    bool // the script has written or published
 }
 
 // reserve charges for what has been written, and for n bytes that will be.
@@ -149,7 +150,11 @@ func (w *replyWriter) writeList(t *vm.Table, depth int) {
 // writeTyped writes a table whose field names a type of reply, and reports whether it is one.
 func (w *replyWriter) writeTyped(t *vm.Table, depth int) bool {
 	if text, ok := t.Get(keyErr).AsString(); ok {
-		w.out.Error(strings.TrimRight(strings.TrimPrefix(upToZero(text), "-"), "\r\n"))
+		text = strings.TrimRight(strings.TrimPrefix(upToZero(text), "-"), "\r\n")
+		if w.wrote && depth == 0 {
+			text = afterWrite(text)
+		}
+		w.out.Error(text)
 	} else if text, ok := t.Get(keyOK).AsString(); ok {
 		w.out.Simple(upToZero(text))
 	} else if f, ok := t.Get(keyDouble).AsNumber(); ok {

@@ -44,6 +44,7 @@ type runner struct {
 
 	job
 	meter meter
+	wrote bool // the last run has written or published
 }
 
 // job is one run of a script.
@@ -110,7 +111,7 @@ func (e *engine) evaluate(j job) error {
 	if failure != nil && errors.Is(failure.Halt, core.ErrReadOnly) {
 		return j.tx.LeaveToMaster()
 	}
-	err := describe(failure, j.script) // now, since the next script overwrites this one's values
+	err := describe(failure, j.script, r.wrote) // now, since the next script overwrites this one's values
 	if failure == nil || failure.Halt == nil {
 		r.vm.Set(r.vm.Globals(), globalKeys, vm.Nil)
 		r.vm.Set(r.vm.Globals(), globalArgv, vm.Nil)
@@ -130,6 +131,7 @@ func (r *runner) do(e *engine, j job) *vm.Failure {
 	r.random.Attach(&e.generator)
 	failure := r.vm.Run(&r.meter, r.main)
 	r.random.Detach()
+	r.wrote = r.meter.hasWritten()
 	if *r.json != *settings {
 		e.json.Store(new(*r.json))
 	}
@@ -155,7 +157,7 @@ func (r *runner) execute(c vm.Call) int {
 
 // reply writes what the script has returned, while it is still metered.
 func (r *runner) reply(c vm.Call) {
-	w := replyWriter{Call: c, out: r.tx.Out, counted: len(r.tx.Out.Buf), booleans: r.answer.Resp3}
+	w := replyWriter{Call: c, out: r.tx.Out, counted: len(r.tx.Out.Buf), booleans: r.answer.Resp3, wrote: r.meter.hasWritten()}
 	w.write(c.Arg(1), 0)
 }
 
@@ -168,11 +170,14 @@ func pushList(c vm.Call, items [][]byte) {
 }
 
 // describe returns the error reply of a run, or nil if it has not failed.
-func describe(failure *vm.Failure, s *script) error {
+func describe(failure *vm.Failure, s *script, wrote bool) error {
 	if failure == nil {
 		return nil
 	}
 	text := failureText(failure)
+	if wrote {
+		text = afterWrite(text)
+	}
 	if at := failure.At; at != (vm.Position{}) {
 		text += fmt.Sprintf(" script: %s, on %s:%d.", s.name, clip(at.Chunk), at.Line)
 	}

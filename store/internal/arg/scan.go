@@ -26,6 +26,7 @@ type Scan struct {
 	Pattern  []byte // nil if all match
 	Type     []byte // nil if not given
 	NoValues bool
+	BySlot   bool
 }
 
 // ParseScan reads the options after the cursor, for the command with this name.
@@ -38,6 +39,9 @@ func ParseScan(name string, options [][]byte) (Scan, error) {
 				return s, protocol.Error("ERR NOVALUES option can only be used in HSCAN")
 			}
 			s.NoValues = true
+			continue
+		case core.Is(word, "byslot") && name == "scan":
+			s.BySlot = true
 			continue
 		case valued && core.Is(word, "count"):
 			n, err := core.Int(options[1])

@@ -1,6 +1,9 @@
 package core
 
 import (
+	"cmp"
+
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
@@ -29,7 +32,19 @@ func (db *DB) unmark(marked uint64) uint64 {
 	return table.Lengthen(marked / marks % (1 << table.ShortCursorBits))
 }
 
-// Roam is Scan for a Tx that is Roaming. In database 0 it walks the slots in order, with the
+// errSlotNotHere is for a slot that is frozen, or whose next master is not known yet.
+const errSlotNotHere protocol.Error = "TRYAGAIN The slot of this cursor is changing hands"
+
+// CheckRoam redirects a cursor of Roam, unless this is the master of its slot.
+func (tx *Tx) CheckRoam(cursor uint64) error {
+	slot := int(cursor % slots.Count)
+	if tx.env.Slots == nil || tx.frame.database != 0 || tx.env.serves(slot) && !tx.env.Replica {
+		return nil
+	}
+	return cmp.Or(tx.db.Redirect(slot), errSlotNotHere)
+}
+
+// Roam is Scan for a Tx that is Roaming, and for SCAN with BYSLOT. In database 0 it walks the slots in order, with the
 // slot in the cursor's low bits, and stops at the first that is not served here.
 func (tx *Tx) Roam(cursor uint64, count int, visit func(key []byte, id TypeID)) uint64 {
 	if tx.frame.database != 0 {

@@ -64,7 +64,12 @@ func scan(tx *core.Tx, args [][]byte) error {
 		return err
 	}
 	start, walk := len(tx.Out.Buf), tx.Scan
-	if tx.Roaming {
+	if o.BySlot && !tx.Roaming { // an entry node finds the owner by itself
+		if err := tx.CheckRoam(cursor); err != nil {
+			return err
+		}
+	}
+	if o.BySlot || tx.Roaming {
 		walk = tx.Roam
 	}
 	n, next := writeKeys(tx, walk, cursor, o)

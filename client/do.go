@@ -3,48 +3,56 @@ package client
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/shoal-cache/shoal/client/internal/resp"
 	"github.com/shoal-cache/shoal/client/internal/route"
 	"github.com/shoal-cache/shoal/slots"
 )
 
-// command is a caller's own command, ready to send.
+// command is what the client knows of a caller's own command.
 type command struct {
-	spec *spec
-	keys []string
+	spec  *spec
+	keys  []string
+	reach reach
 }
 
-// prepare asks the node at addr about a command that it does not know yet, or any master if addr is empty.
-func (c *Client) prepare(ctx context.Context, addr string, args []string) (cmd command, req route.Request, err error) {
+// describe asks the node at addr about a command that it does not know yet, or any master if addr is empty.
+func (c *Client) describe(ctx context.Context, addr string, args []string) (cmd command, err error) {
 	if cmd.spec, err = c.specOf(ctx, addr, args); err != nil {
-		return cmd, req, err
+		return cmd, err
 	}
 	if cmd.keys, err = c.keysOf(ctx, cmd.spec, args); err != nil {
+		return cmd, err
+	}
+	cmd.reach = c.reachOf(ctx, cmd, args)
+	return cmd, nil
+}
+
+func (c *Client) prepare(ctx context.Context, addr string, args []string) (cmd command, req route.Request, err error) {
+	if cmd, err = c.describe(ctx, addr, args); err != nil {
 		return cmd, req, err
 	}
-	req = route.Request{Wire: resp.Command(args...), Slot: route.AnySlot, Write: !cmd.spec.readOnly}
+	return cmd, c.requestFor(cmd, args), nil
+}
+
+func (c *Client) requestFor(cmd command, args []string) (req route.Request) {
+	if cmd.spec.runsScript {
+		req = route.Script(args)
+	} else {
+		req.Wire = resp.Command(args...)
+	}
+	req.Slot, req.Write = route.AnySlot, !cmd.spec.readOnly
 	if len(cmd.keys) > 0 {
 		req.Slot = slots.Of(cmd.keys[0])
 		req.Replica = !req.Write && !cmd.spec.blocking && c.replicaMayAnswer(req.Slot)
 	}
-	return cmd, req, nil
+	return req
 }
 
 // finish keeps the client's own reads true to a command that has run.
 func (c *Client) finish(ctx context.Context, cmd command, req *route.Request) Reply {
 	if req.Write {
-		if cmd.spec.writes && len(cmd.keys) == 0 { // such as FLUSHALL
-			c.dropLocalCopies()
-			now := int64(c.clock())
-			for slot := range c.lastWrite {
-				c.lastWrite[slot].Store(now)
-			}
-			cmd.keys = slices.Collect(maps.Keys(c.options.Copies))
-		}
-		req.Err = c.wrote(ctx, req.Err, cmd.keys...)
+		req.Err = c.ran(ctx, req.Err, cmd)
 	}
 	return replyTo(req)
 }
@@ -54,9 +62,10 @@ func (c *Client) finish(ctx context.Context, cmd command, req *route.Request) Re
 //
 // A blocking command such as BLPOP gets a connection of its own, and waits for
 // as long as it says. Commands that change the state of a connection, such as
-// MULTI and SUBSCRIBE, are refused.
+// MULTI and SUBSCRIBE, are refused: see [Client.Multi] and [Client.Subscribe].
 func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error) {
-	defer c.report("Do", "", c.begin(), &err)
+	var cmd command
+	defer c.reportCommand("Do", &cmd, c.begin(ctx, ""), &err)
 	cmd, req, err := c.prepare(ctx, "", args)
 	if err != nil {
 		return Reply{err: err}, err
@@ -74,7 +83,8 @@ func (c *Client) Do(ctx context.Context, args ...string) (reply Reply, err error
 // DoOnNode runs a command without keys, such as INFO or CLUSTER NODES, on the node
 // at a "host:port" address. It tries once, and waits while the node answers pings.
 func (c *Client) DoOnNode(ctx context.Context, addr string, args ...string) (reply Reply, err error) {
-	defer c.report("DoOnNode", "", c.begin(), &err)
+	var cmd command
+	defer c.reportCommand("DoOnNode", &cmd, c.begin(ctx, ""), &err)
 	cmd, req, err := c.prepareKeyless(ctx, addr, args)
 	if err != nil {
 		return Reply{err: err}, err
@@ -99,7 +109,8 @@ func (c *Client) prepareKeyless(ctx context.Context, addr string, args []string)
 // LOAD, once on every master, and returns the replies by address. The error is
 // that of one of the replies, if any failed.
 func (c *Client) DoOnMasters(ctx context.Context, args ...string) (replies map[string]Reply, err error) {
-	defer c.report("DoOnMasters", "", c.begin(), &err)
+	var cmd command
+	defer c.reportCommand("DoOnMasters", &cmd, c.begin(ctx, ""), &err)
 	cmd, req, err := c.prepareKeyless(ctx, "", args)
 	if err != nil {
 		return nil, err
@@ -131,7 +142,8 @@ func (c *Client) DoOnMasters(ctx context.Context, args ...string) (replies map[s
 // A pipeline is not atomic. Commands on one slot run in order, except that one
 // which was turned away during a failover or a slot move runs when it is retried.
 func (c *Client) Pipeline(ctx context.Context, commands ...[]string) (replies []Reply, err error) {
-	defer c.report("Pipeline", "", c.begin(), &err)
+	var shared command // has the spec of all commands, if they have the same
+	defer c.reportCommand("Pipeline", &shared, c.begin(ctx, ""), &err)
 	cmds := make([]command, len(commands))
 	reqs := make([]route.Request, len(commands))
 	writes := false
@@ -143,6 +155,11 @@ func (c *Client) Pipeline(ctx context.Context, commands ...[]string) (replies []
 			return nil, fmt.Errorf("shoal: %q may block, which would hold up other callers: use Do", args[0])
 		}
 		writes = writes || reqs[i].Write
+		if i == 0 {
+			shared.spec = cmds[i].spec
+		} else if shared.spec != cmds[i].spec {
+			shared.spec = nil
+		}
 	}
 	for i := range reqs {
 		reqs[i].Replica = reqs[i].Replica && !writes // a read must see the writes before it

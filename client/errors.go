@@ -29,6 +29,10 @@ var (
 	// ErrClosed means that [Client.Close] was called.
 	ErrClosed = route.ErrClosed
 
+	// ErrConflict means that the keys of [Client.Watch] kept changing for
+	// [Options.Timeout]. Nothing was applied.
+	ErrConflict = errors.New("shoal: the watched keys keep changing")
+
 	// ErrLocked means that someone else holds the lock.
 	ErrLocked = errors.New("shoal: lock is held")
 

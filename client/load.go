@@ -27,7 +27,7 @@ func (c *Client) GetOrLoad(
 	ctx context.Context, key string, ttl time.Duration,
 	load func(ctx context.Context) ([]byte, error), options ...LoadOption,
 ) (value []byte, err error) {
-	defer c.report("GetOrLoad", key, c.begin(), &err)
+	defer c.report("GetOrLoad", key, c.begin(ctx, "GET"), &err)
 	if load == nil {
 		return nil, errNoLoader
 	}
@@ -66,7 +66,7 @@ func (c *Client) GetOrLoadMany(
 	ctx context.Context, keys []string, ttl time.Duration,
 	load func(ctx context.Context, missing []string) (map[string][]byte, error), options ...LoadOption,
 ) (values map[string][]byte, err error) {
-	defer c.report("GetOrLoadMany", soleKey(keys), c.begin(), &err)
+	defer c.report("GetOrLoadMany", soleKey(keys), c.begin(ctx, "MGET"), &err)
 	if load == nil {
 		return nil, errNoLoader
 	}

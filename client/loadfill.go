@@ -158,7 +158,7 @@ func (j *job) load(ctx context.Context, keys []string, tell func(context.Context
 				tell(ctx, keys, err)
 			}
 		}()
-		defer c.report("Load", soleKey(keys), c.begin(), &err)
+		defer c.report("Load", soleKey(keys), c.begin(ctx, ""), &err)
 		err = errLoaderPanicked // stands unless the loader returns
 		return j.callLoader(ctx, slices.Clone(keys))
 	}()
@@ -246,7 +246,7 @@ func (j *job) store(ctx context.Context, entries []lease.Entry, tagged *tags.Loa
 		keys = append(keys, e.Lease.Key)
 	}
 	var err error
-	defer j.client.report("Store", soleKey(keys), j.client.begin(), &err)
+	defer j.client.report("Store", soleKey(keys), j.client.begin(ctx, entries[0].Lease.StoreCommand()), &err)
 	if tagged != nil {
 		if entries, err = vouchFor(ctx, tagged, entries); err != nil {
 			return nil

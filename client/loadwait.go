@@ -133,9 +133,9 @@ func (j *job) loadWithOthers(ctx context.Context, keys []string) outcomes {
 }
 
 func (j *job) changedSince(key string, since time.Time) bool {
-	last := j.client.lastWrite[slots.Of(key)].Load()
+	last := j.client.lastWriteTo(slots.Of(key))
 	if len(j.tags) > 0 {
-		last = max(last, j.invalidated.Load())
+		last = max(last, time.Duration(j.invalidated.Load()))
 	}
-	return time.Duration(last) > since.Sub(j.client.born)
+	return last > since.Sub(j.client.born)
 }

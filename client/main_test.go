@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"net"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -77,7 +78,8 @@ func set(t *testing.T, c *client.Client, key, value string) {
 
 // tap stands between a client and its sockets.
 type tap struct {
-	deaf atomic.Bool // what the servers send is thrown away
+	deaf     atomic.Bool // what the servers send is thrown away
+	noPushes atomic.Bool // only their invalidations are
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -119,6 +121,8 @@ func (p *tap) hangUp() {
 	}
 }
 
+var invalidation = regexp.MustCompile(`>2\r\n\$10\r\ninvalidate\r\n\*1\r\n\$\d+\r\n.*\r\n`)
+
 type tapped struct {
 	net.Conn
 	tap *tap
@@ -136,7 +140,11 @@ func (c tapped) Write(data []byte) (int, error) {
 
 func (c tapped) Read(data []byte) (int, error) {
 	for {
-		if n, err := c.Conn.Read(data); err != nil || !c.tap.deaf.Load() {
+		n, err := c.Conn.Read(data)
+		if c.tap.noPushes.Load() {
+			n = copy(data, invalidation.ReplaceAll(data[:n], nil))
+		}
+		if err != nil || n > 0 && !c.tap.deaf.Load() {
 			return n, err
 		}
 	}

@@ -31,6 +31,10 @@ type Options struct {
 	// left out.
 	Username, Password string
 
+	// Database is the number of the database to use. One other than 0 needs a standalone
+	// server, or the proxy ports of a cluster as Addrs. Give several, to outlast a node.
+	Database int
+
 	// TLS, if not nil, encrypts every connection. Without a ServerName, a node's
 	// certificate must match the address that the node announces.
 	TLS *tls.Config
@@ -84,6 +88,9 @@ func (o Options) normalized() (Options, error) {
 	addrs := make([]string, len(o.Addrs))
 	for i, addr := range o.Addrs {
 		addrs[i] = strings.TrimSpace(addr)
+		if strings.ContainsAny(addr, "@/") { // not quoted, since it may hold a password
+			return o, fmt.Errorf("shoal: Options.Addrs[%d] is not host:port; for a URL, use ParseURL", i)
+		}
 		_, port, _ := net.SplitHostPort(addrs[i])
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 			return o, fmt.Errorf("shoal: Options.Addrs: %q is not host:port", addr)
@@ -103,6 +110,8 @@ func (o Options) check() error {
 	switch {
 	case len(o.Addrs) == 0:
 		return errors.New("shoal: Options.Addrs is empty")
+	case o.Database < 0:
+		return errors.New("shoal: Options.Database is negative")
 	case o.Timeout < 0:
 		return errors.New("shoal: Options.Timeout is negative")
 	case o.LocalCopyTTL < 0:
@@ -144,7 +153,11 @@ func (o Options) greeting() [][]byte {
 	if o.Name != "" {
 		hello = append(hello, "SETNAME", o.Name)
 	}
-	greeting := [][]byte{resp.Command(hello...), resp.Command("CLIENT", "SETINFO", "LIB-NAME", "shoal-go")}
+	greeting := [][]byte{resp.Command(hello...)}
+	if o.Database != 0 {
+		greeting = append(greeting, resp.Command("SELECT", strconv.Itoa(o.Database)))
+	}
+	greeting = append(greeting, resp.Command("CLIENT", "SETINFO", "LIB-NAME", "shoal-go"))
 	if o.ReadFromReplicas {
 		greeting = append(greeting, resp.Command("READONLY"))
 	}

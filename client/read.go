@@ -17,7 +17,7 @@ const maxLag = 2 * time.Second
 
 // Get returns the value of key, or [ErrMiss].
 func (c *Client) Get(ctx context.Context, key string) (value []byte, err error) {
-	defer c.report("Get", key, c.begin(), &err)
+	defer c.report("Get", key, c.begin(ctx, "GET"), &err)
 	item, err := c.read(ctx, key, false)
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (c *Client) Get(ctx context.Context, key string) (value []byte, err error) 
 // or is not a string. An empty value is not nil. The keys may be in any slots,
 // and are not read at one instant.
 func (c *Client) MGet(ctx context.Context, keys ...string) (values [][]byte, err error) {
-	defer c.report("MGet", soleKey(keys), c.begin(), &err)
+	defer c.report("MGet", soleKey(keys), c.begin(ctx, "MGET"), &err)
 	values = make([][]byte, len(keys))
 	hot := map[int]*near.Key{}
 	cold := make([]int, 0, len(keys))
@@ -96,7 +96,7 @@ func (c *Client) mgetCold(ctx context.Context, keys []string, wanted []int, valu
 
 // TTL returns how long key has to live, 0 if it does not expire, or [ErrMiss].
 func (c *Client) TTL(ctx context.Context, key string) (ttl time.Duration, err error) {
-	defer c.report("TTL", key, c.begin(), &err)
+	defer c.report("TTL", key, c.begin(ctx, "PTTL"), &err)
 	req := c.readRequest("PTTL", key)
 	c.router.Do(ctx, &req)
 	switch err := failure(&req); {
@@ -182,7 +182,7 @@ func (c *Client) replicaMayAnswer(slot int) bool {
 }
 
 func (c *Client) wroteLately(slot int) bool {
-	last := time.Duration(c.lastWrite[slot].Load())
+	last := c.lastWriteTo(slot)
 	return last != 0 && c.clock()-last <= maxLag
 }
 

@@ -13,7 +13,9 @@ import (
 
 // spec is what the server's COMMAND table says about a command.
 type spec struct {
+	name                                    string // in capitals, as for [Event]
 	readOnly, writes, blocking, movableKeys bool
+	runsScript                              bool
 	firstKey, lastKey, keyStep              int
 	subcommands                             map[string]*spec
 }
@@ -33,6 +35,7 @@ var stateful = map[string]bool{
 func parseSpec(row resp.Value) *spec {
 	const flags, firstKey, lastKey, keyStep, subcommands = 2, 3, 4, 5, 9
 	s := &spec{
+		name:        strings.Replace(strings.ToUpper(row.At(0).String()), "|", " ", 1),
 		firstKey:    int(row.At(firstKey).Int),
 		lastKey:     int(row.At(lastKey).Int),
 		keyStep:     max(int(row.At(keyStep).Int), 1),
@@ -71,6 +74,9 @@ func (c *Client) specOf(ctx context.Context, addr string, args []string) (*spec,
 	if stateful[name] || stateful[subname] {
 		return nil, fmt.Errorf("shoal: this %s needs a connection of its own, and the client's are shared", strings.ToUpper(name))
 	}
+	if s := scriptCommands[name]; s != nil {
+		return s, nil
+	}
 	cached, _ := c.specs.Load(name)
 	s, ok := cached.(*spec)
 	if !ok {
@@ -93,9 +99,16 @@ func (c *Client) specOf(ctx context.Context, addr string, args []string) (*spec,
 
 const maxSubcommandName = 32
 
+// scriptCommands are known without asking, since a user who may not send COMMAND runs scripts too.
+var scriptCommands = map[string]*spec{
+	"eval": {name: "EVAL", runsScript: true}, "eval_ro": {name: "EVAL_RO", runsScript: true, readOnly: true},
+	"evalsha": {name: "EVALSHA", runsScript: true}, "evalsha_ro": {name: "EVALSHA_RO", runsScript: true, readOnly: true},
+	"fcall": {name: "FCALL", runsScript: true}, "fcall_ro": {name: "FCALL_RO", runsScript: true, readOnly: true},
+}
+
 // keysOf returns no keys for a malformed command, so that the server says why.
 func (c *Client) keysOf(ctx context.Context, s *spec, args []string) (keys []string, err error) {
-	if !s.movableKeys {
+	if !s.movableKeys && !s.runsScript {
 		last := s.lastKey
 		if last < 0 {
 			last += len(args)
@@ -105,7 +118,7 @@ func (c *Client) keysOf(ctx context.Context, s *spec, args []string) (keys []str
 		}
 		return keys, nil
 	}
-	if name := strings.ToLower(args[0]); strings.HasPrefix(name, "eval") || strings.HasPrefix(name, "fcall") {
+	if s.runsScript {
 		const count, first = 2, 3 // common enough to be spared the round trip below
 		if len(args) > first {
 			if n, err := strconv.Atoi(args[count]); err == nil && n > 0 && n <= len(args)-first {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -27,6 +28,12 @@ type Event struct {
 	Key      string
 	Duration time.Duration
 	Err      error
+	// Context is that of the call, and so holds its trace. It may have ended.
+	Context context.Context
+	// Command is what the call asks of the server, in capitals: "GET" for Get, "HGETALL" or
+	// "CONFIG GET" for such a Do, "EXEC" for a transaction. It is "" for "Load", for a
+	// Pipeline of different commands, and for a name that the server does not know.
+	Command string
 }
 
 type counters struct{ hits, misses, localReads, loads, loadErrors atomic.Uint64 }
@@ -57,19 +64,34 @@ func (c *Client) countRead(found bool) {
 	}
 }
 
+// begun is a call that has yet to be reported.
+type begun struct {
+	ctx     context.Context
+	command string
+	at      time.Time
+}
+
 // begin reads the clock only if somebody listens.
-func (c *Client) begin() (start time.Time) {
+func (c *Client) begin(ctx context.Context, command string) (call begun) {
 	if c.options.OnEvent != nil {
-		start = time.Now()
+		call = begun{ctx, command, time.Now()}
 	}
-	return start
+	return call
 }
 
 // report is deferred, and so takes the address of the call's error.
-func (c *Client) report(op, key string, start time.Time, err *error) {
+func (c *Client) report(op, key string, call begun, err *error) {
 	if c.options.OnEvent != nil {
-		c.options.OnEvent(Event{Op: op, Key: key, Duration: time.Since(start), Err: *err})
+		c.options.OnEvent(Event{Op: op, Key: key, Duration: time.Since(call.at), Err: *err, Context: call.ctx, Command: call.command})
 	}
+}
+
+// reportCommand is report for a caller's own command, which is known only once it has been prepared.
+func (c *Client) reportCommand(op string, cmd *command, call begun, err *error) {
+	if cmd.spec != nil {
+		call.command = cmd.spec.name
+	}
+	c.report(op, soleKey(cmd.keys), call, err)
 }
 
 func soleKey(keys []string) string {

@@ -14,7 +14,7 @@ var errEmptyTag = errors.New("shoal: a tag must not be empty")
 // in any slot, and keeps loads under way from being stored. Change the source of
 // truth first. After an error some of the values may remain, so call it again.
 func (c *Client) Invalidate(ctx context.Context, tag string) (err error) {
-	defer c.report("Invalidate", "", c.begin(), &err)
+	defer c.report("Invalidate", "", c.begin(ctx, "DEL"), &err)
 	if tag == "" {
 		return errEmptyTag
 	}

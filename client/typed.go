@@ -47,6 +47,24 @@ func (t *Typed[T]) Get(ctx context.Context, key string) (value T, err error) {
 	return t.decode(key, data)
 }
 
+// MGet is [Client.MGet], decoded. A key that is missing has no entry.
+func (t *Typed[T]) MGet(ctx context.Context, keys ...string) (map[string]T, error) {
+	data, err := t.client.MGet(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	values := make(map[string]T, len(keys))
+	for i, key := range keys {
+		if data[i] == nil {
+			continue
+		}
+		if values[key], err = t.decode(key, data[i]); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
 // Set is [Client.Set], encoded.
 func (t *Typed[T]) Set(ctx context.Context, key string, value T, ttl time.Duration) error {
 	data, err := t.encode(key, value)

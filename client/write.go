@@ -15,7 +15,7 @@ const maxKeysPerCommand = 1024
 
 // Set stores value under key for ttl, or with no expiry if ttl is 0.
 func (c *Client) Set(ctx context.Context, key string, value []byte, ttl time.Duration) (err error) {
-	defer c.report("Set", key, c.begin(), &err)
+	defer c.report("Set", key, c.begin(ctx, "SET"), &err)
 	if err := checkTTL(ttl); err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (c *Client) Set(ctx context.Context, key string, value []byte, ttl time.Dur
 // MSet is Set for many keys, in any slots, in one round trip. It is not atomic:
 // after an error, some of the keys may have been set.
 func (c *Client) MSet(ctx context.Context, values map[string][]byte, ttl time.Duration) (err error) {
-	defer c.report("MSet", "", c.begin(), &err)
+	defer c.report("MSet", "", c.begin(ctx, "SET"), &err)
 	if err := checkTTL(ttl); err != nil {
 		return err
 	}
@@ -42,11 +42,14 @@ func (c *Client) MSet(ctx context.Context, values map[string][]byte, ttl time.Du
 
 // Del removes keys, in any slots, and returns how many existed. It is not
 // atomic: with an error, it returns how many are known to have been removed.
+//
+// If its reply is lost, as in a failover, Del is sent again. The count may then be too low,
+// and a value that another client has set between the two attempts is removed too.
 func (c *Client) Del(ctx context.Context, keys ...string) (removed int64, err error) {
-	defer c.report("Del", soleKey(keys), c.begin(), &err)
+	defer c.report("Del", soleKey(keys), c.begin(ctx, "DEL"), &err)
 	reqs, _ := splitBySlot("DEL", keys)
 	for i := range reqs {
-		reqs[i].Write = true
+		reqs[i].Write, reqs[i].Repeatable = true, true
 	}
 	c.router.Batch(ctx, reqs)
 	for i := range reqs {
@@ -57,21 +60,21 @@ func (c *Client) Del(ctx context.Context, keys ...string) (removed int64, err er
 
 // Incr adds 1 to the integer under key, which starts at 0, and returns the sum.
 func (c *Client) Incr(ctx context.Context, key string) (sum int64, err error) {
-	defer c.report("Incr", key, c.begin(), &err)
+	defer c.report("Incr", key, c.begin(ctx, "INCR"), &err)
 	reply, err := c.write(ctx, key, resp.Command("INCR", key))
 	return reply.Int, err
 }
 
 // IncrBy is Incr by any amount, which may be negative.
 func (c *Client) IncrBy(ctx context.Context, key string, amount int64) (sum int64, err error) {
-	defer c.report("IncrBy", key, c.begin(), &err)
+	defer c.report("IncrBy", key, c.begin(ctx, "INCRBY"), &err)
 	reply, err := c.write(ctx, key, resp.Command("INCRBY", key, strconv.FormatInt(amount, 10)))
 	return reply.Int, err
 }
 
 // Expire gives key a new, positive ttl, and reports whether the key exists.
 func (c *Client) Expire(ctx context.Context, key string, ttl time.Duration) (exists bool, err error) {
-	defer c.report("Expire", key, c.begin(), &err)
+	defer c.report("Expire", key, c.begin(ctx, "PEXPIRE"), &err)
 	if err := checkPositiveTTL(ttl); err != nil {
 		return false, err
 	}

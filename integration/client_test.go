@@ -53,6 +53,9 @@ func TestClientRunsPlainCommandsAlikeOnShoalAndRedis(t *testing.T) {
 			checkClientBulk(t, c)
 			checkClientSingleKeys(t, c)
 			checkClientOwnCommands(t, c)
+			checkClientTransactions(t, c)
+			checkClientScripts(t, c)
+			checkClientSubscriptions(t, c)
 			assert.Zero(t, c.Stats().Redirects, "every command went straight to its node")
 
 			harness.Wait(t, "a local copy", func() error {
@@ -152,14 +155,26 @@ func TestClientFollowsASlotThatRedisIsMigrating(t *testing.T) {
 	target, slot := cluster.Others(source)[0], strconv.Itoa(harness.Slot("k"))
 	c, ctx := goClient(t, source, client.Options{}), t.Context()
 	require.Equal(t, "1", result(c.Incr(ctx, "k")))
+	sub, err := c.SSubscribe(ctx, "k")
+	require.NoError(t, err)
+	defer sub.Close()
 
 	target.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", source.ID())
 	source.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", target.ID())
 	source.Do("MIGRATE", target.IP, strconv.Itoa(target.Port), "k", "0", "30000")
 	assert.Equal(t, "2", result(c.Incr(ctx, "k")), "by ASK")
+	assert.Equal(t, []string{"k"}, scannedKeys(t, c), "it is on a node that does not own its slot")
+	_, err = c.Watch(ctx, []string{"k"}, func(tx *client.Tx) error {
+		tx.Queue("EVAL", "return redis.call('incr', KEYS[1])", "1", "k")
+		return nil
+	})
+	require.NoError(t, err)
 	target.Do("CLUSTER", "SETSLOT", slot, "NODE", target.ID())
 	source.Do("CLUSTER", "SETSLOT", slot, "NODE", target.ID())
-	assert.Equal(t, "3", result(c.Incr(ctx, "k")), "by MOVED")
+	assert.Equal(t, "4", result(c.Incr(ctx, "k")), "by MOVED")
+	assert.Equal(t, "gap", heard(t, sub))
+	require.NoError(t, c.SPublish(ctx, "k", []byte("moved")))
+	assert.Equal(t, "k moved", heard(t, sub))
 }
 
 func TestClientAuthenticates(t *testing.T) {

@@ -246,6 +246,14 @@ func (ls *Leases) Store(ctx context.Context, entries []Entry) []route.Request {
 	return reqs
 }
 
+// StoreCommand names the command by which Store uses this lease.
+func (l *Lease) StoreCommand() string {
+	if l.lock != nil {
+		return "EVAL"
+	}
+	return "LEASE.SET"
+}
+
 // Release passes leases on to those who wait. One that cannot be released lapses.
 // The first goes last, because the waiter who gets that one asks for the rest.
 func (ls *Leases) Release(held []*Lease) {

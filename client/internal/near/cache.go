@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+
+	"github.com/shoal-cache/shoal/slots"
 )
 
 const (
@@ -29,6 +31,7 @@ const (
 	coolAfter     = 3   // sweeps without a sign of heat
 	stillInDemand = 2   // reads between sweeps that keep a key the servers named
 	entryOverhead = 256 // bytes charged for a key besides its name and value
+	slotCounters  = 1024
 )
 
 // Item is what a read found.
@@ -44,13 +47,16 @@ type Cache struct {
 	sketch sketch
 	keys   *otter.Cache[string, *Key]
 	gaps   atomic.Uint64 // calls of DropAll
-	read   atomic.Bool   // since the last sweep
+	// slotGaps counts the calls of DropSlot. Slots that share a counter lose their copies together.
+	slotGaps [slotCounters]atomic.Uint64
+	read     atomic.Bool // since the last sweep
 }
 
 // Key is a hot key.
 type Key struct {
 	cache  *Cache
 	name   string
+	slot   int
 	copy   atomic.Pointer[localCopy]
 	size   atomic.Int64
 	idle   atomic.Int32 // sweeps since it last proved hot
@@ -98,7 +104,7 @@ func (c *Cache) heat(name string) *Key {
 	k, ok := c.keys.GetIfPresent(name)
 	if !ok {
 		name = strings.Clone(name) // it may be part of a far larger string
-		k, _ = c.keys.SetIfAbsent(name, &Key{cache: c, name: name})
+		k, _ = c.keys.SetIfAbsent(name, &Key{cache: c, name: name, slot: slots.Of(name)})
 	}
 	k.idle.Store(0)
 	return k
@@ -113,6 +119,14 @@ func (c *Cache) Drop(name string) {
 
 // DropAll discards every copy.
 func (c *Cache) DropAll() { c.gaps.Add(1) }
+
+// DropSlot discards the copies of a slot's keys.
+func (c *Cache) DropSlot(slot int) { c.slotGaps[slot%slotCounters].Add(1) }
+
+// gaps rises whenever the key's copy is discarded with others.
+func (k *Key) gaps() uint64 {
+	return k.cache.gaps.Load() + k.cache.slotGaps[k.slot%slotCounters].Load()
+}
 
 // Len returns the number of hot keys.
 func (c *Cache) Len() int { return c.keys.EstimatedSize() }
@@ -143,7 +157,7 @@ func (k *Key) Read(ctx context.Context, fetch Fetch) (item Item, local bool, err
 	// Drop no longer reaches a Key that has been evicted. That is harmless: only
 	// readers who came before the eviction hold it, and so all that it can hold
 	// was current at some moment after they came.
-	gaps := k.cache.gaps.Load()
+	gaps := k.gaps()
 	for {
 		current := k.copy.Load()
 		if current != nil && current.gaps >= gaps {
@@ -156,7 +170,7 @@ func (k *Key) Read(ctx context.Context, fetch Fetch) (item Item, local bool, err
 				return k.await(ctx, current, fetch)
 			}
 		}
-		next := &localCopy{gaps: k.cache.gaps.Load(), ready: make(chan struct{})}
+		next := &localCopy{gaps: k.gaps(), ready: make(chan struct{})}
 		if k.copy.CompareAndSwap(current, next) {
 			item, err := k.fill(ctx, next, fetch)
 			return item, false, err

@@ -16,8 +16,41 @@ type Call struct {
 	prefix, wire []byte
 	withdrawn    bool
 
+	expect    Expect
 	prefixDue bool // the next reply answers the prefix
 	result    Result
+}
+
+// Expect says which replies answer a Call. A positive number is how many. Unless
+// it is OneReply, they become the elements of the Result's Reply.
+type Expect int
+
+const (
+	OneReply Expect = 0
+	// UntilSuccess takes errors, and then one reply that is none. It suits a command that
+	// answers only if it fails, as SUBSCRIBE does, when one that never fails follows it.
+	UntilSuccess Expect = -1
+)
+
+// take reports whether reply is the last for the call.
+func (call *Call) take(reply resp.Value) bool {
+	all := &call.result.Reply
+	switch {
+	case call.prefixDue:
+		call.prefixDue, call.result.PrefixOK = false, reply.Kind != resp.Error
+		return false
+	case call.expect == OneReply:
+		*all = reply
+		return true
+	}
+	if all.Elems == nil {
+		all.Kind, all.Elems = resp.Array, make([]resp.Value, 0, max(call.expect, 1))
+	}
+	all.Elems = append(all.Elems, reply)
+	if call.expect == UntilSuccess {
+		return reply.Kind != resp.Error
+	}
+	return len(all.Elems) == int(call.expect)
 }
 
 // Result is how a Call ended.

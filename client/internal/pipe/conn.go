@@ -15,6 +15,7 @@ import (
 	"net"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -29,7 +30,7 @@ const (
 
 var errFull = fmt.Errorf("%d commands are waiting on the connection", maxOutstanding)
 
-// Refusal is the error reply with which a server turned down the first command
+// Refusal is the error reply with which a server turned down a required command
 // of the greeting.
 type Refusal string
 
@@ -38,8 +39,10 @@ func (r Refusal) Error() string { return string(r) }
 // Config says how to open a Conn.
 type Config struct {
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
-	// Greeting is sent before any call. Only its first command must succeed.
-	Greeting [][]byte
+	// Greeting is sent before any call. Its first command must succeed, and so
+	// must as many more as AlsoRequired says.
+	Greeting     [][]byte
+	AlsoRequired int
 	// OnPush and OnLoss may be nil. They must not block.
 	OnPush func(resp.Value)
 	OnLoss func() // a connection that had been greeted has ended
@@ -72,9 +75,12 @@ func Open(addr string, config Config) *Conn {
 
 // Send queues an encoded command, directly behind prefix if that is not nil.
 // Neither may change afterwards. After an error nothing was sent.
-func (c *Conn) Send(prefix, wire []byte) (*Call, error) {
+func (c *Conn) Send(prefix, wire []byte) (*Call, error) { return c.SendMany(prefix, wire, OneReply) }
+
+// SendMany is Send for a wire of several commands, between which no other may come.
+func (c *Conn) SendMany(prefix, wire []byte, expect Expect) (*Call, error) {
 	call, _ := calls.Get().(*Call)
-	call.conn, call.prefix, call.wire, call.prefixDue = c, prefix, wire, prefix != nil
+	call.conn, call.prefix, call.wire, call.prefixDue, call.expect = c, prefix, wire, prefix != nil, expect
 
 	c.mu.Lock()
 	err := c.err
@@ -182,8 +188,10 @@ func (c *Conn) greet(in *resp.Reader, out *bufio.Writer) error {
 		if err != nil {
 			return err
 		}
-		if i == 0 && reply.Kind == resp.Error {
-			return Refusal(reply.Bytes)
+		if i <= c.config.AlsoRequired && reply.Kind == resp.Error {
+			// A server that lacks HELLO repeats its arguments, the password among them.
+			text, _, _ := strings.Cut(reply.String(), ", with args beginning with")
+			return Refusal(text)
 		}
 	}
 	return nil
@@ -265,13 +273,12 @@ func (c *Conn) read(in *resp.Reader) ([]*Call, error) {
 			}
 		}
 		call := batch[next]
-		if call.prefixDue {
-			call.prefixDue, call.result.PrefixOK = false, reply.Kind != resp.Error
+		if !call.take(reply) {
 			continue
 		}
 		next++
 		c.outstanding.Add(-1)
-		call.result.Reply, call.result.Sent = reply, true
+		call.result.Sent = true
 		call.done <- struct{}{}
 	}
 }

@@ -54,12 +54,20 @@ func (v Value) Field(name string) Value {
 const Framing = 12
 
 // Command encodes a command.
-func Command(args ...string) []byte {
+func Command(args ...string) []byte { return AppendCommand(make([]byte, 0, Size(args)), args) }
+
+// Size is enough room for a command.
+func Size(args []string) int {
 	size := Framing
 	for _, arg := range args {
 		size += len(arg) + Framing
 	}
-	wire := AppendCount(make([]byte, 0, size), len(args))
+	return size
+}
+
+// AppendCommand adds a command to wire.
+func AppendCommand(wire []byte, args []string) []byte {
+	wire = AppendCount(wire, len(args))
 	for _, arg := range args {
 		wire = AppendArg(wire, arg)
 	}

@@ -12,13 +12,13 @@ import (
 const (
 	redialPause  = 20 * time.Millisecond // between dials of a node that refuses them
 	troubleLasts = time.Second
-	maxPrivate   = 256 // connections to one node that blocking commands may hold
-	maxIdle      = 8
+	maxPrivate   = 256 // connections to one node that blocking commands, watches and subscriptions may hold
+	maxIdle      = 64
 	idleLifetime = 30 * time.Second
 )
 
 // ErrTooManyBlocked means that a node has no private connection to spare.
-var ErrTooManyBlocked = fmt.Errorf("shoal: %d blocking commands are already waiting on the node", maxPrivate)
+var ErrTooManyBlocked = fmt.Errorf("shoal: %d blocking commands are already waiting on the node, counting watches and subscriptions", maxPrivate)
 
 // node holds the connections to one address: two shared ones, and private ones
 // that serve one caller at a time. Replies come in order, and that of a write
@@ -53,6 +53,8 @@ const (
 	replica
 	dropped // listed once, and no longer
 )
+
+func (r role) listed() bool { return r == master || r == replica }
 
 type idleConn struct {
 	conn  *pipe.Conn
@@ -111,10 +113,22 @@ func (n *node) borrow(blocking bool) (*pipe.Conn, error) {
 		}
 		conn, n.idle = n.idle[last].conn, n.idle[:last]
 	}
-	if n.busy == nil {
-		n.busy = map[*pipe.Conn]bool{}
-	}
 	n.busy[conn] = blocking
+	return conn, nil
+}
+
+// hold is borrow for a connection with settings of its own, which is never used again.
+func (n *node) hold(config pipe.Config) (*pipe.Conn, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case n.router.ctx.Err() != nil:
+		return nil, ErrClosed
+	case len(n.busy) >= maxPrivate:
+		return nil, ErrTooManyBlocked
+	}
+	conn := pipe.Open(n.addr, config)
+	n.busy[conn] = true
 	return conn, nil
 }
 

@@ -20,6 +20,8 @@ const (
 	firstPause    = 4 * time.Millisecond
 	maxPause      = 64 * time.Millisecond
 	maxRound      = 4096 // requests of a batch in flight together
+	// parkedAfter is how long a node must keep a blocking command to count as having served it.
+	parkedAfter = 150 * time.Millisecond
 )
 
 var (
@@ -35,10 +37,17 @@ type Request struct {
 	Write   bool   // repeating it could change the outcome
 	Replica bool   // a replica may answer
 	Track   bool   // ask to be told when the key changes; never in a batch with writes
+	// Repeatable says that a Write does no harm if it is applied twice, though its reply may differ.
+	Repeatable bool
 
 	Reply   resp.Value // may be an error reply
 	Err     error      // there is no reply
 	Tracked bool       // the server agreed to Track
+	// Uncertain says that an attempt went unanswered, and may have been applied.
+	Uncertain bool
+
+	expect pipe.Expect // set if Wire is a transaction
+	script bool        // Wire is a script between MULTI and EXEC, and Reply is the script's own
 
 	failures int
 	redirect *node
@@ -56,12 +65,28 @@ func (req *Request) prefix() []byte {
 	}
 }
 
+// send queues an attempt.
+func (r *Router) send(conn *pipe.Conn, req *Request) (*pipe.Call, error) {
+	if req.script && r.multiDenied.Load() {
+		req.unwrapScript()
+	}
+	return conn.SendMany(req.prefix(), req.Wire, req.expect)
+}
+
+func (r *Router) attempt(ctx context.Context, conn *pipe.Conn, req *Request) pipe.Result {
+	call, err := r.send(conn, req)
+	if err != nil {
+		return pipe.Result{Err: err}
+	}
+	return call.Wait(ctx)
+}
+
 // Do runs a request on a shared connection of its node.
 func (r *Router) Do(ctx context.Context, req *Request) {
 	start := time.Now()
 	for r.admit(ctx, req) {
 		n := r.pick(req)
-		result := n.conn(req.Write).Do(ctx, req.prefix(), req.Wire)
+		result := r.attempt(ctx, n.conn(req.Write), req)
 		if r.handleResult(ctx, req, n, &result, start) {
 			return
 		}
@@ -80,9 +105,12 @@ func (r *Router) DoBlocking(ctx context.Context, req *Request) (release func()) 
 			req.Err = err
 			break
 		}
-		result := conn.Do(ctx, req.prefix(), req.Wire)
-		if start.IsZero() { // time spent waiting as asked is not time spent failing
-			start = time.Now()
+		asked := time.Now()
+		result := r.attempt(ctx, conn, req)
+		// Time spent waiting as asked is not time spent failing, so what ends a wait is a first failure.
+		// A node that stays silent cannot keep this going, since it never gets past the greeting.
+		if parked := result.Sent && time.Since(asked) >= parkedAfter; parked || start.IsZero() {
+			start, req.failures = time.Now(), 0
 		}
 		answered := result.Err == nil
 		if r.handleResult(ctx, req, n, &result, start) {
@@ -157,7 +185,7 @@ func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []
 			a.lane, bySlot[k] = byNode[n], byNode[n]
 		}
 		if a.lane.err == nil {
-			a.call, a.lane.err = a.lane.conn.Send(req.prefix(), req.Wire)
+			a.call, a.lane.err = r.send(a.lane.conn, req)
 		}
 		attempts = append(attempts, a)
 	}
@@ -187,14 +215,37 @@ func (r *Router) admit(ctx context.Context, req *Request) bool {
 	default:
 		req.Err = fmt.Errorf("%w, after: %w", ctx.Err(), req.Err)
 	}
+	r.confess(req)
 	return false
+}
+
+// confess makes the error of a request that has failed for good say so if it may have been applied.
+func (r *Router) confess(req *Request) {
+	if req.Uncertain {
+		r.UnknownOutcomes.Add(1)
+		req.Err = fmt.Errorf("%w: %w", ErrUnknownOutcome, req.Err)
+	}
 }
 
 // handleResult acts on the result of an attempt, and reports whether it was the last.
 func (r *Router) handleResult(ctx context.Context, req *Request, n *node, result *pipe.Result, start time.Time) bool {
-	v := judge(result, req.Write, n.addr)
-	if v.action == deliver {
+	var v verdict
+	if req.expect != pipe.OneReply && result.Err == nil {
+		v = r.judgeTransaction(req, result, n.addr)
+	} else {
+		v = judge(result, req.Write, n.addr)
+	}
+	switch v.action {
+	case sendBare:
+		req.unwrapScript()
+		req.failures++
+		return false
+	case deliver:
 		req.Reply, req.Err, req.Tracked = result.Reply, nil, result.PrefixOK && !req.asking
+		if req.Uncertain && result.Reply.Kind == resp.Error {
+			req.Err = errors.New(result.Reply.String())
+			r.confess(req)
+		}
 		return true
 	}
 	req.Err = fmt.Errorf("%s: %w", n.addr, v.cause)
@@ -207,6 +258,7 @@ func (r *Router) handleResult(ctx context.Context, req *Request, n *node, result
 		if req.Err = fmt.Errorf("shoal: %w", req.Err); errors.Is(v.cause, ErrClosed) {
 			req.Err = ErrClosed
 		}
+		r.confess(req)
 		return true
 	case moved, ask:
 		r.Redirects.Add(1)
@@ -222,16 +274,17 @@ func (r *Router) handleResult(ctx context.Context, req *Request, n *node, result
 		}
 	}
 
+	req.Uncertain = req.Uncertain || v.action == unknown
+	last := req.Addr != "" || time.Since(start) >= r.config.Timeout
 	switch {
-	case v.action == unknown:
-		r.UnknownOutcomes.Add(1)
-		req.Err = fmt.Errorf("%w: %w", ErrUnknownOutcome, req.Err)
+	case req.Uncertain && (!req.Repeatable || gaveUp || last):
+		r.confess(req)
 	case gaveUp:
 		req.Err = ctx.Err()
-	case req.Addr != "" || time.Since(start) >= r.config.Timeout:
+	case last:
 		req.Err = unavailable(req.Err)
 	default:
-		if v.action == retry {
+		if req.redirect == nil {
 			r.Retries.Add(1)
 		}
 		return false

@@ -3,7 +3,8 @@
 //
 // Invariants:
 //   - A write is sent again only if it provably was not applied: it never left,
-//     or the server refused it with an error that says so.
+//     or the server refused it with an error that says so. One that is marked
+//     Repeatable is the exception.
 //   - The map is fetched on connections of its own, because a node that holds a
 //     command during an election holds everything behind it too.
 //   - Routing a command takes no lock but that of its connection.
@@ -34,10 +35,12 @@ var (
 
 // Config is what a Router needs to know.
 type Config struct {
-	Seeds    []string
-	Timeout  time.Duration // bounds retrying, and the silence of a connection
-	Dial     func(ctx context.Context, addr string) (net.Conn, error)
-	Greeting [][]byte
+	Seeds   []string
+	Timeout time.Duration // bounds retrying, and the silence of a connection
+	Dial    func(ctx context.Context, addr string) (net.Conn, error)
+	// Greeting and AlsoRequired are those of pipe.Config.
+	Greeting     [][]byte
+	AlsoRequired int
 	// OnPush receives the pushes that follow tracked reads. OnGap says that some
 	// may have been missed: a connection was lost, or slots changed hands.
 	OnPush func(resp.Value)
@@ -61,6 +64,11 @@ type Router struct {
 	owners  [slots.Count]atomic.Pointer[shard]
 	stale   chan struct{}        // asks for a new map
 	witness atomic.Pointer[node] // the latest target of a MOVED, which knows best
+
+	standalone   atomic.Bool   // the last map came from a server that is no cluster, or from a proxy port
+	comings      atomic.Uint64 // how often a node has entered or left the map
+	multiAllowed atomic.Bool   // MULTI has worked
+	multiDenied  atomic.Bool   // the user may not send it, so scripts go without
 
 	mu     sync.Mutex
 	nodes  map[string]*node
@@ -97,6 +105,9 @@ func (r *Router) Master(slot int) string {
 	return ""
 }
 
+// Standalone reports whether one address serves all keys, so that any may be used together.
+func (r *Router) Standalone() bool { return r.standalone.Load() }
+
 // Masters returns the addresses of the masters that own slots.
 func (r *Router) Masters() []string {
 	var addrs []string
@@ -115,7 +126,7 @@ func (r *Router) node(addr string) *node {
 	defer r.mu.Unlock()
 	n := r.nodes[addr]
 	if n == nil {
-		n = &node{addr: addr, router: r}
+		n = &node{addr: addr, router: r, busy: map[*pipe.Conn]bool{}}
 		r.nodes[addr] = n
 	}
 	n.lastNamed = time.Now()
@@ -157,11 +168,15 @@ func (r *Router) pick(req *Request) *node {
 }
 
 func (r *Router) open(addr string, tracking bool) *pipe.Conn {
-	config := pipe.Config{Dial: r.config.Dial, Greeting: r.config.Greeting}
+	config := r.pipeConfig()
 	if tracking {
 		config.OnPush, config.OnLoss = r.config.OnPush, r.config.OnGap
 	}
 	return pipe.Open(addr, config)
+}
+
+func (r *Router) pipeConfig() pipe.Config {
+	return pipe.Config{Dial: r.config.Dial, Greeting: r.config.Greeting, AlsoRequired: r.config.AlsoRequired}
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -30,12 +30,13 @@ var (
 type span struct {
 	first, last int
 	addrs       []string // the master, then its replicas
+	standalone  bool     // the server is no cluster, and this is the only span
 }
 
 func parseSlots(reply resp.Value, from string) ([]span, error) {
 	if reply.Kind == resp.Error {
 		if strings.Contains(reply.String(), "cluster support disabled") {
-			return []span{{0, slots.Count - 1, []string{from}}}, nil
+			return []span{{last: slots.Count - 1, addrs: []string{from}, standalone: true}}, nil
 		}
 		return nil, errors.New(reply.String())
 	}
@@ -166,6 +167,10 @@ func (n *node) fetchMap(ctx context.Context) (spans []span, err error) {
 	if err == nil {
 		spans, err = parseSlots(reply, n.addr)
 	}
+	if err == nil && len(spans) == 1 && !spans[0].standalone { // a standalone Shoal answers as a cluster of one shard would
+		reply, err = n.inquire(ctx, hello)
+		spans[0].standalone = reply.Field("mode").String() == "standalone"
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", n.addr, err)
 	}
@@ -175,8 +180,9 @@ func (n *node) fetchMap(ctx context.Context) (spans []span, err error) {
 // informants lists all nodes and seeds, those likely to know the most first.
 func (r *Router) informants() []*node {
 	const (
-		redirectedTo = iota - 2
-		heir         // a replica of a master in trouble is the first to know who follows it
+		inUse = iota - 3 // a proxy port is silent while it waits for a master, and is kept if it still answers
+		redirectedTo
+		heir // a replica of a master in trouble is the first to know who follows it
 		member
 		stranger
 		inTrouble
@@ -197,6 +203,8 @@ func (r *Router) informants() []*node {
 	witness := r.witness.Load()
 	for _, n := range nodes {
 		switch {
+		case n.role == master && r.Standalone():
+			rank[n] = inUse
 		case n.troubled():
 			rank[n] = inTrouble
 		case n == witness:
@@ -214,6 +222,7 @@ func (r *Router) informants() []*node {
 // install publishes a map. A slot that it leaves out keeps its last known owner.
 func (r *Router) install(spans []span) {
 	r.witness.Store(nil)
+	r.standalone.Store(spans[0].standalone)
 	shards := make([]*shard, len(spans))
 	roles := map[*node]role{}
 	for i, s := range spans {
@@ -244,6 +253,9 @@ func (r *Router) install(spans []span) {
 		now := roles[n]
 		if now == unlisted && n.role != unlisted {
 			now = dropped
+		}
+		if now.listed() != n.role.listed() {
+			r.comings.Add(1)
 		}
 		if now != n.role {
 			n.role, n.roleSince = now, time.Now()

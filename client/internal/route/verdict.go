@@ -19,9 +19,10 @@ const (
 	deliver action = iota // the reply is the answer, even if it is an error
 	moved
 	ask
-	retry   // not applied, or harmless to repeat
-	unknown // a write that may have been applied
-	reject  // not applied, and trying again cannot help
+	retry    // not applied, or harmless to repeat
+	unknown  // a write that may have been applied
+	reject   // not applied, and trying again cannot help
+	sendBare // a script was not applied, and may fare better without its transaction
 )
 
 type verdict struct {
@@ -53,11 +54,11 @@ func judge(result *pipe.Result, write bool, from string) verdict {
 	case "MOVED", "ASK":
 		number, target, _ := strings.Cut(rest, " ")
 		slot, err := strconv.Atoi(number)
-		colon := strings.LastIndexByte(target, ':') // an IPv6 host comes without brackets
-		if err != nil || slot < 0 || slot >= slots.Count || colon < 0 {
+		addr, valid := Address(target, from)
+		if err != nil || slot < 0 || slot >= slots.Count || !valid {
 			break
 		}
-		v.action, v.slot, v.addr = moved, slot, address(target[:colon], target[colon+1:], from)
+		v.action, v.slot, v.addr = moved, slot, addr
 		if code == "ASK" {
 			v.action = ask
 		}
@@ -72,14 +73,24 @@ func judge(result *pipe.Result, write bool, from string) verdict {
 	return v
 }
 
-// permanent recognises a closed client and wrong credentials.
+// permanent recognises a closed client, wrong credentials, and a database that the server lacks.
 func permanent(err error) bool {
 	if refusal, ok := errors.AsType[pipe.Refusal](err); ok {
-		code, _, _ := strings.Cut(string(refusal), " ")
-		return code == "WRONGPASS" || code == "NOAUTH" || code == "NOPERM"
+		code, reason, _ := strings.Cut(string(refusal), " ")
+		noDatabase := strings.HasPrefix(reason, "SELECT is not allowed") || strings.HasPrefix(reason, "DB index")
+		return code == "WRONGPASS" || code == "NOAUTH" || code == "NOPERM" || noDatabase
 	}
 	var untrusted *tls.CertificateVerificationError
 	return errors.Is(err, ErrClosed) || errors.As(err, &untrusted)
+}
+
+// Address makes a "host:port" fit to dial that the node at from has named.
+func Address(named, from string) (addr string, valid bool) {
+	colon := strings.LastIndexByte(named, ':') // an IPv6 host comes without brackets
+	if colon < 0 {
+		return "", false
+	}
+	return address(named[:colon], named[colon+1:], from), true
 }
 
 // address joins a host and port named by the node at from. A node that does not

@@ -31,7 +31,7 @@ func (c *Cluster) MasterOf(key string) (addr string) {
 }
 
 // Kill ends the node at addr as a crash would: its connections close, it hands nothing over, and
-// it forgets its keys. A replica takes over about half a second later, if the cluster has three
+// it forgets its keys. A replica takes over, if the cluster has three
 // nodes or more. Kill does not wait for that.
 func (c *Cluster) Kill(addr string) error {
 	c.changing.Lock()

@@ -112,6 +112,26 @@ func ParsePayload(payload []byte) (Type, Elements, error) {
 	return v.Type, v.elements, nil
 }
 
+// ShortString is ParsePayload for a string of up to limit bytes, and makes no garbage. The text is a part of
+// the payload, or else in room. It returns false for any other payload, and for one that is not sound.
+func ShortString(payload []byte, limit int, room *[]byte) (text []byte, ok bool) {
+	if len(payload) == 0 || form(payload[0]) != formString {
+		return nil, false
+	}
+	body, version, err := unseal(payload)
+	if err != nil || !isKnown(version) {
+		return nil, false
+	}
+	d := decoder{Source: source.Of(body)}
+	d.Byte()
+	h := d.head()
+	if h.size > uint64(limit) {
+		return nil, false
+	}
+	text = d.body(h, room)
+	return text, d.Err == nil && d.Left() == 0
+}
+
 // AppendPayload appends the payload of a value, in the oldest form that holds it. It ranges over the value
 // twice, first to count the elements and choose the form, and must be given the same elements both times.
 func AppendPayload(dst []byte, t Type, value Elements) ([]byte, error) {

@@ -10,11 +10,14 @@
 // GAP. The import then stands for hold milliseconds. The reply is how many of its commands have failed in the slot so
 // far, and the first failure of this batch, or null. FLUSHDB among the commands empties the slot's part of the database.
 //
+// In place of a command there may be the count 0 and a pack, which holds whole keys: see pack.go.
+//
 // The commands run as if the time were at, which the importer puts before any deadline that it sends. See core.Lane.
 package imports
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/core"
@@ -71,7 +74,9 @@ func apply(tx *core.Tx, args [][]byte) error {
 	case progress.Offset != from:
 		return protocol.Error(fmt.Sprintf("GAP The import is at offset %d in this slot, not at %d", progress.Offset, from))
 	default:
-		batch, err := parseBatch(tx, lane, args[8:])
+		b := batches.Get().(*batch)
+		defer b.release()
+		err := b.parse(tx, lane, args[8:])
 		if err == nil {
 			err = lane.Admit(id)
 		}
@@ -79,7 +84,7 @@ func apply(tx *core.Tx, args [][]byte) error {
 			return err
 		}
 		var failures int64
-		failures, failure = runBatch(tx, lane, batch, at)
+		failures, failure = b.run(tx, lane, at)
 		progress = core.Progress{ID: id, Offset: to, Failures: progress.Failures + failures, Until: tx.Now() + hold}
 		lane.SetProgress(progress)
 	}
@@ -93,39 +98,74 @@ func apply(tx *core.Tx, args [][]byte) error {
 	return nil
 }
 
-// call is one command of a batch.
+// call is one command of a batch, or one key of a pack.
 type call struct {
 	cmd  *core.Command
-	args [][]byte
-	key  []byte // its first, or nil
+	args [][]byte // nil for a key of a pack
+	key  []byte   // its first, or nil
+
+	payload  []byte
+	deadline int64
 }
 
-// parseBatch checks all commands, so that a batch which is refused has changed nothing.
-func parseBatch(tx *core.Tx, lane core.Lane, words [][]byte) ([]call, error) {
-	const usualArgs = 4
-	batch := make([]call, 0, len(words)/usualArgs+1)
-	indexes := make([]int, 0, usualArgs)
+// batch is the calls of one APPLY, and room that serves one after another.
+type batch struct {
+	calls   []call
+	indexes []int
+
+	set          *core.Command
+	args         [6][]byte
+	digits, text []byte
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// release keeps the room, unless that is large, and nothing of the request.
+func (b *batch) release() {
+	const mostCalls = 1024
+	if cap(b.calls) <= mostCalls && cap(b.indexes) <= mostCalls {
+		clear(b.calls)
+		*b = batch{calls: b.calls[:0], indexes: b.indexes, digits: b.digits, text: b.text}
+		batches.Put(b)
+	}
+}
+
+// parse checks all commands, so that a batch which is refused has changed nothing.
+func (b *batch) parse(tx *core.Tx, lane core.Lane, words [][]byte) error {
 	for len(words) > 0 {
 		count, ok := protocol.ParseInt(words[0])
-		if !ok || count < 1 || count >= int64(len(words)) {
-			return nil, protocol.ErrSyntax
+		length := max(count, 1)
+		if !ok || count < 0 || length >= int64(len(words)) {
+			return protocol.ErrSyntax
 		}
-		c, err := resolve(tx, lane, words[1:1+count], core.Write, indexes)
+		var err error
+		if count == 0 {
+			err = b.unpack(tx, lane, words[1])
+		} else {
+			err = b.add(tx, lane, words[1:1+count])
+		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		batch, words = append(batch, c), words[1+count:]
+		words = words[1+length:]
 	}
-	return batch, nil
+	return nil
+}
+
+func (b *batch) add(tx *core.Tx, lane core.Lane, args [][]byte) error {
+	c, err := resolve(tx, lane, args, core.Write, &b.indexes)
+	b.calls = append(b.calls, c)
+	return err
 }
 
 // resolve checks that a command is of the given kind, keeps to the Lane, and is allowed to the client.
-func resolve(tx *core.Tx, lane core.Lane, args [][]byte, kind core.Flags, scratch []int) (call, error) {
+func resolve(tx *core.Tx, lane core.Lane, args [][]byte, kind core.Flags, room *[]int) (call, error) {
 	cmd, err := tx.Catalog().Resolve(args)
 	if err != nil {
 		return call{}, err
 	}
-	indexes := cmd.KeyIndexes(scratch, args)
+	indexes := cmd.KeyIndexes((*room)[:0], args)
+	*room = indexes
 	confined := len(indexes) > 0 || lane.Whole() || cmd.Name == "flushdb"
 	for _, i := range indexes {
 		confined = confined && lane.Holds(args[i])
@@ -133,7 +173,7 @@ func resolve(tx *core.Tx, lane core.Lane, args [][]byte, kind core.Flags, scratc
 	reachesOut := cmd.NamesDatabase != nil && cmd.NamesDatabase(args) || !lane.Whole() && cmd.KeyPattern != nil && cmd.KeyPattern(args) != nil
 	const barred = core.NoScript | core.RunsScript | core.AllDatabases | core.UsesAnnex
 	if cmd.Flags&kind == 0 || cmd.Flags&barred != 0 || !confined || reachesOut {
-		return call{}, core.Errorf("an import cannot run '%s' with these keys in this slot", cmd.Name)
+		return call{}, cannotRun(cmd)
 	}
 	if tx.OnCall != nil {
 		err = tx.OnCall(args)
@@ -145,15 +185,22 @@ func resolve(tx *core.Tx, lane core.Lane, args [][]byte, kind core.Flags, scratc
 	return c, err
 }
 
-// runBatch goes on after a failure, as EXEC does. It returns how many there were, and the first.
-func runBatch(tx *core.Tx, lane core.Lane, batch []call, at int64) (failures int64, first error) {
+func cannotRun(cmd *core.Command) error {
+	return core.Errorf("an import cannot run '%s' with these keys in this slot", cmd.Name)
+}
+
+// run goes on after a failure, as EXEC does. It returns how many there were, and the first.
+func (b *batch) run(tx *core.Tx, lane core.Lane, at int64) (failures int64, first error) {
 	const ahead = 32 // so many keys' cache misses overlap
-	for i, c := range batch {
+	for i, c := range b.calls {
 		if i%ahead == 0 {
-			for _, next := range batch[i:min(i+ahead, len(batch))] {
+			for _, next := range b.calls[i:min(i+ahead, len(b.calls))] {
 				lane.Prefetch(next.key)
 			}
 			tx.Warm()
+		}
+		if c.args == nil {
+			c.cmd, c.args = b.commandFor(&c)
 		}
 		start := len(tx.Out.Buf)
 		err := c.run(tx, lane, at)
@@ -209,7 +256,7 @@ func read(tx *core.Tx, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	c, err := resolve(tx, lane, args[4:], core.ReadOnly, nil)
+	c, err := resolve(tx, lane, args[4:], core.ReadOnly, new([]int))
 	if err != nil {
 		return err
 	}

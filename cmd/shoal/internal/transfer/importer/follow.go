@@ -94,7 +94,7 @@ func (f *follower) watch() error {
 		if err := f.checkSlots(); err != nil {
 			return err
 		}
-		if err := f.checkEvictions(f.ctx); errors.Is(err, errEvicting) {
+		if err := f.checkEvictions(f.ctx); errors.Is(err, remote.ErrEvicting) {
 			return err
 		}
 	}

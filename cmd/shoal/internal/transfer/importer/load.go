@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/lanes"
@@ -18,8 +17,7 @@ import (
 const partSize = 128 << 10
 
 var (
-	wordSet, wordAppend, wordRestore, wordDel = []byte("SET"), []byte("APPEND"), []byte("RESTORE"), []byte("DEL")
-	wordPXAT, wordReplace, wordAbsTTL         = []byte("PXAT"), []byte("REPLACE"), []byte("ABSTTL")
+	wordSet, wordAppend, wordDel, wordPXAT = []byte("SET"), []byte("APPEND"), []byte("DEL"), []byte("PXAT")
 
 	addCommands = map[rdb.Type][]byte{rdb.List: []byte("RPUSH"), rdb.Set: []byte("SADD"), rdb.SortedSet: []byte("ZADD"), rdb.Hash: []byte("HSET")}
 )
@@ -32,7 +30,7 @@ func (j *job) load(ctx context.Context, writer *lanes.Writer, files snapshot.Fil
 	if err := j.libraries.publish(ctx); err != nil {
 		return 0, err
 	}
-	l := newLoader(writer.NewLoader(), at)
+	l := &loader{to: writer.NewLoader(), at: at}
 	for _, f := range files {
 		err := f.Each(ctx, &read, func(e *rdb.Entry, r *rdb.Reader) error {
 			if e.Kind != rdb.Key || e.Type == rdb.Other || snapshot.Expired(e.Deadline, at) {
@@ -60,83 +58,58 @@ func (j *job) checkEvictions(ctx context.Context) error {
 	if j.AllowEviction {
 		return nil
 	}
-	return j.target.checkEvictions(ctx)
+	return j.target.evictions.Check(ctx, j.target.Server)
 }
 
-// loader turns keys into commands.
+// loader turns keys into writes.
 type loader struct {
 	to *lanes.Loader
 	at int64
 
 	// These concern the key that is being loaded.
-	lane     lanes.Lane
-	key      []byte
-	deadline []byte
-	value    []byte
-	timed    bool
-	begun    bool // a part of the string has been sent
-	err      error
-
-	onText func(*rdb.Element, error) bool // takeText, made once: a loop's body would be allocated for each key
-}
-
-func newLoader(to *lanes.Loader, at int64) *loader {
-	l := &loader{to: to, at: at}
-	l.onText = l.takeText
-	return l
+	lane  lanes.Lane
+	key   []byte
+	value []byte
 }
 
 func (l *loader) loadKey(e *rdb.Entry, r *rdb.Reader) (err error) {
-	l.lane, l.key, l.deadline = lanes.Of(e.Database, e.Name), e.Name, strconv.AppendInt(l.deadline[:0], e.Deadline, 10)
+	l.lane, l.key = lanes.Of(e.Database, e.Name), e.Name
 	if cap(l.value) > 4*partSize {
 		l.value = nil
-	}
-	if e.Type == rdb.String {
-		return l.loadString(e, r)
 	}
 	limit := partSize
 	if e.Type == rdb.Stream { // no commands can rebuild all that its groups may hold
 		limit = snapshot.MaxStream
 	}
 	var fits bool
-	if l.value, fits, err = r.Payload(l.value[:0], limit); err != nil {
+	switch l.value, fits, err = r.Payload(l.value[:0], limit); {
+	case err != nil:
 		return err
-	} else if fits {
-		return l.to.Add(l.lane, wordRestore, l.key, l.deadline, l.value, wordReplace, wordAbsTTL)
+	case fits:
+		return l.to.Restore(l.lane, l.key, e.Deadline, l.value)
+	case e.Type == rdb.String:
+		err = l.loadString(r.Elements())
+	default:
+		err = l.loadInParts(e.Type, r.Elements())
 	}
-	if err := l.loadInParts(e.Type, r.Elements()); err != nil || e.Deadline == 0 {
+	if err != nil || e.Deadline == 0 {
 		return err
 	}
-	return l.to.Add(l.lane, []byte("PEXPIREAT"), l.key, l.deadline)
+	return l.to.Add(l.lane, []byte("PEXPIREAT"), l.key, remote.Number(e.Deadline))
 }
 
-func (l *loader) loadString(e *rdb.Entry, r *rdb.Reader) error {
-	l.value, l.timed, l.begun = l.value[:0], e.Deadline != 0, false
-	if r.Elements()(l.onText); l.err != nil {
-		return l.err
+func (l *loader) loadString(parts rdb.Elements) error {
+	command := wordSet
+	for e, err := range parts {
+		if err == nil {
+			err = l.to.Add(l.lane, command, l.key, e.Value)
+		}
+		if err != nil {
+			return err
+		}
+		command = wordAppend
 	}
-	return l.sendText()
-}
-
-func (l *loader) takeText(e *rdb.Element, err error) (more bool) {
-	if err == nil && len(l.value) >= partSize {
-		err = l.sendText()
-		l.begun, l.value = true, l.value[:0]
-	}
-	if l.err = err; err == nil {
-		l.value = append(l.value, e.Value...)
-	}
-	return err == nil
-}
-
-func (l *loader) sendText() error {
-	switch {
-	case l.begun:
-		return l.to.Add(l.lane, wordAppend, l.key, l.value)
-	case l.timed:
-		return l.to.Add(l.lane, wordSet, l.key, l.value, wordPXAT, l.deadline)
-	}
-	return l.to.Add(l.lane, wordSet, l.key, l.value)
+	return nil
 }
 
 // loadInParts builds a collection with one command for many elements.

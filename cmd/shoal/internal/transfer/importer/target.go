@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -18,9 +17,7 @@ import (
 type target struct {
 	*remote.Server
 	databases int
-
-	mu      sync.Mutex
-	evicted map[string]int64 // by node, when it was first asked
+	evictions remote.Evictions
 }
 
 func openTarget(ctx context.Context, e remote.Endpoint) (*target, error) {
@@ -28,7 +25,7 @@ func openTarget(ctx context.Context, e remote.Endpoint) (*target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the node at %s (see --addr): %w", e, err)
 	}
-	t := &target{Server: server, evicted: map[string]int64{}}
+	t := &target{Server: server}
 	if err := t.inspect(ctx); err != nil {
 		server.Close()
 		return nil, fmt.Errorf("cannot import into %s (see --addr): %w", e, err)
@@ -59,7 +56,7 @@ func (t *target) inspect(ctx context.Context) error {
 	if t.databases, err = strconv.Atoi(string(reply.Field("databases").Text)); err != nil {
 		return remote.ErrProtocol
 	}
-	return t.checkEvictions(ctx) // which notes the counts so far
+	return t.evictions.Check(ctx, t.Server) // which notes the counts so far
 }
 
 func (t *target) checkEmpty(ctx context.Context) error {
@@ -90,27 +87,6 @@ func (t *target) checkRoom(ctx context.Context, memory *[slots.Count]int64) erro
 			return fmt.Errorf("the target lacks the room: %s would get about %s, and has %s free under its maxmemory. Raise that, add shards, or pass --allow-eviction",
 				m.Addr, humanize.IBytes(uint64(needs[m.Addr])), humanize.IBytes(uint64(room)))
 		}
-	}
-	return nil
-}
-
-// errEvicting stops an import that the estimate of its size had let pass, or whose source has grown.
-var errEvicting = errors.New("the target is full, and has evicted keys. Raise its maxmemory, add shards, or pass --allow-eviction")
-
-// checkEvictions fails if a master has evicted keys since it was first asked.
-func (t *target) checkEvictions(ctx context.Context) error {
-	layout, replies, err := t.AskMasters(ctx, "INFO", "stats")
-	if err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for i, m := range layout.Masters {
-		now := remote.ParseInfo(replies[i].Text).Int("evicted_keys")
-		if before, asked := t.evicted[m.Addr]; asked && now > before {
-			return fmt.Errorf("%s: %w", m.Addr, errEvicting)
-		}
-		t.evicted[m.Addr] = now
 	}
 	return nil
 }

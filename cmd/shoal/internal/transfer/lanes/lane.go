@@ -51,9 +51,25 @@ type batch struct {
 	due    bool  // it is to be sent as soon as its lane is free
 	round  int64 // the Writer's, when it was begun
 	words  int
-	data   []byte // the words, in RESP
+	data   []byte // the words, in RESP, and then the keys of a pack that may still grow
+	packed int    // how many bytes those keys take
 	offset int64  // of the source, after its last write
 }
+
+// packWords is the count 0, and the pack.
+const packWords = 2
+
+// appendTo appends the batch with all of it in words.
+func (b *batch) appendTo(dst []byte) []byte {
+	start := len(b.data) - b.packed
+	if dst = append(dst, b.data[:start]...); b.packed > 0 {
+		dst = appendWord(appendNumber(dst, 0), b.data[start:])
+	}
+	return dst
+}
+
+// allWords counts what appendTo appends.
+func (b *batch) allWords() int { return b.words + min(b.packed, 1)*packWords }
 
 // appendCommand appends a command as a batch has it, which is in one more word than it has arguments.
 func appendCommand(dst []byte, args [][]byte) []byte {
@@ -87,6 +103,9 @@ func appendNumber(dst []byte, n int64) []byte {
 	return appendWord(dst, strconv.AppendInt(digits[:0], n, 10))
 }
 
+// opened is the offset of a lane after its first batch.
+const opened = 1
+
 // state is what a Writer knows of a Lane.
 type state struct {
 	waiting batch
@@ -107,7 +126,7 @@ func (s *state) cut() {
 	case s.sent.begun:
 	case s.committed == 0:
 		// The first batch is empty. The server accepts it at any time, so a late repeat must do no harm.
-		s.sent = batch{offset: 1}
+		s.sent = batch{offset: opened}
 	default:
 		s.sent, s.waiting = s.waiting, batch{}
 		// The writes of a snapshot have no offset of their own, and a numbered database may have several sources.
@@ -119,10 +138,10 @@ func (s *state) cut() {
 // appendRequest appends the IMPORT.APPLY for the batch that was cut.
 func (s *state) appendRequest(dst []byte, id, at int64) []byte {
 	const headWords = 8
-	dst = append(strconv.AppendInt(append(dst, '*'), int64(headWords+s.sent.words), 10), '\r', '\n')
+	dst = append(strconv.AppendInt(append(dst, '*'), int64(headWords+s.sent.allWords()), 10), '\r', '\n')
 	dst = appendWord(appendWord(dst, "IMPORT.APPLY"), remote.KeyIn(s.lane.Slot()))
 	for _, n := range [...]int64{int64(s.lane.Database()), id, s.committed, s.sent.offset, Hold.Milliseconds(), at} {
 		dst = appendNumber(dst, n)
 	}
-	return append(dst, s.sent.data...)
+	return s.sent.appendTo(dst)
 }

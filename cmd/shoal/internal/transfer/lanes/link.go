@@ -16,11 +16,19 @@ const (
 	writeSize = 128 << 10
 	// If a master answers nothing for so long, the cluster is asked whether it still is one.
 	suspicion = 500 * time.Millisecond
+	// A master serves one connection on one core, and takes longer over a key than the tool does.
+	linksPerMaster = 2
 )
 
-// link is the connection to one master. The Writer's lock guards it.
+// linkName tells the links of a Writer apart.
+type linkName struct {
+	addr   string
+	number int
+}
+
+// link is a connection to a master. The Writer's lock guards it.
 type link struct {
-	addr     string
+	linkName
 	queue    []*state
 	inFlight []*state  // in the order of their replies
 	heard    time.Time // when it last answered, or began to owe an answer
@@ -48,12 +56,13 @@ func (w *Writer) enqueue(s *state) {
 		w.strand(s, errors.New("no node serves it"))
 		return
 	}
-	l := w.links[addr]
+	name := linkName{addr, s.lane.Slot() % linksPerMaster}
+	l := w.links[name]
 	if l == nil {
-		l = &link{addr: addr, wake: make(chan struct{}, 1)}
+		l = &link{linkName: name, wake: make(chan struct{}, 1)}
 		var ctx context.Context
 		ctx, l.cut = context.WithCancelCause(w.ctx)
-		w.links[addr] = l
+		w.links[name] = l
 		w.running.Go(func() { w.run(ctx, l) })
 	}
 	if l.idle() {
@@ -90,7 +99,7 @@ func (w *Writer) run(ctx context.Context, l *link) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.links, l.addr)
+	delete(w.links, l.linkName)
 	for _, s := range slices.Concat(l.inFlight, l.queue) {
 		w.strand(s, context.Cause(ctx))
 	}
@@ -196,7 +205,7 @@ func (w *Writer) commit(s *state) {
 			delete(w.open, s.sent.round)
 		}
 	}
-	if w.buffered -= len(s.sent.data); cap(s.sent.data) == bufferSize {
+	if w.buffered -= cap(s.sent.data); cap(s.sent.data) == bufferSize {
 		w.spare = append(w.spare, s.sent.data[:0])
 	}
 	s.committed, s.sent, s.routed, s.troubled = s.sent.offset, batch{}, false, time.Time{}
@@ -240,8 +249,8 @@ func (l *link) silent() bool { return !l.idle() && time.Since(l.heard) > suspici
 func (w *Writer) reroute(layout *remote.Layout) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for addr, l := range w.links {
-		isMaster := slices.ContainsFunc(layout.Masters, func(m remote.Master) bool { return m.Addr == addr })
+	for _, l := range w.links {
+		isMaster := slices.ContainsFunc(layout.Masters, func(m remote.Master) bool { return m.Addr == l.addr })
 		if l.silent() && !isMaster {
 			l.cut(errors.New("its master has been replaced"))
 		}

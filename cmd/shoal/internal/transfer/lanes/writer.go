@@ -17,13 +17,12 @@ const (
 	// renewal is how often every lane in use gets a batch, be it an empty one.
 	renewal = time.Minute
 
-	// A caller waits while so much is unanswered in all, or is gathered in its lane.
-	maxBuffered = 32 << 20
-	maxBatch    = 256 << 10
-	// A Loader gathers this much in a lane before it sends. For all lanes together that must be less than maxBuffered.
-	loadBatch = 1400
-	// bufferSize has room for a loadBatch and one more small write. Buffers of this size are used again.
-	bufferSize = 2048
+	// bufferSize is what a batch begins with, and how much a Loader gathers in a lane. Buffers of this size are used again.
+	bufferSize = 4 << 10
+	// A caller waits while the batches take so much memory in all. It is more than a Loader can leave unsent.
+	maxBuffered = Count*bufferSize + 8<<20
+	// It also waits while so much is gathered in its lane.
+	maxBatch = 256 << 10
 )
 
 // ErrLost says that the target no longer has all that it acknowledged.
@@ -54,13 +53,13 @@ type Writer struct {
 	spare    [][]byte
 	round    int64         // rises with each Sync
 	open     map[int64]int // how many batches of each round are unanswered
-	links    map[string]*link
+	links    map[linkName]*link
 	stranded []*state // to be routed again after a pause
 }
 
 // NewWriter returns a Writer that works until ctx ends. It must be closed.
 func NewWriter(ctx context.Context, server *remote.Server, opts Options) *Writer {
-	w := &Writer{server: server, opts: opts, id: rand.Int64(), lanes: make([]state, Count), open: map[int64]int{}, links: map[string]*link{}}
+	w := &Writer{server: server, opts: opts, id: rand.Int64(), lanes: make([]state, Count), open: map[int64]int{}, links: map[linkName]*link{}}
 	w.answered.L = &w.mu
 	for lane := range w.lanes {
 		w.lanes[lane].lane = Lane(lane)
@@ -105,7 +104,7 @@ func (w *Writer) Apply(offset int64, writes []Write) error {
 	}
 	for _, write := range writes { // under one hold of the lock, so that no batch is cut among them
 		s := &w.lanes[write.Lane]
-		w.extend(s, appendCommand(w.buffer(s), write.Args), 1+len(write.Args))
+		w.extend(s, appendCommand(w.commands(s), write.Args), 1+len(write.Args))
 		s.waiting.offset = offset
 		w.route(s)
 	}
@@ -127,12 +126,22 @@ func (w *Writer) buffer(s *state) []byte {
 		} else {
 			s.waiting.data = make([]byte, 0, bufferSize)
 		}
+		w.buffered += bufferSize
 	}
 	return s.waiting.data
 }
 
+// commands is buffer for a command, which ends the pack before it.
+func (w *Writer) commands(s *state) []byte {
+	if b := &s.waiting; b.packed > 0 {
+		w.extend(s, b.appendTo(nil), packWords)
+		b.packed = 0
+	}
+	return w.buffer(s)
+}
+
 func (w *Writer) extend(s *state, data []byte, words int) {
-	w.buffered += len(data) - len(s.waiting.data)
+	w.buffered += cap(data) - cap(s.waiting.data)
 	s.waiting.data = data
 	s.waiting.words += words
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/lanes"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
 	"github.com/shoal-cache/shoal/node"
+	"github.com/shoal-cache/shoal/protocol/rdb"
 )
 
 // rig is a node behind a relay that can lose its replies.
@@ -119,4 +121,38 @@ func TestLossInAnIdleLaneIsFound(t *testing.T) {
 	require.NoError(t, errors.Join(w.Apply(1, incr("k")), w.Sync()))
 	r.do(t, "FLUSHALL")
 	assert.ErrorIs(t, w.Confirm(), lanes.ErrLost)
+}
+
+func TestLoadedKeysAndCommandsKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	const keys = 2000
+	r := newRig(t)
+	w := r.writer(t)
+	r.toLose.Store(2)
+	loader, name := w.NewLoader(), func(i int) string { return fmt.Sprintf("{%d}%d", i%3, i) }
+	value := func(i int) string { return strings.Repeat("v", i*i%5000) } // some are larger than a buffer
+	for i := range keys {
+		key := []byte(name(i))
+		lane := lanes.Of(0, key)
+		if i%7 == 0 {
+			require.NoError(t, loader.Add(lane, remote.Words("SET", name(i), "replaced")...))
+		}
+		require.NoError(t, loader.Restore(lane, key, 0, rdb.AppendStringPayload(nil, []byte(value(i)))))
+		if i%5 == 0 {
+			require.NoError(t, loader.Add(lane, remote.Words("APPEND", name(i), "+")...))
+		}
+	}
+	require.NoError(t, errors.Join(loader.Flush(), w.Sync()))
+	require.Zero(t, w.Buffered())
+	get := []string{"MGET"}
+	for i := range keys {
+		get = append(get, name(i))
+	}
+	for i, got := range r.do(t, get...).Elems {
+		want := value(i)
+		if i%5 == 0 {
+			want += "+"
+		}
+		require.True(t, want == string(got.Text), "key %d", i)
+	}
 }

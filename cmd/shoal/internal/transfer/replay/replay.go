@@ -56,12 +56,13 @@ type Replayer struct {
 	inTransaction bool
 	unit          []lanes.Write     // what the command or transaction has come to so far
 	scratch       *scratch.Keyspace // nil until it is needed
+	ends          listEnds
 	indexes       []int
 }
 
 // New returns a Replayer for the commands that follow a snapshot.
 func New(target Target, opts Options) *Replayer {
-	return &Replayer{target: target, opts: opts, database: opts.Database}
+	return &Replayer{target: target, opts: opts, database: opts.Database, ends: listEnds{}}
 }
 
 // Close gives its memory back.
@@ -122,7 +123,7 @@ func (r *Replayer) translate(c replica.Command) error {
 	lane := lanes.Of(r.database, args[r.indexes[0]])
 	if cmd.Name == "xadd" {
 		for _, args := range rewriteXAdd(args) {
-			r.unit = append(r.unit, lanes.Write{Lane: lane, Args: args})
+			r.add(lane, args)
 		}
 		return nil
 	}
@@ -131,7 +132,7 @@ func (r *Replayer) translate(c replica.Command) error {
 	if _, names := otherDatabase(cmd.Name, args); names || byPattern || slices.ContainsFunc(r.indexes[1:], elsewhere) {
 		return r.split(cmd, args)
 	}
-	r.unit = append(r.unit, lanes.Write{Lane: lane, Args: args})
+	r.add(lane, args)
 	return nil
 }
 
@@ -172,6 +173,7 @@ func (r *Replayer) steer(args [][]byte) error {
 
 func (r *Replayer) flush(database int) error {
 	r.unit = slices.DeleteFunc(r.unit, func(w lanes.Write) bool { return database == AllDatabases || w.Lane.Database() == database })
+	clear(r.ends)
 	writes, err := r.target.Flush(database, r.opts.Slots)
 	r.unit = append(r.unit, writes...)
 	return err
@@ -179,5 +181,11 @@ func (r *Replayer) flush(database int) error {
 
 // emit adds a command whose only key comes first.
 func (r *Replayer) emit(database int, name string, args ...[]byte) {
-	r.unit = append(r.unit, lanes.Write{Lane: lanes.Of(database, args[0]), Args: command(name, args...)})
+	r.add(lanes.Of(database, args[0]), command(name, args...))
+}
+
+func (r *Replayer) add(lane lanes.Lane, args [][]byte) {
+	write := lanes.Write{Lane: lane, Args: args}
+	r.unit = append(r.unit, write)
+	r.ends.note(write)
 }

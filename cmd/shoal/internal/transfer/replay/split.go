@@ -73,25 +73,47 @@ func (r *Replayer) setEach(pairs, options [][]byte) {
 	}
 }
 
-// moveElement reads only the element, since a queue may be long.
+// moveElement reads only the end of the list, since a queue may be long.
 func (r *Replayer) moveElement(from, to []byte, fromLeft, toLeft bool) error {
-	pop, index, push := "RPOP", "-1", "RPUSH"
+	pop, push := "RPOP", "RPUSH"
 	if fromLeft {
-		pop, index = "LPOP", "0"
+		pop = "LPOP"
 	}
 	if toLeft {
 		push = "LPUSH"
 	}
-	element, err := r.read(command("LINDEX", from, []byte(index)))
-	if err != nil {
-		return err
-	}
-	if element.Text == nil {
-		return r.target.Failed(1, fmt.Errorf("lmove of %.200q: the target has no such list", from))
+	source := key{r.database, string(from)}
+	element, toRead := r.ends.outermost(source, fromLeft)
+	if toRead > 0 {
+		elements, err := r.readEnd(from, fromLeft, toRead)
+		if err != nil {
+			return err
+		}
+		if len(elements) == 0 {
+			return r.target.Failed(1, fmt.Errorf("lmove of %.200q: the target has no such list", from))
+		}
+		element = elements[0]
+		r.ends.learn(source, fromLeft, toRead, elements)
 	}
 	r.emit(r.database, pop, from)
-	r.emit(r.database, push, to, element.Text)
+	r.emit(r.database, push, to, element)
 	return nil
+}
+
+// readEnd returns up to count elements of a list, the outermost first.
+func (r *Replayer) readEnd(list []byte, left bool, count int) (elements [][]byte, err error) {
+	first, last := 0, count-1
+	if !left {
+		first, last = -count, -1
+	}
+	reply, err := r.read(command("LRANGE", list, remote.Number(first), remote.Number(last)))
+	for _, element := range reply.Elems {
+		elements = append(elements, element.Text)
+	}
+	if !left {
+		slices.Reverse(elements)
+	}
+	return elements, err
 }
 
 // read answers a read of one key, as it is after the unit's writes so far.
@@ -208,7 +230,7 @@ func (r *Replayer) runAside(cmd *store.Command, args [][]byte) error {
 			return err
 		}
 		deadline, _ := r.scratch.Do(k.database, command("PEXPIRETIME", name)...) // it cannot fail
-		r.unit = append(r.unit, lanes.Write{Lane: k.lane(), Args: restore(name, dump, deadline)})
+		r.add(k.lane(), restore(name, dump, deadline))
 	}
 	return nil
 }

@@ -153,8 +153,14 @@ func TestFollowStartsAgainAndSparesOtherKeys(t *testing.T) {
 			awaitFollowed(t, redis, follow)
 			assert.Equal(t, prolonged, n.Do("EXISTS", "session").Int == 1)
 
-			redis.Do("ARSET", "exotic", "0", "v")
-			assert.Contains(t, follow.exits(1), `"ARSET" on "exotic"`)
+			if merge {
+				redis.Do("ARSET", "exotic", "0", "v")
+				assert.Contains(t, follow.exits(1), `"ARSET" on "exotic"`)
+				return
+			}
+			n.Do("CONFIG", "SET", "maxmemory", "1mb")
+			harness.Dataset{Prefix: "grown", Keys: 300, ValueSize: 10_000}.Write(t, redis)
+			assert.Contains(t, follow.exits(1), "has evicted keys")
 		})
 	}
 }

@@ -128,7 +128,9 @@ func TestImportOfAFileAndItsGuards(t *testing.T) {
 	refused(file, `"exotic" in database 0 has the type "array"`)
 	n.Do("CONFIG", "SET", "maxmemory", "1mb")
 	refused(file, "lacks the room.*--allow-eviction", "--skip-unsupported")
-	n.Do("CONFIG", "SET", "maxmemory", "0")
+	startImport(t, file, n, "--skip-unsupported", "--allow-eviction").exits(0)
+	assert.Positive(t, n.InfoInt("evicted_keys"))
+	doAll(t, n.Dial(), "CONFIG SET maxmemory 0", "FLUSHALL", "FUNCTION FLUSH")
 
 	assert.Contains(t, startImport(t, file, n, "--skip-unsupported").exits(0), "Imported 16 keys and 1 libraries")
 	checkEveryType(t, n.Dial())
@@ -153,7 +155,15 @@ func TestImportOfAFileAndItsGuards(t *testing.T) {
 			"shoal: source and target differ in 10 of their keys and libraries; the source has 17 keys",
 		})
 	}
+	monitor := n.Dial()
+	doAll(t, monitor, "MONITOR")
 	startImport(t, file, n, "--skip-unsupported", "--merge").exits(0)
+	for line := ""; !strings.Contains(line, `] "RESTORE" "plain"`); {
+		reply, err := monitor.Receive()
+		require.NoError(t, err)
+		line = reply.Str
+		require.NotContains(t, line, " lua] ")
+	}
 	assert.EqualValues(t, 1, n.Do("DEL", "own").Int)
 	checkEveryType(t, n.Dial())
 }

@@ -219,3 +219,63 @@ func TestWaysOut(t *testing.T) {
 		assert.NotContains(t, p.Output()+refused.Output(), password)
 	})
 }
+
+func TestExportAndMigrateOverTLS(t *testing.T) {
+	t.Parallel()
+	dir, authority := t.TempDir(), certify(t, "authority", nil)
+	own, ca := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority)), savePEM(t, filepath.Join(dir, "ca.pem"), authority)
+	start := func(options ...harness.Option) (n *harness.Node, tlsAddr string) {
+		port := strconv.Itoa(harness.Ports(t, 1))
+		return harness.StartNode(t, append(options, harness.With("tls-port", port), harness.With("tls-cluster", "yes"),
+			harness.With("tls-cert-file", own), harness.With("tls-key-file", own), harness.With("tls-ca-cert-file", ca))...), "127.0.0.1:" + port
+	}
+	redis, to := start(harness.Redis())
+	n, from := start()
+	n.Do("MSET", "exported", "1", "migrated", "2")
+	n.Do(migrateTo(to, "KEYS", "migrated")...)
+
+	export := func(url string, flags ...string) *importing {
+		return startTool(t, from, append([]string{"export", url, "--tls", "--cacert", ca, "--cert", own, "--key", own, "--merge"}, flags...)...)
+	}
+	assert.Contains(t, export("redis://"+to).exits(1), "may need TLS")
+	assert.Contains(t, export("rediss://"+to).exits(1), "unknown authority")
+	export("rediss://"+to, "--target-cacert", ca, "--target-cert", own, "--target-key", own).exits(0)
+	assert.Equal(t, []string{"1", "2"}, redis.Do("MGET", "exported", "migrated").Strings())
+
+	plain, _ := start(harness.Clustered())
+	assert.Regexp(t, "announces itself as .*may need TLS", startTool(t, plain.Addr(), "backup", dir).exits(1))
+}
+
+func TestExportMakesUpForARestartAndStopsAtEvictions(t *testing.T) {
+	t.Parallel()
+	n, redis := harness.StartNode(t), harness.StartNode(t, harness.Redis(), harness.With("maxmemory", "3mb"), harness.With("maxmemory-policy", "allkeys-lru"))
+	n.Do("SET", "early", "1")
+	p := startTool(t, n.Addr(), "export", urlOf(redis), "--follow")
+	p.await("safe to switch")
+	redis.Restart()
+	p.await("Copying everything again")
+	p.await("safe to switch")
+	assert.Equal(t, "1", redis.Do("GET", "early").Str)
+
+	harness.Dataset{Prefix: "k", Keys: 500, ValueSize: 10_000}.Write(t, n)
+	p.Signal(syscall.SIGINT)
+	assert.Contains(t, p.exits(1), "has evicted keys")
+	assert.Contains(t, startTool(t, n.Addr(), "export", urlOf(redis), "--merge", "--allow-eviction").exits(0), "Exported 501 keys")
+}
+
+func TestTheFirstReleaseIsNeitherSourceNorTarget(t *testing.T) {
+	t.Parallel()
+	long(t)
+	old, redis := harness.StartNode(t, harness.UseBinary(harness.ReleaseBinary(t, harness.Releases[0]))), harness.StartNode(t, harness.Redis())
+	old.Do("SET", "old", "1")
+	redis.Do("SET", "new", "1")
+	for _, args := range [][]string{
+		{"import", urlOf(redis), "--merge"}, {"export", urlOf(redis), "--merge"}, {"export", urlOf(redis), "--verify"}, {"backup", t.TempDir()},
+	} {
+		assert.Contains(t, startTool(t, old.Addr(), args...).exits(1), "upgrade every node first")
+	}
+	_, err := redis.Try(migrateTo(old.Addr(), "KEYS", "new")...)
+	require.Error(t, err)
+	assert.Equal(t, []string{"old"}, old.Do("KEYS", "*").Strings())
+	assert.Equal(t, []string{"new"}, redis.Do("KEYS", "*").Strings())
+}

@@ -1,8 +1,7 @@
 package store
 
 import (
-	"slices"
-
+	"github.com/shoal-cache/shoal/protocol/rdb"
 	"github.com/shoal-cache/shoal/store/internal/core"
 	"github.com/shoal-cache/shoal/store/internal/generic"
 )
@@ -16,20 +15,32 @@ type (
 
 // Merger turns the pieces of a Copy, which may have a key many times or in parts, into each key once,
 // in Redis's form. It takes one Copy at a time. Its memory is a few megabytes, a 256th of
-// the slot, and several times the largest value. It is not safe for concurrent use.
-type Merger struct {
-	merger  *core.Merger
-	payload []byte
-}
+// the slot, and what the largest value takes in a Store. It is not safe for concurrent use.
+type Merger struct{ merger *core.Merger }
 
-// MergedKey is what the pieces say of a key. Its bytes are valid during the call that it is passed to.
+// MergedKey is what the pieces say of a key. It is valid during the call that it is passed to.
 type MergedKey struct {
 	Database int
 	Name     []byte
-	// Payload is the value, as Redis's DUMP has it, or nil if the key was deleted.
-	Payload []byte
+	Deleted  bool
 	// Deadline is in Unix milliseconds, or 0. It may have passed.
 	Deadline int64
+
+	item *core.Item
+}
+
+// Payload returns a copy of the value of a key that is not Deleted, as Redis's DUMP has it.
+func (k MergedKey) Payload() []byte {
+	return generic.RedisPayload(k.item, make([]byte, 0, k.item.Size()))
+}
+
+// Save adds the key to a file, unless it is Deleted. It makes no copy of the value.
+func (k MergedKey) Save(file *rdb.Writer) error {
+	if k.Deleted {
+		return nil
+	}
+	kind, elements := k.item.Elements()
+	return file.Write(&rdb.Entry{Kind: rdb.Key, Name: k.Name, Database: k.Database, Deadline: k.Deadline, Type: kind}, elements)
 }
 
 // NewMerger returns a Merger, which must be closed.
@@ -41,14 +52,14 @@ func (m *Merger) Add(slot int, piece []byte, early func(MergedKey) error) error 
 	if early == nil {
 		return m.merger.Add(slot, piece, nil)
 	}
-	return m.merger.Add(slot, piece, m.visiting(early))
+	return m.merger.Add(slot, piece, visiting(early))
 }
 
 // Clears returns how many of the pieces so far have emptied the slot and begun anew, as the first of CopySlot does.
 func (m *Merger) Clears() int { return m.merger.Clears() }
 
 // Finish shows each key once, as the pieces have left it. The Merger is then ready for another Copy.
-func (m *Merger) Finish(visit func(MergedKey) error) error { return m.merger.Finish(m.visiting(visit)) }
+func (m *Merger) Finish(visit func(MergedKey) error) error { return m.merger.Finish(visiting(visit)) }
 
 // Discard forgets the pieces so far, which must be done after an error too.
 func (m *Merger) Discard() { m.merger.Discard() }
@@ -56,16 +67,8 @@ func (m *Merger) Discard() { m.merger.Discard() }
 // Close gives back its memory and its file.
 func (m *Merger) Close() { m.merger.Close() }
 
-func (m *Merger) visiting(visit func(MergedKey) error) core.Visit {
-	const maxIdlePayload = 1 << 20
+func visiting(visit func(MergedKey) error) core.Visit {
 	return func(database int, it *core.Item) error {
-		key := MergedKey{Database: database, Name: it.Key}
-		if it.Exists() {
-			key.Payload, key.Deadline = generic.RedisPayload(it, slices.Grow(m.payload[:0], it.Size())), it.Deadline()
-			if cap(key.Payload) <= maxIdlePayload {
-				m.payload = key.Payload
-			}
-		}
-		return visit(key)
+		return visit(MergedKey{Database: database, Name: it.Key, Deleted: !it.Exists(), Deadline: it.Deadline(), item: it})
 	}
 }

@@ -19,15 +19,19 @@ type keyIn struct {
 	name     string
 }
 
+type mergedValue struct {
+	payload  []byte
+	deadline int64
+}
+
 // merged is what a Merger has shown.
-type merged map[keyIn]store.MergedKey
+type merged map[keyIn]mergedValue
 
 func (m merged) put(key store.MergedKey) error {
-	at := keyIn{key.Database, string(key.Name)}
-	if key.Name, key.Payload = bytes.Clone(key.Name), bytes.Clone(key.Payload); key.Payload == nil {
+	if at := (keyIn{key.Database, string(key.Name)}); key.Deleted {
 		delete(m, at)
 	} else {
-		m[at] = key
+		m[at] = mergedValue{key.Payload(), key.Deadline}
 	}
 	return nil
 }
@@ -38,9 +42,9 @@ func (m merged) digest(t *testing.T) string {
 	defer s.Close()
 	c := connect(t, s, nil)
 	c.env.Now = 1
-	for _, key := range m {
-		deadline := []byte(strconv.FormatInt(key.Deadline, 10))
-		reply := c.in(key.Database).exec([]byte("RESTORE"), key.Name, deadline, key.Payload, []byte("ABSTTL"))
+	for key, value := range m {
+		deadline := []byte(strconv.FormatInt(value.deadline, 10))
+		reply := c.in(key.database).exec([]byte("RESTORE"), []byte(key.name), deadline, value.payload, []byte("ABSTTL"))
 		require.Equal(t, "+OK\r\n", string(reply))
 	}
 	return s.Digest(0)
@@ -58,7 +62,7 @@ func dumped(c *client) merged {
 			}
 			_, payload, _ := bytes.Cut(bytes.Clone(reader.exec([]byte("DUMP"), line)), []byte("\r\n"))
 			deadline, _ := strconv.ParseInt(string(bytes.Trim(reader.exec([]byte("PEXPIRETIME"), line), ":\r\n")), 10, 64)
-			all[keyIn{database, string(line)}] = store.MergedKey{Database: database, Name: line, Payload: payload[:len(payload)-2], Deadline: max(deadline, 0)}
+			all[keyIn{database, string(line)}] = mergedValue{payload[:len(payload)-2], max(deadline, 0)}
 		}
 	}
 	return all
@@ -142,7 +146,7 @@ func checkMerges(t *testing.T, kind string, seed uint64, memoryBytes int, eager 
 			return got.put(key)
 		}))
 		if cleared && (eager || round > 0) {
-			maps.DeleteFunc(got, func(key keyIn, _ store.MergedKey) bool { return !source.Holds(key.database, []byte(key.name)) })
+			maps.DeleteFunc(got, func(key keyIn, _ mergedValue) bool { return !source.Holds(key.database, []byte(key.name)) })
 		}
 		want := dumped(writers[0].client)
 		require.ElementsMatch(t, slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got)), "seed %d, round %d", seed, round)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,7 @@ func (t *target) openSource(cmd *cobra.Command) (*remote.Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	debug.SetGCPercent(transferGCPercent)
 	return feeds.Open(cmd.Context(), e)
 }
 

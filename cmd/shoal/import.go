@@ -18,8 +18,8 @@ import (
 // urlPasswordVariable holds the password of the server that a URL names, if the URL has none. redis-cli reads it too.
 const urlPasswordVariable = "REDISCLI_AUTH"
 
-// importGCPercent keeps garbage small. The heap is nearly all buffers without pointers, which cost little to collect.
-const importGCPercent = 40
+// transferGCPercent keeps garbage small while data is moved. The heap is nearly all buffers without pointers, which cost little to collect.
+const transferGCPercent = 40
 
 // peer is the server that a URL names, on the other side of an import or an export.
 type peer struct{ caCert, cert, key string }
@@ -86,7 +86,7 @@ through temporary files in $TMPDIR.`,
 			if err != nil {
 				return err
 			}
-			debug.SetGCPercent(importGCPercent)
+			debug.SetGCPercent(transferGCPercent)
 			opts.Console = console.New(cmd.OutOrStdout(), cmd.ErrOrStderr())
 			if compare {
 				return importer.Verify(cmd.Context(), opts)

@@ -115,13 +115,47 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 	assert.ErrorIs(t, rdb.NewWriter(full).Close(), io.ErrClosedPipe)
 }
 
+func TestForRedisLeavesOutOnlyStatistics(t *testing.T) {
+	first, deleted := rdb.ID{Ms: 1}, rdb.ID{Ms: 2}
+	stream := func(added, read, active int64, maxDeleted rdb.ID) []byte {
+		payload, err := rdb.AppendPayload(nil, rdb.Stream, valueOf(
+			rdb.Element{Part: rdb.StreamEntry, ID: first, Fields: [][]byte{[]byte("f"), []byte("v")}},
+			rdb.Element{Part: rdb.StreamInfo, ID: deleted, Count: added, MaxDeleted: maxDeleted},
+			rdb.Element{Part: rdb.Group, Name: []byte("group"), ID: deleted, Count: read},
+			rdb.Element{Part: rdb.Pending, ID: first, Time: 10, Count: 3},
+			rdb.Element{Part: rdb.Consumer, Name: []byte("ann"), Time: 20, Active: active},
+			rdb.Element{Part: rdb.Owned, ID: first},
+		))
+		require.NoError(t, err)
+		return payload
+	}
+	whole := stream(2, 2, 10, deleted)
+	for _, test := range []struct {
+		major, minor, version int
+		want                  []byte
+	}{{8, 0, 11, whole}, {7, 2, 11, whole}, {7, 0, 10, stream(2, 2, 20, deleted)}, {6, 2, 9, stream(1, 1, 20, rdb.ID{})}} {
+		got, err := rdb.ForRedis(whole, test.major, test.minor)
+		require.NoError(t, err)
+		assert.Equal(t, test.want, got, test.major)
+		assert.EqualValues(t, test.version, got[len(got)-10])
+	}
+}
+
 func FuzzPayload(f *testing.F) {
 	for _, name := range []string{"redis-6.2", "redis-8.8"} {
 		for _, payload := range payloads(f, name) {
 			f.Add(string(payload[:len(payload)-10]))
 		}
 	}
+	f.Add("\x00\x01ab") // a byte follows the string
+	f.Add("\x00\x02a")
 	f.Fuzz(func(t *testing.T, body string) {
+		if text, isShort := rdb.ShortString(unchecked(body), 1000, new([]byte)); isShort {
+			whole, err := rewrite(unchecked(body))
+			require.NoError(t, err)
+			require.Equal(t, whole, rdb.AppendStringPayload(nil, text))
+			require.LessOrEqual(t, len(text), 1000)
+		}
 		if _, err := describePayload(unchecked(body)); err != nil {
 			return
 		}

@@ -83,7 +83,7 @@ func (h host) Log(level slog.Level, message string, attrs ...slog.Attr) {
 	h.s.d.opts.Logger.LogAttrs(context.Background(), level, message, attrs...)
 }
 
-// vetCall is asked before each command that a script runs.
+// vetCall is asked before each command that a script or an import runs.
 func (s *Session) vetCall(args [][]byte) error {
 	opts := &s.d.opts
 	if s.forwarded != nil && command.Is(args[0], "flushall") {
@@ -92,9 +92,13 @@ func (s *Session) vetCall(args [][]byte) error {
 	if user := opts.Auth.User(s.caller); user != nil && user.Unrestricted && !opts.Monitors.Any() && !s.scoped() {
 		return nil
 	}
+	origin, within := "lua", auth.InScript
+	if outer := s.caller.LastCommand.Load(); outer != nil && outer.Group == "import" {
+		origin, within = "import", auth.TopLevel
+	}
 	cmd, refusal := opts.Commands.Resolve(args, nil)
 	if refusal == "" {
-		refusal = opts.Auth.Forbidden(s.caller, cmd, args, s.caller.Store.Database(), auth.InScript)
+		refusal = opts.Auth.Forbidden(s.caller, cmd, args, s.caller.Store.Database(), within)
 	}
 	if refusal == "" && s.scoped() {
 		refusal = s.checkScope(cmd, args)
@@ -102,6 +106,6 @@ func (s *Session) vetCall(args [][]byte) error {
 	if refusal != "" {
 		return refusal
 	}
-	opts.Monitors.Show(cmd, args, s.caller.Store.Database(), "lua")
+	opts.Monitors.Show(cmd, args, s.caller.Store.Database(), origin)
 	return nil
 }

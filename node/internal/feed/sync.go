@@ -148,12 +148,7 @@ func (h *Hub) sendFile(ctx context.Context, f *feed, owed int, w wishes) error {
 func (h *Hub) writeKeys(ctx context.Context, f *feed, owed int, file *rdb.Writer) error {
 	merger := store.NewMerger(store.MergeOptions{Spill: h.spill})
 	defer merger.Close()
-	write := func(key store.MergedKey) error {
-		if key.Payload == nil {
-			return nil
-		}
-		return file.WritePayload(&rdb.Entry{Name: key.Name, Database: key.Database, Deadline: key.Deadline}, key.Payload)
-	}
+	write := func(key store.MergedKey) error { return key.Save(file) }
 	var b batch
 	for more := true; more; more = owed > 0 {
 		if err := f.awaitNext(ctx, &b); err != nil {

@@ -120,19 +120,17 @@ type draft struct {
 	file   *os.File
 	hash   *xxhash.Digest
 	writer *rdb.Writer
-	entry  rdb.Entry
 	keys   int64
 }
 
 func (d *draft) Put(ctx context.Context, key store.MergedKey) error {
-	if key.Payload == nil {
+	if key.Deleted {
 		return nil
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.keys++
-	d.entry = rdb.Entry{Kind: rdb.Key, Name: key.Name, Database: key.Database, Deadline: key.Deadline}
-	return cmp.Or(d.writer.WritePayload(&d.entry, key.Payload), ctx.Err())
+	return cmp.Or(key.Save(d.writer), ctx.Err())
 }
 
 func (*draft) Flush(context.Context) error { return nil }

@@ -46,6 +46,7 @@ type exporter struct {
 	databases databases
 	libraries map[string]string // that the target was given, by name
 	processes processes
+	evictions remote.Evictions
 	// tended is feeds.Status.Reached, once the libraries are as new and no slot is stale.
 	tended atomic.Pointer[time.Time]
 }
@@ -117,7 +118,7 @@ func (e *exporter) copyOnce(ctx context.Context) error {
 	if err := e.sendLibraries(ctx); err != nil {
 		return err
 	}
-	lost, err := e.processes.lostAny(ctx, e.Target)
+	lost, err := e.targetHasLost(ctx)
 	if lost {
 		return errors.New("a master of the target has restarted or been replaced meanwhile, and may have lost keys")
 	}
@@ -196,7 +197,7 @@ func (e *exporter) tend(ctx context.Context, t *tending) (reached time.Time, err
 	}
 
 	// This comes after the Status was taken, so that it vouches for the writes which that counts.
-	if lost, err := e.processes.lostAny(ctx, e.Target); err != nil {
+	if lost, err := e.targetHasLost(ctx); err != nil {
 		return reached, err
 	} else if lost {
 		e.Say("A master of the target has restarted or been replaced, and may have lost keys. Copying everything again.")

@@ -18,7 +18,7 @@ import (
 // This file is what must hold of the target.
 
 // keyBytes is about what Redis takes for a key, beyond what Shoal counts as its data.
-const keyBytes = 32
+const keyBytes = 48
 
 // checkBeforehand refuses a target that the export would harm, or could not fill. It writes nothing.
 func (e *exporter) checkBeforehand(ctx context.Context) error {
@@ -47,8 +47,17 @@ func (e *exporter) checkBeforehand(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = e.processes.lostAny(ctx, e.Target)
+	_, err = e.targetHasLost(ctx)
 	return err
+}
+
+// targetHasLost reports whether a master of the target has gone since the last call. It fails if one has evicted keys, and may not.
+func (e *exporter) targetHasLost(ctx context.Context) (bool, error) {
+	lost, err := e.processes.lostAny(ctx, e.Target)
+	if err == nil && !e.AllowEviction {
+		err = e.evictions.Check(ctx, e.Target)
+	}
+	return lost, err
 }
 
 func total(sizes map[int]int64) (keys int64) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
+	"github.com/shoal-cache/shoal/protocol/rdb"
 	"github.com/shoal-cache/shoal/store"
 )
 
@@ -27,6 +28,8 @@ type sink struct {
 	requests []remote.Request
 	places   map[keyName]int // in requests
 	bytes    int
+
+	major, minor int // of the target's release
 }
 
 type keyName struct {
@@ -34,26 +37,30 @@ type keyName struct {
 	name     string
 }
 
-func (e *exporter) newSink() *sink { return &sink{exporter: e, places: map[keyName]int{}} }
+func (e *exporter) newSink() *sink {
+	major, minor := e.Target.Release()
+	return &sink{exporter: e, places: map[keyName]int{}, major: major, minor: minor}
+}
 
 func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
 	if err := s.databases.require(ctx, key.Database); err != nil {
 		return err
 	}
-	name, size := bytes.Clone(key.Name), len(key.Name)+len(key.Payload)
-	isFull := s.bytes+size >= maxBytes || len(s.requests) >= maxKeys
+	name := bytes.Clone(key.Name)
 	var request remote.Request
 	switch {
-	case key.Payload == nil && (!s.Follow || !s.written.remove(key.Database, name)):
+	case key.Deleted && (!s.Follow || !s.written.remove(key.Database, name)):
 		return nil // it was never sent, so what the target has under that name is its own
-	case key.Payload == nil:
+	case key.Deleted:
 		request = remote.On(key.Database, "UNLINK", name)
 	default:
-		if !isFull { // otherwise it is sent before Put returns, and may be large
-			key.Payload = bytes.Clone(key.Payload)
+		payload, err := rdb.ForRedis(key.Payload(), s.major, s.minor)
+		if err != nil {
+			return err
 		}
+		s.bytes += cap(payload)
 		s.written.add(key.Database, name)
-		request = remote.On(key.Database, "RESTORE", name, remote.Number(key.Deadline), key.Payload, replace, absoluteTime)
+		request = remote.On(key.Database, "RESTORE", name, remote.Number(key.Deadline), payload, replace, absoluteTime)
 	}
 	if at, again := s.places[keyName{key.Database, string(name)}]; again {
 		s.requests[at] = request
@@ -61,7 +68,7 @@ func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
 		s.places[keyName{key.Database, string(name)}] = len(s.requests)
 		s.requests = append(s.requests, request)
 	}
-	if s.bytes += size; isFull {
+	if s.bytes += len(name); s.bytes >= maxBytes || len(s.requests) >= maxKeys {
 		return s.Flush(ctx)
 	}
 	return nil
@@ -89,7 +96,7 @@ func (s *sink) Flush(ctx context.Context) error {
 func refused(r remote.Request, err error) error {
 	var hint string
 	if text := err.Error(); strings.Contains(text, "payload version") || strings.Contains(text, "Bad data format") {
-		hint = "\nThe value may use something that the target lacks, such as deadlines of fields, which need Redis 7.4"
+		hint = "\nThe value may use something that the target lacks, such as deadlines of fields (Redis 7.4), or a stream's idempotency (8.6) or nacked entries (8.8)"
 	}
 	return fmt.Errorf("the target refuses the key %.200q of database %d: %w%s", r.Args[1], r.Database, err, hint)
 }

@@ -90,7 +90,7 @@ func (l *link) explain(err error) error {
 	case err == nil:
 		return nil
 	case remote.IsUnknownCommand(err):
-		return fmt.Errorf("%s runs a version of Shoal that cannot hand out its data; upgrade every node first", l.addr)
+		return fmt.Errorf("%s: %w", l.addr, remote.ErrOldShoal)
 	case remote.Passing(err), remote.Code(err) == "" && !errors.Is(err, remote.ErrProtocol):
 		return passing{fmt.Errorf("%s: %w", l.addr, err)}
 	}

@@ -30,7 +30,7 @@ type collector struct {
 
 func (c *collector) Put(_ context.Context, key store.MergedKey) error {
 	c.onPut(string(key.Name))
-	_, elements, err := rdb.ParsePayload(key.Payload)
+	_, elements, err := rdb.ParsePayload(key.Payload())
 	if err != nil {
 		return err
 	}

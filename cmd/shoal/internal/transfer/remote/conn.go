@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -116,19 +117,45 @@ func (c *Conn) Do(words ...string) (Reply, error) {
 	return reply, reply.Err
 }
 
-// Pipeline sends n commands, and returns their replies.
-func (c *Conn) Pipeline(commands []byte, n int) ([]Reply, error) {
+// pipeline is commands that are sent together. It refers to a large argument, and copies the others.
+type pipeline struct {
+	parts [][]byte // all that comes before last
+	last  []byte
+	count int
+}
+
+// add returns the place of the command's reply.
+func (p *pipeline) add(args ...[]byte) int {
+	p.last = fmt.Appendf(p.last, "*%d\r\n", len(args))
+	for _, arg := range args {
+		p.last = append(strconv.AppendInt(append(p.last, '$'), int64(len(arg)), 10), "\r\n"...)
+		if len(arg) < bufferSize {
+			p.last = append(p.last, arg...)
+		} else {
+			p.parts, p.last = append(p.parts, p.last, arg), nil
+		}
+		p.last = append(p.last, "\r\n"...)
+	}
+	p.count++
+	return p.count - 1
+}
+
+// run sends a pipeline, and returns its replies.
+func (c *Conn) run(p *pipeline) ([]Reply, error) {
 	// A server may stop reading until its replies are taken, so both go on at once.
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		if _, err := c.Write(commands); err != nil {
-			c.Close() // which fails the read
+		for _, part := range append(p.parts, p.last) {
+			if _, err := c.Write(part); err != nil {
+				c.Close() // which fails the read
+				return
+			}
 		}
 	}()
-	replies := make([]Reply, n)
+	replies := make([]Reply, p.count)
 	var err error
-	for i := 0; i < n && err == nil; i++ {
+	for i := 0; i < p.count && err == nil; i++ {
 		if replies[i], err = ReadReply(c.In); err != nil {
 			c.Close()
 		}

@@ -18,6 +18,7 @@ type Layout struct {
 	Nodes []string
 	// Moving says that the node which was asked is handing a slot over, or taking one, by redis-cli's steps.
 	Moving bool
+	self   string              // the address of that node
 	owners [slots.Count]uint16 // a place in Masters, plus 1
 }
 
@@ -65,7 +66,9 @@ func parseNodes(text, asked string, byName bool) (*Layout, error) {
 			continue
 		}
 		m := Master{Addr: nodeAddr(fields[addrField], asked, byName)}
-		l.Nodes = append(l.Nodes, m.Addr)
+		if l.Nodes = append(l.Nodes, m.Addr); slices.Contains(flags, "myself") {
+			l.self = m.Addr
+		}
 		for _, field := range fields[slotsField:] {
 			if strings.HasPrefix(field, "[") {
 				l.Moving = true

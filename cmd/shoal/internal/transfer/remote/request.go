@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -79,28 +78,23 @@ type routed struct {
 
 // sendTo sends one node its share. It returns an error unless all of that is answered.
 func (s *Server) sendTo(ctx context.Context, addr string, share []*routed) (err error) {
-	var wire []byte
-	count, database, selected := 0, 0, -1
-	add := func(args ...[]byte) int {
-		wire = protocol.AppendCommand(wire, args...)
-		count++
-		return count - 1
-	}
+	var wire pipeline
+	database, selected := 0, -1
 	for _, r := range share {
 		if r.Database != database {
-			database, selected = r.Database, add([]byte("SELECT"), Number(r.Database))
+			database, selected = r.Database, wire.add([]byte("SELECT"), Number(r.Database))
 		}
 		if r.askAt != "" {
-			add([]byte("ASKING"))
+			wire.add([]byte("ASKING"))
 		}
-		r.place, r.selected, r.askAt = add(r.Args...), selected, ""
+		r.place, r.selected, r.askAt = wire.add(r.Args...), selected, ""
 	}
 	if database != 0 {
-		add(Words("SELECT", "0")...)
+		wire.add(Words("SELECT", "0")...)
 	}
 	var replies []Reply
 	err = s.use(ctx, addr, func(c *Conn) (err error) {
-		replies, err = c.Pipeline(wire, count)
+		replies, err = c.run(&wire)
 		return err
 	})
 	if err != nil {

@@ -1,11 +1,10 @@
 package remote
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/shoal-cache/shoal/store"
@@ -63,7 +62,9 @@ type Value struct {
 // Fetch returns the values of some keys. Each is read just before its deadline, not at the same instant.
 func (s *Server) Fetch(ctx context.Context, database int, keys [][]byte) ([]Value, error) {
 	const noKey = -2
-	timeCommand, rough := "PEXPIRETIME", s.before7()
+	const ownPayload = "SHOAL" // how Shoal's own format begins, and none of Redis's
+	major, _ := s.Release()
+	timeCommand, rough := "PEXPIRETIME", major < 7
 	if rough {
 		timeCommand = "PTTL"
 	}
@@ -81,6 +82,8 @@ func (s *Server) Fetch(ctx context.Context, database int, keys [][]byte) ([]Valu
 		switch {
 		case dump.Err != nil || timed.Err != nil:
 			values[i].Err = cmp.Or(dump.Err, timed.Err)
+		case bytes.HasPrefix(dump.Text, []byte(ownPayload)):
+			return nil, fmt.Errorf("%s: %w", s.Endpoint, ErrOldShoal)
 		case timed.Int == noKey:
 		case timed.Int < 0:
 			values[i] = Value{Payload: dump.Text}
@@ -91,10 +94,4 @@ func (s *Server) Fetch(ctx context.Context, database int, keys [][]byte) ([]Valu
 		}
 	}
 	return values, nil
-}
-
-func (s *Server) before7() bool {
-	major, _, _ := strings.Cut(s.Info["redis_version"], ".")
-	n, _ := strconv.Atoi(major)
-	return n < 7
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,6 +26,9 @@ const (
 	// surveyTimeout is how long one node gets to describe the cluster, before the next is asked.
 	surveyTimeout = 2 * time.Second
 )
+
+// ErrOldShoal says that some node of a Shoal predates what is asked of it.
+var ErrOldShoal = errors.New("a node runs a version of Shoal that cannot hand out its data; upgrade every node first")
 
 // Server is a standalone server or a whole cluster. It is safe for concurrent use.
 type Server struct {
@@ -44,11 +49,14 @@ func Open(ctx context.Context, e Endpoint) (*Server, error) {
 	var err error
 	if s.Info, err = s.InfoOf(ctx, e.Addr, "default"); err != nil {
 		s.Close()
-		return nil, err
+		return nil, withTLSHint(err, e)
 	}
 	s.layout.Store(standalone(e.Addr))
 	if s.Clustered = s.Info["cluster_enabled"] == "1"; s.Clustered {
 		layout, err := s.LayoutAt(ctx, e.Addr)
+		if err == nil {
+			err = s.checkAnnounced(ctx, layout.self)
+		}
 		if err != nil {
 			s.Close()
 			return nil, err
@@ -56,6 +64,32 @@ func Open(ctx context.Context, e Endpoint) (*Server, error) {
 		s.layout.Store(layout)
 	}
 	return s, nil
+}
+
+// withTLSHint explains a server that has taken the connection, and then hung up or said nothing.
+func withTLSHint(err error, e Endpoint) error {
+	failure, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case failure != nil && failure.Op == "dial":
+		return err
+	case failure == nil && !errors.Is(err, io.EOF) && !errors.Is(err, context.DeadlineExceeded):
+		return err
+	case e.TLS == nil:
+		return fmt.Errorf("%w (the port may need TLS)", err)
+	}
+	return fmt.Errorf("%w (the port may not speak TLS, or may need a certificate of the client)", err)
+}
+
+// checkAnnounced tries the address by which the node that was asked is known in its cluster. If that
+// is of no use, neither are those of the others, and each request would be repeated for all of Patience.
+func (s *Server) checkAnnounced(ctx context.Context, addr string) error {
+	if addr == "" || addr == s.Endpoint.Addr {
+		return nil
+	}
+	if err := s.use(ctx, addr, func(*Conn) error { return nil }); err != nil {
+		return fmt.Errorf("it announces itself as %s, which does not work from here: %w", addr, withTLSHint(err, s.Endpoint))
+	}
+	return nil
 }
 
 // Close closes the connections that are not in use.
@@ -72,6 +106,12 @@ func (s *Server) Close() {
 
 // IsShoal reports whether the server is a Shoal.
 func (s *Server) IsShoal() bool { return s.Info["server_name"] == "shoal" }
+
+// Release returns the version of Redis that the server is, or stands in for.
+func (s *Server) Release() (major, minor int) {
+	_, _ = fmt.Sscanf(s.Info["redis_version"], "%d.%d", &major, &minor) // without one, it is taken for the oldest
+	return major, minor
+}
 
 // Layout returns the last one that was seen.
 func (s *Server) Layout() *Layout { return s.layout.Load() }
@@ -256,7 +296,9 @@ func (s *Server) countHidden(ctx context.Context, sizes map[int]int64) error {
 	}
 	replies, err := s.Do(ctx, requests)
 	for i, reply := range replies {
-		if reply.Err != nil {
+		if IsUnknownCommand(reply.Err) {
+			return ErrOldShoal
+		} else if reply.Err != nil {
 			return reply.Err
 		}
 		if reply.Int > 0 {

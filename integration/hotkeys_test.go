@@ -59,6 +59,7 @@ func TestAnyNodeListsTheClustersHotKeys(t *testing.T) {
 		return harness.Unless(share > 0.45 && share < 0.55 && master.Info("hot_keys") == "1", "its share is %v", share)
 	})
 	assert.Equal(t, key, rows[0].Field("key").Str)
+	assert.Contains(t, rows[0].Field("hot-by").Str, "accesses")
 	assert.Len(t, rows[0].Field("shard").Str, 40)
 	assert.InEpsilon(t, 1045*rows[0].Field("reads-per-sec").Int, rows[0].Field("bytes-per-sec").Int, 0.05)
 

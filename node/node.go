@@ -14,11 +14,11 @@ import (
 	"github.com/shoal-cache/shoal/node/internal/capacity"
 	"github.com/shoal-cache/shoal/node/internal/certs"
 	"github.com/shoal-cache/shoal/node/internal/cluster"
-	"github.com/shoal-cache/shoal/node/internal/cluster/bus"
 	"github.com/shoal-cache/shoal/node/internal/commands/settings"
 	"github.com/shoal-cache/shoal/node/internal/config"
 	"github.com/shoal-cache/shoal/node/internal/events"
 	"github.com/shoal-cache/shoal/node/internal/gate"
+	"github.com/shoal-cache/shoal/node/internal/hotkeys"
 	"github.com/shoal-cache/shoal/node/internal/latency"
 	"github.com/shoal-cache/shoal/node/internal/migration"
 	"github.com/shoal-cache/shoal/node/internal/overview"
@@ -150,7 +150,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	}
 	opts.Keyspace, opts.State.Gate, opts.Logger, opts.OnFailure = keyspace{n.store, &n.platform}, &n.gate, n.logger, n.stop
 	opts.State.OnView = func(before, after *gate.View) { n.server.ViewChanged(before, after) }
-	opts.Gossip.Features = []string{events.Feature}
+	opts.Gossip.Features = []string{hotkeys.Feature, events.Feature}
 	opts.Replication.OnSync = func(took time.Duration) { n.syncs.Add(took, 1) }
 	if n.cluster, err = cluster.New(opts); err != nil {
 		return nil, nil, err
@@ -165,7 +165,7 @@ func (n *Node) assemble(ownsProcess bool) (*migration.Mover, *overview.Surveyor,
 	n.openEvents(cfg)
 	n.followAnnouncement(opts.Gossip.IP)
 	n.governMemory(ownsProcess)
-	bus.Answer(n.cluster.Bus, serviceHotKeys, func([]byte) []byte { return n.server.Meters.Watcher.Answer() })
+	answerForHotKeys(n.cluster.Bus, n.server.Meters.Watcher)
 	mover := migration.New(n.cluster.Observer, n.cluster.Slots, n.cluster.Bus, n.store, &n.gate, n.logger, n.platform)
 	n.cluster.Placer.Mover = mover
 	surveyor := n.newSurveyor(cfg)

@@ -13,7 +13,7 @@ type (
 	HotKey = traffic.Usage
 )
 
-// HotKeys returns up to 128 of the busiest keys, busiest first, and the Rates of all keys together.
+// HotKeys returns up to 128 of the keys with the most accesses, writes or bytes, busiest first, and the Rates of all keys together.
 // They are estimated from a sample of the last 1.5 s, which Maintain keeps fresh.
 func (s *Store) HotKeys() (hottest []HotKey, all Rates) { return s.db.HotKeys() }
 

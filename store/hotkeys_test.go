@@ -2,6 +2,8 @@ package store_test
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -39,5 +42,39 @@ func TestHotKeysHaveRatesAndLFUCounts(t *testing.T) {
 		}
 		hottest, _ = c.store.HotKeys()
 		assert.Empty(t, hottest)
+	})
+}
+
+// Of 200,000 reads a second one in 64 is sampled, which would catch neither of the two keys twice.
+func TestRareAccessesShowIfTheyAreMostOfTheBytesOrWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t, store.Options{})
+		c, session := connect(t, s, nil), s.NewSession()
+		commands := store.Commands()
+		get := commands[slices.IndexFunc(commands, func(cmd *store.Command) bool { return cmd.Name == "get" })]
+		c.do("SETRANGE big 999999 v")
+		var out protocol.Writer
+		read := func(key string) {
+			out.Buf = out.Buf[:0]
+			session.Exec(get, [][]byte{[]byte("get"), []byte(key)}, slots.Of(key), c.env, &out)
+		}
+		for range 20 {
+			for i := range 20_000 {
+				read(strconv.Itoa(i))
+			}
+			read("big")
+			c.do("INCR counter")
+			time.Sleep(100 * time.Millisecond)
+			c.maintain()
+		}
+		hottest, all := s.HotKeys()
+		rates := map[string]store.Rates{}
+		for _, h := range hottest {
+			rates[string(h.Key)] = h.Rates
+		}
+		assert.InDelta(t, 10, rates["big"].Reads, 0.01)
+		assert.InEpsilon(t, 10e6, rates["big"].Bytes, 0.01)
+		assert.InDelta(t, 10, rates["counter"].Writes, 0.01)
+		assert.InEpsilon(t, 200_000, all.Reads, 0.1)
 	})
 }

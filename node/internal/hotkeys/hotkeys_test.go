@@ -2,9 +2,8 @@ package hotkeys
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -41,29 +40,44 @@ func TestAShareThatMayBeLuckIsNotHot(t *testing.T) {
 	half := Report{Shard: "s", All: Rates{Reads: 5000}, Keys: []Usage{
 		{[]byte("lucky"), 0, Rates{Reads: 100, Variance: 320}}, {[]byte("sure"), 0, Rates{Reads: 100, Variance: 300}},
 	}}
-	assert.Equal(t, []Hot{{Usage{[]byte("sure"), 0, Rates{Reads: 200, Variance: 600}}, "s", 0.02}}, merge([]Report{half, half}))
+	whole := merge(summarize(half), summarize(half))
+	assert.Equal(t, []Hot{{Usage: Usage{[]byte("sure"), 0, Rates{Reads: 200, Variance: 600}}, Shard: "s", Share: 0.02, ByAccesses: true}}, whole.hot())
 }
 
-type fixedPeers []Report
-
-func (fixedPeers) Shard() string { return "here" }
-
-func (p fixedPeers) Gather(context.Context) (answers []Answer) {
-	for _, report := range p {
-		reply, _ := json.Marshal(report)
-		answers = append(answers, Answer{report.Shard, reply})
+func TestAKeyIsHotByTheWritesOrBytesOfItsOwnNode(t *testing.T) {
+	// exact is the Usage of a key whose every access in 1.5 s was sampled.
+	exact := func(key string, reads, writes, bytes float64) Usage {
+		return Usage{[]byte(key), 0, Rates{reads, writes, bytes, (reads + writes) / 1.5}}
 	}
-	return answers
+	node := Report{Shard: "s", All: Rates{Reads: 50_000, Writes: 100, Bytes: 20e6}, Keys: []Usage{
+		exact("large", 10, 0, 10e6), exact("read once", 0.7, 0, 5e6), exact("counter", 0, 60, 3000), exact("seldom written", 0, 15, 800),
+	}}
+	other := Report{Shard: "t", All: Rates{Reads: 10_000, Writes: 1e5, Bytes: 1e10}, Keys: []Usage{exact("busy", 5000, 0, 1e5)}}
+	whole := merge(summarize(node), summarize(other))
+	var listed []string
+	for _, h := range whole.hot() {
+		listed = append(listed, string(h.Key)+" by "+strings.Join(h.Reasons(), ","))
+	}
+	assert.Equal(t, []string{"busy by accesses", "counter by writes", "large by bytes"}, listed)
+}
+
+func TestASummaryIsBounded(t *testing.T) {
+	var parts []Summary
+	for i := range 1000 {
+		rates := Rates{Reads: 100, Writes: 100, Bytes: float64(i) * 1e6}
+		parts = append(parts, summarize(Report{Shard: strconv.Itoa(i), All: rates, Keys: []Usage{{[]byte("k"), 0, rates}}}))
+	}
+	whole := merge(parts...)
+	assert.Len(t, whole.Keys, 2*mostHeavy)
+	assert.True(t, slices.ContainsFunc(whole.Keys, func(h Hot) bool { return h.Shard == "999" }), "the heaviest stays")
 }
 
 func TestOnlyAShareOfTheWholeClusterIsAlarming(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		own, peers := &fixedStore{key: "a\nkey"}, fixedPeers{
-			{Version: reportVersion, Shard: "there", All: Rates{Reads: 90_000}},
-			{Version: reportVersion + 1, Shard: "newer", All: Rates{Reads: 1e9}},
-		}
-		w := NewWatcher(own, peers, slog.New(slog.NewTextHandler(&log, nil)))
+		c := newFakeCluster(10)
+		w, own := c.nodes[3].Watcher, &c.nodes[3].store
+		w.logger, own.key = slog.New(slog.NewTextHandler(&log, nil)), "a\nkey"
 		run := func(share float64) (int, int64) {
 			own.share = share
 			time.Sleep(time.Second)
@@ -74,7 +88,7 @@ func TestOnlyAShareOfTheWholeClusterIsAlarming(t *testing.T) {
 		assert.Zero(t, now)
 		assert.InDelta(t, 0.05, w.Survey()[0].Share, 0.01)
 
-		peers[0].All.Reads = 10_000
+		c.nodes = c.nodes[:4]
 		for _, share := range []float64{0.5, 0, 0.5} {
 			now, logged := run(share)
 			assert.Equal(t, int(share*2), now)

@@ -1,7 +1,7 @@
 // Package hotkeys finds the keys that take a large share of a cluster's traffic.
 //
 // Each node's store lists its own busiest keys. This package gathers those lists and merges
-// them. A key is called hot only if its share is too large to be the luck of the sample.
+// them, once for all who ask. A key is called hot only if its share is too large to be the luck of the sample.
 package hotkeys
 
 import "github.com/shoal-cache/shoal/store"

@@ -1,7 +1,6 @@
 package hotkeys
 
 import (
-	"context"
 	"encoding/json"
 	"log/slog"
 	"math"
@@ -11,10 +10,8 @@ import (
 )
 
 const (
-	// surveyLife is how long one survey answers all who ask.
-	surveyLife = 200 * time.Millisecond
-	// surveyWait is how long a survey waits for a silent node.
-	surveyWait = 400 * time.Millisecond
+	// answerLife is how long one Report answers all the nodes of the first release, which each make their own surveys.
+	answerLife = 100 * time.Millisecond
 	// checkEvery is the pause between looks for alarming keys.
 	checkEvery = 500 * time.Millisecond
 	// A key is logged again only after quietTime without alarm. maxAlarms bounds
@@ -22,25 +19,6 @@ const (
 	quietTime = 10 * time.Minute
 	maxAlarms = 1024
 )
-
-// Peers reaches the rest of the cluster.
-type Peers interface {
-	// Shard returns the id of this node's shard.
-	Shard() string
-	// Gather returns what Watcher.Answer says on each other node that answers before ctx ends.
-	Gather(ctx context.Context) []Answer
-}
-
-type alone struct{}
-
-func (alone) Shard() string                   { return "" }
-func (alone) Gather(context.Context) []Answer { return nil }
-
-// Answer is a peer's part of a survey.
-type Answer struct {
-	Shard string
-	Reply []byte
-}
 
 // name tells a key from all others.
 type name struct {
@@ -57,11 +35,13 @@ type Watcher struct {
 	peers  Peers
 	logger *slog.Logger
 
-	surveying sync.Mutex
-	surveyed  time.Time
+	surveying chan struct{} // held, by sending to it, while a list is fetched; it guards the two below
+	expires   time.Time
 	hot       []Hot
 
 	mu       sync.Mutex
+	answer   []byte
+	answered time.Time
 	checked  time.Time
 	alarms   map[name]time.Time // when each key was last alarming
 	alarming int
@@ -73,35 +53,18 @@ func NewWatcher(source Source, peers Peers, logger *slog.Logger) *Watcher {
 	if peers == nil {
 		peers = alone{}
 	}
-	return &Watcher{source: source, peers: peers, logger: logger, alarms: map[name]time.Time{}}
+	return &Watcher{source: source, peers: peers, logger: logger, surveying: make(chan struct{}, 1), alarms: map[name]time.Time{}}
 }
 
-// Answer returns this node's part of a peer's survey.
+// Answer returns this node's Report, for a survey that a node of the first release makes.
 func (w *Watcher) Answer() []byte {
-	reply, _ := json.Marshal(reportOf(w.source)) // its numbers are finite
-	return reply
-}
-
-// Survey returns the cluster's hot keys, busiest first. The list must not be changed.
-func (w *Watcher) Survey() []Hot {
-	w.surveying.Lock()
-	defer w.surveying.Unlock()
-	if time.Since(w.surveyed) < surveyLife {
-		return w.hot
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.answered) >= answerLife {
+		w.answer, _ = json.Marshal(reportOf(w.source)) // its numbers are finite
+		w.answered = time.Now()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), surveyWait)
-	defer cancel()
-	var reports []Report
-	for _, answer := range w.peers.Gather(ctx) {
-		report := Report{Shard: answer.Shard}
-		if json.Unmarshal(answer.Reply, &report) == nil && report.Version == reportVersion {
-			reports = append(reports, report)
-		}
-	}
-	own := reportOf(w.source)
-	own.Shard = w.peers.Shard()
-	w.hot, w.surveyed = merge(append(reports, own)), time.Now()
-	return w.hot
+	return w.answer
 }
 
 // Check looks for alarming keys if it is time to. It asks the cluster only about a
@@ -112,8 +75,8 @@ func (w *Watcher) Check(now time.Time) {
 	}
 	w.checked = now
 	var found []Hot
-	if slices.ContainsFunc(merge([]Report{reportOf(w.source)}), Hot.alarming) {
-		shard := w.peers.Shard()
+	if own := w.own(); slices.ContainsFunc(own.hot(), Hot.alarming) {
+		shard := w.peers.ShardOf(w.peers.ID())
 		found = slices.DeleteFunc(slices.Clone(w.Survey()), func(h Hot) bool { return h.Shard != shard || !h.alarming() })
 	}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/shoal-cache/shoal/node/internal/command"
 	"github.com/shoal-cache/shoal/node/internal/hotkeys"
@@ -47,13 +48,14 @@ func (m *Meters) clusterHotKeys(c command.Call, args [][]byte) error {
 		hot = hot[:min(int64(len(hot)), count)]
 		out.Array(len(hot))
 		for _, h := range hot {
-			out.Map(6)
+			out.Map(7)
 			command.WriteStrings(out, "key", string(h.Key), "shard", h.Shard)
 			command.WriteInt(out, "reads-per-sec", int64(math.Round(h.Reads)))
 			command.WriteInt(out, "writes-per-sec", int64(math.Round(h.Writes)))
 			command.WriteInt(out, "bytes-per-sec", int64(math.Round(h.Bytes)))
 			out.BulkString("share")
 			out.Double(math.Round(h.Share*1000) / 1000)
+			command.WriteStrings(out, "hot-by", strings.Join(h.Reasons(), ","))
 		}
 		return nil
 	})

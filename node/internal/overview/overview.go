@@ -107,13 +107,14 @@ type Figures struct {
 
 // HotKey is a key that takes much of the traffic.
 type HotKey struct {
-	Key      string  `json:"key"` // escaped as in Go's %q, without the quotes
-	Database int     `json:"database"`
-	Shard    string  `json:"shard"` // its id
-	Reads    float64 `json:"reads_per_sec"`
-	Writes   float64 `json:"writes_per_sec"`
-	Bytes    float64 `json:"bytes_per_sec"`
-	Share    float64 `json:"share"`
+	Key      string   `json:"key"` // escaped as in Go's %q, without the quotes
+	Database int      `json:"database"`
+	Shard    string   `json:"shard"` // its id
+	Reads    float64  `json:"reads_per_sec"`
+	Writes   float64  `json:"writes_per_sec"`
+	Bytes    float64  `json:"bytes_per_sec"`
+	Share    float64  `json:"share"`
+	HotBy    []string `json:"hot_by"`
 }
 
 // report is what one node says of itself.

@@ -87,7 +87,7 @@ func (s *Surveyor) Overview() Overview {
 	log, _ := s.opts.Events.Events()
 	o.HotKeys, o.Events, o.Losses = []HotKey{}, changesOfMaster(log), recentLosses(log, time.Now())
 	for _, h := range hot[:min(len(hot), maxHotKeys)] {
-		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Database, h.Shard, h.Reads, h.Writes, h.Bytes, h.Share})
+		o.HotKeys = append(o.HotKeys, HotKey{printable(h.Key), h.Database, h.Shard, h.Reads, h.Writes, h.Bytes, h.Share, h.Reasons()})
 	}
 	return o
 }

@@ -10,7 +10,7 @@ interface Cluster {
   warnings: string[];
   shards: Shard[];
   databases: { database: number; keys: number; slot: number; shard: string }[];
-  hot_keys: { key: string; database: number; shard: string; reads_per_sec: number; writes_per_sec: number; share: number }[];
+  hot_keys: { key: string; database: number; shard: string; reads_per_sec: number; writes_per_sec: number; share: number; hot_by: string[] }[];
 }
 
 /** overview.Shard */

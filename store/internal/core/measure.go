@@ -42,14 +42,49 @@ func (c *Command) usesKeys() bool {
 	return c.Flags&(NoTouch|ReadOnly|Write) != NoTouch && c.Flags&RoutingKey == 0
 }
 
+// weight returns how many commands one stands for in the sample, which is mostly 0.
+func (db *DB) weight(cmd *Command, random uint32) int {
+	if cmd.Flags&Write != 0 {
+		return db.sampler.WriteWeight(random)
+	}
+	return db.sampler.Weight(random)
+}
+
+func isLarge(args [][]byte, bytesOut int) bool {
+	size := bytesOut
+	for _, arg := range args {
+		size += len(arg)
+	}
+	return size >= traffic.Large
+}
+
+// accessOf picks one key to stand for all, so that a long MGET makes no more samples than a GET.
+func (tx *Tx) accessOf(cmd *Command, args [][]byte, indexes []int) traffic.Access {
+	return traffic.Access{Key: args[indexes[rand.IntN(len(indexes))]], Database: tx.frame.database, MayWrite: cmd.Flags&Write != 0}
+}
+
+// sampleLarge may sample a command that has just run. Its size was not known before, so measure leaves it to this.
+func (tx *Tx) sampleLarge(cmd *Command, args [][]byte, bytesOut int) {
+	bytes := wireSize(args) + bytesOut
+	weight := tx.db.sampler.LargeWeight(tx.random32(), cmd.Flags&Write != 0, bytes)
+	if weight == 0 || tx.block != nil || !cmd.usesKeys() {
+		return
+	}
+	if indexes := cmd.KeyIndexes(nil, args); len(indexes) > 0 {
+		access := tx.accessOf(cmd, args, indexes)
+		access.Write, access.Bytes = tx.wrote && (access.MayWrite || !tx.grouped), bytes/len(indexes)
+		tx.noteFrequency(&access)
+		tx.db.sampler.Record(access, weight*len(indexes))
+	}
+}
+
 // measure wraps Exec for a command that stands for weight others, or that only a Profiler wants.
 func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
 	indexes := cmd.KeyIndexes(nil, args)
 	var access traffic.Access
 	sampled := weight > 0 && len(indexes) > 0
 	if sampled {
-		// One key stands for all, so that a long MGET makes no more samples than a GET.
-		access.Key, access.Database = args[indexes[rand.IntN(len(indexes))]], tx.frame.database
+		access = tx.accessOf(cmd, args, indexes)
 	}
 	tx.sample = &access
 	start, began := len(out.Buf), time.Now()
@@ -60,8 +95,11 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 	took, bytesIn, bytesOut := time.Since(began), wireSize(args), len(out.Buf)-start
 
 	if sampled {
-		access.Write, access.Bytes = result.Wrote, (bytesIn+bytesOut)/len(indexes)
-		tx.db.sampler.Record(access, weight*len(indexes))
+		// A command in a transaction has no Result of its own.
+		access.Write, access.Bytes = result.Wrote || tx.grouped && tx.wrote && access.MayWrite, (bytesIn+bytesOut)/len(indexes)
+		if !isLarge(args, bytesOut) {
+			tx.db.sampler.Record(access, weight*len(indexes))
+		}
 		load := &tx.db.loads[realSlot(slotIn(access.Database, access.Key))]
 		load.nanos.Add(int64(weight) * int64(took))
 		load.bytesIn.Add(int64(weight * bytesIn))

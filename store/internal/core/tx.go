@@ -240,7 +240,7 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 			return Result{}
 		}
 	}
-	if weight := tx.db.sampler.Weight(tx.random32()); weight > 0 || tx.db.profiler.Load() != nil {
+	if weight := tx.db.weight(cmd, tx.random32()); weight > 0 || tx.db.profiler.Load() != nil {
 		if tx.sample == nil && cmd.usesKeys() {
 			return tx.measure(weight, cmd, args, slot, env, out)
 		}
@@ -407,6 +407,7 @@ func (tx *Tx) answer(cmd *Command, args [][]byte, slot int, out *protocol.Writer
 	if tx.grouped {
 		tx.home = max(realSlot(slot), tx.home)
 	}
+	start := len(out.Buf)
 	if err := tx.run(cmd, args, slot, out); err != nil {
 		if reply, ok := errors.AsType[protocol.Error](err); ok {
 			out.Error(string(reply))
@@ -416,6 +417,9 @@ func (tx *Tx) answer(cmd *Command, args [][]byte, slot int, out *protocol.Writer
 	}
 	if tx.sample != nil {
 		tx.noteFrequency(tx.sample)
+	}
+	if bytesOut := len(out.Buf) - start; isLarge(args, bytesOut) {
+		tx.sampleLarge(cmd, args, bytesOut)
 	}
 }
 

@@ -98,3 +98,26 @@ func TestLongKeysThatBeginAlikeAreCountedApart(t *testing.T) {
 	require.Len(t, busiest, 2)
 	assert.Equal(t, []float64{2, 1}, []float64{busiest[0].Rates.Reads, busiest[1].Rates.Reads})
 }
+
+func TestWritesAndLargeAccessesLeaveFewSamplesWhenTheyAreMany(t *testing.T) {
+	l := newLoad(5)
+	for range 30 {
+		for i := range 100_000 {
+			access := Access{Key: []byte("k"), Write: true, MayWrite: true, Bytes: 100}
+			weight := l.WriteWeight(l.random.Uint32())
+			if i%100 == 0 {
+				access = Access{Key: []byte("big"), Bytes: 1 << 20}
+				weight = l.LargeWeight(l.random.Uint32(), false, access.Bytes)
+			}
+			if weight > 0 {
+				l.Record(access, weight)
+			}
+		}
+		l.now = l.now.Add(100 * time.Millisecond)
+		l.Advance(l.now)
+	}
+	assert.Less(t, l.tallies[1].samples, quota+rareQuota)
+	_, all := l.Report(l.now)
+	assert.InEpsilon(t, 990_000, all.Writes, 0.1)
+	assert.InEpsilon(t, 10_000, all.Reads, 0.15)
+}

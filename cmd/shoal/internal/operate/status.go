@@ -52,13 +52,14 @@ type nodeStatus struct {
 }
 
 type hotKey struct {
-	Key      string  `json:"key"`
-	Database int     `json:"database"`
-	Shard    string  `json:"shard"`
-	Reads    float64 `json:"reads_per_sec"`
-	Writes   float64 `json:"writes_per_sec"`
-	Bytes    float64 `json:"bytes_per_sec"`
-	Share    float64 `json:"share"`
+	Key      string   `json:"key"`
+	Database int      `json:"database"`
+	Shard    string   `json:"shard"`
+	Reads    float64  `json:"reads_per_sec"`
+	Writes   float64  `json:"writes_per_sec"`
+	Bytes    float64  `json:"bytes_per_sec"`
+	Share    float64  `json:"share"`
+	HotBy    []string `json:"hot_by,omitempty"` // the first release does not say
 }
 
 func (o *Operator) overview(ctx context.Context) (v overview, raw []byte, err error) {
@@ -210,12 +211,13 @@ func (o *Operator) printHotKeys(v overview) {
 		return
 	}
 	masters := v.masters()
-	o.table("SHARE\tREADS/S\tWRITES/S\tBYTES/S\tMASTER\tHOT KEY", func(w io.Writer) {
+	o.table("SHARE\tREADS/S\tWRITES/S\tBYTES/S\tHOT BY\tMASTER\tHOT KEY", func(w io.Writer) {
 		for _, k := range v.HotKeys {
 			if k.Database != 0 {
 				k.Key += fmt.Sprintf(" (database %d)", k.Database)
 			}
-			fmt.Fprintf(w, "%.1f%%\t%.0f\t%.0f\t%s\t%s\t%s\n", 100*k.Share, k.Reads, k.Writes, humanize.IBytes(uint64(k.Bytes)), masters[k.Shard], k.Key)
+			hotBy := cmp.Or(strings.Join(k.HotBy, ","), "accesses")
+			fmt.Fprintf(w, "%.1f%%\t%.0f\t%.0f\t%s\t%s\t%s\t%s\n", 100*k.Share, k.Reads, k.Writes, humanize.IBytes(uint64(k.Bytes)), hotBy, masters[k.Shard], k.Key)
 		}
 	})
 }

@@ -33,6 +33,23 @@ func New(node *local.Node) *Bus { return &Bus{node} }
 // Shard returns the id of this node's shard.
 func (b *Bus) Shard() string { return b.node.State().Status.Shard }
 
+// ID returns the id of this node.
+func (b *Bus) ID() string { return b.node.ID() }
+
+// ShardOf returns the id of any node's shard.
+func (b *Bus) ShardOf(node string) string {
+	if node == b.ID() {
+		return b.Shard()
+	}
+	n, _ := b.node.Gossip.Topology().Node(node)
+	return n.Shard
+}
+
+// Understands reports whether a node has a feature.
+func (b *Bus) Understands(node, feature string) bool {
+	return b.node.Gossip.Topology().Understands(node, feature)
+}
+
 // Others returns the ids of the other nodes that have not failed.
 func (b *Bus) Others() []string { return b.reachable(b.node.Gossip.Topology().Nodes()) }
 
@@ -63,6 +80,21 @@ func Ask[Reply any](ctx context.Context, b *Bus, node, service string, request a
 	if err != nil {
 		return reply, err
 	}
+	return exchange[Reply](ctx, conn, node, request)
+}
+
+// AskUnlessSilent is Ask for a reply that may take long. It gives up on a node that does not take the call within dialWait.
+func AskUnlessSilent[Reply any](ctx context.Context, b *Bus, dialWait time.Duration, node, service string, request any) (reply Reply, err error) {
+	dialing, cancel := context.WithTimeout(ctx, dialWait)
+	defer cancel()
+	conn, err := b.Dial(dialing, node, service)
+	if err != nil {
+		return reply, err
+	}
+	return exchange[Reply](ctx, conn, node, request)
+}
+
+func exchange[Reply any](ctx context.Context, conn net.Conn, node string, request any) (reply Reply, err error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	err = json.NewEncoder(conn).Encode(request)

@@ -95,7 +95,7 @@ export function drawCluster({ shards, hosts, zones, databases, hot_keys: hotKeys
 
   const hotRows = hotKeys.map(k =>
     row(`${k.database} ${k.key}`, cell(inDatabase(k.key, k.database), "key"), cell(shardName(k.shard)),
-      number(count(k.reads_per_sec)), number(count(k.writes_per_sec)), number(percent(k.share))));
+      number(count(k.reads_per_sec)), number(count(k.writes_per_sec)), number(percent(k.share)), cell(k.hot_by.join(", "))));
   fill("hot", hotRows, "No key is hot.");
 
   const inFirst = databases.reduce((left, d) => left - d.keys, keys);

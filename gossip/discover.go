@@ -55,7 +55,7 @@ func (g *Gossip) rejoin() {
 			case t.Health(n.ID) != Alive:
 				g.visit(n.ID, join)
 			case t.isHearsay(n.ID):
-				g.visit(n.ID, trade)
+				g.visit(n.ID, greet)
 			}
 		}
 		select {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -21,6 +22,11 @@ const (
 	maxRecordsSize  = 16 << 20
 	// callPause follows each call to a peer, so that a burst of changes shares a few calls.
 	callPause = 25 * time.Millisecond
+	// Up to smallCluster nodes, all records cost little more than one. Beyond that, a node that starts
+	// greets its peers: trading all records with each would cost the square of the nodes.
+	smallCluster = 16
+	// references is how many other nodes a greeting names, so that a peer which does not know the caller lets it in.
+	references = 3
 )
 
 var (
@@ -35,8 +41,10 @@ type offer struct {
 	// Seeds is set if the caller is trying one of them.
 	Seeds []string `json:"seeds,omitempty"`
 	// Whole says that these are all the caller's records, and asks for all in return.
-	Whole   bool    `json:"whole,omitempty"`
-	Records records `json:"records"`
+	Whole bool `json:"whole,omitempty"`
+	// Greeting asks for the peer's own records in return, and its record of the caller. The first release sends none.
+	Greeting bool    `json:"greeting,omitempty"`
+	Records  records `json:"records"`
 }
 
 type counterOffer struct {
@@ -100,8 +108,10 @@ func (g *Gossip) serveRecords(conn net.Conn, from string) {
 	g.hearFirstHand(o.Records.Nodes[from])
 	g.absorb(o.Records, o.Meet)
 	var answer counterOffer
-	if o.Whole {
-		answer.Records = g.Topology().records
+	if r := g.Topology().records; o.Whole {
+		answer.Records = r
+	} else if o.Greeting {
+		answer.Records = r.aboutAll(g.self, from)
 	}
 	_ = link.Write(conn, answer)
 }
@@ -136,6 +146,10 @@ func (r records) whyRefused(o offer, from string) error {
 
 // absorb merges a peer's records. It reports whether this node had to begin a new life.
 func (g *Gossip) absorb(theirs records, meet bool) (reborn bool) {
+	if r := g.Topology().records; r.covers(theirs) && !r.forgets(r.Nodes[g.self]) {
+		g.publishFirstHand()
+		return false
+	}
 	merge := func(r records) records {
 		r = r.merged(theirs, g.self)
 		var life uint64
@@ -189,8 +203,13 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 	}
 	g.learnOwnIP(conn)
 	o.Whole = o.Whole || g.isMistaken(peer)
-	if o.Records = g.Topology().records; !o.Whole {
-		o.Records = o.Records.about(g.self)
+	switch t := g.Topology(); {
+	case o.Whole:
+		o.Records = t.records
+	case o.Greeting:
+		o.Records = t.records.aboutAll(append(t.references(), g.self)...)
+	default:
+		o.Records = t.records.about(g.self)
 	}
 	if err := link.Write(conn, o); err != nil {
 		return err
@@ -203,8 +222,10 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 		return refusedOffer(answer.Reason)
 	case answer.Records.validate() != nil:
 		return answer.Records.validate()
-	case !o.Whole:
+	case !o.Whole && !o.Greeting:
 		return nil
+	case !o.Whole && len(answer.Records.Nodes) == 0:
+		return g.exchange(addr, to, offer{Whole: true}) // it has taken the greeting for a push
 	}
 	if err := g.vetRecords(answer.Records, peer.Node); err != nil {
 		return err
@@ -228,13 +249,34 @@ func (r records) about(node string) records {
 	return own
 }
 
-// A chore is a reason to call a peer. Each includes those before it.
+// aboutAll is about for several nodes. It leaves out those that are not known.
+func (r records) aboutAll(nodes ...string) records {
+	all := records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: r.Forgotten, Retired: r.Retired}
+	for _, node := range nodes {
+		if n, known := r.Nodes[node]; known {
+			all.Nodes[node] = n
+			maps.Copy(all.Shards, r.about(node).Shards)
+		}
+	}
+	return all
+}
+
+// references returns a few nodes that any peer is likely to know.
+func (t *Topology) references() (ids []string) {
+	for _, n := range t.nodes[:min(references, len(t.nodes))] {
+		ids = append(ids, n.ID)
+	}
+	return ids
+}
+
+// A chore is a set of reasons to call a peer.
 type chore uint8
 
 const (
-	push  chore = iota + 1 // tell it of a change
-	trade                  // trade all records
-	join                   // and trade member lists
+	push  chore = 1 << iota // tell it of a change
+	greet                   // trade own records
+	trade                   // trade all records
+	join                    // greet it, and trade member lists
 )
 
 // errand is a running series of calls to one peer.
@@ -245,7 +287,7 @@ func (g *Gossip) visit(node string, c chore) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if e := g.mu.errands[node]; e != nil {
-		e.next = max(e.next, c)
+		e.next |= c
 		return
 	}
 	e := &errand{next: c}
@@ -275,18 +317,39 @@ func (g *Gossip) nextChore(node string, e *errand) (c chore) {
 }
 
 func (g *Gossip) do(node string, c chore) {
-	n, _ := g.Topology().Node(node)
+	t := g.Topology()
+	isSmall := len(t.Nodes()) <= smallCluster
+	if !isSmall && t.Health(node) == Alive && !t.isHearsay(node) {
+		c &^= greet | join // an earlier call has done that meanwhile
+	}
+	n, _ := t.Node(node)
 	addr, err := n.busAddr()
-	if err != nil {
+	if err != nil || c == 0 {
 		return
 	}
-	err = g.exchange(addr.String(), node, offer{Whole: c != push})
-	if _, refused := errors.AsType[refusedOffer](err); refused && c == push {
+	greets := c&(greet|join) != 0
+	o := offer{Whole: c&trade != 0 || greets && isSmall}
+	o.Greeting = greets && !o.Whole
+	err = g.exchange(addr.String(), node, o)
+	if _, refused := errors.AsType[refusedOffer](err); refused && !o.Whole {
 		err = g.exchange(addr.String(), node, offer{Whole: true}) // it has not heard of this node yet
 	}
 	g.noteCall(n, err)
-	if d := g.detector.Load(); c == join && err == nil && d != nil {
-		n, _ = g.Topology().Node(node)
+	if c&join == 0 || err != nil {
+		return
+	}
+	if !isSmall {
+		// One peer's member list tells of most others, so they take turns.
+		select {
+		case g.joining <- struct{}{}:
+			defer func() { <-g.joining }()
+		case <-g.ctx.Done():
+			return
+		}
+	}
+	t = g.Topology()
+	if d := g.detector.Load(); d != nil && (isSmall || t.Health(node) != Alive) {
+		n, _ = t.Node(node)
 		if err := d.Join(memberName(n)); err != nil {
 			g.opts.Logger.Debug("could not trade member lists", "node", node, "addr", addr, "error", err)
 		}

@@ -36,6 +36,15 @@ func (g *Gossip) hearFirstHand(n Node) {
 	}
 }
 
+// publishFirstHand has the Topology show what hearFirstHand has noted, when no record has changed.
+func (g *Gossip) publishFirstHand() {
+	g.amend(func(t *Topology) bool {
+		changed := !maps.EqualFunc(t.firstHand, g.mu.firstHand, sameRevision)
+		t.firstHand = g.mu.firstHand
+		return changed
+	})
+}
+
 // replaces reports whether n is a later record than old, or the same one with less stripped from it.
 func (n Node) replaces(old Node) bool {
 	if order := n.compare(old); order != 0 {
@@ -43,6 +52,8 @@ func (n Node) replaces(old Node) bool {
 	}
 	return !sameRecord(n, old) && n.size() > old.size()
 }
+
+func sameRevision(a, b Node) bool { return a.compare(b) == 0 }
 
 func sameRecord(a, b Node) bool { return reflect.DeepEqual(a, b) }
 

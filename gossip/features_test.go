@@ -1,8 +1,10 @@
 package gossip
 
 import (
+	"encoding/binary"
 	"testing"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/assert"
 )
 
@@ -60,4 +62,29 @@ func TestAStrippedRecordIsFetchedAgain(t *testing.T) {
 		assert.True(t, a.Topology().Understands(b.self, "new"))
 		r.waitAgreed(a, b)
 	})
+}
+
+func TestALargeClusterKnowsFeaturesAndLifeThroughGreetings(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		nodes := r.cluster(smallCluster + 2)
+		last := nodes[len(nodes)-1]
+		last.stop()
+		last.options.Features = []string{"new"}
+		last.start()
+		r.waitAgreed(nodes...)
+		for _, n := range nodes {
+			r.wait("each has the other's own word", func() bool {
+				return n.Topology().Understands(last.self, "new") && !last.Topology().isHearsay(n.self)
+			})
+		}
+	})
+}
+
+func TestTheDigestIsThatOfTheFirstRelease(t *testing.T) {
+	r := records{
+		Nodes: map[string]Node{"n": {Life: 1, Boot: 22, Revision: 3}}, Shards: map[string]Shard{"s": {Generation: 4, Term: 5, Revision: 6}},
+		Forgotten: map[string]uint64{"f": 7},
+	}
+	sum := xxhash.Sum64String("n 1 22 3") + xxhash.Sum64String("s 4 5 6") + xxhash.Sum64String("f 7 0 0")
+	assert.Equal(t, sum, binary.BigEndian.Uint64(r.digest()))
 }

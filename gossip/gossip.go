@@ -94,6 +94,7 @@ type Gossip struct {
 
 	unsaved, unknown chan struct{}
 	saving           chan struct{} // held, by sending to it, while the file is written
+	joining          chan struct{} // likewise, while a large cluster's member list is traded
 	saveError        atomic.Pointer[error]
 	attachment       atomic.Pointer[json.RawMessage]
 	seedQuorum       atomic.Bool
@@ -131,7 +132,7 @@ func Open(opts Options) (*Gossip, error) {
 	}
 	g := &Gossip{
 		opts: opts, self: saved.Self, former: saved.Nodes[saved.Self], serving: make(chan struct{}),
-		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1),
+		unsaved: make(chan struct{}, 1), unknown: make(chan struct{}, 1), saving: make(chan struct{}, 1), joining: make(chan struct{}, 1),
 	}
 	g.guard.Store(&link.Guard{})
 	g.attachment.Store(&saved.Attachment)
@@ -228,17 +229,34 @@ func (g *Gossip) Topology() *Topology { return g.topology.Load() }
 // Update changes this node's record, and tells every peer. A non-nil shard is
 // announced with it, unless a later master has announced one.
 func (g *Gossip) Update(change func(*Node), shard *Shard) {
-	g.edit(func(r records) {
-		revise(r, g.self, change)
-		if shard == nil {
-			return
+	news := g.applyIf(func(r records) (records, bool) {
+		own := records{Nodes: map[string]Node{g.self: r.Nodes[g.self]}}
+		revise(own, g.self, change)
+		s, isNews := r.revisionOf(shard)
+		if !isNews && sameRevision(own.Nodes[g.self], r.Nodes[g.self]) {
+			return r, false // as for most calls, which so need not copy every record
 		}
-		s, old := *shard, r.Shards[shard.ID]
-		if s.Revision = old.Revision; s.compare(old) >= 0 && !reflect.DeepEqual(s, old) {
-			s.Revision++
+		r = r.merged(records{}, g.self)
+		if r.Nodes[g.self] = own.Nodes[g.self]; isNews {
 			r.Shards[s.ID] = s
 		}
+		return r.merged(records{}, g.self), true
 	})
+	if news {
+		g.pushToAll()
+	}
+}
+
+// revisionOf returns the record that announces shard, unless it is nil, outdated or announced already.
+func (r records) revisionOf(shard *Shard) (s Shard, isNews bool) {
+	if shard == nil {
+		return s, false
+	}
+	s, old := *shard, r.Shards[shard.ID]
+	s.Revision = old.Revision
+	isNews = s.compare(old) >= 0 && !reflect.DeepEqual(s, old)
+	s.Revision++
+	return s, isNews
 }
 
 // Commit is Update for a change that must outlive a crash once anybody has heard of it.
@@ -304,13 +322,16 @@ func (g *Gossip) Reset() {
 
 // edit changes a copy of the records, and pushes the result to every peer if it is news.
 func (g *Gossip) edit(change func(records)) {
-	if !g.apply(func(r records) records {
+	if g.apply(func(r records) records {
 		r = r.merged(records{}, g.self)
 		change(r)
 		return r.merged(records{}, g.self)
 	}) {
-		return
+		g.pushToAll()
 	}
+}
+
+func (g *Gossip) pushToAll() {
 	t := g.Topology()
 	for _, n := range t.Nodes() {
 		if n.ID != g.self && t.Health(n.ID) != Failed {
@@ -321,9 +342,19 @@ func (g *Gossip) edit(change func(records)) {
 
 // apply replaces the records, and reports whether that changed anything.
 func (g *Gossip) apply(next func(records) records) bool {
+	return g.applyIf(func(r records) (records, bool) { return next(r), true })
+}
+
+// applyIf is apply for a next that may decline.
+func (g *Gossip) applyIf(next func(records) (records, bool)) bool {
 	g.mu.Lock()
 	before := g.Topology()
-	after := g.publish(next(before.records))
+	r, wanted := next(before.records)
+	if !wanted {
+		g.mu.Unlock()
+		return false
+	}
+	after := g.publish(r)
 	g.mu.Unlock()
 	news := !slices.Equal(before.digest, after.digest)
 	// The digest covers revisions only, so it misses a stripped record that was made whole.
@@ -331,16 +362,32 @@ func (g *Gossip) apply(next func(records) records) bool {
 	if changed {
 		signal(g.unsaved)
 	}
-	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameRecord) {
+	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameRevision) {
 		g.opts.OnChange()
 	}
 	return news
 }
 
+// amend is apply for a change to anything but the records, and far cheaper. change gets a
+// shallow copy of the Topology, with mu held, and reports whether it has changed it.
+func (g *Gossip) amend(change func(*Topology) bool) {
+	g.mu.Lock()
+	next := *g.Topology()
+	changed := change(&next)
+	if changed {
+		g.topology.Store(&next)
+	}
+	g.mu.Unlock()
+	if changed {
+		g.opts.OnChange()
+	}
+}
+
 // publish needs mu.
 func (g *Gossip) publish(r records) *Topology {
 	r = r.withRoutableNeighbours(g.self)
-	health, learned := map[string]Health{g.self: Alive}, map[string]time.Time{}
+	health, learned := make(map[string]Health, len(r.Nodes)), make(map[string]time.Time, len(r.Nodes))
+	health[g.self] = Alive
 	for id, n := range r.Nodes {
 		name := memberName(n)
 		if learned[name] = g.mu.learned[name]; learned[name].IsZero() {
@@ -363,9 +410,19 @@ func (g *Gossip) publish(r records) *Topology {
 }
 
 func (g *Gossip) setAlive(name string, alive bool) {
-	g.apply(func(r records) records {
+	g.amend(func(t *Topology) bool {
 		g.mu.alive[name] = alive
-		return r
+		n, known := t.Node(memberNode(name))
+		health := Failed
+		if alive {
+			health = Alive
+		}
+		if !known || memberName(n) != name || n.ID == g.self || t.health[n.ID] == health {
+			return false
+		}
+		t.health = maps.Clone(t.health)
+		t.health[n.ID] = health
+		return true
 	})
 	if alive {
 		g.failedCalls.resolveCause(memberNode(name), causeSilence)

@@ -169,6 +169,7 @@ func (n Node) wellFormed() bool {
 // merged returns r with all that is newer in other. Nobody overrules self about itself.
 func (r records) merged(other records, self string) records {
 	m := newRecords()
+	m.Nodes, m.Shards = make(map[string]Node, len(r.Nodes)), make(map[string]Shard, len(r.Shards))
 	m.PastEpoch = max(r.PastEpoch, other.PastEpoch)
 	for _, from := range []records{r, other} {
 		for id, life := range from.Forgotten {
@@ -189,7 +190,7 @@ func (r records) merged(other records, self string) records {
 		}
 	}
 	maps.DeleteFunc(m.Nodes, func(id string, n Node) bool { return id != self && m.forgets(n) })
-	held := map[string]bool{}
+	held := make(map[string]bool, len(m.Shards))
 	for _, n := range m.Nodes {
 		held[n.Shard] = true
 	}
@@ -203,6 +204,30 @@ func (r records) merged(other records, self string) records {
 		delete(m.Shards, id)
 	}
 	return m
+}
+
+// covers reports whether merging other would change nothing. It takes time only for the records of other.
+func (r records) covers(other records) bool {
+	for id, n := range other.Nodes {
+		if old, known := r.Nodes[id]; !known || n.replaces(old) {
+			return false
+		}
+	}
+	for id, s := range other.Shards {
+		if old, known := r.Shards[id]; !known || s.compare(old) > 0 {
+			return false
+		}
+	}
+	return other.PastEpoch <= r.PastEpoch && coversLives(r.Forgotten, other.Forgotten) && coversLives(r.Retired, other.Retired)
+}
+
+func coversLives(own, other map[string]uint64) bool {
+	for id, life := range other {
+		if old, known := own[id]; !known || life > old {
+			return false
+		}
+	}
+	return true
 }
 
 func (r records) forgets(n Node) bool {
@@ -284,7 +309,14 @@ func (r records) formed() bool {
 // digest is equal on two nodes when they have the same records.
 func (r records) digest() []byte {
 	var sum uint64
-	add := func(id string, a, b, c uint64) { sum += xxhash.Sum64(fmt.Appendf(nil, "%s %d %d %d", id, a, b, c)) }
+	var text []byte
+	add := func(id string, numbers ...uint64) {
+		text = append(text[:0], id...)
+		for _, n := range numbers {
+			text = strconv.AppendUint(append(text, ' '), n, 10)
+		}
+		sum += xxhash.Sum64(text)
+	}
 	for id, n := range r.Nodes {
 		add(id, n.Life, n.Boot, n.Revision)
 	}

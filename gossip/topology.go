@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -36,9 +35,11 @@ type Topology struct {
 
 // newTopology shares the slot table of the one before, if any, when no claim has changed.
 func newTopology(self string, r records, health map[string]Health, before *Topology) *Topology {
-	t := &Topology{self: self, records: r, digest: r.digest(), health: health, members: map[string][]Node{}}
-	t.nodes = slices.SortedFunc(maps.Values(r.Nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
-	for _, n := range t.nodes {
+	t := &Topology{self: self, records: r, digest: r.digest(), health: health, members: make(map[string][]Node, len(r.Shards))}
+	t.nodes = make([]Node, 0, len(r.Nodes))
+	for _, id := range slices.Sorted(maps.Keys(r.Nodes)) {
+		n := r.Nodes[id]
+		t.nodes = append(t.nodes, n)
 		t.members[n.Shard] = append(t.members[n.Shard], n)
 	}
 	sameClaims := func(a, b Shard) bool { return slices.Equal(a.Claims, b.Claims) }

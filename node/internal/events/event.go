@@ -95,6 +95,10 @@ func compare(a, b Event) int {
 	if a.Time != b.Time {
 		return cmp.Compare(a.Time, b.Time)
 	}
+	// The encoding begins with these two, which mostly spare the making of it.
+	if order := cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key.Subject, b.Key.Subject)); order != 0 || a == b {
+		return order
+	}
 	return strings.Compare(string(a.appendTo(nil)), string(b.appendTo(nil)))
 }
 

@@ -3,6 +3,7 @@ package events
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -106,7 +107,11 @@ func (l *Log) merge(events []Event) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before, after := l.mu.set, l.mu.set.with(events)
+	before := l.mu.set
+	if !slices.ContainsFunc(events, func(e Event) bool { return isNews(e.plain(), before.byKey) }) {
+		return false
+	}
+	after := before.with(events)
 	if after.digest == before.digest {
 		return false
 	}

@@ -22,6 +22,8 @@ const (
 	sendPause = 200 * time.Millisecond
 	// tradeEvery is the pause between trades when nothing happens.
 	tradeEvery = 10 * time.Second
+	// wholeTrades is how many of the nodes that are sent an event may answer with their whole log.
+	wholeTrades = 5
 )
 
 // message is a request and a reply alike.
@@ -31,6 +33,8 @@ type message struct {
 	Digest  uint64 `json:"digest"` // of the sender's log
 	// Events is in a request what the other may lack. In a reply it is the whole log, if the digests differ.
 	Events []Event `json:"events,omitempty"`
+	// Brief asks for a reply without Events.
+	Brief bool `json:"brief,omitempty"`
 }
 
 func (l *Log) answer(request message) message {
@@ -40,7 +44,7 @@ func (l *Log) answer(request message) message {
 	reply := message{Version: wireVersion, From: l.cluster.ID()}
 	l.merge(request.Events)
 	own := l.current()
-	if reply.Digest = own.digest; own.digest != request.Digest {
+	if reply.Digest = own.digest; own.digest != request.Digest && !request.Brief {
 		reply.Events = own.events
 	}
 	return reply
@@ -70,12 +74,21 @@ func (l *Log) trade(ctx context.Context, node string, offered []Event) {
 	}
 }
 
+func (l *Log) tell(ctx context.Context, node string, events []Event) {
+	// If it fails, a later trade makes up for it.
+	_, _ = bus.Ask[message](ctx, l.bus, node, service, message{Version: wireVersion, From: l.cluster.ID(), Events: events, Brief: true})
+}
+
 func (l *Log) tradeWith(ctx context.Context, nodes []string, offered []Event) {
 	ctx, cancel := context.WithTimeout(ctx, tradeWait)
 	defer cancel()
 	var trades sync.WaitGroup
-	for _, node := range nodes {
-		trades.Go(func() { l.trade(ctx, node, offered) })
+	for i, drawn := range rand.Perm(len(nodes)) {
+		if node := nodes[drawn]; i < wholeTrades || len(offered) == 0 {
+			trades.Go(func() { l.trade(ctx, node, offered) })
+		} else {
+			trades.Go(func() { l.tell(ctx, node, offered) })
+		}
 	}
 	trades.Wait()
 }

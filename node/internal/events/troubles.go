@@ -55,6 +55,10 @@ type troubles struct {
 	started bool                   // the node's own start has been recorded
 }
 
+// recorders is how many nodes, the first in turn, record a return or a restart. All see it at
+// the same moment, and each that records it calls every other.
+const recorders = 6
+
 // findings are the result of one look.
 type findings struct {
 	certain []Event
@@ -76,11 +80,9 @@ type look struct {
 
 // look compares a state with the log. Slots count as unserved after grace, which an election does not take.
 func (t *troubles) look(s *state.State, log set, now time.Time, grace time.Duration) findings {
-	k := &look{state: s, log: log, now: now, wait: time.Duration(turn(s.Topology)) * turnLength, was: t.spells, spells: map[string]*spell{}}
+	ahead := turn(s.Topology)
+	k := &look{state: s, log: log, now: now, wait: time.Duration(ahead) * turnLength, was: t.spells, spells: map[string]*spell{}}
 	self, nodes := s.Topology.Self(), map[string]gossip.Node{}
-	if knowsAddress := self.IP != "" || self.BusPort == 0; knowsAddress && !t.started {
-		k.certain, t.started = append(k.certain, start(self)), true
-	}
 	for _, n := range s.Topology.Nodes() {
 		if n.ID == self.ID {
 			continue
@@ -101,6 +103,12 @@ func (t *troubles) look(s *state.State, log set, now time.Time, grace time.Durat
 	if s.WasWhole && s.Topology.Formed() {
 		k.atUnowned(slots.Count-owned, grace)
 		k.atVanishedShards(owned == slots.Count)
+	}
+	if ahead >= recorders {
+		k.certain = nil
+	}
+	if knowsAddress := self.IP != "" || self.BusPort == 0; knowsAddress && !t.started {
+		k.certain, t.started = append(k.certain, start(self)), true
 	}
 	t.spells, t.nodes = k.spells, nodes
 	return k.findings

@@ -111,14 +111,16 @@ func (c *fakeCluster) mostCalls() (most int64) {
 }
 
 func TestANodesCostIsBoundedWhateverTheClientsAndNodes(t *testing.T) {
-	for _, test := range []struct{ nodes, clients, oldOfTen int }{{1, 1, 0}, {6, 1, 0}, {6, 100, 0}, {300, 3, 0}, {300, 1, 5}, {300, 1, 8}} {
+	for _, test := range []struct{ nodes, clients, oldOfTen, mostCalls int }{
+		{1, 1, 0, 0}, {6, 1, 0, 10}, {6, 100, 0, 10}, {300, 3, 0, 18}, {300, 1, 5, 18}, {300, 1, 8, 20},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			c := newFakeCluster(test.nodes)
 			for i, n := range c.nodes {
 				n.isOld = i%10 < test.oldOfTen
 			}
 			c.askAll(t, test.clients)
-			require.LessOrEqual(t, c.mostCalls(), int64(2*fanOut+2), "%+v", test)
+			require.LessOrEqual(t, c.mostCalls(), int64(test.mostCalls), "%+v", test)
 		})
 	}
 }

@@ -53,6 +53,7 @@ func (s *packetConn) WriteTo(p []byte, addr net.Addr) (int, error) {
 	if to == nil {
 		return len(p), nil
 	}
+	n.note(s.owner, to.owner, Traffic{Bytes: len(p)})
 	path := n.path(s.owner, to.owner)
 	if took, lost := n.travel(path); !lost && !path.Reject && !path.stops(len(p)) {
 		sent := packet{slices.Clone(p), s.addr}

@@ -51,6 +51,7 @@ type Network struct {
 	sockets   map[netip.AddrPort]*packetConn
 	conns     map[*conn]struct{}
 	lastPort  uint16
+	traffic   map[[2]string]*Traffic // by the names of sender and receiver; nil unless it is counted
 }
 
 // New returns a Network on which a packet takes between latency and twice that.

@@ -92,6 +92,7 @@ func (e *Endpoint) shakeHands(remote netip.AddrPort) (net.Conn, error) {
 	if peer == nil {
 		peer = &Endpoint{ip: remote.Addr()}
 	}
+	n.note(e, peer, Traffic{Dials: 1})
 	out, back := n.path(e, peer), n.path(peer, e)
 	_, lost := n.travel(out)
 	l := n.listeners[remote]
@@ -208,6 +209,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	if err := c.unusable(c.writeDeadline); err != nil || len(p) == 0 {
 		return 0, err
 	}
+	n.note(c.owner, c.peer.owner, Traffic{Bytes: len(p)})
 	c.send(slices.Clone(p))
 	return len(p), nil
 }

@@ -3,12 +3,17 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 )
 
 // notFoundMarker is stored in place of a value that does not exist. Clients of
 // all versions must agree on it.
 const notFoundMarker = "\x00shoal:not-found:1\x00\xc7\x5e\x91\x0b\xe4\x3a\x68\xfd"
+
+// maxBatch is the most leases that a call holds at once. Far more could lapse while the last are still being granted.
+const maxBatch = 2000
 
 var errNoLoader = errors.New("shoal: the loader is nil")
 
@@ -57,7 +62,8 @@ func (c *Client) GetOrLoad(
 
 // GetOrLoadMany is [Client.GetOrLoad] for keys in any slots. It calls load with
 // those that are missing and that nobody else is loading, and then waits for the
-// rest. It may call load again, for keys that their loaders gave up.
+// rest. It may call load again, for keys that their loaders gave up, and gives it
+// no more than 2,000 keys at a time.
 //
 // A key that load leaves out of its map is absent: it is left out of the result
 // too, and [CacheNotFound] remembers that. With an error, the result still has
@@ -83,15 +89,19 @@ func (c *Client) GetOrLoadMany(
 			values[r.key] = r.Value
 		}
 	}
-	if len(rest) == 0 {
-		return values, nil
-	}
-
-	got, err := c.newJob(ttl, o, load).run(ctx, rest)
-	for key, outcome := range got {
-		if outcome.err == nil {
-			values[key] = outcome.value
+	// All jobs take their keys in the same order, so equal batches meet at the first.
+	slices.SortFunc(rest, func(a, b reading) int { return strings.Compare(a.key, b.key) })
+	rest = slices.CompactFunc(rest, func(a, b reading) bool { return a.key == b.key })
+	for batch := range slices.Chunk(rest, maxBatch) {
+		got, err := c.newJob(ttl, o, load).run(ctx, batch)
+		for key, outcome := range got {
+			if outcome.err == nil {
+				values[key] = outcome.value
+			}
+		}
+		if err != nil {
+			return values, err
 		}
 	}
-	return values, err
+	return values, nil
 }

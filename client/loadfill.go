@@ -14,8 +14,12 @@ import (
 	"github.com/shoal-cache/shoal/client/internal/tags"
 )
 
-// maxDetached bounds a client's detached loads. Any more end with their callers.
-const maxDetached = 4096
+const (
+	// maxDetached bounds a client's detached loads. Any more end with their callers.
+	maxDetached = 4096
+	// renewTagsEvery counts extensions of the leases.
+	renewTagsEvery = int(tags.RenewEvery / lease.ExtendEvery)
+)
 
 var errLoaderPanicked = errors.New("shoal: the loader panicked")
 
@@ -83,16 +87,8 @@ func (j *job) loadAndStore(ctx context.Context, held []*lease.Lease) outcomes {
 	keys := keysOfLeases(held)
 	var tagged *tags.Load
 	if len(j.tags) > 0 {
-		bounded, cancel := j.withDownTimeout(ctx)
-		defer cancel()
-		var err error
-		// A cache that is full takes no value either, and the caller still gets its own.
-		if tagged, err = j.indexes.Enter(bounded, j.tags, keys); err != nil && !isOutOfMemory(err) {
-			j.giveBack(held)
-			return outcomes{}.fail(keys, theCache, err)
-		}
+		tagged = j.indexes.NewLoad(j.tags, keys)
 	}
-
 	holding, letGo := context.WithCancel(ctx)
 	defer letGo()
 	var stored sync.Map // of *lease.Lease
@@ -110,6 +106,14 @@ func (j *job) loadAndStore(ctx context.Context, held []*lease.Lease) outcomes {
 		j.leases.Release(unused)
 	}()
 
+	if tagged != nil {
+		bounded, cancel := j.withDownTimeout(ctx)
+		defer cancel()
+		// A cache that is full takes no value either, and the caller still gets its own.
+		if err := tagged.Enter(bounded); err != nil && !isOutOfMemory(err) {
+			return outcomes{}.fail(keys, theCache, err)
+		}
+	}
 	got := j.load(ctx, keys, j.publishFailure)
 	// The caller has its values even if the cache cannot take them.
 	for _, l := range j.store(ctx, j.entries(held, got), tagged) {
@@ -127,7 +131,7 @@ func isOutOfMemory(err error) bool {
 func (j *job) keep(ctx context.Context, held []*lease.Lease, tagged *tags.Load) {
 	ticker := time.NewTicker(lease.ExtendEvery)
 	defer ticker.Stop()
-	for len(held) > 0 {
+	for tick := 1; len(held) > 0; tick++ {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -137,7 +141,7 @@ func (j *job) keep(ctx context.Context, held []*lease.Lease, tagged *tags.Load) 
 		}
 		// A shard that is down must not let the leases on the others lapse.
 		round, cancel := context.WithTimeout(ctx, lease.ExtendEvery)
-		if held = j.leases.Extend(round, held); tagged != nil {
+		if held = j.leases.Extend(round, held); tagged != nil && tick%renewTagsEvery == 0 {
 			tagged.Renew(round)
 		}
 		cancel()

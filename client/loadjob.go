@@ -63,7 +63,7 @@ func madeOnFirstUse[K comparable, V any]() func() *otter.Cache[K, V] {
 
 type loader func(ctx context.Context, keys []string) (map[string][]byte, error)
 
-// job is one call of GetOrLoad or GetOrLoadMany.
+// job is one call of GetOrLoad, or one batch of GetOrLoadMany.
 type job struct {
 	client *Client
 	*loading
@@ -141,7 +141,7 @@ func (o outcome) clone() outcome {
 	return o
 }
 
-// run takes the readings that were no plain hits, and goes on until every key has an outcome or one has failed.
+// run takes the readings of distinct keys that were no plain hits, and goes on until every key has an outcome or one has failed.
 func (j *job) run(ctx context.Context, readings []reading) (outcomes, error) {
 	got := outcomes{}
 	usable := func(r reading) bool { return r.err == nil && r.Found && !r.endsWithin(j.grace) }
@@ -154,7 +154,6 @@ func (j *job) run(ctx context.Context, readings []reading) (outcomes, error) {
 	}
 	j.startRefresh(ctx, keysOfReadings(readings, usable))
 
-	// All jobs take their keys in the same order, so equal batches meet at the first.
 	keys := keysOfReadings(readings, func(reading) bool { return true })
 	for step := j.askFirst; ; step = j.waitWithOthers {
 		j.loadWithoutCache(ctx, got)

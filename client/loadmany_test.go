@@ -72,6 +72,14 @@ func TestABatchLoadsWhatIsMissingInOneCall(t *testing.T) {
 	assert.Empty(t, must(c.GetOrLoadMany(ctx, nil, time.Hour, db.load)))
 }
 
+func TestAHugeBatchIsLoadedInParts(t *testing.T) {
+	var db source
+	c, keys := connect(t, client.Options{}), numberedKeys(2001)
+	assert.Equal(t, namesOf(keys...), must(c.GetOrLoadMany(t.Context(), keys, 0, db.load)))
+	require.Len(t, db.asked(), 2)
+	assert.Len(t, db.asked()[1], 1)
+}
+
 func TestABatchThatFailsStillHasItsHits(t *testing.T) {
 	c, ctx := connect(t, client.Options{}), t.Context()
 	set(t, c, "a", "a")

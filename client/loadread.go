@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/shoal-cache/shoal/client/internal/near"
@@ -159,6 +158,5 @@ func keysOfReadings(readings []reading, wanted func(reading) bool) (keys []strin
 			keys = append(keys, r.key)
 		}
 	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return keys
 }

@@ -33,8 +33,10 @@ const (
 	// pageSize is the most keys in one command, which keeps a slot from being held for long.
 	pageSize = 500
 	// margin is how long an entry outlives its value, or a load that no longer renews it.
-	margin  = 10 * time.Second
-	forever = 100 * 365 * 24 * time.Hour
+	margin = 10 * time.Second
+	// RenewEvery is how often a long load must call Renew.
+	RenewEvery = 3 * time.Second
+	forever    = 100 * 365 * 24 * time.Hour
 )
 
 // An index is a hash from key to entry. An entry has four words: its deadline, the load that
@@ -151,11 +153,15 @@ type Load struct {
 	tags, keys []string
 }
 
-// Enter lists keys under tags. The caller holds their leases, and has not begun to load.
-func (x Indexes) Enter(ctx context.Context, tags, keys []string) (*Load, error) {
-	l := &Load{indexes: x, id: rand.Text(), tags: tags, keys: keys}
-	_, err := l.update(ctx, true, keys, nil, 0)
-	return l, err
+// NewLoad returns a Load of keys, whose leases the caller holds.
+func (x Indexes) NewLoad(tags, keys []string) *Load {
+	return &Load{indexes: x, id: rand.Text(), tags: tags, keys: keys}
+}
+
+// Enter lists the keys under the tags. It must come before the source is read.
+func (l *Load) Enter(ctx context.Context) error {
+	_, err := l.update(ctx, true, l.keys, nil, 0)
+	return err
 }
 
 // Renew keeps the entries of a long load. If it fails often enough, so does Vouch.

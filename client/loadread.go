@@ -38,7 +38,7 @@ func (c *Client) readOne(ctx context.Context, key string, o loadOptions) reading
 	if len(o.tags) > 0 || o.decodes != nil {
 		return c.readMany(ctx, []string{key}, o)[0]
 	}
-	r := reading{key: key, err: c.knownDown(key, o)}
+	r := reading{key: key, err: c.knownUnreadable(key, o)}
 	if r.err == nil {
 		ctx, cancel := o.withDownTimeout(ctx)
 		r.Item, r.err = c.read(ctx, key, o.needsTTL())
@@ -52,7 +52,7 @@ func (c *Client) readMany(ctx context.Context, keys []string, o loadOptions) []r
 	defer cancel()
 	readings := make([]reading, len(keys))
 	for i, key := range keys {
-		readings[i] = reading{key: key, err: c.knownDown(key, o)}
+		readings[i] = reading{key: key, err: c.knownUnreadable(key, o)}
 	}
 	checkTags := c.startTagCheck(ctx, readings, o)
 
@@ -134,6 +134,18 @@ func (c *Client) readFromMasters(ctx context.Context, keys []string) map[string]
 		}
 	}
 	return values
+}
+
+// knownUnreadable is knownDown, unless a replica or a spread key's copy may answer for the master.
+func (c *Client) knownUnreadable(key string, o loadOptions) error {
+	err := c.knownDown(key, o)
+	if err == nil || len(o.tags) > 0 { // only masters vouch
+		return err
+	}
+	if slot := slots.Of(key); c.options.Copies[key] > 0 || c.replicaMayAnswer(slot) && c.router.HasReplica(slot) {
+		return nil
+	}
+	return err
 }
 
 // knownDown spares a caller with LoadWhenDown the wait that others have just sat through.

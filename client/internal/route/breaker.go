@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,12 @@ func (r *Router) DownFor(slot int) time.Duration {
 	return 0
 }
 
+// HasReplica reports whether the slot has a replica that is not in trouble.
+func (r *Router) HasReplica(slot int) bool {
+	s := r.owners[slot].Load()
+	return s != nil && slices.ContainsFunc(s.replicas, func(n *node) bool { return !n.troubled() })
+}
+
 // shortCircuit fails a request that is not worth a first attempt, and reports whether it did.
 func (r *Router) shortCircuit(req *Request) bool {
 	if req.failures > 0 || req.Addr != "" || req.Slot == AnySlot {
@@ -59,7 +66,7 @@ func (r *Router) shortCircuit(req *Request) bool {
 	if down < r.config.Timeout {
 		return false
 	}
-	if req.Replica && len(r.owners[req.Slot].Load().replicas) > 0 {
+	if req.Replica && r.HasReplica(req.Slot) {
 		return false
 	}
 	req.Err = unavailable(fmt.Errorf("%s has been down for %v", r.Master(req.Slot), down.Round(time.Millisecond)))

@@ -169,15 +169,19 @@ func (l *workload) watch(m *machine) {
 }
 
 // goClient keeps no local copies, which are allowed to lag.
-func (w *world) goClient() (*client.Client, error) {
+func (w *world) goClient(changes ...func(*client.Options)) (*client.Client, error) {
 	var addrs []string
 	for _, m := range w.machines() {
 		addrs = append(addrs, m.addr())
 	}
-	return client.New(client.Options{
+	options := client.Options{
 		Addrs: addrs, Timeout: 4 * timeout, DisableLocalCopies: true,
 		Dial: func(ctx context.Context, _, addr string) (net.Conn, error) { return w.clients.Dial(ctx, nil, addr) },
-	})
+	}
+	for _, change := range changes {
+		change(&options)
+	}
+	return client.New(options)
 }
 
 // useGoClient is a client with all of its own retries, whose errors must tell the truth too.

@@ -86,6 +86,28 @@ func TestTheSourceIsSparedOnItsWorstDay(t *testing.T) {
 	})
 }
 
+func TestASpreadKeyIsStillReadWhileItsShardIsDown(t *testing.T) {
+	scenario(t, Layout{Masters: 2, Hosts: 2, Disk: "everysec", Latency: 50}, func(w *world) {
+		ctx, key := context.Background(), keyNames()[keySlot(0)]
+		c, err := w.goClient(func(o *client.Options) { o.Copies = map[string]int{key: 1} })
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer c.Close()
+		assert.NoError(t, c.Set(ctx, key, []byte("cached"), 0))
+		w.resolve("master:0", nil)[0].kill()
+		_, err = c.TTL(ctx, key)
+		assert.ErrorIs(t, err, client.ErrUnavailable)
+
+		got := map[string]bool{}
+		for range 40 { // the original takes its turn too
+			value, _ := c.GetOrLoad(ctx, key, 0, slowLoader(new(atomic.Int32), 0, nil), client.LoadWhenDown(time.Second))
+			got[string(value)] = true
+		}
+		assert.True(t, got["cached"])
+	})
+}
+
 func TestCallsDoNotWaitForAShardThatIsKnownToBeDown(t *testing.T) {
 	for _, kind := range []string{"kill", "freeze"} {
 		scenario(t, Layout{Masters: 2, Hosts: 2, Disk: "everysec", Latency: 50}, func(w *world) {

@@ -2,15 +2,12 @@ package sim
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/shoal-cache/shoal/client"
 	"github.com/shoal-cache/shoal/slots"
 )
 
@@ -165,47 +162,5 @@ func (l *workload) watch(m *machine) {
 			}
 			break
 		}
-	}
-}
-
-// goClient keeps no local copies, which are allowed to lag.
-func (w *world) goClient(changes ...func(*client.Options)) (*client.Client, error) {
-	var addrs []string
-	for _, m := range w.machines() {
-		addrs = append(addrs, m.addr())
-	}
-	options := client.Options{
-		Addrs: addrs, Timeout: 4 * timeout, DisableLocalCopies: true,
-		Dial: func(ctx context.Context, _, addr string) (net.Conn, error) { return w.clients.Dial(ctx, nil, addr) },
-	}
-	for _, change := range changes {
-		change(&options)
-	}
-	return client.New(options)
-}
-
-// useGoClient is a client with all of its own retries, whose errors must tell the truth too.
-func (l *workload) useGoClient() {
-	c, err := l.goClient()
-	if err != nil {
-		l.fail(err)
-		return
-	}
-	defer c.Close()
-	for l.pause(writePause) {
-		key, op := l.next()
-		h := l.histories[key]
-		op.call, op.client = time.Now(), "the Go client"
-		reply, err := c.Do(context.Background(), op.command(h.key)...)
-		if op.name == "APPEND" && err == nil {
-			length, _ := reply.Int() // a reply of another type fails the check
-			op.reply = strconv.FormatInt(length, 10)
-		} else {
-			op.reply, _ = reply.Text() // null is ""
-		}
-		if err != nil && !errors.Is(err, client.ErrUnknownOutcome) {
-			err = errorReply("TRYAGAIN " + err.Error()) // every other error means that it was not applied
-		}
-		l.fail(h.record(op, err))
 	}
 }

@@ -78,6 +78,13 @@ func (h *history) writable() bool {
 	return h.unknown < maxUnknown
 }
 
+// written reports whether the key is known to exist.
+func (h *history) written() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.initial != "" || slices.ContainsFunc(h.operations, func(o operation) bool { return o.value != "" && !o.end.IsZero() })
+}
+
 // record adds a command that has just ended. It fails on an error that no such command should get.
 func (h *history) record(o operation, err error) error {
 	h.mu.Lock()

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,6 +42,8 @@ type round struct {
 	shardsHit []string  // the shards of which a node has lost data
 	mayForget []time.Time
 	mayGoBack bool
+	// unlessExcused holds what clients saw that only a loss can explain.
+	unlessExcused []error
 }
 
 // play carries out a round. The histories begin with the keys' present values, and it returns the next.
@@ -184,6 +187,9 @@ func (w *world) audit(r *round, histories []*history) (next []*history) {
 	}
 	if !r.mayGoBack {
 		w.fail(r.staleLoad)
+	}
+	if len(r.mayForget) == 0 && !r.mayGoBack {
+		w.fail(errors.Join(r.unlessExcused...))
 	}
 	w.checkSettings()
 	w.checkBallast(len(r.mayForget) > 0 || r.mayGoBack)

@@ -29,6 +29,7 @@ var (
 	ErrFalseEvent      = errors.New("the event log tells of a loss that cannot have happened")
 	ErrStaleLoad       = errors.New("a caller got a value that was loaded before a Del or an Invalidate")
 	ErrLoadStuck       = errors.New("a caller of GetOrLoad waits for good")
+	ErrClientPromise   = errors.New("the Go client broke a promise")
 	ErrExited          = errors.New("promise 5: a node stopped by itself")
 )
 

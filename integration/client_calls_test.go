@@ -93,6 +93,28 @@ func checkClientSubscriptions(t *testing.T, c *client.Client) {
 	}
 }
 
+func TestClientUsesANumberedDatabaseOfAStandaloneServer(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]harness.Option{"Shoal": nil, "Redis": {harness.Redis()}} {
+		t.Run(name, func(t *testing.T) {
+			server, ctx := harness.StartNode(t, options...), t.Context()
+			parsed, err := client.ParseURL("redis://" + server.Addr() + "/5")
+			require.NoError(t, err)
+			c, zero := goClient(t, server, parsed), goClient(t, server, client.Options{})
+			_, err = c.Multi(ctx, []string{"SET", "a", "1"}, []string{"RENAME", "a", "b"})
+			require.NoError(t, err)
+			assert.Equal(t, []string{"b"}, scannedKeys(t, c))
+			assert.Empty(t, scannedKeys(t, zero))
+
+			// A server that is full still runs a script that makes room.
+			server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")
+			reply, err := c.Do(ctx, "EVAL", "return redis.call('del', 'b')", "0")
+			require.NoError(t, err)
+			assert.Equal(t, "1", result(reply.Int()))
+		})
+	}
+}
+
 func scannedKeys(t *testing.T, c *client.Client) (keys []string) {
 	for key, err := range c.Scan(t.Context(), "") {
 		require.NoError(t, err)

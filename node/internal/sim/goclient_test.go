@@ -32,6 +32,7 @@ func (w *world) crash(slot int) {
 }
 
 func TestAScanMissesNoKeyWhateverBefallsItsSlot(t *testing.T) {
+	long(t)
 	const keys = 2500 // in one slot, which so takes several steps
 	scenario(t, threeHosts, func(w *world) {
 		w.withGoClient(func(c *client.Client) {
@@ -72,6 +73,7 @@ func TestAScanMissesNoKeyWhateverBefallsItsSlot(t *testing.T) {
 }
 
 func TestWaitingIsNotFailing(t *testing.T) {
+	long(t)
 	const apart = 5500 * time.Millisecond
 	tag := "{" + keyNames()[slotOfB] + "}"
 	scenario(t, threeHosts, func(w *world) {

@@ -69,7 +69,7 @@ func (d *direct) read(p []byte) (int, error) {
 func (d *direct) write(p []byte) (n int) {
 	switch {
 	case d.secure != nil:
-		n, _ = d.secure.write(p)
+		n, _ = d.secure.write(p[:min(len(p), maxEncryptedAtOnce)])
 	case d.raw != nil:
 		n, _ = writeNow(d.fd, p)
 	case d.stream != nil:

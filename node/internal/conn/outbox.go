@@ -84,7 +84,10 @@ func (o *outbox) send(out *reply.Buffer) (relief <-chan struct{}) {
 	case len(buf) == 0:
 	case o.queue == nil && len(buf) > maxPooledBytes:
 		o.queue, out.Holds = &reply.Buffer{Writer: protocol.Writer{Buf: buf}, Holds: out.Holds}, nil
-		o.lent, whole = whole, nil
+		if cap(whole) <= largestSpare { // a larger one must be freed once it is sent, whatever follows it
+			o.lent = whole
+		}
+		whole = nil
 	default:
 		o.enqueue(&o.queue, buf, out.Holds)
 	}

@@ -19,6 +19,8 @@ const (
 	recordSize = 16 << 10
 	// maxKept bounds the bytes kept. Beyond one record they answer the client's own TLS messages.
 	maxKept = 4 * recordSize
+	// maxEncryptedAtOnce bounds the work of a write that must not wait. A fast reader would never let the socket fill.
+	maxEncryptedAtOnce = 4 * recordSize
 )
 
 var errNotReading = errors.New("the client sends TLS messages and does not read the answers")
@@ -50,6 +52,8 @@ type underTLS struct {
 
 	mu   sync.Mutex
 	kept []byte // encrypted, and not yet sent
+	// closed says that fd may be another socket's by now. A Read that is ending can still have crypto/tls write an answer.
+	closed bool
 }
 
 func (u *underTLS) Read(p []byte) (int, error) {
@@ -74,6 +78,9 @@ func (u *underTLS) Write(p []byte) (int, error) {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if u.closed {
+		return 0, net.ErrClosed
+	}
 	sent := 0
 	if len(u.kept) == 0 {
 		sent, _ = writeNow(u.fd, p) // flush will meet an error again
@@ -98,6 +105,14 @@ func (u *underTLS) flush() error {
 	}
 	u.kept = nil
 	return nil
+}
+
+func (u *underTLS) Close() error {
+	_ = u.flush() // a last chance for the alert that ends the stream
+	u.mu.Lock()
+	u.closed, u.kept = true, nil
+	u.mu.Unlock()
+	return u.TCPConn.Close()
 }
 
 // secure reads and writes plain text without waiting.

@@ -106,7 +106,7 @@ func (cal *Calibration) hitsPerExpected() float32 {
 			hits, expected = hits+cal.hits[class], expected+cal.expected[class]
 		}
 	}
-	if hits < 1 || expected == 0 {
+	if hits < 1 || expected < 1 {
 		return 0
 	}
 	return hits / expected

@@ -210,8 +210,8 @@ func TestSlowVotersCostNoReadAndNoElection(t *testing.T) {
 		master, key := w.masterOf(0), keyNames()[keySlot(0)]
 		w.setIn(keySlot(0), "v")
 		term := master.status().Term
-		for _, delay := range []time.Duration{30, 90, 10, 120} {
-			repair := w.breakBothWays([]string{master.name}, names(w.machines()), simnet.Fault{Delay: delay * time.Millisecond})
+		for _, delay := range []time.Duration{30 * time.Millisecond, 90 * time.Millisecond, 10 * time.Millisecond, 120 * time.Millisecond} {
+			repair := w.breakBothWays([]string{master.name}, names(w.machines()), simnet.Fault{Delay: delay})
 			for range 20 {
 				value, err := w.do(master.addr(), "GET", key)
 				assert.NoError(t, err)

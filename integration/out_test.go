@@ -222,8 +222,8 @@ func TestWaysOut(t *testing.T) {
 
 func TestExportAndMigrateOverTLS(t *testing.T) {
 	t.Parallel()
-	dir, authority := t.TempDir(), certify(t, "authority", nil)
-	own, ca := savePEM(t, filepath.Join(dir, "node.pem"), certify(t, "node", authority)), savePEM(t, filepath.Join(dir, "ca.pem"), authority)
+	dir, authority := t.TempDir(), harness.Certify(t, "authority", nil)
+	own, ca := harness.SavePEM(t, filepath.Join(dir, "node.pem"), harness.Certify(t, "node", authority)), harness.SavePEM(t, filepath.Join(dir, "ca.pem"), authority)
 	start := func(options ...harness.Option) (n *harness.Node, tlsAddr string) {
 		port := strconv.Itoa(harness.Ports(t, 1))
 		return harness.StartNode(t, append(options, harness.With("tls-port", port), harness.With("tls-cluster", "yes"),

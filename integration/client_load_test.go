@@ -18,7 +18,15 @@ import (
 
 func TestClientLoadsOnAStandaloneRedis(t *testing.T) {
 	t.Parallel()
-	checkClientLoads(t, harness.StartNode(t, harness.Redis()))
+	server := harness.StartNode(t, harness.Redis())
+	checkClientLoads(t, server)
+
+	server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")
+	c := goClient(t, server, client.Options{})
+	for _, options := range [][]client.LoadOption{nil, {client.Tags("shop")}} {
+		value := result(c.GetOrLoad(t.Context(), "load:full", 0, func(context.Context) ([]byte, error) { return []byte("loaded"), nil }, options...))
+		assert.Equal(t, "loaded", value, "a server that is full keeps nobody from loading")
+	}
 }
 
 // checkClientLoads holds for leases and for the locks that replace them on Redis.

@@ -28,7 +28,8 @@ end
 `
 	// lockScript takes a token, the hold and the window. It answers as LEASE.GET does,
 	// but for a value that is due it gives the version in place of a token.
-	lockScript = holder + version + `local held = holder()
+	// A server that is full must still give out the lock, or nobody would load.
+	lockScript = "#!lua flags=allow-oom\n" + holder + version + `local held = holder()
 if held then return {0, false, held == ARGV[1] and held, -2} end
 local value = redis.call('GET', KEYS[1])
 if value then

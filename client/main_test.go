@@ -81,6 +81,8 @@ type tap struct {
 	deaf     atomic.Bool // what the servers send is thrown away
 	noPushes atomic.Bool // only their invalidations are
 
+	held sync.RWMutex // while it is locked, what the servers send is kept back
+
 	mu    sync.Mutex
 	conns []net.Conn
 	sent  map[string]string // by address
@@ -113,6 +115,17 @@ func (p *tap) times(argument string) int {
 	return times
 }
 
+// hold keeps replies back until release is called, which it may be more than once.
+func (p *tap) hold() (release func()) {
+	p.held.Lock()
+	return sync.OnceFunc(p.held.Unlock)
+}
+
+func (p *tap) waitWhileHeld() {
+	p.held.RLock()
+	defer p.held.RUnlock()
+}
+
 func (p *tap) hangUp() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -141,6 +154,7 @@ func (c tapped) Write(data []byte) (int, error) {
 func (c tapped) Read(data []byte) (int, error) {
 	for {
 		n, err := c.Conn.Read(data)
+		c.tap.waitWhileHeld()
 		if c.tap.noPushes.Load() {
 			n = copy(data, invalidation.ReplaceAll(data[:n], nil))
 		}

@@ -97,3 +97,23 @@ func TestARefusedSubscriptionSaysSo(t *testing.T) {
 	must(admin.DoOnMasters(ctx, "ACL", "SETUSER", "listener", "resetchannels"))
 	assert.ErrorContains(t, second(sub.Receive(ctx)), "NOPERM")
 }
+
+func TestAnAddSucceedsAfterOneThatGaveUpOnTheSameChannel(t *testing.T) {
+	var wire tap
+	c, ctx := connect(t, client.Options{Dial: wire.dial}), t.Context()
+	sub := must(c.SSubscribe(ctx, "{a}first"))
+	defer sub.Close()
+	release := wire.hold()
+	defer release()
+	hurried, cancel := context.WithCancel(ctx)
+	done := make(chan error, 1)
+	go func() { done <- sub.Add(hurried, "{a}second") }()
+	eventually(t, "it is sent", func() bool { return wire.times("{a}second") == 1 })
+	cancel()
+	require.ErrorIs(t, <-done, context.Canceled)
+
+	time.AfterFunc(20*time.Millisecond, release) // so that the first confirmation comes during the second Add
+	require.NoError(t, sub.Add(ctx, "{a}second"))
+	require.NoError(t, c.SPublish(ctx, "{a}second", nil))
+	assert.Equal(t, "{a}second", receive(t, sub).Channel)
+}

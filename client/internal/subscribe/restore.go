@@ -72,12 +72,24 @@ func (s *Set) subscribeAll() (complete bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for b := range sent {
-		if !unfinished[b.order] {
-			b.order.settle(nil)
+	complete = len(unfinished) == 0
+	s.settleOrders(unfinished)
+	return complete
+}
+
+// settleOrders goes by the topics, not by what was sent: a topic may have got its line from the
+// command of an earlier order, whose caller gave up. It needs s.mu, and adds to unfinished.
+func (s *Set) settleOrders(unfinished map[*order]bool) {
+	for _, t := range s.topics {
+		if !t.heard {
+			unfinished[t.order] = true
 		}
 	}
-	return len(unfinished) == 0
+	for _, t := range s.topics {
+		if !unfinished[t.order] {
+			t.order.settle(nil)
+		}
+	}
 }
 
 // sendBatches holds s.mu throughout, so that its commands and those of remove leave in the order of their decisions.

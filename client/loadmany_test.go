@@ -158,3 +158,35 @@ func TestTypedLoadsAgainWhatItCannotDecode(t *testing.T) {
 	assert.Equal(t, map[string]int{"one": 1, "two": 2}, values)
 	assert.Equal(t, "2", get(ctx, c, "two"))
 }
+
+func TestHotKeysWithoutCopiesShareARoundTrip(t *testing.T) {
+	var wire tap
+	c, ctx := connect(t, client.Options{Dial: wire.dial, Timeout: time.Minute}), t.Context()
+	keys := numberedKeys(10)
+	for name, read := range map[string]func(){
+		"MGet":          func() { assert.Equal(t, "p9", string(must(c.MGet(ctx, keys...))[9])) },
+		"GetOrLoadMany": func() { assert.Equal(t, namesOf(keys...), must(c.GetOrLoadMany(ctx, keys, 0, new(source).load))) },
+	} {
+		require.NoError(t, c.MSet(ctx, namesOf(keys...), 0))
+		eventually(t, "all are read locally", func() bool {
+			before := c.Stats().LocalReads
+			for range 20 {
+				read()
+			}
+			return c.Stats().LocalReads-before == uint64(20*len(keys))
+		})
+		require.NoError(t, c.MSet(ctx, namesOf(keys...), 0)) // ends the copies
+		asked := wire.times("p9")
+		var reader sync.WaitGroup
+		func() {
+			defer wire.hold()()
+			gets := wire.times("GET")
+			reader.Go(read)
+			eventually(t, name+" asks for all before any reply", func() bool {
+				cooled := c.Stats().HotKeys < len(keys) // only if the machine has stalled
+				return wire.times("GET")-gets == len(keys) || cooled && wire.times("p9") > asked
+			})
+		}()
+		reader.Wait()
+	}
+}

@@ -56,13 +56,25 @@ func (c *Client) readMany(ctx context.Context, keys []string, o loadOptions) []r
 	}
 	checkTags := c.startTagCheck(ctx, readings, o)
 
+	var hot []hotRead
 	cold := make([]*reading, 0, len(keys))
 	for i := range readings {
-		if r := &readings[i]; r.err == nil && !c.readNearby(ctx, r, o) {
+		r := &readings[i]
+		if r.err != nil {
+			continue
+		}
+		if k := c.hotKey(ctx, r.key); k != nil {
+			hot = append(hot, hotRead{key: k, index: i})
+		} else if r.Item = c.readCopy(ctx, r.key, o.needsTTL()); !r.Found {
 			cold = append(cold, r)
 		}
 	}
+	waitForHot := c.startHotReads(ctx, hot)
 	c.readCold(ctx, cold, o.needsTTL())
+	waitForHot()
+	for _, h := range hot {
+		readings[h.index] = reading{key: keys[h.index], Item: h.item, hot: true, err: h.err}
+	}
 
 	checkTags()
 	for i := range readings {
@@ -72,20 +84,6 @@ func (c *Client) readMany(ctx context.Context, keys []string, o loadOptions) []r
 		}
 	}
 	return readings
-}
-
-// readNearby tries a local copy or a spread key's copy, and reports whether that was enough.
-func (c *Client) readNearby(ctx context.Context, r *reading, o loadOptions) bool {
-	k := c.hotKey(ctx, r.key)
-	if k == nil {
-		r.Item = c.readCopy(ctx, r.key, o.needsTTL())
-		return r.Found
-	}
-	r.hot = true
-	if r.Item, r.err = c.readHot(ctx, k); isWrongType(r.err) {
-		r.err = nil // as with MGET; asking for the lease tells a placeholder from a mistake
-	}
-	return true
 }
 
 // readCold takes one round trip to each node. Each key has an error of its own, since one shard may be down.

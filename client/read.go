@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/shoal-cache/shoal/client/internal/near"
@@ -34,24 +35,26 @@ func (c *Client) Get(ctx context.Context, key string) (value []byte, err error) 
 func (c *Client) MGet(ctx context.Context, keys ...string) (values [][]byte, err error) {
 	defer c.report("MGet", soleKey(keys), c.begin(ctx, "MGET"), &err)
 	values = make([][]byte, len(keys))
-	hot := map[int]*near.Key{}
+	var hot []hotRead
 	cold := make([]int, 0, len(keys))
 	for i, key := range keys {
 		if k := c.hotKey(ctx, key); k != nil {
-			hot[i] = k
+			hot = append(hot, hotRead{key: k, index: i})
 		} else {
 			cold = append(cold, i)
 		}
 	}
-	if err := c.mgetCold(ctx, keys, cold, values); err != nil {
+	waitForHot := c.startHotReads(ctx, hot)
+	err = c.mgetCold(ctx, keys, cold, values)
+	waitForHot()
+	if err != nil {
 		return nil, err
 	}
-	for i, k := range hot {
-		item, err := c.readHot(ctx, k)
-		if err != nil && !isWrongType(err) {
-			return nil, err
+	for _, h := range hot {
+		if h.err != nil {
+			return nil, h.err
 		}
-		values[i] = item.Value
+		values[h.index] = h.item.Value
 	}
 	for i, value := range values {
 		if isNotFoundMarker(value) {
@@ -138,6 +141,36 @@ func (c *Client) readHot(ctx context.Context, k *near.Key) (near.Item, error) {
 	}
 	item.Value = bytes.Clone(item.Value)
 	return item, err
+}
+
+// hotRead is a hot key among the keys of a call, and what became of it.
+type hotRead struct {
+	key   *near.Key
+	index int
+	item  near.Item
+	err   error
+}
+
+// startHotReads fetches side by side the keys that have no local copy, so that they share
+// a round trip. As with MGET, a key that is not a string is missing.
+func (c *Client) startHotReads(ctx context.Context, reads []hotRead) (wait func()) {
+	if len(reads) == 0 {
+		return func() {}
+	}
+	read := func(h *hotRead) {
+		if h.item, h.err = c.readHot(ctx, h.key); isWrongType(h.err) {
+			h.err = nil
+		}
+	}
+	var fetches sync.WaitGroup
+	for i := range reads {
+		if h := &reads[i]; h.key.HasCopy() {
+			read(h)
+		} else {
+			fetches.Go(func() { read(h) })
+		}
+	}
+	return fetches.Wait
 }
 
 func (c *Client) readRemote(ctx context.Context, key string, withTTL bool) (near.Item, error) {

@@ -178,6 +178,20 @@ func (k *Key) Read(ctx context.Context, fetch Fetch) (item Item, local bool, err
 	}
 }
 
+// HasCopy reports whether a Read would now be answered without a fetch.
+func (k *Key) HasCopy() bool {
+	current := k.copy.Load()
+	if current == nil || current.gaps < k.gaps() {
+		return false
+	}
+	select {
+	case <-current.ready:
+		return time.Until(current.until) > 0
+	default:
+		return false
+	}
+}
+
 // await shares another reader's fetch. If that fails each reader tries alone,
 // since taking turns would add their timeouts up.
 func (k *Key) await(ctx context.Context, pending *localCopy, fetch Fetch) (Item, bool, error) {

@@ -20,7 +20,10 @@ func (c *Client) Invalidate(ctx context.Context, tag string) (err error) {
 	}
 	defer func() { c.loading.invalidated.Store(int64(c.clock())) }()
 	return c.loading.indexes.Invalidate(ctx, tag, func(keys []string) error {
-		reqs, _ := splitBySlot("DEL", keys) // safe to repeat
+		reqs, _ := splitBySlot("DEL", keys)
+		for i := range reqs {
+			reqs[i].Changes = true
+		}
 		c.router.Batch(ctx, reqs)
 		return c.wrote(ctx, batchFailure(reqs), keys...)
 	})

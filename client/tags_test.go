@@ -1,6 +1,9 @@
 package client_test
 
 import (
+	"bytes"
+	"context"
+	"net"
 	"slices"
 	"testing"
 	"time"
@@ -93,4 +96,30 @@ func TestAHotTaggedKeyIsReadLocallyUntilItIsInvalidated(t *testing.T) {
 	must(c.Del(ctx, indexOfT))
 	require.NoError(t, c.Invalidate(ctx, "t"))
 	assert.Equal(t, "new", read("new"))
+}
+
+// readsOnly fails the test if a connection that has carried an MGET carries a write.
+type readsOnly struct {
+	net.Conn
+	t     *testing.T
+	reads bool
+}
+
+func (c *readsOnly) Write(data []byte) (int, error) {
+	if c.reads = c.reads || bytes.Contains(data, []byte("\r\nMGET\r\n")); c.reads {
+		assert.NotRegexp(c.t, `\r\n(EVAL|DEL)\r\n`, string(data))
+	}
+	return c.Conn.Write(data)
+}
+
+// The reply to a write waits for the replica, and so would every hit behind it.
+func TestTagsKeepTheirWritesOffTheConnectionForReads(t *testing.T) {
+	c, ctx := connect(t, client.Options{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return &readsOnly{Conn: conn, t: t}, err
+	}}), t.Context()
+	keys := numberedKeys(20)
+	set(t, c, keys[0], "not vouched for")
+	assert.Equal(t, namesOf(keys...), must(c.GetOrLoadMany(ctx, keys, 0, new(source).load, client.Tags("t"))))
+	require.NoError(t, c.Invalidate(ctx, "t"))
 }

@@ -115,7 +115,9 @@ func (ls *Leases) WasPlaceholder(ctx context.Context, key string) bool {
 // Unlike DEL, it leaves alone a load that has begun since.
 func (ls *Leases) Drop(ctx context.Context, values map[string][]byte) (reqs []route.Request) {
 	for key, value := range values {
-		reqs = append(reqs, requestWith(key, []string{"EVAL", dropScript, "1", key}, value))
+		req := requestWith(key, []string{"EVAL", dropScript, "1", key}, value)
+		req.Changes = true
+		reqs = append(reqs, req)
 	}
 	ls.router.Batch(ctx, reqs)
 	return reqs

@@ -39,6 +39,8 @@ type Request struct {
 	Track   bool   // ask to be told when the key changes; never in a batch with writes
 	// Repeatable says that a Write does no harm if it is applied twice, though its reply may differ.
 	Repeatable bool
+	// Changes says that it is retried and reported like a read, but may change keys.
+	Changes bool
 
 	Reply   resp.Value // may be an error reply
 	Err     error      // there is no reply
@@ -53,6 +55,9 @@ type Request struct {
 	redirect *node
 	asking   bool
 }
+
+// waitsForReplica reports whether the request belongs on the connection for writes.
+func (req *Request) waitsForReplica() bool { return req.Write || req.Changes }
 
 func (req *Request) prefix() []byte {
 	switch {
@@ -86,7 +91,7 @@ func (r *Router) Do(ctx context.Context, req *Request) {
 	start := time.Now()
 	for r.admit(ctx, req) {
 		n := r.pick(req)
-		result := r.attempt(ctx, n.conn(req.Write), req)
+		result := r.attempt(ctx, n.conn(req.waitsForReplica()), req)
 		if r.handleResult(ctx, req, n, &result, start) {
 			return
 		}
@@ -168,7 +173,7 @@ func (r *Router) round(ctx context.Context, reqs []*Request, start time.Time) []
 		lane *lane
 		call *pipe.Call
 	}
-	writes := slices.ContainsFunc(reqs, func(req *Request) bool { return req.Write })
+	writes := slices.ContainsFunc(reqs, (*Request).waitsForReplica)
 	byNode, bySlot := map[*node]*lane{}, map[key]*lane{}
 	attempts := make([]attempt, 0, len(reqs))
 	for _, req := range reqs {

@@ -232,7 +232,7 @@ func (x Indexes) Invalidate(ctx context.Context, tag string, del func(keys []str
 
 // request is not marked as a write, since each of the scripts may run twice.
 func request(tag string, args []string) route.Request {
-	return route.Request{Wire: resp.Command(args...), Slot: Slot(tag)}
+	return route.Request{Wire: resp.Command(args...), Slot: Slot(tag), Changes: args[0] == "EVAL"}
 }
 
 // Slot returns the slot of a tag's index.

@@ -23,6 +23,7 @@ func TestAScriptsSourceIsSentOncePerNode(t *testing.T) {
 	}
 	times, nodes := wire.count(source)
 	assert.Equal(t, [2]int{3, 3}, [2]int{times, nodes})
+	assert.ErrorContains(t, second(c.Eval(ctx, nil, nil)), "nil")
 }
 
 // The invalidation comes on another connection than the reply, and so may be late. Here it never comes.

@@ -27,6 +27,10 @@ func NewScript(source string) *Script {
 // Eval runs a script on the node that owns its keys. It sends the script's digest, and the
 // source only to a node that lacks it. The error is that of [Reply.Err].
 func (c *Client) Eval(ctx context.Context, script *Script, keys []string, args ...string) (reply Reply, err error) {
+	if script == nil {
+		err = errors.New("shoal: the script is nil")
+		return Reply{err: err}, err
+	}
 	byDigest, bySource := scriptCommands["evalsha"], scriptCommands["eval"]
 	if script.readOnly {
 		byDigest, bySource = scriptCommands["evalsha_ro"], scriptCommands["eval_ro"]

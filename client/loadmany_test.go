@@ -190,3 +190,27 @@ func TestHotKeysWithoutCopiesShareARoundTrip(t *testing.T) {
 		reader.Wait()
 	}
 }
+
+// checkDatabasesLoadApart takes clients of different databases, which use the same keys and tag.
+func checkDatabasesLoadApart(t *testing.T, clients ...*client.Client) {
+	ctx, keys := t.Context(), append(numberedKeys(100), "absent")
+	options := []client.LoadOption{
+		client.Tags("t"), client.ShareErrors(), client.StaleIfError(time.Hour), client.Detach(time.Minute), client.CacheNotFound(time.Hour),
+	}
+	for _, c := range clients {
+		var db source
+		var callers sync.WaitGroup
+		for range 5 {
+			callers.Go(func() {
+				assert.Equal(t, namesOf(keys...), must(c.GetOrLoadMany(ctx, keys, time.Hour, db.load, options...)))
+			})
+		}
+		callers.Wait()
+		assert.ElementsMatch(t, keys, slices.Concat(db.asked()...))
+	}
+	for _, c := range clients {
+		assert.Equal(t, "p7", get(ctx, c, "p7"))
+		require.NoError(t, c.Invalidate(ctx, "t"))
+		assert.Equal(t, make([][]byte, len(keys)), must(c.MGet(ctx, keys...)))
+	}
+}

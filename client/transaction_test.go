@@ -135,6 +135,7 @@ func TestANumberedDatabaseHoldsAnyKeysTogether(t *testing.T) {
 	set(t, zero, "z", "0")
 	assert.ElementsMatch(t, []string{"a", "b", "loaded"}, scanAll(t, c))
 	assert.ElementsMatch(t, []string{"z"}, scanAll(t, zero))
+	checkDatabasesLoadApart(t, c, zero)
 
 	sub := must(c.Subscribe(ctx, "news"))
 	defer sub.Close()

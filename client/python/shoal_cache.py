@@ -9,6 +9,7 @@ import inspect
 import itertools
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -37,7 +38,7 @@ _NOT_FOUND = b"\x00shoal:not-found:1\x00\xc7\x5e\x91\x0b\xe4\x3a\x68\xfd"
 _log = logging.getLogger(__name__)
 _lock = threading.Lock()  # guards the next two
 _clock = itertools.count(1)
-_flights: dict[tuple[int, bytes], _Flight] = {}
+_flights: dict[tuple[int, int, bytes], _Flight] = {}
 
 
 def get_or_load(client: _Client, key: str | bytes, ttl: float, load: _Loader) -> str | bytes | None:
@@ -53,10 +54,11 @@ def get_or_load(client: _Client, key: str | bytes, ttl: float, load: _Loader) ->
         raise ValueError(f"ttl must be 0 or more seconds, not {ttl}")
     encoder = client.get_encoder()
     name, called = bytes(encoder.encode(key)), _now()
+    place = _place_of(client, name)
     while True:
         with _lock:
-            joined = _flights.get((id(client), name))
-            flight = _flights[id(client), name] = joined or _Flight(client, name)
+            joined = _flights.get(place)
+            flight = _flights[place] = joined or _Flight(client, name)
         if joined is None:
             value = flight.lead(ttl, load)
         else:
@@ -70,6 +72,11 @@ def get_or_load(client: _Client, key: str | bytes, ttl: float, load: _Loader) ->
                     raise
                 continue
         return None if value is None or value == _NOT_FOUND else cast("str | bytes", encoder.decode(value))
+
+
+def _place_of(client: _Client, key: bytes) -> tuple[int, int, bytes]:
+    """Return the place of a flight. A forked process inherits the flights, but not the threads that would end them."""
+    return os.getpid(), id(client), key
 
 
 def _now() -> int:
@@ -107,9 +114,10 @@ class _Flight:
             self.result.cancel()  # takes effect only if this caller was interrupted, which does not concern the others
 
     def _close(self) -> None:
+        place = _place_of(self.client, self.key)
         with _lock:
-            if _flights.get((id(self.client), self.key)) is self:
-                del _flights[id(self.client), self.key]
+            if _flights.get(place) is self:
+                del _flights[place]
         self.closed.set()
 
     def _send(self, command: str, *args: str | bytes | int) -> object:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import sys
 import threading
 from collections import Counter
@@ -84,6 +85,19 @@ def check_interrupt(key: str) -> None:
     raises(SystemExit, interrupted.result)
 
 
+def check_fork(key: str) -> None:
+    call, finish = begin_load(key, lambda: "v")
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(20)
+            os._exit(get_or_load(client, key, 60, lambda: "v") != as_read("v"))
+        finally:
+            os._exit(1)
+    finish.set()
+    assert call.result() == as_read("v")
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def query(path: str) -> str:
     connection = HTTPConnection(urlsplit(database).netloc)
     connection.request("GET", f"/{os.getpid()}/{path}")
@@ -102,7 +116,7 @@ def outcome(key: str) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-for check in check_values, check_deletes, check_interrupt:
+for check in check_values, check_deletes, check_interrupt, check_fork:
     check(f"{check.__name__}:{os.getpid()}")
 for number in itertools.count():
     calls = threads.map(outcome, [query(f"key/{number}")] * CALLERS)

@@ -75,7 +75,7 @@ func (s *Session) admit(r *request) admission {
 			return verdict
 		}
 	}
-	s.heldSince = time.Time{}
+	s.heldSince, s.leaseWait = time.Time{}, 0
 	return admission{allowed: true}
 }
 
@@ -130,15 +130,12 @@ func (s *Session) reroute(r *request) admission {
 	if s.heldSince.IsZero() {
 		s.heldSince = time.Now()
 	}
-	left := router.HoldLimit() - time.Since(s.heldSince)
-	if !leased && left > 0 && view.MayRenew(r.slot) {
-		s.wait = &Wait{Kind: ForRoom, Sleep: func(ctx context.Context) {
-			ctx, cancel := context.WithTimeout(ctx, left)
-			defer cancel()
-			view.Stream.AwaitLease(ctx)
-		}}
+	// A lapsed lease is no trouble, so it is awaited even if an earlier request has used up the time for holding.
+	if limit := router.HoldLimit() - s.leaseWait; !leased && limit > 0 && view.MayRenew(r.slot) {
+		s.awaitLease(view.Stream, limit)
 		return admission{}
 	}
+	left := router.HoldLimit() - time.Since(s.heldSince)
 	if refusal := s.d.refusal(r.slot, left > 0 && !s.caller.HungUp()); refusal != "" {
 		if s.forwarded != nil {
 			s.forwarded.refusal = refusal
@@ -155,6 +152,17 @@ func (s *Session) reroute(r *request) admission {
 		}
 	}}
 	return admission{}
+}
+
+// awaitLease sets the Wait for a lapsed lease to be renewed.
+func (s *Session) awaitLease(stream gate.Stream, limit time.Duration) {
+	s.wait = &Wait{Kind: ForRoom, Sleep: func(ctx context.Context) {
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		stream.AwaitLease(ctx)
+		s.leaseWait += time.Since(began)
+	}}
 }
 
 // redirected tells a tracking client that the key of a script which this node refuses is

@@ -28,9 +28,10 @@ type Session struct {
 
 	pass      pass
 	series    series
-	heldSince time.Time // when the next request was first held
-	paced     bool      // the next write has waited for a copy of its slot
-	parked    *parked   // the next request, if it has blocked
+	heldSince time.Time     // when the next request was first held
+	leaseWait time.Duration // how long it has waited for a lapsed lease since
+	paced     bool          // the next write has waited for a copy of its slot
+	parked    *parked       // the next request, if it has blocked
 	line      giveway.Line
 	replies   replyMode
 	forwarded *forwarded // set if the requests come from an entry node
@@ -93,7 +94,7 @@ func (s *Session) Rest() {
 	if s.batch != nil {
 		s.batch.release()
 	}
-	s.batch, s.out, s.heldSince = nil, nil, time.Time{}
+	s.batch, s.out, s.heldSince, s.leaseWait = nil, nil, time.Time{}, 0
 }
 
 // Close drops the requests that are left, and all that the node keeps for the caller.

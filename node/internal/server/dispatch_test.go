@@ -3,6 +3,7 @@ package server
 import (
 	"net"
 	"testing"
+	"time"
 
 	"github.com/shoal-cache/shoal/node/internal/gate"
 	"github.com/shoal-cache/shoal/replication"
@@ -96,6 +97,19 @@ func TestALapsedLeaseIsAwaitedAlsoForAClientThatHasShutItsSide(t *testing.T) {
 	c.send("SET k v", "GET k")
 	require.NoError(t, c.Conn.(*net.TCPConn).CloseWrite())
 	c.expect("OK", "v")
+}
+
+func TestALapsedLeaseIsAwaitedAfterAnEarlierCommandWasHeldInVain(t *testing.T) {
+	r := start(t)
+	c := r.dial()
+	var served slots.Set
+	other := slots.Of([]byte("other"))
+	served.Add(slots.Range{First: other, Last: other})
+	r.publish(gate.Master, served)
+	r.holdLimit.Store(int64(30 * time.Millisecond))
+	r.stream.edit(func() { r.stream.lapsed = true })
+	c.send("GET k", "GET other")
+	c.expect(movedK, "nil")
 }
 
 func TestAFullStreamHoldsBackWritesOnly(t *testing.T) {

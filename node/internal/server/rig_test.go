@@ -2,7 +2,9 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -63,8 +65,11 @@ func (s *stream) InTouch(time.Time) bool { return locked(s, func() bool { return
 func (s *stream) AwaitLease(ctx context.Context) {
 	select {
 	case <-time.After(20 * time.Millisecond): // the round trip
-		s.edit(func() { s.lapsed = false })
 	case <-ctx.Done():
+	}
+	// On a loaded machine the deadline may pass before this goroutine runs again.
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		s.edit(func() { s.lapsed = false })
 	}
 }
 
@@ -134,6 +139,8 @@ type rig struct {
 
 	routing sync.Mutex
 	changed chan struct{}
+
+	holdLimit atomic.Int64 // a time.Duration, or 0 for waitLimit
 }
 
 type recording struct {
@@ -198,7 +205,7 @@ func (r *rig) Changed() <-chan struct{} {
 	return r.changed
 }
 
-func (r *rig) HoldLimit() time.Duration { return waitLimit }
+func (r *rig) HoldLimit() time.Duration { return cmp.Or(time.Duration(r.holdLimit.Load()), waitLimit) }
 
 func (r *rig) Refuse(_ int, mayHold bool) string {
 	if mayHold && (r.opts.Gate.Peek().Role == gate.Closed || !r.stream.Leased(time.Now())) {

@@ -189,7 +189,7 @@ func TestALapsedLeaseIsRenewedOnDemand(t *testing.T) {
 		run("FEED", "START", "1", "FOLLOW")
 		for _, command := range [][]string{{"GET", key}, {"DBSIZE"}, {"EVAL", "return 1", "0"}, {"FEED", "NEXT", "1000"}} {
 			var slowest time.Duration
-			for range 4 {
+			for range 40 { // about every other one follows an append too closely
 				time.Sleep(330 * time.Millisecond)
 				slowest = max(slowest, run(command...))
 			}
@@ -200,6 +200,20 @@ func TestALapsedLeaseIsRenewedOnDemand(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			assert.LessOrEqual(t, run("GET", key), oneTrip, "a lease that is in use does not lapse")
 		}
+	})
+}
+
+func TestAMasterWhoseTimeoutIsRaisedFirstKeepsItsPlace(t *testing.T) {
+	scenario(t, oneShard, func(w *world) {
+		w.settle()
+		master := w.masterOf(0)
+		_, err := w.do(master.addr(), "CONFIG", "SET", "cluster-node-timeout", "5000")
+		w.fail(err)
+		time.Sleep(timeout / 5) // it goes on in a new term
+		term := master.status().Term
+		time.Sleep(60 * timeout) // the gaps between appends are random
+		assert.Equal(t, term, master.status().Term)
+		assert.Same(t, master, w.masterOf(0))
 	})
 }
 

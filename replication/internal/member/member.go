@@ -114,7 +114,7 @@ func Start(state *State, opts Options) (*Member, error) {
 	config := raft.DefaultConfig()
 	config.LocalID, _ = state.ID.Server()
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = opts.Timeout, opts.Timeout, opts.Timeout
-	config.CommitTimeout = 500 * time.Millisecond // nudges spread commits sooner
+	config.CommitTimeout = idleAppendPause(opts.Timeout)
 	config.MaxAppendEntries = transport.MaxEntries
 	config.SnapshotThreshold, config.NoSnapshotRestoreOnStart = math.MaxUint64, true
 	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
@@ -137,6 +137,17 @@ func Start(state *State, opts Options) (*Member, error) {
 		m.transport.Campaign(m.raft.CurrentTerm())
 	}
 	return m, nil
+}
+
+// idleAppendPause returns the least pause between the empty appends that the library sends besides its heartbeats.
+// The longest is twice that. They spread what has committed, but nudges do so sooner.
+func idleAppendPause(timeout time.Duration) time.Duration {
+	const defaultTimeout = 500 * time.Millisecond
+	if timeout <= defaultTimeout {
+		return defaultTimeout
+	}
+	// An operator raises the timeout one node at a time. Heartbeats are then too rare for a voter that still has the default.
+	return defaultTimeout * 2 / 5
 }
 
 // Stop ends the Raft instance and leaves the state as it is. Unless the node is stopping,

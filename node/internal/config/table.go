@@ -237,7 +237,7 @@ var directives = []Directive{
 		value: duration(time.Second, 0, func(c *Config) *time.Duration { return &c.Timeout }),
 	},
 	{
-		Name: "tcp-keepalive", Default: "300", Live: true, Help: "Seconds of silence before TCP probes a new client. 0 means never.",
+		Name: "tcp-keepalive", Default: "300", Live: true, Help: "Seconds of silence before TCP probes a client. A change does not reach those that have been idle before. 0 means never.",
 		value: duration(time.Second, 0, func(c *Config) *time.Duration { return &c.TCPKeepAlive }),
 	},
 	{

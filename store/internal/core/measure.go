@@ -58,9 +58,20 @@ func isLarge(args [][]byte, bytesOut int) bool {
 	return size >= traffic.Large
 }
 
-// accessOf picks one key to stand for all, so that a long MGET makes no more samples than a GET.
-func (tx *Tx) accessOf(cmd *Command, args [][]byte, indexes []int) traffic.Access {
-	return traffic.Access{Key: args[indexes[rand.IntN(len(indexes))]], Database: tx.frame.database, MayWrite: cmd.Flags&Write != 0}
+// accessOf picks one key to stand for all, so that a long MGET makes no more samples than a GET. It also returns how many there are.
+func (tx *Tx) accessOf(cmd *Command, args [][]byte) (access traffic.Access, keys int) {
+	var index int
+	if cmd.Keys == AllArgs && cmd.FindKeys == nil && len(args) > 1 { // there may be millions, which need no list
+		keys = len(args) - 1
+		index = 1 + rand.IntN(keys)
+	} else {
+		indexes := cmd.KeyIndexes(nil, args)
+		if keys = len(indexes); keys == 0 {
+			return access, 0
+		}
+		index = indexes[rand.IntN(keys)]
+	}
+	return traffic.Access{Key: args[index], Database: tx.frame.database, MayWrite: cmd.Flags&Write != 0}, keys
 }
 
 // sampleLarge may sample a command that has just run. Its size was not known before, so measure leaves it to this.
@@ -70,21 +81,19 @@ func (tx *Tx) sampleLarge(cmd *Command, args [][]byte, bytesOut int) {
 	if weight == 0 || tx.block != nil || !cmd.usesKeys() {
 		return
 	}
-	if indexes := cmd.KeyIndexes(nil, args); len(indexes) > 0 {
-		access := tx.accessOf(cmd, args, indexes)
-		access.Write, access.Bytes = tx.wrote && (access.MayWrite || !tx.grouped), bytes/len(indexes)
+	if access, keys := tx.accessOf(cmd, args); keys > 0 {
+		access.Write, access.Bytes = tx.wrote && (access.MayWrite || !tx.grouped), bytes/keys
 		tx.noteFrequency(&access)
-		tx.db.sampler.Record(access, weight*len(indexes))
+		tx.db.sampler.Record(access, weight*keys)
 	}
 }
 
 // measure wraps Exec for a command that stands for weight others, or that only a Profiler wants.
 func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
-	indexes := cmd.KeyIndexes(nil, args)
 	var access traffic.Access
-	sampled := weight > 0 && len(indexes) > 0
-	if sampled {
-		access = tx.accessOf(cmd, args, indexes)
+	var keys int
+	if weight > 0 {
+		access, keys = tx.accessOf(cmd, args)
 	}
 	tx.sample = &access
 	start, began := len(out.Buf), time.Now()
@@ -94,11 +103,11 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 	}
 	took, bytesIn, bytesOut := time.Since(began), wireSize(args), len(out.Buf)-start
 
-	if sampled {
+	if keys > 0 {
 		// A command in a transaction has no Result of its own.
-		access.Write, access.Bytes = result.Wrote || tx.grouped && tx.wrote && access.MayWrite, (bytesIn+bytesOut)/len(indexes)
+		access.Write, access.Bytes = result.Wrote || tx.grouped && tx.wrote && access.MayWrite, (bytesIn+bytesOut)/keys
 		if !isLarge(args, bytesOut) {
-			tx.db.sampler.Record(access, weight*len(indexes))
+			tx.db.sampler.Record(access, weight*keys)
 		}
 		load := &tx.db.loads[realSlot(slotIn(access.Database, access.Key))]
 		load.nanos.Add(int64(weight) * int64(took))
@@ -106,11 +115,11 @@ func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env
 		load.bytesOut.Add(int64(weight * bytesOut))
 	}
 	if profiler := tx.db.profiler.Load(); profiler != nil {
-		keys := make([][]byte, len(indexes))
-		for i, at := range indexes {
-			keys[i] = args[at]
+		var names [][]byte
+		for _, at := range cmd.KeyIndexes(nil, args) {
+			names = append(names, args[at])
 		}
-		(*profiler)(realSlot(slot), keys, took, bytesIn+bytesOut)
+		(*profiler)(realSlot(slot), names, took, bytesIn+bytesOut)
 	}
 	return result
 }

@@ -77,6 +77,7 @@ func TestCommandsWaitOutAnElection(t *testing.T) {
 }
 
 func TestLostShardDoesNotStopTheOthers(t *testing.T) {
+	simulated(t)
 	t.Parallel()
 	c, load, nothingLost := busyCluster(t)
 	key, other := load[0].Key, c.Nodes[1]

@@ -30,6 +30,7 @@ func requireNotStale(t *testing.T, current string, reply harness.Reply, err erro
 }
 
 func TestMasterCutOffFromItsPeers(t *testing.T) {
+	simulated(t)
 	t.Parallel()
 	for name, cut := range map[string]func(*harness.Network, *harness.Node, ...*harness.Node){
 		"both ways":      (*harness.Network).Cut,

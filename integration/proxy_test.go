@@ -291,7 +291,7 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 			assert.Contains(t, p.sayWords("EVAL", scattered, "0"), "SELECT a database above 0")
 		}
 		forged := "redis.call('incr', KEYS[1]) return redis.error_reply('TRYAGAIN forged')"
-		assert.Equal(t, "TRYAGAIN forged", p.sayWords("EVAL", forged, "1", "once"))
+		assert.Equal(t, "ERR The script has written, and then failed with: TRYAGAIN forged", p.sayWords("EVAL", forged, "1", "once"))
 		p.converse("GET once => 1")
 	})
 

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/shoal-cache/shoal/integration/internal/harness"
-	"github.com/shoal-cache/shoal/slots"
 )
 
 const (
@@ -56,7 +55,7 @@ func runAtSize(b *bench, factor float64, load pattern) (hitRatio float64, foreca
 			var keys [sizingMasters][]int
 			for i := first; i < first+batch; i++ {
 				key := load.keyOf(i, ranks.draw(random), sizingKeys)
-				master := slots.Of(numberedKey(key)) * sizingMasters / slots.Count
+				master := harness.Slot(numberedKey(key)) * sizingMasters / harness.SlotCount
 				keys[master] = append(keys[master], key)
 			}
 			for master, conn := range conns {

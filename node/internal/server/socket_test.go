@@ -33,7 +33,7 @@ func (r *rig) listenTLS() (dial func() *peer) {
 		socket, err := tls.Dial("tcp", plain.Addr().String(), issuer.Client().Transport.(*http.Transport).TLSClientConfig)
 		require.NoError(r.t, err)
 		r.t.Cleanup(func() { socket.Close() })
-		socket.SetDeadline(time.Now().Add(waitLimit))
+		require.NoError(r.t, socket.SetDeadline(time.Now().Add(waitLimit)))
 		return &peer{socket, r.t, bufio.NewReader(socket)}
 	}
 }

@@ -148,7 +148,7 @@ func (db *DB) advanceForecast(env Env) {
 		for slot := range allSlots {
 			s.markStale(slot)
 		}
-		s.weighedAt, s.weighGap = reads, min(max(int64(stats.Keys)/4, leastReadsPerWeighing), mostReadsPerWeighing)
+		s.weighedAt, s.weighGap = reads, min(max(stats.Keys/4, leastReadsPerWeighing), mostReadsPerWeighing)
 	}
 	if db.forecaster.Threshold() == 0 {
 		return

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/usage"
@@ -72,13 +74,12 @@ func (v *evictor) rankListed(st *stripe) {
 
 // queue keeps the lowest candidates, in rising order.
 func (v *evictor) queue(c candidate) {
-	victims := append(v.victims[:min(len(v.victims), victimsPerSample-1)], c)
-	i := len(victims) - 1
-	for i > 0 && victims[i-1].rank > c.rank {
+	i := min(len(v.victims), victimsPerSample-1)
+	v.victims = v.victims[:i]
+	for i > 0 && v.victims[i-1].rank > c.rank {
 		i--
 	}
-	copy(victims[i+1:], victims[i:])
-	victims[i], v.victims = c, victims
+	v.victims = slices.Insert(v.victims, i, c)
 }
 
 // hashVictims must run before the lock of the new candidates is given up.

@@ -28,11 +28,19 @@ var (
 	countUndeclared = client.NewScript("return redis.call('INCR', ARGV[1])")
 )
 
+// newGoClient gives the client its seeds by name. By address, it could not find a cluster whose every host has moved.
 func (w *world) newGoClient(options client.Options) (*client.Client, error) {
+	byName := map[string]*machine{}
 	for _, m := range w.machines() {
-		options.Addrs = append(options.Addrs, m.addr())
+		name := fmt.Sprintf("%s:%d", m.name, m.port)
+		byName[name], options.Addrs = m, append(options.Addrs, name)
 	}
-	options.Dial = func(ctx context.Context, _, addr string) (net.Conn, error) { return w.clients.Dial(ctx, nil, addr) }
+	options.Dial = func(ctx context.Context, _, addr string) (net.Conn, error) {
+		if m := byName[addr]; m != nil {
+			addr = m.addr()
+		}
+		return w.clients.Dial(ctx, nil, addr)
+	}
 	return client.New(options)
 }
 

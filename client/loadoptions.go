@@ -22,13 +22,21 @@ type loadOptions struct {
 	grace        time.Duration
 	loadLimit    time.Duration // of a load that may outlive its caller
 	shareErrors  bool
-	tags         []string
-	tagSet       string // the same for equal tags
+	invalid      error
+	*valueChecks // a pointer, so that loadOptions stays comparable, as it was released
+}
+
+// valueChecks are what a cached value must pass to be used.
+type valueChecks struct {
+	tags   []string
+	tagSet string // the same for equal tags
 	// decodes, if not nil, tells the values that can be used. codec names it.
 	decodes func([]byte) bool
 	codec   string
-	invalid error
 }
+
+// noChecks is shared by the calls that have no options, and never changed.
+var noChecks valueChecks
 
 // Jitter shortens the TTL of a loaded value by a random part of itself, up to
 // fraction, which is at least 0 and less than 1. The default is 0.1.
@@ -107,9 +115,9 @@ func (o loadOptions) canDecode(value []byte) bool {
 
 func newLoadOptions(ttl time.Duration, options []LoadOption) (loadOptions, error) {
 	if len(options) == 0 {
-		return loadOptions{jitter: defaultLoadJitter}, checkTTL(ttl)
+		return loadOptions{jitter: defaultLoadJitter, valueChecks: &noChecks}, checkTTL(ttl)
 	}
-	o := loadOptions{jitter: defaultLoadJitter}
+	o := loadOptions{jitter: defaultLoadJitter, valueChecks: new(valueChecks)}
 	for _, option := range options {
 		option(&o)
 	}

@@ -1,4 +1,4 @@
-// Package web serves http-port: probes, metrics and the dashboard. Nothing here changes the cluster.
+// Package web serves http-port: health checks, metrics and the dashboard. Nothing here changes the cluster.
 package web
 
 import (

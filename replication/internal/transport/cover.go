@@ -28,6 +28,16 @@ type witness struct {
 	stoodIn   time.Time  // when it last took an entry that the replica lacked
 }
 
+// takeTurn reports whether it has locked turn. A heartbeat stores nothing, so it goes ahead without one. On a
+// slow disk it would otherwise wait for three syncs, and its master would step down for want of an answer.
+func (w *witness) takeTurn(req *request) bool {
+	if len(req.entries) == 0 {
+		return w.turn.TryLock()
+	}
+	w.turn.Lock()
+	return true
+}
+
 // beforeAppend needs the witness's turn.
 func (t *Transport) beforeAppend(req *request) error {
 	if len(req.entries) == 0 {

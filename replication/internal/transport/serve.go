@@ -124,8 +124,8 @@ func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raf
 func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 	promise := t.makePromise(req)
 	isWitness := t.opts.Self.Witness
-	if isWitness {
-		t.witness.turn.Lock()
+	hasTurn := isWitness && t.witness.takeTurn(req)
+	if hasTurn {
 		defer t.witness.turn.Unlock()
 		if err := t.beforeAppend(req); err != nil {
 			return response{}, err
@@ -142,9 +142,9 @@ func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 		if t.heard(in, req) {
 			t.opts.Changed()
 		}
-		if isWitness {
+		if hasTurn {
 			err = t.afterAppend(req)
-		} else if len(req.entries) > 0 {
+		} else if !isWitness && len(req.entries) > 0 {
 			t.keepUp(min(req.commit, req.last.Index))
 		}
 	}

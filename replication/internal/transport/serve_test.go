@@ -58,3 +58,19 @@ func TestAVoteCannotOvertakeAPromise(t *testing.T) {
 		assert.True(t, finishAppend(&raft.AppendEntriesResponse{Success: true}).ok)
 	})
 }
+
+func TestAWitnessAnswersHeartbeatsWhileItWaitsForItsDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		witness, saved := newVoter(t), make(chan error)
+		witness.opts.Self.Witness, witness.witness.coveredBy = true, 1
+		witness.opts.SaveCover = func(uint64) error { return <-saved }
+		accept := &raft.AppendEntriesResponse{Success: true}
+		go func() {
+			_, _ = witness.answer(&caller{done: make(chan raft.RPCResponse, 1)}, &request{call: callAppend, term: 1, entries: []*raft.Log{{Index: 2}}})
+		}()
+		synctest.Wait()
+
+		assert.True(t, take(t, witness, request{call: callAppend, term: 1})(accept).ok)
+		saved <- assert.AnError
+	})
+}

@@ -57,5 +57,16 @@ func (m *Mutex) Lock() {
 	m.held <- struct{}{}
 }
 
+// TryLock is Lock if the Mutex is free, and reports whether it was.
+func (m *Mutex) TryLock() bool {
+	m.once.Do(func() { m.held = make(chan struct{}, 1) })
+	select {
+	case m.held <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
 // Unlock frees the Mutex.
 func (m *Mutex) Unlock() { <-m.held }

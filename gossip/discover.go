@@ -46,22 +46,27 @@ func (g *Gossip) Meet(addr netip.AddrPort) {
 // rejoin keeps calling the nodes that are not known to be alive, since memberlist forgets them,
 // and those whose records may have been stripped on the way.
 func (g *Gossip) rejoin() {
-	const pause = 500 * time.Millisecond
+	const pause, betweenPeers = 500 * time.Millisecond, time.Millisecond
 	for {
-		t := g.Topology()
-		for _, n := range t.Nodes() {
+		for _, id := range g.Topology().callingOrder() {
+			t := g.Topology()
 			switch {
-			case n.ID == g.self:
-			case t.Health(n.ID) != Alive:
-				g.visit(n.ID, join)
-			case t.isHearsay(n.ID):
-				g.visit(n.ID, greet)
+			case t.Health(id) != Alive:
+				g.visit(id, join)
+			case t.isHearsay(id):
+				g.visit(id, greet)
+			default:
+				continue
+			}
+			// A peer that calls first spares this node its call.
+			if !t.isSmall() && !g.sleep(betweenPeers) {
+				return
 			}
 		}
 		select {
 		case <-g.unknown:
 		case <-time.After(pause - time.Duration(time.Now().UnixNano())%pause): // with the node's other chores
-			if g.missesSome() {
+			if g.Topology().missing() > 0 {
 				g.apply(func(r records) records { return r }) // the unheard may have failed by now
 			}
 		case <-g.ctx.Done():
@@ -70,9 +75,45 @@ func (g *Gossip) rejoin() {
 	}
 }
 
-func (g *Gossip) missesSome() bool {
-	t := g.Topology()
-	return slices.ContainsFunc(t.Nodes(), func(n Node) bool { return t.Health(n.ID) != Alive })
+// callingOrder returns the other nodes: those of this node's shard, and then the rest from its own
+// place in the list, so that not all nodes begin with the same peer.
+func (t *Topology) callingOrder() []string {
+	self := t.Self()
+	own := slices.IndexFunc(t.nodes, func(n Node) bool { return n.ID == self.ID })
+	var mates, others []string
+	for i := 1; i < len(t.nodes); i++ {
+		if n := t.nodes[(own+i)%len(t.nodes)]; n.Shard == self.Shard {
+			mates = append(mates, n.ID)
+		} else {
+			others = append(others, n.ID)
+		}
+	}
+	return append(mates, others...)
+}
+
+// missing counts the nodes that are not known to be alive.
+func (t *Topology) missing() (count int) {
+	for _, n := range t.nodes {
+		if t.Health(n.ID) != Alive {
+			count++
+		}
+	}
+	return count
+}
+
+// needsSeeds reports whether a node that has reached its seeds before should call them again, so long after the last call.
+// A missing node may be back at another address, which only a seed's name leads to.
+func (t *Topology) needsSeeds(sinceCall time.Duration) bool {
+	// Each call trades all records. A large cluster nearly always lacks a node, and that one calls the seeds itself.
+	const seldom = 30 * time.Second
+	missing := t.missing()
+	switch {
+	case !t.Formed():
+		return true
+	case missing == 0:
+		return false
+	}
+	return t.isSmall() || 2*missing >= len(t.nodes) || sinceCall >= seldom
 }
 
 // SeedQuorum reports whether this node has traded records with most of its
@@ -90,8 +131,10 @@ func (g *Gossip) trySeeds() {
 	reached := make([]atomic.Bool, len(g.opts.Seeds))
 	for i, seed := range g.opts.Seeds {
 		g.tasks.Go(func() {
+			var called time.Time
 			for pause := hurried; ; pause = min(pause+pause/8, calm) {
-				if !g.Topology().Formed() || g.missesSome() || !g.SeedQuorum() {
+				if !g.SeedQuorum() || g.Topology().needsSeeds(time.Since(called)) {
+					called = time.Now()
 					err := g.trySeed(seed)
 					if err == nil {
 						reached[i].Store(true)

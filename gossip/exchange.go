@@ -20,8 +20,6 @@ const (
 
 	exchangeTimeout = 2 * time.Second
 	maxRecordsSize  = 16 << 20
-	// callPause follows each call to a peer, so that a burst of changes shares a few calls.
-	callPause = 25 * time.Millisecond
 	// Up to smallCluster nodes, all records cost little more than one. Beyond that, a node that starts
 	// greets its peers: trading all records with each would cost the square of the nodes.
 	smallCluster = 16
@@ -146,7 +144,7 @@ func (r records) whyRefused(o offer, from string) error {
 
 // absorb merges a peer's records. It reports whether this node had to begin a new life.
 func (g *Gossip) absorb(theirs records, meet bool) (reborn bool) {
-	if r := g.Topology().records; r.covers(theirs) && !r.forgets(r.Nodes[g.self]) {
+	if g.Topology().records.hasNothingToLearn(theirs, g.self) {
 		g.publishFirstHand()
 		return false
 	}
@@ -167,12 +165,22 @@ func (g *Gossip) absorb(theirs records, meet bool) (reborn bool) {
 			return false // the file may be another process's by now
 		}
 		// Peers introduce a node all at once, and only the first has to wait for the disk.
-		if r := g.Topology().records; r.lacksNodeOf(theirs) {
+		r := g.Topology().records
+		if r.hasNothingToLearn(theirs, g.self) {
+			g.publishFirstHand()
+			return false
+		}
+		if r.lacksNodeOf(theirs) {
 			_ = g.save(merge(r)) // clients must be sent to the new node all the same
 		}
 	}
 	g.apply(merge)
 	return reborn
+}
+
+// hasNothingToLearn reports whether theirs brings self neither a record nor a reason for a new life.
+func (r records) hasNothingToLearn(theirs records, self string) bool {
+	return r.covers(theirs) && !r.forgets(r.Nodes[self])
 }
 
 // nextLife returns the Life that self must begin for its peers to accept its record, if it
@@ -202,8 +210,11 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 		return nil
 	}
 	g.learnOwnIP(conn)
-	o.Whole = o.Whole || g.isMistaken(peer)
-	switch t := g.Topology(); {
+	t := g.Topology()
+	if g.isMistaken(peer) && !o.Whole {
+		o = t.greeting()
+	}
+	switch {
 	case o.Whole:
 		o.Records = t.records
 	case o.Greeting:
@@ -237,9 +248,20 @@ func (g *Gossip) exchange(addr, to string, o offer) error {
 	return nil
 }
 
+func (t *Topology) isSmall() bool { return len(t.nodes) <= smallCluster }
+
+// greeting returns the cheapest offer after which two nodes have each other's own records.
+func (t *Topology) greeting() offer { return offer{Whole: t.isSmall(), Greeting: !t.isSmall()} }
+
+// common returns the records that belong to no node, and so travel with every offer.
+func (r records) common() records {
+	return records{Nodes: map[string]Node{}, Forgotten: r.Forgotten, Retired: r.Retired, PastEpoch: r.PastEpoch}
+}
+
 // about returns the records that a node writes itself.
 func (r records) about(node string) records {
-	own := records{Nodes: map[string]Node{node: r.Nodes[node]}, Forgotten: r.Forgotten, Retired: r.Retired}
+	own := r.common()
+	own.Nodes[node] = r.Nodes[node]
 	if shard, ok := r.Shards[r.Nodes[node].Shard]; ok {
 		own.Shards = map[string]Shard{shard.ID: shard}
 		if heir, ok := r.Shards[shard.Heir]; ok {
@@ -251,7 +273,8 @@ func (r records) about(node string) records {
 
 // aboutAll is about for several nodes. It leaves out those that are not known.
 func (r records) aboutAll(nodes ...string) records {
-	all := records{Nodes: map[string]Node{}, Shards: map[string]Shard{}, Forgotten: r.Forgotten, Retired: r.Retired}
+	all := r.common()
+	all.Shards = map[string]Shard{}
 	for _, node := range nodes {
 		if n, known := r.Nodes[node]; known {
 			all.Nodes[node] = n
@@ -267,91 +290,4 @@ func (t *Topology) references() (ids []string) {
 		ids = append(ids, n.ID)
 	}
 	return ids
-}
-
-// A chore is a set of reasons to call a peer.
-type chore uint8
-
-const (
-	push  chore = 1 << iota // tell it of a change
-	greet                   // trade own records
-	trade                   // trade all records
-	join                    // greet it, and trade member lists
-)
-
-// errand is a running series of calls to one peer.
-type errand struct{ next chore }
-
-// visit calls a peer in the background. What piles up during a call makes one more call.
-func (g *Gossip) visit(node string, c chore) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if e := g.mu.errands[node]; e != nil {
-		e.next |= c
-		return
-	}
-	e := &errand{next: c}
-	g.mu.errands[node] = e
-	g.spawn(func() {
-		for c := g.nextChore(node, e); c != 0; c = g.nextChore(node, e) {
-			g.do(node, c)
-			g.sleep(callPause)
-		}
-	})
-}
-
-// spawn needs mu.
-func (g *Gossip) spawn(task func()) {
-	if g.ctx.Err() == nil {
-		g.tasks.Go(task)
-	}
-}
-
-func (g *Gossip) nextChore(node string, e *errand) (c chore) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if c, e.next = e.next, 0; c == 0 {
-		delete(g.mu.errands, node)
-	}
-	return c
-}
-
-func (g *Gossip) do(node string, c chore) {
-	t := g.Topology()
-	isSmall := len(t.Nodes()) <= smallCluster
-	if !isSmall && t.Health(node) == Alive && !t.isHearsay(node) {
-		c &^= greet | join // an earlier call has done that meanwhile
-	}
-	n, _ := t.Node(node)
-	addr, err := n.busAddr()
-	if err != nil || c == 0 {
-		return
-	}
-	greets := c&(greet|join) != 0
-	o := offer{Whole: c&trade != 0 || greets && isSmall}
-	o.Greeting = greets && !o.Whole
-	err = g.exchange(addr.String(), node, o)
-	if _, refused := errors.AsType[refusedOffer](err); refused && !o.Whole {
-		err = g.exchange(addr.String(), node, offer{Whole: true}) // it has not heard of this node yet
-	}
-	g.noteCall(n, err)
-	if c&join == 0 || err != nil {
-		return
-	}
-	if !isSmall {
-		// One peer's member list tells of most others, so they take turns.
-		select {
-		case g.joining <- struct{}{}:
-			defer func() { <-g.joining }()
-		case <-g.ctx.Done():
-			return
-		}
-	}
-	t = g.Topology()
-	if d := g.detector.Load(); d != nil && (isSmall || t.Health(node) != Alive) {
-		n, _ = t.Node(node)
-		if err := d.Join(memberName(n)); err != nil {
-			g.opts.Logger.Debug("could not trade member lists", "node", node, "addr", addr, "error", err)
-		}
-	}
 }

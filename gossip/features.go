@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -13,10 +14,27 @@ import (
 // on with the same revision. So each node keeps what its peers have said of themselves,
 // and calls a peer whose latest record it has only from hearsay.
 
+// word is what is kept of a record that came from its own node. The map of these is copied for each, so they are small.
+type word struct {
+	life, boot, revision uint64
+	features             []string
+}
+
+// compare is Node.compare with the record that w was taken from.
+func (w word) compare(n Node) int {
+	return cmp.Or(cmp.Compare(w.life, n.Life), cmp.Compare(w.boot, n.Boot), cmp.Compare(w.revision, n.Revision))
+}
+
+func wordOf(n Node) word { return word{n.Life, n.Boot, n.Revision, n.Features} }
+
+func sameWord(a, b word) bool {
+	return a.life == b.life && a.boot == b.boot && a.revision == b.revision
+}
+
 // Understands reports whether a node has itself said, since it last started, that it has a feature.
 func (t *Topology) Understands(node, feature string) bool {
 	own := t.firstHand[node]
-	return own.Boot == t.records.Nodes[node].Boot && slices.Contains(own.Features, feature)
+	return own.boot == t.records.Nodes[node].Boot && slices.Contains(own.features, feature)
 }
 
 // isHearsay reports whether a node's latest record has only come through others.
@@ -29,17 +47,21 @@ func (t *Topology) isHearsay(node string) bool {
 func (g *Gossip) hearFirstHand(n Node) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if old, heard := g.mu.firstHand[n.ID]; !heard || n.compare(old) > 0 {
+	if old, heard := g.mu.firstHand[n.ID]; !heard || old.compare(n) < 0 {
 		g.mu.firstHand = maps.Clone(g.mu.firstHand)
-		maps.DeleteFunc(g.mu.firstHand, func(id string, _ Node) bool { return g.Topology().records.Nodes[id].ID == "" })
-		g.mu.firstHand[n.ID] = n
+		known := g.Topology().records.Nodes
+		maps.DeleteFunc(g.mu.firstHand, func(id string, _ word) bool {
+			_, isKnown := known[id]
+			return !isKnown
+		})
+		g.mu.firstHand[n.ID] = wordOf(n)
 	}
 }
 
 // publishFirstHand has the Topology show what hearFirstHand has noted, when no record has changed.
 func (g *Gossip) publishFirstHand() {
 	g.amend(func(t *Topology) bool {
-		changed := !maps.EqualFunc(t.firstHand, g.mu.firstHand, sameRevision)
+		changed := !maps.EqualFunc(t.firstHand, g.mu.firstHand, sameWord)
 		t.firstHand = g.mu.firstHand
 		return changed
 	})

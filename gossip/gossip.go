@@ -108,7 +108,7 @@ type Gossip struct {
 		// refusers are the nodes that took this one for a twin when it last called them.
 		refusers map[string]bool
 		// firstHand is shared with the Topology, so it is replaced rather than changed.
-		firstHand map[string]Node
+		firstHand map[string]word
 	}
 }
 
@@ -153,7 +153,7 @@ func Open(opts Options) (*Gossip, error) {
 	}
 	self := link.Process{Node: g.self, Boot: saved.Nodes[g.self].Boot}
 	g.dialer = link.Dialer{Self: self, Source: opts.Source, Guard: g.guard.Load, Connect: opts.Network.Dial}
-	g.mu.firstHand = map[string]Node{g.self: saved.Nodes[g.self]}
+	g.mu.firstHand = map[string]word{g.self: wordOf(saved.Nodes[g.self])}
 	g.publish(saved.merged(records{}, g.self))
 	if restarted {
 		_ = g.save(g.Topology().records) // the id is on disk already
@@ -362,7 +362,7 @@ func (g *Gossip) applyIf(next func(records) (records, bool)) bool {
 	if changed {
 		signal(g.unsaved)
 	}
-	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameRevision) {
+	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameWord) {
 		g.opts.OnChange()
 	}
 	return news

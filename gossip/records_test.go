@@ -183,4 +183,6 @@ func TestTheEpochOfAForgottenShardIsKeptAndPassedOn(t *testing.T) {
 	ours = ours.merged(records{Forgotten: map[string]uint64{lost: 0}}, self)
 	assert.Empty(t, ours.Shards)
 	assert.EqualValues(t, 7, newRecords().merged(ours, id(4)).PastEpoch)
+	assert.EqualValues(t, 7, newRecords().merged(ours.about(self), id(4)).PastEpoch, "in a push")
+	assert.EqualValues(t, 7, newRecords().merged(ours.aboutAll(self), id(4)).PastEpoch, "in a greeting")
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -131,6 +132,8 @@ type testNode struct {
 	rig     *rig
 	addr    netip.AddrPort
 	options Options
+	// sent counts the bytes that it has written on connections that it dialled.
+	sent atomic.Int64
 
 	state struct {
 		sync.Mutex
@@ -235,7 +238,17 @@ func (n *testNode) Dial(ctx context.Context, _ net.IP, addr string) (net.Conn, e
 	ours, theirs := net.Pipe()
 	from := netip.AddrPortFrom(source, 50000)
 	p.conns <- pipeEnd{theirs, to, from}
-	return pipeEnd{ours, from, to}, nil
+	return countedConn{pipeEnd{ours, from, to}, &n.sent}, nil
+}
+
+type countedConn struct {
+	net.Conn
+	written *atomic.Int64
+}
+
+func (c countedConn) Write(data []byte) (int, error) {
+	c.written.Add(int64(len(data)))
+	return c.Conn.Write(data)
 }
 
 func (*testNode) Lookup(_ context.Context, host string) ([]netip.Addr, error) {

@@ -72,7 +72,7 @@ func (g *Gossip) Dial(ctx context.Context, node, service string) (net.Conn, erro
 	}
 	conn, peer, err := g.dial(ctx, addr.String(), node, service)
 	if err == nil && g.isMistaken(peer) {
-		g.visit(node, trade)
+		g.visit(node, correct)
 	}
 	return conn, err
 }

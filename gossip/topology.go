@@ -30,7 +30,7 @@ type Topology struct {
 	table   *slots.Table
 	ranges  map[string][]slots.Range
 	// firstHand is the latest record that each node has sent of itself.
-	firstHand map[string]Node
+	firstHand map[string]word
 }
 
 // newTopology shares the slot table of the one before, if any, when no claim has changed.

@@ -6,7 +6,7 @@
 // Invariants:
 //   - Two nodes that have traded their logs hold the same events, in the same order.
 //   - A node that hears of an event late does not change its time.
-//   - The log is bounded, and a flood of one kind pushes out no other.
+//   - The log is bounded, and one kind fills at most a tenth of it.
 package events
 
 import (

@@ -55,39 +55,41 @@ type troubles struct {
 	started bool                   // the node's own start has been recorded
 }
 
-// recorders is how many nodes, the first in turn, record a return or a restart. All see it at
-// the same moment, and each that records it calls every other.
+// recorders is how many nodes, the first in turn, record a return or a restart at once. All see it at
+// the same moment, and each that records it calls every other. The rest leave a restart to them,
+// and wait their turn for a return, since the first may never have seen the trouble.
 const recorders = 6
 
 // findings are the result of one look.
 type findings struct {
 	certain []Event
 	doubts  []doubt
-	// pending says that a trouble has yet to be recorded, and returned that a peer is within reach again.
+	// pending says that a trouble or its end has yet to be recorded, and returned that a peer is within reach again.
 	pending, returned bool
 }
 
 // look is one pass over a state.
 type look struct {
 	findings
-	state  *state.State
-	log    set
-	now    time.Time
-	wait   time.Duration // for the nodes whose turn comes first
-	was    map[string]*spell
-	spells map[string]*spell
+	state      *state.State
+	log        set
+	now        time.Time
+	wait       time.Duration // for the nodes whose turn comes first
+	isRecorder bool
+	was        map[string]*spell
+	spells     map[string]*spell
 }
 
 // look compares a state with the log. Slots count as unserved after grace, which an election does not take.
 func (t *troubles) look(s *state.State, log set, now time.Time, grace time.Duration) findings {
 	ahead := turn(s.Topology)
-	k := &look{state: s, log: log, now: now, wait: time.Duration(ahead) * turnLength, was: t.spells, spells: map[string]*spell{}}
+	k := &look{state: s, log: log, now: now, wait: time.Duration(ahead) * turnLength, isRecorder: ahead < recorders, was: t.spells, spells: map[string]*spell{}}
 	self, nodes := s.Topology.Self(), map[string]gossip.Node{}
 	for _, n := range s.Topology.Nodes() {
 		if n.ID == self.ID {
 			continue
 		}
-		if old, known := t.nodes[n.ID]; known && old.Boot != n.Boot {
+		if old, known := t.nodes[n.ID]; known && old.Boot != n.Boot && k.isRecorder {
 			k.atRestart(old, n)
 		}
 		k.atNode(n)
@@ -103,9 +105,6 @@ func (t *troubles) look(s *state.State, log set, now time.Time, grace time.Durat
 	if s.WasWhole && s.Topology.Formed() {
 		k.atUnowned(slots.Count-owned, grace)
 		k.atVanishedShards(owned == slots.Count)
-	}
-	if ahead >= recorders {
-		k.certain = nil
 	}
 	if knowsAddress := self.IP != "" || self.BusPort == 0; knowsAddress && !t.started {
 		k.certain, t.started = append(k.certain, start(self)), true
@@ -153,6 +152,10 @@ func (k *look) ending(subject string, s *spell) (end Key, lasted time.Duration, 
 	began, ongoing := k.log.ongoing(subject)
 	lasted = s.since.Sub(time.UnixMilli(began.Time))
 	if !ongoing || s.condition != well || lasted <= 0 {
+		return Key{}, 0, false
+	}
+	if !k.isRecorder && k.now.Sub(s.since) < k.wait {
+		k.pending = true
 		return Key{}, 0, false
 	}
 	return Key{Subject: subject, Number: began.Key.Number, Ends: true}, lasted.Round(100 * time.Millisecond), true

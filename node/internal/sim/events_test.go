@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -180,10 +181,36 @@ func TestForgettingAShardIsALoss(t *testing.T) {
 func TestANodeThatWasResetKeepsNoEventOfItsOldCluster(t *testing.T) {
 	scenario(t, Layout{Masters: 3, Hosts: 3, Disk: "memory", Latency: 50}, func(w *world) {
 		gone, other := w.masterOf(0), w.masterOf(keyCount-1)
+		w.mu.Lock()
+		w.extraDirectives, w.join = map[string]string{"cluster-enabled": "yes"}, "" // with seeds it would join again
+		w.mu.Unlock()
+		gone.stop()
+		gone.release()
+		w.awaitAll(w.checkHealed)
+
 		gone.admin("RESET")
 		time.Sleep(timeout / 5)
 		other.mustChange("CLUSTER", "DRAIN", other.ip().String())
 		assert.Contains(t, other.admin("EVENTS"), "host "+other.ip().String()+" was drained")
 		assert.NotContains(t, gone.admin("EVENTS"), "was drained")
+	})
+}
+
+// The nodes that come first in turn never saw one another fail, so they do not end those troubles.
+func TestATroubleThatOnlyTheLastInTurnSawEnds(t *testing.T) {
+	const first, rest = 6, 7
+	scenario(t, Layout{Masters: first + rest, Hosts: first + rest, Disk: "memory", Latency: 50}, func(w *world) {
+		inTurn := slices.SortedFunc(slices.Values(w.machines()), func(a, b *machine) int {
+			return strings.Compare(a.id(), b.id())
+		})
+		repair := w.breakBothWays(names(inTurn[:first]), names(inTurn[first:]), simnet.Fault{Drop: true})
+		time.Sleep(20 * time.Second)
+		repair()
+		w.awaitAll(w.checkHealed)
+		time.Sleep(10 * time.Second)
+		kinds := kindsOf(w.agreedEvents())
+		assert.Equal(t, first, strings.Count(kinds, "node-down"), kinds)
+		assert.Equal(t, first+rest+first, strings.Count(kinds, "node-up"), "each start, and each return: %s", kinds)
+		assert.Equal(t, strings.Count(kinds, "slots-unserved"), strings.Count(kinds, "slots-served"), kinds)
 	})
 }

@@ -248,5 +248,5 @@ func (c census) meanAndMost(byNode map[string]float64) string {
 	for _, n := range byNode {
 		sum, most = sum+n, max(most, n)
 	}
-	return fmt.Sprintf("%.1f, %.0f", sum/float64(len(c.machines())), most)
+	return fmt.Sprintf("%.1f, %.1f", sum/float64(len(c.machines())), most)
 }

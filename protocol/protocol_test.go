@@ -169,3 +169,12 @@ func TestStringsOfAnyLengthAreWrittenAndReadBack(t *testing.T) {
 		require.Equal(t, [][]byte{[]byte(text), []byte(text)}, args)
 	}
 }
+
+func TestAWholeScoreIsWrittenLikeAnyOther(t *testing.T) {
+	for _, f := range []float64{0, math.Copysign(0, -1), 1, -1, 9, 10, 0.5, 999999999, 1e9, math.MaxUint32, math.MaxUint32 + 1, 1e300, math.Inf(1), math.NaN()} {
+		var got, want protocol.Writer
+		got.Double(f)
+		want.Bulk(protocol.AppendFloat(nil, f))
+		assert.Equal(t, string(want.Buf), string(got.Buf))
+	}
+}

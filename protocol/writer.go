@@ -142,6 +142,10 @@ func (w *Writer) aggregate(kind byte, n, flat int) {
 
 // Double writes a floating-point number, which RESP2 shows as a string.
 func (w *Writer) Double(f float64) {
+	if whole := uint32(f); f > 0 && float64(whole) == f && !w.Resp3 {
+		w.bulkWhole(whole)
+		return
+	}
 	var digits [32]byte
 	text := AppendFloat(digits[:0], f)
 	if !w.Resp3 {
@@ -149,6 +153,28 @@ func (w *Writer) Double(f float64) {
 		return
 	}
 	w.Buf = append(append(append(w.Buf, ','), text...), '\r', '\n')
+}
+
+// bulkWhole is BulkInt for the usual score. It writes from the last byte to the first, so that one copy is enough.
+func (w *Writer) bulkWhole(n uint32) {
+	var room [len("$10\r\n4294967295\r\n")]byte
+	end := len(room) - len("\r\n")
+	copy(room[end:], "\r\n")
+	start := putDigits(room[:end], n)
+	length := end - start
+	start -= copy(room[start-len("\r\n"):], "\r\n")
+	start = putDigits(room[:start], uint32(length)) - 1
+	room[start] = '$'
+	w.Buf = append(w.Buf, room[start:]...)
+}
+
+// putDigits writes n, which is not 0, at the end of dst, and returns where it starts.
+func putDigits(dst []byte, n uint32) (start int) {
+	for start = len(dst); n > 0; n /= 10 {
+		start--
+		dst[start] = '0' + byte(n%10)
+	}
+	return start
 }
 
 // Verbatim writes plain text that is meant to be shown unescaped.

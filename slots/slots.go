@@ -15,7 +15,12 @@ const Count = 16384
 func Of[K ~string | ~[]byte](key K) int {
 	key = Tag(key)
 	var crc uint16
-	for len(key) >= 4 {
+	for len(key) >= 8 {
+		crc = crcTable[7][key[0]^byte(crc>>8)] ^ crcTable[6][key[1]^byte(crc)] ^
+			(crcTable[5][key[2]] ^ crcTable[4][key[3]] ^ crcTable[3][key[4]] ^ crcTable[2][key[5]] ^ crcTable[1][key[6]] ^ crcTable[0][key[7]])
+		key = key[8:]
+	}
+	if len(key) >= 4 {
 		crc = crcTable[3][key[0]^byte(crc>>8)] ^ crcTable[2][key[1]^byte(crc)] ^
 			crcTable[1][key[2]] ^ crcTable[0][key[3]]
 		key = key[4:]
@@ -48,8 +53,8 @@ func Tag[K ~string | ~[]byte](key K) K {
 }
 
 // crcTable[n][b] is the CRC16/XMODEM of byte b followed by n zero bytes, which
-// lets Of take four bytes a step.
-var crcTable = func() (table [4][256]uint16) {
+// lets Of take eight bytes a step.
+var crcTable = func() (table [8][256]uint16) {
 	const polynomial = 0x1021
 	for b := range 256 {
 		crc := uint16(b) << 8

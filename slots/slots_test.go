@@ -17,6 +17,19 @@ func TestOf(t *testing.T) {
 	}
 }
 
+func TestOfIsTheCRCOfKeysOfAnyLength(t *testing.T) {
+	var key []byte
+	var crc uint16
+	for i := range 40 {
+		key = append(key, byte(128+3*i))
+		crc ^= uint16(key[i]) << 8
+		for range 8 {
+			crc = crc<<1 ^ (crc>>15)*0x1021
+		}
+		assert.Equal(t, int(crc%slots.Count), slots.Of(key), "%d bytes", len(key))
+	}
+}
+
 func TestTag(t *testing.T) {
 	for key, want := range map[string]string{
 		"a{b}c": "b", "a{}{b}": "a{}{b}", "a{{b}}": "{b", "{a}{b}": "a", "a{b": "a{b", "}a{": "}a{", "k:{P8}}:1": "P8",

@@ -34,6 +34,10 @@ func (tx *Tx) Find(key []byte) *Item {
 	if slot < 0 {
 		slot = slotIn(tx.frame.database, key)
 	}
+	return tx.findInSlot(slot, key)
+}
+
+func (tx *Tx) findInSlot(slot int, key []byte) *Item {
 	it := tx.open(slot, key)
 	if it.entry.Timed() && !tx.replaying && !tx.importing {
 		it.expire(math.MaxInt)

@@ -51,18 +51,41 @@ func (tx *Tx) Warm() {
 	runtime.KeepAlive(mem)
 }
 
-// LookAhead is called with each index as a command opens the first of every step words as a key.
-// Now and then it starts loading those that come next.
-func (tx *Tx) LookAhead(words [][]byte, i, step int) {
-	if i%(prefetchedAtOnce*step) != 0 || len(words)-i <= step {
-		return
+// KeyWalk opens the first of every step words as a key, in order. Now and then it starts loading those that come next.
+type KeyWalk struct {
+	tx    *Tx
+	words [][]byte
+	step  int
+	// slots has those of the keys that are being loaded, and next counts the ones that have been opened.
+	slots [prefetchedAtOnce]int
+	next  int
+}
+
+// WalkKeys returns a KeyWalk over some words, whose number is a multiple of step.
+func (tx *Tx) WalkKeys(words [][]byte, step int) KeyWalk {
+	return KeyWalk{tx: tx, words: words, step: step}
+}
+
+// FindNext is Tx.Find for the next key.
+func (k *KeyWalk) FindNext() *Item {
+	if k.next == 0 {
+		k.lookAhead()
 	}
-	for end := min(len(words), i+prefetchedAtOnce*step); i < end; i += step {
-		slot := tx.frame.slot
-		if slot < 0 {
-			slot = slotIn(tx.frame.database, words[i])
+	key, slot := k.words[0], k.slots[k.next]
+	k.words, k.next = k.words[k.step:], (k.next+1)%prefetchedAtOnce
+	return k.tx.findInSlot(slot, key)
+}
+
+func (k *KeyWalk) lookAhead() {
+	tx, count := k.tx, min(len(k.words)/k.step, prefetchedAtOnce)
+	for i := range count {
+		key := k.words[i*k.step]
+		if k.slots[i] = tx.frame.slot; k.slots[i] < 0 {
+			k.slots[i] = slotIn(tx.frame.database, key)
 		}
-		tx.Prefetch(words[i], slot)
+		if count > 1 {
+			tx.Prefetch(key, k.slots[i])
+		}
 	}
 	tx.Warm()
 }

@@ -11,9 +11,9 @@ const errSameKey protocol.Error = "ERR source and destination objects are the sa
 
 func count(tx *core.Tx, keys [][]byte, counts func(*core.Item) bool) error {
 	var n int64
-	for i, key := range keys {
-		tx.LookAhead(keys, i, 1)
-		if counts(tx.Find(key)) {
+	walk := tx.WalkKeys(keys, 1)
+	for range keys {
+		if counts(walk.FindNext()) {
 			n++
 		}
 		tx.Done()

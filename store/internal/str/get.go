@@ -40,12 +40,12 @@ func get(tx *core.Tx, args [][]byte) error {
 func mGet(tx *core.Tx, args [][]byte) error {
 	tx.Out.Array(len(args) - 1)
 	start, keys := len(tx.Out.Buf), args[1:]
-	for i, key := range keys {
+	walk := tx.WalkKeys(keys, 1)
+	for i := range keys {
 		if i%keysPerEstimate == 0 && i > 0 {
 			reserveReply(tx.Out, (len(tx.Out.Buf)-start)/i+1, len(keys)-i)
 		}
-		tx.LookAhead(keys, i, 1)
-		replyValue(tx, tx.Find(key))
+		replyValue(tx, walk.FindNext())
 		tx.Done()
 	}
 	return nil

@@ -101,9 +101,9 @@ func putAll(tx *core.Tx, pairs [][]byte, deadline int64, flags option) bool {
 	if timed {
 		tx.Rerun() // the events are not those of SET
 	}
+	walk := tx.WalkKeys(pairs, 2)
 	for i := 0; i < len(pairs); i += 2 {
-		tx.LookAhead(pairs, i, 2)
-		if it := tx.Find(pairs[i]); deadline <= tx.Now() {
+		if it := walk.FindNext(); deadline <= tx.Now() {
 			put(tx, it, pairs[i+1], deadline, flags)
 		} else {
 			it.PutBytes(core.String, pairs[i+1], deadline)

@@ -82,6 +82,7 @@ func (c *Conn) poke() { c.socket.SetReadDeadline(time.Unix(1, 0)) }
 
 // Serve runs the client's commands, and returns once the connection is closed.
 func (c *Conn) Serve() {
+	growStack()
 	readable := c.readable
 	for !c.caller.Quitting() {
 		switch {
@@ -103,6 +104,14 @@ func (c *Conn) Serve() {
 		}
 	}
 	c.close()
+}
+
+// growStack gives a new goroutine the stack that a first command needs. Later, there would be many more frames to move.
+//
+//go:noinline
+func growStack() {
+	var frame [1536]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (c *Conn) noteReadError(err error) {

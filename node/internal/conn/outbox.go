@@ -333,7 +333,7 @@ func (o *outbox) giveUp() {
 func (o *outbox) close() {
 	o.mu.Lock()
 	o.closing = true
-	if !o.closed {
+	if !o.closed && o.size() > 0 {
 		o.conn.socket.SetWriteDeadline(time.Now().Add(stallLimit))
 	}
 	sent := o.whenSize(0)

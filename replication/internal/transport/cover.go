@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cache/shoal/replication/internal/wait"
@@ -23,18 +24,26 @@ type cover struct {
 }
 
 type witness struct {
+	turnTaken atomic.Int64 // when turn was last locked, as a time.Duration since Transport.began
+
 	turn      wait.Mutex // held for a whole append; it guards the rest
 	coveredBy uint64     // as saved
 	stoodIn   time.Time  // when it last took an entry that the replica lacked
 }
 
-// takeTurn reports whether it has locked turn. A heartbeat stores nothing, so it goes ahead without one. On a
+// takeTurn reports whether it has locked the witness's turn. A heartbeat stores nothing, so it goes ahead without one. On a
 // slow disk it would otherwise wait for three syncs, and its master would step down for want of an answer.
-func (w *witness) takeTurn(req *request) bool {
-	if len(req.entries) == 0 {
-		return w.turn.TryLock()
+// But a disk that hangs must silence the witness, or it would never be replaced.
+func (t *Transport) takeTurn(req *request) bool {
+	w := &t.witness
+	if !w.turn.TryLock() {
+		hangs := time.Since(t.began)-time.Duration(w.turnTaken.Load()) > 2*t.opts.Timeout
+		if len(req.entries) == 0 && !hangs {
+			return false
+		}
+		w.turn.Lock()
 	}
-	w.turn.Lock()
+	w.turnTaken.Store(int64(time.Since(t.began)))
 	return true
 }
 

@@ -124,7 +124,7 @@ func (t *Transport) timeoutNow(header raft.RPCHeader, term uint64, done chan raf
 func (t *Transport) answerAppend(in *caller, req *request) (response, error) {
 	promise := t.makePromise(req)
 	isWitness := t.opts.Self.Witness
-	hasTurn := isWitness && t.witness.takeTurn(req)
+	hasTurn := isWitness && t.takeTurn(req)
 	if hasTurn {
 		defer t.witness.turn.Unlock()
 		if err := t.beforeAppend(req); err != nil {

@@ -59,7 +59,7 @@ func TestAVoteCannotOvertakeAPromise(t *testing.T) {
 	})
 }
 
-func TestAWitnessAnswersHeartbeatsWhileItWaitsForItsDisk(t *testing.T) {
+func TestAWitnessAnswersHeartbeatsWhileItsDiskIsSlowButNotOnceItHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		witness, saved := newVoter(t), make(chan error)
 		witness.opts.Self.Witness, witness.witness.coveredBy = true, 1
@@ -71,6 +71,14 @@ func TestAWitnessAnswersHeartbeatsWhileItWaitsForItsDisk(t *testing.T) {
 		synctest.Wait()
 
 		assert.True(t, take(t, witness, request{call: callAppend, term: 1})(accept).ok)
-		saved <- assert.AnError
+
+		time.Sleep(3 * whole)
+		go func() {
+			time.Sleep(whole)
+			saved <- assert.AnError
+		}()
+		sent := time.Now()
+		take(t, witness, request{call: callAppend, term: 1})(accept)
+		assert.Equal(t, whole, time.Since(sent))
 	})
 }

@@ -68,6 +68,7 @@ type Options struct {
 type Transport struct {
 	opts     Options
 	ctx      context.Context
+	began    time.Time
 	raft     atomic.Pointer[raft.Raft]
 	consumer chan raft.RPC
 	// Progress is what this member, as leader, knows of the others.
@@ -89,7 +90,7 @@ type Transport struct {
 
 // New returns a Transport that runs until ctx ends.
 func New(ctx context.Context, opts Options) *Transport {
-	t := &Transport{opts: opts, ctx: ctx, consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log, opts.Timeout)}
+	t := &Transport{opts: opts, ctx: ctx, began: time.Now(), consumer: make(chan raft.RPC), Progress: newProgress(opts.Self, opts.Log, opts.Timeout)}
 	t.mu.peers = map[raft.ServerID]*peer{}
 	t.following.at, t.witness.coveredBy = time.Now(), opts.CoveredBy
 	t.promise = readlease.NewPromise(opts.Timeout, opts.Restarted)

@@ -101,10 +101,10 @@ func (t *Topology) missing() (count int) {
 	return count
 }
 
-// needsSeeds reports whether a node that has reached its seeds before should call them again, so long after the last call.
+// needsSeeds reports whether a node that has reached its seeds before should call one again, so long after its last answer.
 // A missing node may be back at another address, which only a seed's name leads to.
-func (t *Topology) needsSeeds(sinceCall time.Duration) bool {
-	// Each call trades all records. A large cluster nearly always lacks a node, and that one calls the seeds itself.
+func (t *Topology) needsSeeds(sinceAnswer time.Duration) bool {
+	// Each answer holds all records, and a large cluster nearly always lacks a node.
 	const seldom = 30 * time.Second
 	missing := t.missing()
 	switch {
@@ -113,7 +113,7 @@ func (t *Topology) needsSeeds(sinceCall time.Duration) bool {
 	case missing == 0:
 		return false
 	}
-	return t.isSmall() || 2*missing >= len(t.nodes) || sinceCall >= seldom
+	return t.isSmall() || 2*missing >= len(t.nodes) || sinceAnswer >= seldom
 }
 
 // SeedQuorum reports whether this node has traded records with most of its
@@ -131,12 +131,12 @@ func (g *Gossip) trySeeds() {
 	reached := make([]atomic.Bool, len(g.opts.Seeds))
 	for i, seed := range g.opts.Seeds {
 		g.tasks.Go(func() {
-			var called time.Time
+			var answered time.Time
 			for pause := hurried; ; pause = min(pause+pause/8, calm) {
-				if !g.SeedQuorum() || g.Topology().needsSeeds(time.Since(called)) {
-					called = time.Now()
+				if !g.SeedQuorum() || g.Topology().needsSeeds(time.Since(answered)) {
 					err := g.trySeed(seed)
 					if err == nil {
+						answered = time.Now()
 						reached[i].Store(true)
 						g.countSeeds(reached)
 					} else {

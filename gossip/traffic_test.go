@@ -56,3 +56,22 @@ func TestOneDeadNodeOfALargeClusterSendsNobodyToItsSeedsEverySecond(t *testing.T
 		assert.InDelta(t, 3, joiner.sent.Load()/recordsSize, 2)
 	})
 }
+
+func TestTheWipedSeedOfALargeClusterIsFoundAtOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		nodes, _ := r.largeCluster()
+		seed, joiner := nodes[1], nodes[2]
+		joiner.stop()
+		joiner.options.Seeds = []string{seed.addr.String()}
+		joiner.start()
+		r.waitAgreed(nodes...)
+		seed.stop()
+		time.Sleep(40 * time.Second)
+
+		blank := r.add(seed.addr.String())
+		blank.options.Seeds = joiner.options.Seeds
+		blank.start()
+		time.Sleep(2 * time.Second)
+		assert.True(t, blank.Topology().Formed())
+	})
+}

@@ -122,7 +122,9 @@ func TestMetricsAreTrueAndBehindThePassword(t *testing.T) {
 	}
 	waitHTTP(t, url+"/readyz", http.StatusOK)
 	_, err := shoalTool(t, n, "status")
-	require.Error(t, err)
+	var exit *exec.ExitError
+	require.ErrorAs(t, err, &exit)
+	assert.Contains(t, string(exit.Stderr), "SHOAL_PASSWORD")
 	t.Setenv("SHOAL_PASSWORD", "sesame")
 	_, err = shoalTool(t, n, "status")
 	require.NoError(t, err)

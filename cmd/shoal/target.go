@@ -78,6 +78,9 @@ func (t *target) run(body func(context.Context, *operate.Operator, []string) err
 			return err
 		}
 		c, err := client.New(opts)
+		if err != nil && strings.Contains(err.Error(), "NOAUTH") {
+			return fmt.Errorf("the node at %s answers NOAUTH: give its password in $%s or by --password-file", t.addr, passwordVariable)
+		}
 		if err != nil {
 			return fmt.Errorf("cannot use the node at %s (see --addr): %w", t.addr, err)
 		}

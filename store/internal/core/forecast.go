@@ -16,6 +16,7 @@ import (
 const (
 	// A key that is read streakLength times in a row, among the sampled keys of its stripe, is hot.
 	// Then only one read in streakLength is reported, which spares its readers the Forecaster's lock.
+	// So it is with writes that change little.
 	streakLength = 16
 
 	// The sample is weighed each time that the reads have doubled, within these bounds. That takes longer
@@ -37,8 +38,32 @@ type sampling struct {
 }
 
 type streak struct {
-	hash  uint64
-	reads uint64
+	hash          uint64
+	reads, writes uint64
+	written       forecast.Key // as last reported
+}
+
+// isSkipped reports whether the nth read or write of a streak need not be reported.
+func isSkipped(n uint64) bool { return n > streakLength && n%streakLength != 0 }
+
+// skipsWrite counts a write that has left the key as k, and reports whether the Forecaster can do without it.
+func (s *streak) skipsWrite(k forecast.Key) bool {
+	s.writes++
+	isAlike := k.Deadline == s.written.Deadline && max(k.Size-s.written.Size, s.written.Size-k.Size) <= k.Size/64
+	if isAlike && isSkipped(s.writes) {
+		return true
+	}
+	s.written = k
+	return false
+}
+
+// streak returns that of the Item's key, which is a new one if another key came between.
+func (it *Item) streak() *streak {
+	s := &it.tx.db.sampling.streaks[it.slot%stripeCount]
+	if s.hash != it.hash {
+		*s = streak{hash: it.hash}
+	}
+	return s
 }
 
 // slotBits has a bit for each slot of a stripe.
@@ -93,11 +118,11 @@ func (db *DB) sampleKey(slot int, hash uint64, e table.Entry) forecast.Key {
 }
 
 func (it *Item) forecastRead() {
-	tx, s := it.tx, &it.tx.db.sampling.streaks[it.slot%stripeCount]
-	if s.hash != it.hash {
-		*s = streak{hash: it.hash}
+	tx, s := it.tx, it.streak()
+	if it.entry == nil {
+		s.writes = 0 // the miniatures must hear of the write that fills the key
 	}
-	if s.reads++; s.reads > streakLength && s.reads%streakLength != 0 {
+	if s.reads++; isSkipped(s.reads) {
 		return
 	}
 	touch := tx.frame.flags&NoTouch == 0 && !tx.NoTouch
@@ -105,7 +130,9 @@ func (it *Item) forecastRead() {
 }
 
 func (it *Item) forecastWrite() {
-	it.tx.db.forecaster.Write(it.tx.db.sampleKey(it.slot, it.hash, it.current()), it.tx.env.Now)
+	if k := it.tx.db.sampleKey(it.slot, it.hash, it.current()); !it.streak().skipsWrite(k) {
+		it.tx.db.forecaster.Write(k, it.tx.env.Now)
+	}
 }
 
 // forecastRefused reports a write that found no room, since a larger cache would have taken it.

@@ -61,10 +61,7 @@ func importFile(b *bench, work string, data harness.Dataset) {
 			masters := start(t)
 			binary, began := harness.Binary(t), time.Now()
 			tool := harness.Spawn(t, binary, "import", filepath.Join(dir, "dump.rdb"), "--addr", masters[0].Addr())
-			var peak int64
-			for ; !tool.Exited(); time.Sleep(10 * time.Millisecond) {
-				peak = max(peak, peakSoFar(tool.PID()))
-			}
+			peak := peakUntilExit(tool)
 			record(work, "seconds", time.Since(began).Seconds())
 			record(work, "tool's peak MB", float64(peak)/1e6)
 			harness.Must(t, harness.Unless(tool.Wait() == 0, "the import failed:\n%s", tool.Output()))
@@ -173,4 +170,12 @@ func measureLag(t harness.T, source *harness.Node, target []string, end time.Tim
 		time.Sleep(pause)
 	}
 	return lags
+}
+
+// peakUntilExit watches a process's resident size. The peak that wait(2) reports would include this process's own.
+func peakUntilExit(p *harness.Process) (peak int64) {
+	for ; !p.Exited(); time.Sleep(10 * time.Millisecond) {
+		peak = max(peak, peakSoFar(p.PID()))
+	}
+	return peak
 }

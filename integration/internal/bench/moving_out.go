@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -40,11 +39,11 @@ func backUp(b *bench, work string, data harness.Dataset) {
 		}
 		b.compare(
 			side{"During a backup", during(func(t harness.T, record recorder) {
-				tool, began := exec.Command(harness.Binary(t), "backup", dir, "--addr", c.Nodes[0].Addr()), time.Now()
-				out, err := tool.CombinedOutput()
-				harness.Must(t, harness.Unless(err == nil && strings.Contains(string(out), fmt.Sprint("Backed up ", data.Keys, " keys")), "%v\n%s", err, out))
+				tool, began := harness.Spawn(t, harness.Binary(t), "backup", dir, "--addr", c.Nodes[0].Addr()), time.Now()
+				record(work, "tool's peak MB", float64(peakUntilExit(tool))/1e6)
 				record(work, "seconds", time.Since(began).Seconds())
-				record(work, "tool's peak MB", float64(tool.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000)
+				isWhole := tool.Wait() == 0 && strings.Contains(tool.Output(), fmt.Sprint("Backed up ", data.Keys, " keys"))
+				harness.Must(t, harness.Unless(isWhole, "the backup failed:\n%s", tool.Output()))
 			})},
 			side{"Without", during(func(harness.T, recorder) { time.Sleep(3 * time.Second) })},
 		)

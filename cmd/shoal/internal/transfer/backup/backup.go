@@ -28,7 +28,7 @@ import (
 const (
 	batchBytes     = 16 << 10
 	fastBatchBytes = 256 << 10
-	duty           = 0.3
+	duty           = 0.12
 )
 
 type backup struct {

@@ -41,14 +41,19 @@ func TestDashboardInABrowser(t *testing.T) {
 	plain := serving.DialProxy()
 	for i := range 30 {
 		mustDo(plain, "SET", markup+strconv.Itoa(i), "v")
-		mustDo(plain, "GET", markup+strconv.Itoa(i))
 	}
+	harness.Wait(t, "a forecast", func() error { // a new master counts reads only from its first round of upkeep
+		mustDo(plain, "GET", markup+"0")
+		out := mustRunShoal(t, serving, "sizing")
+		return harness.Unless(!strings.Contains(out, "No key has been read"), "%s", out)
+	})
 	mustDo(plain, "SELECT", "3")
 	mustDo(plain, "SET", "queue", "v")
 	harness.Wait(t, "a point of the charts", func() error {
 		_, body := httpGet(t, url+"/api/charts")
 		return harness.Unless(strings.Contains(body, `"keys":31`), "%s", body)
 	})
+	assert.NotContains(t, other.Log(), "refused a caller", "it was asked for its charts")
 
 	b := harness.StartBrowser(t)
 	b.Resize(1240, 1500)

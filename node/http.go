@@ -33,6 +33,7 @@ func (n *Node) newSurveyor(cfg *config.Config) *overview.Surveyor {
 // serveHTTP serves http-port, if it is set. A node whose clients must use TLS does not take their passwords without.
 func (n *Node) serveHTTP(cfg *config.Config, surveyor *overview.Surveyor) error {
 	if cfg.HTTPPort == 0 {
+		charts.KeepNone(n.cluster.Bus)
 		return nil
 	}
 	listeners, err := server.Listen(n.platform.Network, cfg.Bind, cfg.HTTPPort)

@@ -68,6 +68,11 @@ func Start(survey func() overview.Overview, b *bus.Bus, place statefile.Place) *
 	return k
 }
 
+// KeepNone is Start for a node without a dashboard. It answers its peers, whose calls it would otherwise log as refused.
+func KeepNone(b *bus.Bus) {
+	bus.Answer(b, service, func(struct{}) History { return History{Version: version} })
+}
+
 // Close saves the points.
 func (k *Keeper) Close() error {
 	k.cancel()

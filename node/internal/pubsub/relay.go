@@ -36,6 +36,8 @@ type Peers interface {
 	// Others returns the ids of those that have not failed, and Mates those of them in this node's shard.
 	Others() []string
 	Mates() []string
+	// Addr returns where a node is now.
+	Addr(node string) string
 	Dial(ctx context.Context, node, service string) (net.Conn, error)
 	Handle(service string, serve func(net.Conn))
 }
@@ -154,6 +156,7 @@ func (r *Relay) Send(m Message) {
 
 func (r *Relay) carry(node string, l *link) {
 	var conn net.Conn
+	var dialled string // the peer's address at the time
 	hangUp := func() {
 		if conn != nil {
 			conn.Close()
@@ -172,6 +175,11 @@ func (r *Relay) carry(node string, l *link) {
 		frames, l.frames, l.messages = l.frames, frames[:0], 0
 		r.mu.Unlock()
 
+		// A host that has left its address tells nobody, and writes to it go on succeeding for minutes.
+		if addr := r.peers.Addr(node); addr != dialled {
+			hangUp()
+			dialled = addr
+		}
 		written, err := 0, net.ErrClosed
 		if conn != nil {
 			written, err = write(conn, frames)

@@ -45,6 +45,12 @@ func (b *Bus) ShardOf(node string) string {
 	return n.Shard
 }
 
+// Addr returns where clients reach a node.
+func (b *Bus) Addr(node string) string {
+	n, _ := b.node.Gossip.Topology().Node(node)
+	return n.Addr()
+}
+
 // Understands reports whether a node has a feature.
 func (b *Bus) Understands(node, feature string) bool {
 	return b.node.Gossip.Topology().Understands(node, feature)

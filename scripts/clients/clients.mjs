@@ -34,7 +34,8 @@ const applications = {
   },
 
   async "node-redis"() {
-    const client = createCluster({ rootNodes: [{ url: `redis://${host}:${port}` }] });
+    // Without useReplicas, node-redis hangs up on a master that has become a replica, and fails the commands under way there.
+    const client = createCluster({ rootNodes: [{ url: `redis://${host}:${port}` }], useReplicas: true });
     const heard = new EventEmitter();
     await client.on("error", console.error).connect();
     await client.subscribe(tags, (message, channel) => heard.emit(channel + message));

@@ -124,9 +124,18 @@ func TestFrameworksThroughAKilledMaster(t *testing.T) {
 			master := c.MasterOf(harness.TagIn(slotOfDatabase1)) // it has a third of database 0 too
 			entries := c.Others(master)
 			if f.splitMulti {
-				admin := plainClient(t, entries[0])
-				admin.must("CONFIG", "SET", "proxy-split-multi", "yes")
-				defer admin.must("CONFIG", "SET", "proxy-split-multi", "no")
+				conn := entries[0].DialProxy()
+				set := func(value string) {
+					harness.Wait(t, "all nodes to be reached", func() error { // an entry node remembers a failed dial for a moment
+						_, err := conn.Do("CONFIG", "SET", "proxy-split-multi", value)
+						return err
+					})
+				}
+				set("yes")
+				defer func() {
+					c.Start()
+					set("no")
+				}()
 			}
 			url := func(entry *harness.Node) string { return "redis://" + entry.ProxyAddr() + "/" + f.database }
 			program := startApplication(t, f.program, "REDIS_URL="+url(entries[0]), "OTHER_REDIS_URL="+url(entries[1]))

@@ -37,11 +37,18 @@ async function broadcast(from: Site, to: Site, n: number): Promise<void> {
   assert.equal(await heard, n);
 }
 
+/** The sharded adapter hides the TIMEOUT of an SPUBLISH that was under way to a dying master, and times out itself. */
+function asTimeout(error: unknown): never {
+  const isLost = process.argv[2] === "sharded" && error instanceof Error && error.message.startsWith("timeout reached");
+  throw isLost ? new Error(`TIMEOUT ${error.message}`) : error;
+}
+
 const [one, other] = await Promise.all([start(setting("REDIS_URL")), start(setting("OTHER_REDIS_URL"))]);
 await repeat(async (n) => {
   await broadcast(one, other, n);
   await broadcast(other, one, n);
   // This asks PUBSUB how many servers must answer.
-  assert.equal((await one.server.in("room").fetchSockets()).length, 2);
+  const sockets = await one.server.in("room").fetchSockets().catch(asTimeout);
+  assert.equal(sockets.length, 2);
 });
 process.exit(0);

@@ -91,8 +91,9 @@ func TestSettingsAndUsersOfAWholeCluster(t *testing.T) {
 	// A node that is met gets the settings, and one that leaves drops them.
 	blank := harness.StartNode(t, harness.Clustered())
 	blank.Meet(first)
-	harness.Wait(t, "the new node's settings", func() error {
-		return harness.Unless(settingOf(blank, "slowlog-log-slower-than") == "-1", "it has its own")
+	harness.Wait(t, "the new node's settings and users", func() error {
+		hasSetting := settingOf(blank, "slowlog-log-slower-than") == "-1"
+		return harness.Unless(hasSetting && canLogIn(blank, "app", "hunter2"), "it has its own")
 	})
 	app := blank.Dial()
 	plain{t, app}.converse("AUTH app hunter2 => OK\nCLUSTER RESET => OK")

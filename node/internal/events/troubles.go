@@ -2,6 +2,7 @@ package events
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -174,7 +175,8 @@ func (k *look) atNode(n gossip.Node) {
 	if now == well && s != k.was[subject] {
 		k.returned = true
 	}
-	if end, lasted, ok := k.ending(subject, s); ok {
+	// A node that has just joined may still be told that the one it replaces is alive.
+	if end, lasted, ok := k.ending(subject, s); ok && !k.isReplaced(n) {
 		k.certain = append(k.certain, eventOf(n, NodeUp, end, s.since, fmt.Sprintf("answers again after %v, and has not restarted", lasted)))
 	}
 	if k.isDue(s, 0) {
@@ -183,11 +185,18 @@ func (k *look) atNode(n gossip.Node) {
 	}
 }
 
+// isHeir reports whether a node has started at the address of another, after that one.
+func isHeir(n, of gossip.Node) bool { return n.Addr() == of.Addr() && n.Boot > of.Boot }
+
+func (k *look) isReplaced(n gossip.Node) bool {
+	return slices.ContainsFunc(k.state.Topology.Nodes(), func(other gossip.Node) bool { return isHeir(other, n) })
+}
+
 // describeEnd says when and how a node has ended that was first missed at some time. That
 // must not come after the start of another node at its address, which would seem to be the one that is down.
 func (k *look) describeEnd(n gossip.Node, missed time.Time) (at time.Time, detail string) {
 	for _, heir := range k.state.Topology.Nodes() {
-		if heir.Addr() == n.Addr() && heir.Boot > n.Boot && int64(heir.Boot) <= missed.UnixMilli() {
+		if isHeir(heir, n) && int64(heir.Boot) <= missed.UnixMilli() {
 			return time.UnixMilli(int64(heir.Boot) - 1), "had ended by this time, when a new node was started at its address"
 		}
 	}

@@ -20,16 +20,14 @@ type word struct {
 	features             []string
 }
 
-// compare is Node.compare with the record that w was taken from.
-func (w word) compare(n Node) int {
-	return cmp.Or(cmp.Compare(w.life, n.Life), cmp.Compare(w.boot, n.Boot), cmp.Compare(w.revision, n.Revision))
+// compare orders the records of one node.
+func (w word) compare(other word) int {
+	return cmp.Or(cmp.Compare(w.life, other.life), cmp.Compare(w.boot, other.boot), cmp.Compare(w.revision, other.revision))
 }
 
 func wordOf(n Node) word { return word{n.Life, n.Boot, n.Revision, n.Features} }
 
-func sameWord(a, b word) bool {
-	return a.life == b.life && a.boot == b.boot && a.revision == b.revision
-}
+func sameWord(a, b word) bool { return a.compare(b) == 0 }
 
 // Understands reports whether a node has itself said, since it last started, that it has a feature.
 func (t *Topology) Understands(node, feature string) bool {
@@ -40,14 +38,14 @@ func (t *Topology) Understands(node, feature string) bool {
 // isHearsay reports whether a node's latest record has only come through others.
 func (t *Topology) isHearsay(node string) bool {
 	own, heard := t.firstHand[node]
-	return !heard || own.compare(t.records.Nodes[node]) < 0
+	return !heard || own.compare(wordOf(t.records.Nodes[node])) < 0
 }
 
 // hearFirstHand notes a record that came from its own node. The next Topology shows it.
 func (g *Gossip) hearFirstHand(n Node) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if old, heard := g.mu.firstHand[n.ID]; !heard || old.compare(n) < 0 {
+	if old, heard := g.mu.firstHand[n.ID]; !heard || old.compare(wordOf(n)) < 0 {
 		g.mu.firstHand = maps.Clone(g.mu.firstHand)
 		known := g.Topology().records.Nodes
 		maps.DeleteFunc(g.mu.firstHand, func(id string, _ word) bool {

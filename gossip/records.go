@@ -85,9 +85,7 @@ func (n Node) busAddr() (netip.AddrPort, error) {
 	return netip.AddrPortFrom(ip, uint16(n.BusPort)), err
 }
 
-func (n Node) compare(other Node) int {
-	return cmp.Or(cmp.Compare(n.Life, other.Life), cmp.Compare(n.Boot, other.Boot), cmp.Compare(n.Revision, other.Revision))
-}
+func (n Node) compare(other Node) int { return wordOf(n).compare(wordOf(other)) }
 
 // Shard is what a shard's master says of it.
 type Shard struct {

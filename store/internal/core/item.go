@@ -29,12 +29,14 @@ type Item struct {
 }
 
 // Find opens a key of any type. A key past its deadline is missing.
-func (tx *Tx) Find(key []byte) *Item {
-	slot := tx.frame.slot
-	if slot < 0 {
-		slot = slotIn(tx.frame.database, key)
+func (tx *Tx) Find(key []byte) *Item { return tx.findInSlot(tx.slotToOpen(key), key) }
+
+// slotToOpen returns a key's slot. It hashes the key only if the command's keys may lie in several.
+func (tx *Tx) slotToOpen(key []byte) int {
+	if slot := tx.frame.slot; slot >= 0 {
+		return slot
 	}
-	return tx.findInSlot(slot, key)
+	return slotIn(tx.frame.database, key)
 }
 
 func (tx *Tx) findInSlot(slot int, key []byte) *Item {

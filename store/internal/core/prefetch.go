@@ -80,9 +80,7 @@ func (k *KeyWalk) lookAhead() {
 	tx, count := k.tx, min(len(k.words)/k.step, prefetchedAtOnce)
 	for i := range count {
 		key := k.words[i*k.step]
-		if k.slots[i] = tx.frame.slot; k.slots[i] < 0 {
-			k.slots[i] = slotIn(tx.frame.database, key)
-		}
+		k.slots[i] = tx.slotToOpen(key)
 		if count > 1 {
 			tx.Prefetch(key, k.slots[i])
 		}

@@ -170,7 +170,10 @@ func TestWaysOut(t *testing.T) {
 			assert.NotZero(t, p.Wait())
 			assert.Equal(t, good, list("[^.]*"))
 		}
-		c.Nodes[0].Do("SCRIPT", "KILL")
+		harness.Wait(t, "the script to be killed", func() error { // nothing above has waited for it to start
+			_, err := c.Nodes[0].Try("SCRIPT", "KILL")
+			return err
+		})
 
 		onBoth(0, []string{"SET", "later", "1"})
 		assert.Contains(t, startTool(t, seed.Addr(), "backup", dir, "--fast").exits(0), "Backed up")

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/replication"
@@ -44,6 +45,23 @@ func TestHandOverNeedsNoCopy(t *testing.T) {
 		master.awaitSum(40)
 		require.Zero(t, master.host.Stats().CopiesReceived)
 	})
+}
+
+// Stock clients follow three redirections with no pause, so two nodes that name each other fail their commands.
+func TestASuccessorSendsNoClientBackToItsMaster(t *testing.T) {
+	r := newRig(t, replication.MemoryOnly)
+	var successor atomic.Pointer[node]
+	r.onChange = func(n *node, s replication.Status) {
+		if next := successor.Load(); next != nil && n != next && s.Master == next.id {
+			assert.NotEqual(t, n.id, next.published().Master)
+		}
+	}
+	master, replica, witness := r.trio()
+	master.write(1)
+	witness.isolate() // so the successor cannot serve before its old master has heard from it
+	successor.Store(replica)
+	require.NoError(t, replica.host.AskHandOver(t.Context(), master.id))
+	r.await("word of the successor", func() bool { return master.published().Master == replica.id })
 }
 
 func TestWitnessPassesOnWhatTheReplicaMissed(t *testing.T) {

@@ -92,10 +92,11 @@ func (c *counters) sum() (n uint64) {
 type rig struct {
 	t          *testing.T
 	durability replication.Durability
-	// These three concern the nodes that are started next.
+	// These four concern the nodes that are started next.
 	maxVouch   time.Duration
 	unreadable uint64
 	onFailure  func(error)
+	onChange   func(*node, replication.Status)
 
 	mu    sync.Mutex
 	nodes map[string]*node
@@ -121,7 +122,7 @@ type node struct {
 
 func newRig(t *testing.T, durability replication.Durability) *rig {
 	return &rig{
-		t: t, durability: durability, onFailure: func(err error) { t.Error(err) },
+		t: t, durability: durability, onFailure: func(err error) { t.Error(err) }, onChange: func(*node, replication.Status) {},
 		nodes: map[string]*node{}, links: map[net.Conn][2]string{}, cut: map[string]bool{},
 	}
 }
@@ -140,9 +141,11 @@ func (r *rig) trio() (master, replica, witness *node) {
 
 func (r *rig) start(name, dir, shard string) *node {
 	n := &node{rig: r, id: strings.Repeat(name[:1], 40), dir: dir, shard: shard, data: counters{unreadable: r.unreadable}}
+	onChange := r.onChange
 	host, err := replication.Open(replication.Options{
 		Node: n.id, Shard: shard, Dir: dir, Durability: r.durability, Timeout: timeout, MaxVouch: r.maxVouch, Machine: &n.data, Peers: n,
 		OnChange: func(s replication.Status) {
+			onChange(n, s)
 			n.gate.Lock()
 			defer n.gate.Unlock()
 			if n.status = s; s.Role == replication.Master && s.Generation > r.announced.Load() {
@@ -158,6 +161,13 @@ func (r *rig) start(name, dir, shard string) *node {
 	n.host, r.nodes[n.id], r.cut[n.id] = host, n, false
 	r.t.Cleanup(func() { require.NoError(r.t, host.Close()) })
 	return n
+}
+
+// published returns the status that the node acts on.
+func (n *node) published() replication.Status {
+	n.gate.RLock()
+	defer n.gate.RUnlock()
+	return n.status
 }
 
 // isolate drops a node's connections, and refuses new ones until heal.

@@ -8,12 +8,6 @@ import (
 	"github.com/shoal-cache/shoal/replication"
 )
 
-func (n *node) published() replication.Status {
-	n.gate.RLock()
-	defer n.gate.RUnlock()
-	return n.status
-}
-
 func TestMetaHoldsOnReturnAmidALongRecord(t *testing.T) {
 	r := newRig(t, replication.SyncNever)
 	master := r.start("a", t.TempDir(), shard)

@@ -103,7 +103,8 @@ func (h *Host) Status() Status {
 	case m.Readable:
 		status.Role = Replica
 	}
-	hearsLeader := !m.Leading && !m.Contact.HungUp && time.Since(m.Contact.At) < timeout/2
+	leaderLeft := m.Contact.HungUp || m.Contact.Resigned
+	hearsLeader := !m.Leading && !leaderLeft && time.Since(m.Contact.At) < timeout/2
 	if hearsLeader && !m.Contact.Leader.Witness { // a witness that leads serves nobody
 		status.Master, status.InSync = m.Contact.Leader.Node, m.Readable
 	}

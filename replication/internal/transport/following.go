@@ -19,6 +19,8 @@ type Contact struct {
 	At     time.Time // of the last append, or of the start
 	// HungUp says that the connection of that append has closed since.
 	HungUp bool
+	// Resigned says that the leader has told this member to take over.
+	Resigned bool
 	// InSync says that a leader has counted this member as a full replica.
 	InSync bool
 }
@@ -108,7 +110,8 @@ func (t *Transport) Contact() Contact {
 	f := &t.following
 	f.Lock()
 	defer f.Unlock()
-	return Contact{Leader: f.leader, At: f.at, HungUp: f.conn == nil, InSync: f.inSync}
+	resigned := f.term != 0 && f.term == t.handedOverIn.Load()
+	return Contact{Leader: f.leader, At: f.at, HungUp: f.conn == nil, Resigned: resigned, InSync: f.inSync}
 }
 
 // Floor returns an index up to which no other member needs this one's entries.

@@ -75,6 +75,8 @@ func (t *Transport) answer(in *caller, req *request) (response, error) {
 	case callTimeoutNow:
 		if !in.id.Witness { // a witness leads only after the master has failed
 			t.handedOverIn.Store(req.term)
+			// The master will send clients here before this node serves. From now on they must be held, not sent back.
+			t.opts.Changed()
 		}
 		return t.timeoutNow(in.header, req.term, in.done)
 	}

@@ -64,7 +64,10 @@ func hotKeysAreCopied(t *testing.T, c *harness.Cluster, entry *harness.Node, p, 
 		return harness.Unless(owner.Do("OBJECT", "FREQ", "hot").Int > before+8, "the LFU count has not doubled")
 	})
 	isListed := func(row harness.Reply) bool { return row.Field("key").Str == "hot" }
-	assert.True(t, slices.ContainsFunc(owner.Do("CLUSTER", "HOTKEYS").Elems, isListed))
+	harness.Wait(t, "the key to be listed", func() error { // one survey answers for 300 ms, and may be older than the reads
+		p.fromCopy(entry, "GET hot")
+		return harness.Unless(slices.ContainsFunc(owner.Do("CLUSTER", "HOTKEYS").Elems, isListed), "it is not")
+	})
 
 	isForwarded := func(setUp, tearDown string) bool {
 		p.fromCopy(entry, "GET hot")

@@ -121,3 +121,21 @@ func TestBlocksSpillWhenChunkIDsRunOut(t *testing.T) {
 		require.Equal(t, byte(i), a.Bytes(ref)[4999])
 	}
 }
+
+func TestCopyIsCopyAtAnyAlignmentAndOverlap(t *testing.T) {
+	const large = 256 << 10
+	original := make([]byte, 3*large)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(original)
+	for _, to := range []int{0, 1, 63, 64, large - 1, large + 1, 2*large - 64} {
+		for _, length := range []int{0, 100, large - 1, large, large + 63} {
+			got, want := slices.Clone(original), slices.Clone(original)
+			Copy(got[to:], got[large:][:length])
+			copy(want[to:], want[large:][:length])
+			require.True(t, bytes.Equal(want, got), "%d bytes to %d", length, to)
+
+			Copy(got[to:], original[7:][:length])
+			copy(want[to:], original[7:][:length])
+			require.True(t, bytes.Equal(want, got), "%d bytes from elsewhere to %d", length, to)
+		}
+	}
+}

@@ -1,6 +1,10 @@
 package table
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/shoal-cache/shoal/store/internal/arena"
+)
 
 // Entry is a key with its value, as it lies in a block:
 //
@@ -71,7 +75,7 @@ func (e Entry) SetKey(key []byte) {
 func (e Entry) Fill(kind Kind, head []byte, gap int, tail []byte, times Times) {
 	_, start := e.keySpan()
 	if len(head) > 0 && &head[0] != &e[start] {
-		copy(e[start:], head)
+		arena.Copy(e[start:], head)
 	}
 	copy(e[start+len(head)+gap:], tail)
 	flags, end := byte(kind), len(e)

@@ -49,14 +49,18 @@ func changeOf(slot int, key []byte, cause Cause, in Journal, seq uint64, by *cor
 }
 
 // Observe adds an Observer. Nothing else may use the Store meanwhile.
+// If it has a method WantsChanges() bool, that is asked before each Change is made for it.
 func (s *Store) Observe(o Observer) {
 	flushed := func(_ int, in Journal, seq uint64) { o.Cleared(ManySlots, in, seq) }
 	if exact, ok := o.(FlushObserver); ok {
 		flushed = exact.Flushed
 	}
+	choosy, _ := o.(interface{ WantsChanges() bool })
 	s.db.Observe(core.Observer{
 		Changed: func(slot int, key []byte, cause Cause, in Journal, seq uint64, by *core.Tx) {
-			o.Changed(changeOf(slot, key, cause, in, seq, by))
+			if choosy == nil || choosy.WantsChanges() {
+				o.Changed(changeOf(slot, key, cause, in, seq, by))
+			}
 		},
 		Cleared: o.Cleared,
 		Flushed: flushed,

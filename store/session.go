@@ -47,7 +47,7 @@ func (s *Session) tx() *core.Tx { return (*core.Tx)(s) }
 // Exec runs a command whose arity is right and whose keys lie in slot, and writes
 // its reply to out. Between Begin and End it ignores env and returns nothing.
 func (s *Session) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
-	return s.tx().Exec(cmd.row, args, slot, env, out)
+	return s.tx().Exec(cmd.row, args, slot, &env, out)
 }
 
 // Prefetch names a key that a command will soon use. See Warm.

@@ -101,9 +101,10 @@ func (s *Session) Queue(args [][]byte) error {
 	} else {
 		likely = b.requests[len(b.requests)-1].cmd
 	}
-	b.requests = append(b.requests, request{args: args, slot: store.NoSlot})
+	b.requests = append(b.requests, request{})
 	s.line.Join()
 	r := &b.requests[len(b.requests)-1]
+	r.args, r.slot = args, store.NoSlot // in place, since a literal would be copied
 	if s.forwarded != nil && s.takeOrder(r) {
 		return nil
 	}

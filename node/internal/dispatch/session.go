@@ -204,7 +204,9 @@ func errListening(cmd *command.Command) protocol.Error {
 // execute runs one of the store's commands, and returns false if it has blocked or needs the master.
 func (s *Session) execute(r *request) (done bool) {
 	start := len(s.out.Buf)
-	s.pass.env.Woken = s.parked != nil
+	if woken := s.parked != nil; woken != s.pass.env.Woken { // a needless store would stall the copy that follows
+		s.pass.env.Woken = woken
+	}
 	result := s.exec(r)
 	if result.Block != nil {
 		s.park(r, result.Block)

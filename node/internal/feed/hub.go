@@ -121,3 +121,6 @@ func (h *Hub) ViewChanged(view *gate.View) {
 		f.confine(view)
 	}
 }
+
+// Any reports whether there is a feed.
+func (h *Hub) Any() bool { return len(h.list()) > 0 }

@@ -29,7 +29,9 @@ const buckets = 1024
 
 // Lot holds a node's waiters. The zero Lot is empty.
 type Lot struct {
-	busy [buckets]atomic.Int32 // keys that have waiters
+	// These count the keys that have waiters.
+	all  atomic.Int32
+	busy [buckets]atomic.Int32
 
 	mu   sync.Mutex
 	keys map[name]*bay
@@ -81,6 +83,7 @@ func (l *Lot) Park(line Line, database int, keys [][]byte, needsKeys bool) *Wait
 		if b == nil {
 			b = &bay{name: name{database, string(key)}, slot: store.SlotOf(database, key), lines: map[Line]*list.List{}}
 			l.keys[b.name] = b
+			l.all.Add(1)
 			l.busy[b.slot%buckets].Add(1)
 		}
 		if b.lines[line] == nil {
@@ -113,10 +116,14 @@ func (l *Lot) Leave(w *Waiter) {
 		}
 		if len(b.lines) == 0 {
 			delete(l.keys, b.name)
+			l.all.Add(-1)
 			l.busy[b.slot%buckets].Add(-1)
 		}
 	}
 }
+
+// Any reports whether there is a waiter.
+func (l *Lot) Any() bool { return l.all.Load() != 0 }
 
 // Changed wakes those whose turn it is for a key.
 func (l *Lot) Changed(slot, database int, key []byte) {

@@ -11,6 +11,11 @@ import (
 // observer passes the store's changes on to waiters, watches, trackers and feeds.
 type observer struct{ *Server }
 
+// WantsChanges reports whether there is anybody whom Changed might tell.
+func (o observer) WantsChanges() bool {
+	return o.feeds.Any() || o.dispatcher.Parked.Any() || o.dispatcher.Watches.Any() || o.tracking.Any()
+}
+
 func (o observer) Changed(change store.Change) {
 	if change.Cause == store.Missing {
 		return

@@ -197,9 +197,12 @@ func (c *Client) hearsOf(change store.Change) bool {
 	return !c.NoLoop || !own
 }
 
+// Any reports whether a key is tracked.
+func (t *Table) Any() bool { return t.keys.Load() != 0 }
+
 // Watching reports whether Changed might have anyone to tell.
 func (t *Table) Watching(slot int) bool {
-	return t.keys.Load() != 0 && (t.parts[slot%parts].size.Load() != 0 || store.DatabaseIn(slot) != 0)
+	return t.Any() && (t.parts[slot%parts].size.Load() != 0 || store.DatabaseIn(slot) != 0)
 }
 
 // Changed tells those who have read a key.

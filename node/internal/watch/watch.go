@@ -129,9 +129,12 @@ func (t *Table) Count() (clients, keys int64) {
 	return t.clients.Load(), keys
 }
 
+// Any reports whether a client watches a key.
+func (t *Table) Any() bool { return t.clients.Load() != 0 }
+
 // Changed breaks the watches of a key, whose slot the caller has locked.
 func (t *Table) Changed(slot, database int, key []byte) {
-	if t.clients.Load() == 0 {
+	if !t.Any() {
 		return
 	}
 	stripe := &t.stripes[slot%stripes]

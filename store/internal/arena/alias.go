@@ -13,3 +13,6 @@ func StringOf(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b
 
 // PrefetchValue starts loading the first cache line of *p.
 func PrefetchValue[T any](p *T) { PrefetchByte((*byte)(unsafe.Pointer(p))) }
+
+// SizeOf returns the size of a T. Unlike reflect's, it is known when the caller is compiled.
+func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 )
 
 // Eviction moves a hand over all keys, in the order of their hashes. It ranks the
-// next sampleSize of them by the policy and queues the lowest victimsPerSample.
+// next sampleSize of them by the policy and queues the lowest, as many as its Quota says.
 // A victim that was used since it was ranked is spared. A write evicts before it
 // runs, until memory is under the limit. After a drop in the limit it only keeps
 // memory from growing, and Maintain evicts the excess, shrinkStep keys at a time.
@@ -19,9 +20,9 @@ import (
 // Keys whose lock is held for long are passed over. Only a write that finds no
 // others waits for them, and it does so apart, where it holds up nobody else.
 const (
-	sampleSize       = usage.RankedAtOnce
-	victimsPerSample = usage.VictimsAtOnce
-	shrinkStep       = 512
+	sampleSize  = usage.RankedAtOnce
+	removeAhead = 3 // a victim is loaded so many turns before its own
+	shrinkStep  = 512
 )
 
 type limit struct {
@@ -37,8 +38,6 @@ type candidate struct {
 	usage uint64
 	hash  uint64
 	slot  int32
-	// hashed says that hash is set. Most candidates are displaced before they need it.
-	hashed bool
 }
 
 type eviction struct {
@@ -68,10 +67,14 @@ type evictor struct {
 	hand    hand
 	policy  usage.Policy // by which the victims were ranked
 	victims []candidate  // the next is last
-	seen    int          // keys ranked for the sample
-	passed  bool         // the sample left out a stripe that was locked
-	refs    []arena.Ref  // the keys that are being ranked
-	slots   []int32      // and the slot of each
+	quota   usage.Quota
+	most    int         // victims that the sample may yield
+	seen    int         // keys ranked for the sample
+	passed  bool        // the sample left out a stripe that was locked
+	refs    []arena.Ref // the keys that are being ranked
+	slots   []int32     // and the slot of each
+	order   []int64     // their standings
+	merged  []candidate // room for the next victims
 	key     []byte
 }
 
@@ -116,7 +119,7 @@ func (db *DB) age(n int) {
 }
 
 // makeRoom evicts for a write that is about to run, and reports whether it may.
-func (db *DB) makeRoom(env Env, args [][]byte) bool {
+func (db *DB) makeRoom(env *Env, args [][]byte) bool {
 	l := db.limit.Load()
 	if l.maxMemory == 0 || env.Replica {
 		return true
@@ -131,10 +134,10 @@ func (db *DB) makeRoom(env Env, args [][]byte) bool {
 	db.awaitCollector(l, size)
 	result := madeRoom
 	if db.used() > l.data {
-		result = db.eviction.skipping.evict(l, env, 1)
+		result = db.eviction.skipping.evict(l, *env, 1)
 	}
 	if result == keysLocked {
-		result = db.eviction.waiting.evict(l, env, 1)
+		result = db.eviction.waiting.evict(l, *env, 1)
 	}
 	if !db.closeHoles(l, size, &db.eviction.waiting.locker) && db.Busy(ManySlots) != "" {
 		return false
@@ -195,7 +198,10 @@ func (v *evictor) evict(l *limit, env Env, n int) outcome {
 			return noKeysLeft
 		}
 		last := len(v.victims) - 1
-		v.remove(v.victims[last], env)
+		if last >= removeAhead {
+			v.prefetch(&v.victims[last-removeAhead])
+		}
+		v.remove(&v.victims[last], env)
 		v.victims = v.victims[:last]
 	}
 }
@@ -206,7 +212,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	volatile := v.policy.Volatile()
 	population := db.evictable(volatile)
 	want := min(sampleSize, population)
-	v.seen, v.passed = 0, false
+	v.most, v.seen, v.passed = v.quota.Begin(v.policy, want), 0, false
 	v.calibration.Renew(v.tx.clock(), population)
 	for laps := 0; v.seen < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
@@ -220,7 +226,7 @@ func (v *evictor) sample(l *limit, env Env) bool {
 			laps++
 		}
 	}
-	v.victims = v.victims[:min(len(v.victims), (v.seen*victimsPerSample+sampleSize-1)/sampleSize)]
+	v.victims = v.victims[:v.quota.Cut(len(v.victims), func(i int) usage.Usage { return usage.Usage(v.victims[i].usage) })]
 	slices.Reverse(v.victims)
 	before := db.ghosts.Load()
 	if ghosts := before.Fitted(v.policy, population, l.data); ghosts != before {
@@ -254,13 +260,26 @@ func (db *DB) mayEvict(slot int, env Env) bool {
 	return env.serves(slot) && !db.eviction.exempt.Load()[databaseOf(slot)]
 }
 
-func (v *evictor) remove(c candidate, env Env) {
+// prefetch starts loading what the removal of a victim will use.
+func (v *evictor) prefetch(c *candidate) {
+	db := v.tx.db
+	mem := db.memory.Load()
+	db.slot(int(c.slot)).PrefetchCell(mem, c.hash)
+	mem.Prefetch(c.ref, 2) // a new key will take its place
+	if ghosts := db.ghosts.Load(); ghosts != nil {
+		arena.PrefetchValue(ghosts.Home(c.hash))
+	}
+	runtime.KeepAlive(mem)
+}
+
+func (v *evictor) remove(c *candidate, env Env) {
 	tx, slot := v.tx, int(c.slot)
 	if !tx.tryBegin(&v.locker, slot%stripeCount, env) {
 		return
 	}
 	defer tx.end()
-	if _, found := tx.db.slot(slot).FindRef(tx.memory, c.hash, c.ref); !found || !tx.db.mayEvict(slot, env) {
+	place, found := tx.db.slot(slot).FindRef(tx.memory, c.hash, c.ref)
+	if !found || !tx.db.mayEvict(slot, env) {
 		return
 	}
 	e := table.Entry(tx.memory.Bytes(c.ref))
@@ -271,5 +290,7 @@ func (v *evictor) remove(c candidate, env Env) {
 		ghosts.Remember(c.hash, usage.Usage(c.usage), tx.clock())
 	}
 	v.key = append(trimmed(v.key, maxIdleKeyBytes), e.Key()...)
-	tx.open(slot, v.key).forget(Evicted)
+	it := tx.newItem(slot, v.key, c.hash)
+	it.entry, it.place, it.version = e, place, tx.version
+	it.forget(Evicted)
 }

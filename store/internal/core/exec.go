@@ -11,7 +11,8 @@ import (
 
 // Exec runs a command whose arity is right and whose keys lie in slot, or in a database other than 0, and writes
 // its reply to out. Between Begin and End it joins their unit, and returns nothing.
-func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+// It takes env by pointer, since copying it from call to call shows in the time of a GET.
+func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env *Env, out *protocol.Writer) Result {
 	owned := env.Slots
 	if tx.grouped {
 		owned = tx.env.Slots
@@ -36,7 +37,7 @@ func (tx *Tx) Exec(cmd *Command, args [][]byte, slot int, env Env, out *protocol
 	}
 	locks := lockOf(slot)
 	if slot < 0 || cmd.Flags&(AnyKeys|AllKeys) != 0 || cmd.NamesDatabase != nil {
-		locks = tx.locksFor(cmd, args, env)
+		locks = tx.locksFor(cmd, args, *env)
 	}
 	full := cmd.Flags&(DenyOOM|AnyKeys) != 0 && !tx.db.makeRoom(env, args)
 	if busy := tx.beginForClient(locks, env, full && cmd.Flags&DenyOOM != 0); busy != "" {

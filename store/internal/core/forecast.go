@@ -40,20 +40,22 @@ type sampling struct {
 type streak struct {
 	hash          uint64
 	reads, writes uint64
-	written       forecast.Key // as last reported
+	// These two are as last reported.
+	size     int
+	deadline int64
 }
 
 // isSkipped reports whether the nth read or write of a streak need not be reported.
 func isSkipped(n uint64) bool { return n > streakLength && n%streakLength != 0 }
 
-// skipsWrite counts a write that has left the key as k, and reports whether the Forecaster can do without it.
-func (s *streak) skipsWrite(k forecast.Key) bool {
+// skipsWrite counts a write that has left the key so, and reports whether the Forecaster can do without it.
+func (s *streak) skipsWrite(size int, deadline int64) bool {
 	s.writes++
-	isAlike := k.Deadline == s.written.Deadline && max(k.Size-s.written.Size, s.written.Size-k.Size) <= k.Size/64
+	isAlike := deadline == s.deadline && max(size-s.size, s.size-size) <= size/64
 	if isAlike && isSkipped(s.writes) {
 		return true
 	}
-	s.written = k
+	s.size, s.deadline = size, deadline
 	return false
 }
 
@@ -111,10 +113,15 @@ func (it *Item) sampled() bool { return it.tx.db.forecaster.Samples(it.hash) }
 // sampleKey describes the key whose entry is e, which may be nil.
 func (db *DB) sampleKey(slot int, hash uint64, e table.Entry) forecast.Key {
 	k := forecast.Key{Hash: hash, Slot: slot, Exempt: db.eviction.exempt.Load()[databaseOf(slot)]}
-	if e != nil {
-		k.Size, k.Deadline = db.stripe(slot).sizeOf(e), e.Times().Deadline
-	}
+	k.Size, k.Deadline = db.sizeAndDeadline(slot, e)
 	return k
+}
+
+func (db *DB) sizeAndDeadline(slot int, e table.Entry) (size int, deadline int64) {
+	if e == nil {
+		return 0, 0
+	}
+	return db.stripe(slot).sizeOf(e), e.Times().Deadline
 }
 
 func (it *Item) forecastRead() {
@@ -130,8 +137,9 @@ func (it *Item) forecastRead() {
 }
 
 func (it *Item) forecastWrite() {
-	if k := it.tx.db.sampleKey(it.slot, it.hash, it.current()); !it.streak().skipsWrite(k) {
-		it.tx.db.forecaster.Write(k, it.tx.env.Now)
+	db, e := it.tx.db, it.current()
+	if !it.streak().skipsWrite(db.sizeAndDeadline(it.slot, e)) {
+		db.forecaster.Write(db.sampleKey(it.slot, it.hash, e), it.tx.env.Now)
 	}
 }
 

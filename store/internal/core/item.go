@@ -74,6 +74,13 @@ func (tx *Tx) Open(key []byte, id TypeID) (*Item, error) {
 
 // open finds a key as it lies, expired or not.
 func (tx *Tx) open(slot int, key []byte) *Item {
+	it := tx.newItem(slot, key, table.Hash(key))
+	it.locate()
+	return it
+}
+
+// newItem returns an Item that has yet to be located.
+func (tx *Tx) newItem(slot int, key []byte, hash uint64) *Item {
 	if tx.held&lockOf(slot) == 0 {
 		panic("core: a command opened a key that it did not declare")
 	}
@@ -82,9 +89,8 @@ func (tx *Tx) open(slot int, key []byte) *Item {
 	}
 	it := tx.items[tx.opened]
 	tx.opened++
-	it.Key, it.tx, it.slot, it.hash, it.dirty, it.hidden = key, tx, slot, table.Hash(key), false, false
+	it.Key, it.tx, it.slot, it.hash, it.dirty, it.hidden = key, tx, slot, hash, false, false
 	it.named = false
-	it.locate()
 	tx.seen = max(tx.seen, tx.db.slot(slot).appliedSeq)
 	return it
 }

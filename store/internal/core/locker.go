@@ -73,7 +73,6 @@ func (tx *Tx) tryBegin(l *timedLocker, stripe int, env Env) bool {
 	if !l.lock(tx.db, stripe) {
 		return false
 	}
-	tx.begin(0, env)
-	tx.held = lockOf(stripe)
+	tx.beginLocked(lockOf(stripe), &env)
 	return true
 }

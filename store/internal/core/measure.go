@@ -89,7 +89,7 @@ func (tx *Tx) sampleLarge(cmd *Command, args [][]byte, bytesOut int) {
 }
 
 // measure wraps Exec for a command that stands for weight others, or that only a Profiler wants.
-func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env Env, out *protocol.Writer) Result {
+func (tx *Tx) measure(weight int, cmd *Command, args [][]byte, slot int, env *Env, out *protocol.Writer) Result {
 	var access traffic.Access
 	var keys int
 	if weight > 0 {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/shoal-cache/shoal/store/internal/wire"
@@ -25,11 +26,18 @@ const (
 )
 
 // noticeHead is all of a notice but its key.
-type noticeHead [4]byte
+type noticeHead uint32
 
-func (h noticeHead) kind() noticeKind { return noticeKind(h[0]) }
-func (h noticeHead) detail() byte     { return h[1] }
-func (h noticeHead) slot() int        { return int(int16(h[2]) | int16(h[3])<<8) }
+func (h noticeHead) kind() noticeKind { return noticeKind(h) }
+func (h noticeHead) detail() byte     { return byte(h >> 8) }
+func (h noticeHead) slot() int        { return int(int16(h >> 16)) }
+
+// nextNotice cuts the first notice off a chunk.
+func nextNotice(chunk []byte) (head noticeHead, key, rest []byte) {
+	length, size := binary.Uvarint(chunk[4:])
+	rest = chunk[4+size:]
+	return noticeHead(binary.LittleEndian.Uint32(chunk)), rest[:length:length], rest[length:]
+}
 
 type notices struct {
 	full     [][]byte // the chunks before last
@@ -49,7 +57,8 @@ func (n *notices) add(kind noticeKind, detail byte, slot int, key []byte) {
 		n.full, n.fullSize = append(n.full, n.last), n.fullSize+cap(n.last)
 		n.last = make([]byte, 0, max(need, noticeChunk))
 	}
-	n.last = wire.AppendBytes(append(n.last, byte(kind), detail, byte(slot), byte(slot>>8)), key)
+	head := uint32(kind) | uint32(detail)<<8 | uint32(slot)<<16
+	n.last = wire.AppendBytes(binary.LittleEndian.AppendUint32(n.last, head), key)
 }
 
 func (n *notices) addEvent(event string, slot int, key []byte) {
@@ -118,8 +127,9 @@ func (tx *Tx) announceChunk(chunk []byte, calls []func(Journal, uint64), seq uin
 	if in != nil {
 		shows = max(seq, tx.seen) // an event such as keymiss may tell of an earlier change
 	}
-	for r := (wire.Reader{Rest: chunk}); r.More(); {
-		head, key := noticeHead(r.Take(4)), r.Bytes()
+	for len(chunk) > 0 {
+		head, key, rest := nextNotice(chunk)
+		chunk = rest
 		detail, slot := head.detail(), head.slot()
 		switch head.kind() {
 		case noticeChange:
@@ -164,8 +174,9 @@ func (tx *Tx) author(cause Cause) *Tx {
 // changes yields the changes among the unit's notices.
 func (tx *Tx) changes(yield func(Change) bool) {
 	for _, chunk := range append(slices.Clip(tx.notices.full), tx.notices.last) {
-		for r := (wire.Reader{Rest: chunk}); r.More(); {
-			head, key := noticeHead(r.Take(4)), r.Bytes()
+		for len(chunk) > 0 {
+			head, key, rest := nextNotice(chunk)
+			chunk = rest
 			cause := Cause(head.detail())
 			if head.kind() == noticeChange && !yield(Change{head.slot(), key, cause, tx.author(cause)}) {
 				return

@@ -1,14 +1,14 @@
 package core
 
 import (
-	"slices"
+	"math"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
 	"github.com/shoal-cache/shoal/store/internal/table"
 	"github.com/shoal-cache/shoal/store/internal/usage"
 )
 
-// This file picks eviction's victims. Eight keys are ranked for each, and none of them is in
+// This file picks eviction's victims. Up to eight keys are ranked for each, and none of them is in
 // the processor's cache. So all are listed first, and then loaded well ahead of their turn.
 const rankAhead = 24
 
@@ -23,8 +23,8 @@ func (v *evictor) rank(env Env, want int) {
 	for v.hand.stripe() == stripe && v.seen < want {
 		v.list(stripe, want-v.seen)
 		v.rankListed(&tx.db.stripes[stripe])
+		v.keepLowest()
 	}
-	v.hashVictims()
 }
 
 // list moves the hand over at least n keys, or to the end of the stripe.
@@ -53,6 +53,7 @@ func (v *evictor) rankListed(st *stripe) {
 	for _, ref := range v.refs[:min(rankAhead, len(v.refs))] {
 		mem.PrefetchHead(ref)
 	}
+	v.order = v.order[:0]
 	for i, ref := range v.refs {
 		if i+rankAhead < len(v.refs) {
 			mem.PrefetchHead(v.refs[i+rankAhead])
@@ -65,35 +66,36 @@ func (v *evictor) rankListed(st *stripe) {
 			}
 		}
 		v.seen++
+		v.quota.Note(usage.Usage(e.Usage()))
 		rank := v.policy.Rank(usage.Usage(e.Usage()), clock, st.sizeOf(e), deadline, tx.random(), &v.calibration)
-		if len(v.victims) < victimsPerSample || rank < v.victims[victimsPerSample-1].rank {
-			v.queue(candidate{rank: rank, ref: ref, usage: e.Usage(), slot: v.slots[i]})
-		}
+		v.order = append(v.order, standing(rank, i))
 	}
 }
 
-// queue keeps the lowest candidates, in rising order.
-func (v *evictor) queue(c candidate) {
-	i := min(len(v.victims), victimsPerSample-1)
-	v.victims = v.victims[:i]
-	for i > 0 && v.victims[i-1].rank > c.rank {
-		i--
-	}
-	v.victims = slices.Insert(v.victims, i, c)
+// A standing is a key's rank, followed by its index in the evictor's refs. So of equal ranks the earlier key goes first.
+// Those are fewer than a sample and a whole leaf.
+const indexBits = 13
+
+func standing(rank int64, index int) int64 {
+	const highest = math.MaxInt64 >> indexBits // as a deadline, it is in 35,000 years
+	return min(rank, highest)<<indexBits | int64(index)
 }
 
-// hashVictims must run before the lock of the new candidates is given up.
-func (v *evictor) hashVictims() {
-	mem, ghosts := v.tx.memory, v.tx.db.ghosts.Load()
-	for i := range v.victims {
-		c := &v.victims[i]
-		if c.hashed {
+// keepLowest merges the lowest of the ranked keys into the victims, which are in rising order.
+// It must run before their lock is given up.
+func (v *evictor) keepLowest() {
+	sortLowest(v.order, v.most)
+	mem := v.tx.memory
+	earlier, fresh, merged := v.victims, v.order, v.merged[:0]
+	for len(merged) < v.most && len(earlier)+len(fresh) > 0 {
+		if len(fresh) == 0 || len(earlier) > 0 && earlier[0].rank <= fresh[0]>>indexBits {
+			merged, earlier = append(merged, earlier[0]), earlier[1:]
 			continue
 		}
-		c.hash, c.hashed = table.Hash(table.Entry(mem.Bytes(c.ref)).Key()), true
-		mem.Prefetch(c.ref, 2) // a new key will take its place
-		if ghosts != nil {
-			arena.PrefetchValue(ghosts.Home(c.hash))
-		}
+		rank, i := fresh[0]>>indexBits, fresh[0]&(1<<indexBits-1)
+		e := table.Entry(mem.Bytes(v.refs[i]))
+		hash := table.Hash(e.Key())
+		merged, fresh = append(merged, candidate{rank, v.refs[i], e.Usage(), hash, v.slots[i]}), fresh[1:]
 	}
+	v.victims, v.merged = merged, v.victims
 }

@@ -88,4 +88,4 @@ func (db *DB) CheckRoom(arriving Load, env Env) error {
 }
 
 // MakeRoom evicts from the slots that env serves, as a write does before it runs. It reports whether one could run now.
-func (db *DB) MakeRoom(env Env) bool { return db.makeRoom(env, nil) }
+func (db *DB) MakeRoom(env Env) bool { return db.makeRoom(&env, nil) }

@@ -19,7 +19,7 @@ func (tx *Tx) IncludeSlot(slot int) { tx.wanted |= lockOf(slot) }
 // Begin starts a unit of several commands. It returns false if memory is over the
 // limit, in which case DenyOOM commands fail unless the unit has written already.
 func (tx *Tx) Begin(env Env) (room bool) {
-	room = tx.db.makeRoom(env, nil)
+	room = tx.db.makeRoom(&env, nil)
 	tx.begin(tx.wanted, env)
 	tx.wanted, tx.grouped, tx.full = 0, true, !room
 	return room
@@ -28,8 +28,8 @@ func (tx *Tx) Begin(env Env) (room bool) {
 // TryBegin is Begin, but that it does not wait for a busy script. It then begins nothing, and returns the reply.
 func (tx *Tx) TryBegin(env Env) (room bool, busy protocol.Error) {
 	locks := tx.wanted
-	tx.wanted, room = 0, tx.db.makeRoom(env, nil)
-	if busy = tx.beginForClient(locks, env, false); busy == "" {
+	tx.wanted, room = 0, tx.db.makeRoom(&env, nil)
+	if busy = tx.beginForClient(locks, &env, false); busy == "" {
 		tx.grouped, tx.full = true, !room
 	}
 	return room, busy
@@ -43,30 +43,33 @@ func (tx *Tx) End() Result {
 
 func (tx *Tx) begin(locks lockSet, env Env) {
 	tx.db.lock(locks)
-	tx.held, tx.env, tx.memory = locks, env, tx.db.memory.Load()
+	tx.beginLocked(locks, &env)
+}
+
+// beginLocked begins a unit whose locks have been taken.
+func (tx *Tx) beginLocked(locks lockSet, env *Env) {
+	tx.held, tx.env, tx.memory = locks, *env, tx.db.memory.Load()
 	tx.recording = env.Journal != nil && !env.Replica && env.Journal.Recording()
 	tx.home, tx.seen, tx.wrote, tx.full = NoSlot, 0, false, false
 }
 
 // beginForClient begins a unit, or returns the reply if a busy script is in its way. Any such
 // script is in the way of a unit that lacks room, since it keeps its keys from being evicted.
-func (tx *Tx) beginForClient(locks lockSet, env Env, lacksRoom bool) (busy protocol.Error) {
+func (tx *Tx) beginForClient(locks lockSet, env *Env, lacksRoom bool) (busy protocol.Error) {
 	if lacksRoom {
 		if busy = tx.db.Busy(ManySlots); busy != "" {
 			return busy
 		}
 	}
 	if busy = tx.db.lockForClient(locks); busy == "" {
-		tx.begin(0, env)
-		tx.held = locks
+		tx.beginLocked(locks, env)
 	}
 	return busy
 }
 
 func (tx *Tx) beginForReplication(locks lockSet, env Env) {
 	tx.db.lockForReplication(locks)
-	tx.begin(0, env)
-	tx.held = locks
+	tx.beginLocked(locks, &env)
 }
 
 func (tx *Tx) end() Result {

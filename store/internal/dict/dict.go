@@ -12,7 +12,6 @@ import (
 	"iter"
 	"math/bits"
 	"math/rand/v2"
-	"reflect"
 
 	"github.com/zeebo/xxh3"
 
@@ -52,7 +51,7 @@ func (m *Map[V]) Len() int { return m.count }
 // Size returns the heap bytes that the Map holds.
 func (m *Map[V]) Size() int {
 	const header, slice = 112, 24
-	return header + slice*cap(m.pages) + m.room*int(reflect.TypeFor[entry[V]]().Size()) + m.text.size()
+	return header + slice*cap(m.pages) + m.room*arena.SizeOf[entry[V]]() + m.text.size()
 }
 
 func (m *Map[V]) entry(i int) *entry[V] { return &m.pages[i/pageSize][i%pageSize] }

@@ -2,7 +2,6 @@ package dict
 
 import (
 	"encoding/binary"
-	"reflect"
 	"slices"
 
 	"github.com/shoal-cache/shoal/store/internal/arena"
@@ -49,7 +48,7 @@ type record struct {
 	dead    bool
 }
 
-func (t *text) size() int { return t.held + cap(t.chunks)*int(reflect.TypeFor[chunk]().Size()) }
+func (t *text) size() int { return t.held + cap(t.chunks)*arena.SizeOf[chunk]() }
 
 func (t *text) read(at place) record { return readRecord(t.chunks[at.chunk].bytes[at.offset:]) }
 

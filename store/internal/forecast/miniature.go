@@ -10,8 +10,7 @@ import (
 const (
 	// A miniature evicts the same share of the keys that it ranks as the keyspace does. It ranks
 	// fewer at a time, or its victims would be a large part of it, and wait long for their turn.
-	rankedAtOnce  = usage.RankedAtOnce / 4
-	victimsAtOnce = usage.VictimsAtOnce / 4
+	rankedAtOnce = usage.RankedAtOnce / 4
 
 	// A table is full when one cell in emptyShare is left.
 	emptyShare = 8
@@ -74,6 +73,7 @@ type miniature struct {
 	ghosts    *usage.Ghosts
 
 	calibration usage.Calibration
+	quota       usage.Quota
 
 	tick      uint16
 	untilTick int64
@@ -280,7 +280,7 @@ func (m *miniature) makeRoom(now instant) bool {
 // rank queues the lowest of the next keys under the hand, lowest first. It removes those that have expired.
 func (m *miniature) rank(now instant) {
 	want, clock := min(rankedAtOnce, m.evictable), m.clock(now)
-	keep := (want*victimsAtOnce + rankedAtOnce - 1) / rankedAtOnce
+	keep := m.quota.Begin(m.policy, want)
 	m.ghosts = m.ghosts.Fitted(m.policy, m.evictable, m.capacity)
 	m.calibration.Renew(clock, m.evictable)
 	for seen := 0; seen < want && m.evictable > 0; {
@@ -293,6 +293,7 @@ func (m *miniature) rank(now instant) {
 			continue
 		}
 		seen++
+		m.quota.Note(e.usage)
 		rank := m.policy.Rank(e.usage, clock, int(e.size), int64(e.deadline), m.chance(), &m.calibration)
 		if len(m.victims) == keep && rank >= m.victims[keep-1].rank {
 			continue
@@ -302,4 +303,5 @@ func (m *miniature) rank(now instant) {
 			m.victims[i], m.victims[i-1] = m.victims[i-1], m.victims[i]
 		}
 	}
+	m.victims = m.victims[:m.quota.Cut(len(m.victims), func(i int) usage.Usage { return m.victims[i].usage })]
 }

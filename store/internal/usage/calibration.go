@@ -19,11 +19,13 @@ const (
 
 	// The corrections are renewed once there are so many new hits, but at most once a tick and at least once a turnover.
 	hitsPerRenewal = 128
-	// Each class counts as if it had had priorHits more, as expected. That leaves a rare one uncorrected.
-	priorHits = 2
 	// Hits are counted in a sample, which halves for each doubling of the keys beyond this.
 	keysCountedInFull = 1 << 16
 )
+
+// Each class counts as if it had had priorHits more, as expected. That leaves a rare one uncorrected. They rise
+// with the count, so that among classes with no hits of late the keys that were used most still go last.
+var priorHits = [countClasses]float32{1, 2, 4}
 
 // Calibration learns how far counts mislead. The zero Calibration corrects nothing.
 // Hit is safe for concurrent use. One goroutine at a time may call the rest.
@@ -82,7 +84,8 @@ func (cal *Calibration) Renew(c Clock, keys int) {
 	}
 	usual := cal.hitsPerExpected()
 	for class, hits := range cal.hits {
-		ratio := (hits + priorHits) / (usual*cal.expected[class] + priorHits)
+		prior := priorHits[class/ageClasses]
+		ratio := (hits + prior) / (usual*cal.expected[class] + prior)
 		cal.corrections[class] = int32(math.Log2(float64(ratio)) * perLogDoubling)
 		cal.hits[class], cal.expected[class] = hits/2, cal.expected[class]/2
 	}

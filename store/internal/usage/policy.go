@@ -6,12 +6,6 @@ import (
 	"strings"
 )
 
-// Eviction ranks RankedAtOnce keys at a time, and takes the lowest VictimsAtOnce of them.
-const (
-	RankedAtOnce  = 512
-	VictimsAtOnce = 64
-)
-
 // Policy is a maxmemory-policy. The zero Policy is the default.
 type Policy uint8
 

@@ -162,7 +162,7 @@ func (t *Table) Extend(slot int, key, token []byte, hold time.Duration) bool {
 
 // Void ends the lease on a key that is written or deleted. The slot must be locked.
 func (t *Table) Void(slot int, key []byte) {
-	if t.busy[slot%buckets].Load() != 0 {
+	if t.Counts.Held.Load() != 0 && t.busy[slot%buckets].Load() != 0 {
 		t.voidKey(slot, key)
 	}
 }

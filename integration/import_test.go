@@ -254,3 +254,10 @@ var withoutProgress = func() func(string) string {
 	progress := regexp.MustCompile(`(?m)^(Fetching the source's data|Checking|Importing|Following|Copying|Sweeping|Comparing): .*\n`)
 	return func(output string) string { return progress.ReplaceAllString(output, "") }
 }()
+
+func TestImportSaysHowToGiveAMissingPassword(t *testing.T) {
+	t.Parallel()
+	open, locked := harness.StartNode(t), harness.StartNode(t, harness.With("requirepass", "sesame"))
+	assert.Regexp(t, "NOAUTH.*--password-file", startImport(t, "redis://"+open.Addr(), locked).exits(1))
+	assert.Regexp(t, "NOAUTH.*in the URL", startImport(t, "redis://"+locked.Addr(), open).exits(1))
+}

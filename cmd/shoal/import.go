@@ -38,6 +38,7 @@ func (p *peer) endpoint(url string) (remote.Endpoint, error) {
 		return e, err
 	}
 	e.Password = cmp.Or(e.Password, os.Getenv(urlPasswordVariable))
+	e.PasswordHint = "give its password in the URL or in $" + urlPasswordVariable
 	if e.TLS != nil {
 		e.TLS, err = (&target{caCert: p.caCert, cert: p.cert, key: p.key}).tlsConfig()
 	} else if *p != (peer{}) {
@@ -51,7 +52,7 @@ func (t *target) endpoint() (remote.Endpoint, error) {
 		return remote.Endpoint{}, errors.New("--addr takes HOST:PORT. Give the login by --user, and --password-file or $" + passwordVariable)
 	}
 	opts, err := t.options()
-	return remote.Endpoint{Addr: t.addr, User: opts.Username, Password: opts.Password, TLS: opts.TLS}, err
+	return remote.Endpoint{Addr: t.addr, User: opts.Username, Password: opts.Password, TLS: opts.TLS, PasswordHint: passwordHint}, err
 }
 
 func importCommand() *cobra.Command {

@@ -70,6 +70,8 @@ func (t *target) tlsConfig() (*tls.Config, error) {
 	return config, err
 }
 
+const passwordHint = "give its password in $" + passwordVariable + " or by --password-file"
+
 // run makes the body of a command that connects to the cluster.
 func (t *target) run(body func(context.Context, *operate.Operator, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
@@ -79,7 +81,7 @@ func (t *target) run(body func(context.Context, *operate.Operator, []string) err
 		}
 		c, err := client.New(opts)
 		if err != nil && strings.Contains(err.Error(), "NOAUTH") {
-			return fmt.Errorf("the node at %s answers NOAUTH: give its password in $%s or by --password-file", t.addr, passwordVariable)
+			return fmt.Errorf("the node at %s answers NOAUTH: %s", t.addr, passwordHint)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot use the node at %s (see --addr): %w", t.addr, err)

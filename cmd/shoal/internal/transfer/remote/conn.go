@@ -75,6 +75,9 @@ func (c *Conn) logIn(e Endpoint) (err error) {
 		if e.Password != "" && Code(err) != "WRONGPASS" && strings.Contains(text, e.Password) {
 			text = "ERR the login was refused"
 		}
+		if Code(err) == "NOAUTH" && e.PasswordHint != "" {
+			return fmt.Errorf("cannot log in: %w (%s)", protocol.Error(text), e.PasswordHint)
+		}
 		return fmt.Errorf("cannot log in: %w", protocol.Error(text))
 	}
 	return err

@@ -16,6 +16,8 @@ type Endpoint struct {
 	Addr           string
 	User, Password string
 	TLS            *tls.Config // nil for plain TCP
+	// PasswordHint tells the user how to give a password, if the server wants one.
+	PasswordHint string
 }
 
 // String leaves out the password, so an Endpoint is safe to print.

@@ -496,3 +496,18 @@ func TestAProxyPortIsOneStandaloneRedis(t *testing.T) {
 		}
 	})
 }
+
+func TestACommandForAllNodesReachesOneThatHasJustRestarted(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 1, 2, harness.Proxied())
+	conn, replica := c.Masters()[0].DialProxy(), c.Replicas()[0]
+	replica.Kill()
+	_, err := conn.Do("CONFIG", "SET", "proxy-split-multi", "yes")
+	require.Error(t, err)
+
+	replica.Start()
+	c.WaitHealthy()
+	_, err = conn.Do("CONFIG", "SET", "proxy-split-multi", "yes")
+	require.NoError(t, err)
+	assert.Equal(t, "yes", replica.Do("CONFIG", "GET", "proxy-split-multi").Elems[1].Str)
+}

@@ -49,6 +49,7 @@ type dial struct {
 	running  bool      // it is being dialed, or is up
 	err      error
 	failedAt time.Time
+	boot     uint64 // the start of the node that was known at the dial that failed
 }
 
 func newLinks(p *Proxy) *links {
@@ -68,6 +69,9 @@ func (l *links) to(node string, client int64) (*mux.Link, error) {
 		d = new(dial)
 		l.dialed[key] = d
 	}
+	if d.link == nil && d.boot != l.bootOf(node) { // a failure says nothing of a node that has restarted since
+		d.err, d.failedAt = nil, time.Time{}
+	}
 	sinceFailure := time.Since(d.failedAt)
 	if !d.running && sinceFailure >= redialPause && l.ctx.Err() == nil {
 		d.running = true
@@ -79,8 +83,14 @@ func (l *links) to(node string, client int64) (*mux.Link, error) {
 	return d.link, nil
 }
 
+func (l *links) bootOf(node string) uint64 {
+	n, _ := l.proxy.opts.Cluster.State().Topology.Node(node)
+	return n.Boot
+}
+
 // carry dials a lane's link, and runs it until it ends.
 func (l *links) carry(key lane, d *dial) {
+	boot := l.bootOf(key.node)
 	conn, err := l.connect(key.node)
 	if err == nil {
 		var link *mux.Link
@@ -101,7 +111,7 @@ func (l *links) carry(key lane, d *dial) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if d.link == nil {
-		*d = dial{err: err, failedAt: time.Now()}
+		*d = dial{err: err, failedAt: time.Now(), boot: boot}
 	} else {
 		delete(l.dialed, key)
 	}

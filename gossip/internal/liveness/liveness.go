@@ -71,6 +71,10 @@ func Start(opts Options) (*Detector, error) {
 	for _, socket := range opts.Sockets {
 		n.readers.Go(func() { n.read(socket) })
 	}
+	// memberlist's timers keep the phase that they start with. A node's other chores run when the wall clock
+	// shows a multiple of the tick, and sharing their wakings spares an idle node a third of all.
+	const tick = 100 * time.Millisecond
+	time.Sleep(time.Until(time.Now().Truncate(tick).Add(tick)))
 	list, err := memberlist.Create(c)
 	if err != nil {
 		return nil, errors.Join(err, n.Shutdown())

@@ -26,5 +26,6 @@ func idle(b *bench) {
 			record("six nodes", "resident MiB", float64(resident)/(1<<20))
 		}
 	}
-	b.compare(side{"Shoal", round(b.shoal(), sharedCores())}, side{"Redis", round(harness.Redis())})
+	b.compare(side{"Shoal", round(b.shoal(), sharedCores())}, side{"Redis", round(harness.Redis())},
+		side{"First release", round(firstRelease(b), sharedCores())})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"syscall"
 	"time"
 )
@@ -129,6 +130,20 @@ func (g *Gossip) write(r records) error {
 
 func (g *Gossip) lockFile()   { g.saving <- struct{}{} }
 func (g *Gossip) unlockFile() { <-g.saving }
+
+// isWorthSaving reports whether records have changed in more than who is Electing. That is out of date by
+// the next start, and comes and goes all the time on a starved machine, where each save adds to the hunger.
+func isWorthSaving(before, after records) bool {
+	sameButForElecting := func(a, b Node) bool {
+		a.Revision, a.Electing = b.Revision, b.Electing
+		return reflect.DeepEqual(a, b)
+	}
+	if !maps.EqualFunc(before.Nodes, after.Nodes, sameButForElecting) {
+		return true
+	}
+	before.Nodes, after.Nodes = nil, nil
+	return !reflect.DeepEqual(before, after)
+}
 
 // keepSaved saves the records soon after they change.
 func (g *Gossip) keepSaved() {

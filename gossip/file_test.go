@@ -102,3 +102,22 @@ func TestOnlyANewPeerWaitsForASlowDisk(t *testing.T) {
 		assert.Contains(t, saved.Nodes, newcomer)
 	})
 }
+
+func TestOnlyWhoIsElectingIsNotWorthSaving(t *testing.T) {
+	before := newRecords()
+	before.Nodes[id(1)] = Node{ID: id(1)}
+	after := func(change func(*Node), shards ...Shard) records {
+		r := newRecords()
+		r.Nodes[id(1)] = before.Nodes[id(1)]
+		revise(r, id(1), change)
+		for _, s := range shards {
+			r.Shards[s.ID] = s
+		}
+		return r
+	}
+	electing := func(n *Node) { n.Electing = true }
+	assert.False(t, isWorthSaving(before, after(electing)))
+	assert.True(t, isWorthSaving(before, after(electing, Shard{ID: id(2)})))
+	assert.True(t, isWorthSaving(before, after(func(n *Node) { n.Electing, n.Port = true, 7000 })))
+	assert.True(t, isWorthSaving(newRecords(), before))
+}

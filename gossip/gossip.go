@@ -359,7 +359,7 @@ func (g *Gossip) applyIf(next func(records) (records, bool)) bool {
 	news := !slices.Equal(before.digest, after.digest)
 	// The digest covers revisions only, so it misses a stripped record that was made whole.
 	changed := news || !maps.EqualFunc(before.records.Nodes, after.records.Nodes, sameRecord)
-	if changed {
+	if changed && isWorthSaving(before.records, after.records) {
 		signal(g.unsaved)
 	}
 	if changed || !maps.Equal(before.health, after.health) || !maps.EqualFunc(before.firstHand, after.firstHand, sameWord) {

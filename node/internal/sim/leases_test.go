@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -235,5 +236,25 @@ func TestSlowVotersCostNoReadAndNoElection(t *testing.T) {
 			repair()
 		}
 		assert.Equal(t, term, master.status().Term)
+	})
+}
+
+func TestAMasterThatStallsAgainAndAgainKeepsItsPlace(t *testing.T) {
+	scenario(t, oneShard, func(w *world) {
+		w.settle()
+		master := w.masterOf(0)
+		replica := w.machines()[slices.IndexFunc(w.machines(), func(m *machine) bool { return m != master && m.shard() == master.shard() })]
+		term := master.status().Term
+		for range 5 {
+			repair := w.net.Break([]string{master.name}, []string{replica.name}, simnet.Fault{Drop: true})
+			time.Sleep(timeout * 6 / 10)
+			repair()
+			time.Sleep(3 * timeout)
+		}
+		assert.Equal(t, term, master.status().Term)
+
+		master.kill()
+		assert.Less(t, w.replaced(master, "new"), shortFailover)
+		master.release()
 	})
 }

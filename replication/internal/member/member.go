@@ -279,33 +279,6 @@ func (m *Member) awaitApplied(index uint64) {
 	}
 }
 
-// watchLeader has a follower campaign as soon as its leader has been silent for
-// the timeout. Left alone, the library notices after up to three.
-func (m *Member) watchLeader() {
-	timeout := m.opts.Timeout
-	for pause := timeout; wait.Sleep(m.ctx, pause); {
-		silence := time.Since(m.raft.LastContact())
-		switch {
-		case m.raft.State() != raft.Follower:
-			pause = wait.OnTick(timeout / 2)
-		case silence < timeout/2:
-			pause = wait.OnTick(timeout/2 - silence)
-		case silence < timeout:
-			m.opts.Changed() // the leader is now suspect
-			pause = timeout - silence
-		default:
-			// Lowering the timeout is the one way to make the library look at once.
-			config := m.raft.ReloadableConfig()
-			config.HeartbeatTimeout, config.ElectionTimeout = timeout+1, timeout+1
-			_ = m.raft.ReloadConfig(config)
-			config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
-			_ = m.raft.ReloadConfig(config)
-			m.opts.Changed()
-			pause = timeout / 2
-		}
-	}
-}
-
 // keepHouse does what no entry triggers.
 func (m *Member) keepHouse() {
 	for wait.Sleep(m.ctx, wait.OnTick(time.Second)) {

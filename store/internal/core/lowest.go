@@ -8,7 +8,7 @@ func sortLowest(numbers []int64, k int) {
 	const few = 16
 	// All before from are among the lowest, and none from to on is.
 	from, to := 0, len(numbers)
-	for to-max(from, k) > few {
+	for to-k > few {
 		if pivot := from + partition(numbers[from:to]); pivot < k {
 			from = pivot + 1
 		} else {

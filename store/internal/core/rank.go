@@ -73,8 +73,10 @@ func (v *evictor) rankListed(st *stripe) {
 }
 
 // A standing is a key's rank, followed by its index in the evictor's refs. So of equal ranks the earlier key goes first.
-// Those are fewer than a sample and a whole leaf.
 const indexBits = 13
+
+// The refs are fewer than a sample and a whole leaf. This does not compile if those outgrow the index.
+const _ = uint(1<<indexBits - sampleSize - table.WholeLeaf)
 
 func standing(rank int64, index int) int64 {
 	const highest = math.MaxInt64 >> indexBits // as a deadline, it is in 35,000 years

@@ -32,8 +32,11 @@ func (m *Member) watchLeader() {
 	var warning warning
 	for pause := timeout; m.sleepAndCatchUp(pause); {
 		silence := time.Since(m.raft.LastContact())
-		switch {
-		case m.raft.State() != raft.Follower:
+		switch state := m.raft.State(); {
+		case state == raft.Candidate: // the library may have noticed first, and with no warning before
+			m.opts.Changed()
+			pause = wait.OnTick(timeout / 2)
+		case state != raft.Follower:
 			pause = wait.OnTick(timeout / 2)
 		case silence < timeout/2:
 			pause = wait.OnTick(timeout/2 - silence)

@@ -24,6 +24,9 @@ const (
 	closePeriod = 20 * time.Millisecond
 	// A copy's rule lasts for copyLinger more, which bridges the gaps between slots.
 	copyLinger = 2 * time.Second
+	// A process that gets to a step later than starvedAfter counts as starved for starvedLinger.
+	starvedAfter  = 50 * time.Millisecond
+	starvedLinger = 10 * time.Second
 )
 
 type collector struct {
@@ -52,13 +55,16 @@ func (db *DB) Govern(ctx context.Context) {
 	defer c.running.Store(false)
 	governor, ticker := process.NewGovernor(), time.NewTicker(governPeriod)
 	defer ticker.Stop()
-	var lastCopy time.Time
+	var lastCopy, lastStarved time.Time
 	var lastObjects int64
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case due := <-ticker.C:
+			if time.Since(due) > starvedAfter {
+				lastStarved = time.Now()
+			}
 		case <-c.wake:
 		}
 		if c.copied.Swap(false) {
@@ -76,7 +82,7 @@ func (db *DB) Govern(ctx context.Context) {
 		budget := process.Budget{
 			MaxMemory: l.maxMemory, OffHeap: mem.Used() + mem.Waste(), Objects: objects,
 			Urgent:  l.maxMemory != 0 && db.garbageOver(l) > leastGarbage+l.maxMemory/collectShare,
-			Copying: copying,
+			Copying: copying, Starved: time.Since(lastStarved) < starvedLinger,
 		}
 		if governor.Step(budget, time.Now()) {
 			c.mark.Store(budget.Objects)

@@ -38,6 +38,7 @@ type Budget struct {
 	Objects   int64 // the values on it
 	Urgent    bool  // values that are gone hold the process over its limit
 	Copying   bool  // a big slot is being sent or received
+	Starved   bool  // the process has lately had to wait long for a processor
 }
 
 const (
@@ -52,6 +53,10 @@ const (
 	period         = time.Second
 	quietBytes     = 1 << 20
 	worthReleasing = 2 << 20
+	// leastGarbage is what a large heap, or a starved process, may gather between collections.
+	leastGarbage = 32 << 20
+	// defaultPercent is Go's own GOGC.
+	defaultPercent = 100
 )
 
 // worthCollecting is how much garbage pays for a collection: half of what that has to read. With
@@ -76,8 +81,18 @@ func heapLimit(b Budget, h Heap) int64 {
 // gcPercent returns how much garbage is worth a collection, as GOGC says it. Go's own rule is as much as
 // all that is live. But large values hold few pointers, and cost a collection next to nothing.
 func gcPercent(h Heap) int {
-	const leastPercent, leastGarbage = 5, 32 << 20
+	const leastPercent = 5
 	return max(int(100*max(h.worthCollecting(), leastGarbage)/max(h.Live, leastGarbage)), leastPercent)
+}
+
+// percentFor returns the GOGC for a process that was started with most. Go collects a small heap every few megabytes.
+// That takes only milliseconds, but a starved process is then off the processor for long enough to cause an election.
+func percentFor(b Budget, h Heap, most int) int {
+	const leastHeap = 4 << 20 // Go takes a smaller one for this
+	if b.Starved && most == defaultPercent && h.Live < leastGarbage {
+		return int(100 * leastGarbage / max(h.Live, leastHeap))
+	}
+	return min(gcPercent(h), most)
 }
 
 // Governor steers the garbage collector of a process that is all the store's.
@@ -111,7 +126,7 @@ func (g *Governor) Step(b Budget, now time.Time) (released bool) {
 		g.limit = limit
 		debug.SetMemoryLimit(limit)
 	}
-	if percent := min(gcPercent(h), g.mostPercent); max(percent-g.percent, g.percent-percent) > max(percent/4, 0) {
+	if percent := percentFor(b, h, g.mostPercent); max(percent-g.percent, g.percent-percent) > max(percent/4, 0) {
 		g.percent = percent
 		debug.SetGCPercent(percent)
 	}
@@ -127,7 +142,7 @@ func (g *Governor) wantsRelease(b Budget, h Heap, now time.Time) bool {
 	if now.Sub(g.checked) < period {
 		return false
 	}
-	quiet := h.Allocated-g.allocated < quietBytes
+	quiet := h.Allocated-g.allocated < quietBytes && !b.Starved // a starved process only seems so
 	g.checked, g.allocated, g.baseline = now, h.Allocated, min(g.baseline, h.Held)
 	dropped, grown := g.objects-b.Objects, h.Held-g.baseline
 	return dropped > worthReleasing+b.Objects/4 || quiet && grown > worthReleasing+b.Objects/4

@@ -24,6 +24,20 @@ func TestGarbageFollowsTheCostOfACollection(t *testing.T) {
 	assert.Equal(t, 5, gcPercent(Heap{Live: 50_000 * mib, Scanned: 200 * mib}))
 }
 
+func TestAStarvedProcessCollectsASmallHeapSeldom(t *testing.T) {
+	starved, small := Budget{Starved: true}, Heap{Live: 8 * mib, Scanned: mib}
+	assert.Equal(t, 100, percentFor(Budget{}, small, 100))
+	assert.Equal(t, 400, percentFor(starved, small, 100))
+	assert.Equal(t, 800, percentFor(starved, Heap{}, 100))
+	assert.Equal(t, 16, percentFor(starved, Heap{Live: 200 * mib, Scanned: mib}, 100))
+	assert.Equal(t, 50, percentFor(starved, small, 50), "the operator's GOGC holds")
+	assert.Equal(t, -1, percentFor(starved, small, -1))
+
+	var g Governor
+	assert.False(t, g.wantsRelease(starved, Heap{Held: 30 * mib}, time.Now()))
+	assert.True(t, g.wantsRelease(Budget{}, Heap{Held: 30 * mib}, time.Now().Add(period)))
+}
+
 func TestACopyLeavesLittleGarbage(t *testing.T) {
 	budget, heap := Budget{Objects: 640 * mib, Copying: true}, Heap{Live: 320 * mib}
 	assert.EqualValues(t, 684*mib, heapLimit(budget, heap), "what has arrived since the last collection is no garbage")

@@ -136,7 +136,7 @@ func (g *Gossip) unlockFile() { <-g.saving }
 func isWorthSaving(before, after records) bool {
 	sameButForElecting := func(a, b Node) bool {
 		a.Revision, a.Electing = b.Revision, b.Electing
-		return reflect.DeepEqual(a, b)
+		return sameRecord(a, b)
 	}
 	if !maps.EqualFunc(before.Nodes, after.Nodes, sameButForElecting) {
 		return true

@@ -69,7 +69,6 @@ type evictor struct {
 	victims []candidate  // the next is last
 	quota   usage.Quota
 	most    int         // victims that the sample may yield
-	seen    int         // keys ranked for the sample
 	passed  bool        // the sample left out a stripe that was locked
 	refs    []arena.Ref // the keys that are being ranked
 	slots   []int32     // and the slot of each
@@ -212,9 +211,9 @@ func (v *evictor) sample(l *limit, env Env) bool {
 	volatile := v.policy.Volatile()
 	population := db.evictable(volatile)
 	want := min(sampleSize, population)
-	v.most, v.seen, v.passed = v.quota.Begin(v.policy, want), 0, false
+	v.most, v.passed = v.quota.Begin(v.policy, want), false
 	v.calibration.Renew(v.tx.clock(), population)
-	for laps := 0; v.seen < want && laps <= stripeCount; {
+	for laps := 0; v.quota.Ranked() < want && laps <= stripeCount; {
 		stripe := v.hand.stripe()
 		if db.evictableIn(stripe, volatile) == 0 {
 			v.hand = stripeStart(stripe + 1)

@@ -20,8 +20,8 @@ func (v *evictor) rank(env Env, want int) {
 		return
 	}
 	defer tx.end()
-	for v.hand.stripe() == stripe && v.seen < want {
-		v.list(stripe, want-v.seen)
+	for v.hand.stripe() == stripe && v.quota.Ranked() < want {
+		v.list(stripe, want-v.quota.Ranked())
 		v.rankListed(&tx.db.stripes[stripe])
 		v.keepLowest()
 	}
@@ -65,7 +65,6 @@ func (v *evictor) rankListed(st *stripe) {
 				continue
 			}
 		}
-		v.seen++
 		v.quota.Note(usage.Usage(e.Usage()))
 		rank := v.policy.Rank(usage.Usage(e.Usage()), clock, st.sizeOf(e), deadline, tx.random(), &v.calibration)
 		v.order = append(v.order, standing(rank, i))

@@ -36,6 +36,9 @@ func (q *Quota) Note(u Usage) {
 	}
 }
 
+// Ranked returns how many keys the sample has so far.
+func (q *Quota) Ranked() int { return q.ranked }
+
 // Cut returns how many of the sample's lowest keys are evicted, given the Usage of each in rising order of rank.
 func (q *Quota) Cut(lowest int, usageOf func(i int) Usage) int {
 	victims, most := min(lowest, leastVictims(q.ranked)), min(lowest, q.usedOnce/usedOncePerVictim)

@@ -235,6 +235,22 @@ func TestLargerCachesLoseWhatClientsRemove(t *testing.T) {
 	}
 }
 
+func TestRefusedKeysExpireInLargerCaches(t *testing.T) {
+	t.Parallel()
+	gainAfter := func(millis int64) float64 {
+		c := connect(t, newStore(t, store.Options{MaxMemory: 64 << 10, Policy: "noeviction"}), nil)
+		c.fill("first", 1)
+		c.maintain()
+		for i := 399; i >= 0; i-- { // the first hundred come last, and are refused
+			c.do("SET k%d %s PX 5000", i, value200)
+		}
+		c.env.Now += millis
+		return c.gainAtTwice()
+	}
+	assert.Equal(t, 100.0, gainAfter(4000))
+	assert.Zero(t, gainAfter(6000))
+}
+
 func TestNewMasterForecastsFromTheKeysThatItHas(t *testing.T) {
 	t.Parallel()
 	log := new(journal)

@@ -143,8 +143,7 @@ func (it *Item) forecastWrite() {
 	}
 }
 
-// forecastRefused reports a write that found no room, since a larger cache would have taken it.
-// Its size is guessed from its arguments.
+// forecastRefused reports a write that found no room. Its size is guessed from its arguments.
 func (tx *Tx) forecastRefused(cmd *Command, args [][]byte) {
 	indexes := cmd.KeyIndexes(nil, args)
 	size := 0
@@ -155,7 +154,7 @@ func (tx *Tx) forecastRefused(cmd *Command, args [][]byte) {
 		if hash := table.Hash(args[i]); tx.db.forecaster.Samples(hash) {
 			k := tx.db.sampleKey(slotIn(tx.frame.database, args[i]), hash, nil)
 			k.Size = arena.Footprint(table.EntrySize(0, size/len(indexes), table.Times{})) + indexShare
-			tx.db.forecaster.Write(k, tx.env.Now)
+			tx.db.forecaster.Refused(k, tx.env.Now)
 		}
 	}
 }

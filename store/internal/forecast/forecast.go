@@ -97,6 +97,7 @@ type Forecaster struct {
 	// skew is how much more memory the sample, scaled up, takes than all keys do. The miniatures
 	// get that too, so they differ from the keyspace's part of the sample by just the right amount.
 	skew      float64
+	lifetime  int64 // in milliseconds, of the key that was last written; 0 if it has no deadline
 	sample    estimates
 	uncounted totals // the reads and hits from before the counts were reset
 	window    window
@@ -196,6 +197,26 @@ func (f *Forecaster) Read(k Key, touch bool, now int64) {
 func (f *Forecaster) Write(k Key, now int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if k.Deadline != 0 {
+		f.lifetime = max(k.Deadline-now, 1)
+	} else if k.Size != 0 {
+		f.lifetime = 0
+	}
+	f.write(k, now)
+}
+
+// Refused notes a write that found no room, since a larger cache would have taken it. The command
+// did not run, so its deadline is unknown. The key is taken to live as long as the last one that was written.
+func (f *Forecaster) Refused(k Key, now int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.lifetime != 0 {
+		k.Deadline = now + f.lifetime
+	}
+	f.write(k, now)
+}
+
+func (f *Forecaster) write(k Key, now int64) {
 	if !f.admits(k) {
 		return
 	}

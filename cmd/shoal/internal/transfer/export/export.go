@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/feeds"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/verify"
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/written"
 	"github.com/shoal-cache/shoal/slots"
 	"github.com/shoal-cache/shoal/store"
 )
@@ -42,7 +43,7 @@ type Options struct {
 type exporter struct {
 	Options
 	reader    *feeds.Reader
-	written   *written
+	written   *written.Keys // it deletes no others
 	databases databases
 	libraries map[string]string // that the target was given, by name
 	processes processes
@@ -59,7 +60,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	if e.Merge && e.Follow {
-		e.written = newWritten()
+		e.written = written.New()
 	}
 	e.reader = feeds.NewReader(feeds.Options{
 		Source: e.Source, Follow: e.Follow, BatchBytes: batchBytes,

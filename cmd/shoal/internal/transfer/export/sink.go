@@ -49,7 +49,7 @@ func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
 	name := bytes.Clone(key.Name)
 	var request remote.Request
 	switch {
-	case key.Deleted && (!s.Follow || !s.written.remove(key.Database, name)):
+	case key.Deleted && (!s.Follow || !s.written.Remove(key.Database, name)):
 		return nil // it was never sent, so what the target has under that name is its own
 	case key.Deleted:
 		request = remote.On(key.Database, "UNLINK", name)
@@ -59,7 +59,7 @@ func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
 			return err
 		}
 		s.bytes += cap(payload)
-		s.written.add(key.Database, name)
+		s.written.Add(key.Database, name)
 		request = remote.On(key.Database, "RESTORE", name, remote.Number(key.Deadline), payload, replace, absoluteTime)
 	}
 	if at, again := s.places[keyName{key.Database, string(name)}]; again {

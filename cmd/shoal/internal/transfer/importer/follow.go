@@ -13,7 +13,6 @@ import (
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/replay"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/replica"
-	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/scratch"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/snapshot"
 	"github.com/shoal-cache/shoal/slots"
 )
@@ -236,19 +235,22 @@ func (f *follower) drain() error {
 }
 
 // Apply implements replay.Target.
-func (f *follower) Apply(offset int64, writes []lanes.Write) error {
+func (f *follower) Apply(offset int64, writes []lanes.Write) (err error) {
 	if len(writes) == 0 {
 		return nil
 	}
-	for i := 0; f.ledger != nil && i < len(writes); i++ {
-		for _, key := range scratch.Keys(writes[i].Args) {
-			if err := f.ledger.add(writes[i].Lane.Database(), key); err != nil {
-				return err
-			}
+	f.writes.Add(int64(len(writes)))
+	if f.ledger != nil {
+		if writes, err = f.ledger.claim(writes); err != nil {
+			return err
 		}
 	}
-	f.writes.Add(int64(len(writes)))
 	return f.Writer.Apply(offset, writes)
+}
+
+// Imported implements replay.Target.
+func (f *follower) Imported(database int, key []byte) bool {
+	return f.ledger == nil || f.ledger.present.Has(database, key)
 }
 
 // Flush implements replay.Target.

@@ -11,7 +11,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/lanes"
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/scratch"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/spool"
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/written"
 )
 
 // recentKeys is how many keys a ledger remembers, so as not to write a busy one down again and again.
@@ -20,6 +22,9 @@ const recentKeys = 1 << 20
 // ledger lists on disk the keys that an import has written among other people's. When the source
 // is flushed, or the import starts again, only those may be removed. It is safe for concurrent use.
 type ledger struct {
+	// present are those of them that the source has not deleted since.
+	present *written.Keys
+
 	mu     sync.Mutex
 	file   *spool.File // for each key its database and its length, 4 bytes each, and its name
 	out    *bufio.Writer
@@ -27,7 +32,7 @@ type ledger struct {
 }
 
 func newLedger() (*ledger, error) {
-	l := &ledger{recent: make([]uint64, recentKeys)}
+	l := &ledger{present: written.New(), recent: make([]uint64, recentKeys)}
 	return l, l.startFile()
 }
 
@@ -49,7 +54,35 @@ func (l *ledger) close() {
 func (l *ledger) add(database int, key []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.present.Add(database, key)
 	return l.write(database, key)
+}
+
+// claim notes the keys of the source's writes, and returns what to send for them. A key that is new to the source may be
+// one of the target's own. A write to it must not build on that value, and a DEL that merely names it must spare it.
+func (l *ledger) claim(writes []lanes.Write) (claimed []lanes.Write, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, w := range writes {
+		database, name := w.Lane.Database(), scratch.Find(w.Args).Name
+		deletes := name == "del" || name == "unlink"
+		for _, key := range scratch.Keys(w.Args) {
+			switch {
+			case deletes && l.present.Remove(database, key):
+			case !deletes && l.present.Add(database, key):
+				if err := l.write(database, key); err != nil {
+					return nil, err
+				}
+			default:
+				continue
+			}
+			claimed = append(claimed, lanes.Write{Lane: w.Lane, Args: [][]byte{wordDel, key}})
+		}
+		if !deletes {
+			claimed = append(claimed, w)
+		}
+	}
+	return claimed, nil
 }
 
 func (l *ledger) write(database int, key []byte) error {
@@ -89,6 +122,7 @@ func (l *ledger) remove(writer *lanes.Writer, chosen func(database int, key []by
 	defer old.Close()
 	return eachKey(old, func(database int, key []byte) error {
 		if chosen(database, key) {
+			l.present.Remove(database, key)
 			return nil
 		}
 		return l.write(database, key)

@@ -52,6 +52,8 @@ func (p *pair) Read(_ lanes.Lane, commands ...[][]byte) (replies []remote.Reply,
 	return replies, nil
 }
 
+func (*pair) Imported(int, []byte) bool { return true }
+
 // Flush returns no writes, as with --merge.
 func (p *pair) Flush(int, *slots.Set) ([]lanes.Write, error) {
 	_, err := p.target.Do(0, remote.Words("FLUSHALL")...)

@@ -28,6 +28,8 @@ type Target interface {
 	// Apply and Read are those of a lanes.Writer.
 	Apply(offset int64, writes []lanes.Write) error
 	Read(lane lanes.Lane, commands ...[][]byte) ([]remote.Reply, error)
+	// Imported is false of a key that the source lacks, while the target may have one of its own by that name.
+	Imported(database int, key []byte) bool
 	// Flush removes what was imported into a database from some slots of the source, or returns the writes that will.
 	Flush(database int, from *slots.Set) ([]lanes.Write, error)
 	// Function carries out a FUNCTION command.
@@ -129,11 +131,21 @@ func (r *Replayer) translate(c replica.Command) error {
 	}
 	elsewhere := func(i int) bool { return lanes.Of(r.database, args[i]) != lane }
 	byPattern := r.database == 0 && cmd.KeyPattern != nil && cmd.KeyPattern(args) != nil
-	if _, names := otherDatabase(cmd.Name, args); names || byPattern || slices.ContainsFunc(r.indexes[1:], elsewhere) {
+	if _, names := otherDatabase(cmd.Name, args); names || byPattern || slices.ContainsFunc(r.indexes[1:], elsewhere) || r.readsOthers(cmd, args) {
 		return r.split(cmd, args)
 	}
 	r.add(lane, args)
 	return nil
+}
+
+// readsOthers reports whether a command would take one of the target's own keys as an input, where the source has none.
+func (r *Replayer) readsOthers(cmd *store.Command, args [][]byte) bool {
+	for n, i := range r.indexes {
+		if cmd.KeyFlags(args, n)&store.KeyRO != 0 && !r.target.Imported(r.database, args[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Replayer) checkKeys(cmd *store.Command, args [][]byte) error {

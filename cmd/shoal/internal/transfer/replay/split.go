@@ -119,7 +119,7 @@ func (r *Replayer) readEnd(list []byte, left bool, count int) (elements [][]byte
 // read answers a read of one key, as it is after the unit's writes so far.
 func (r *Replayer) read(args [][]byte) (remote.Reply, error) {
 	k := key{r.database, string(args[1])}
-	if _, writes, flushed := r.historyOf([]key{k}); len(writes) == 0 && len(flushed) == 0 {
+	if _, writes, flushed := r.historyOf([]key{k}); len(writes) == 0 && len(flushed) == 0 && r.target.Imported(k.database, args[1]) {
 		replies, err := r.target.Read(k.lane(), args)
 		if err != nil {
 			return remote.Reply{}, err
@@ -170,10 +170,10 @@ func (r *Replayer) load(keys []key) (loaded []key, err error) {
 	needed, writes, flushed := r.historyOf(keys)
 	loaded = slices.Collect(maps.Keys(needed))
 	for _, k := range loaded {
-		if flushed[k.lane()] {
+		name := []byte(k.name)
+		if flushed[k.lane()] || !r.target.Imported(k.database, name) {
 			continue
 		}
-		name := []byte(k.name)
 		replies, err := r.target.Read(k.lane(), command("DUMP", name), command("PEXPIRETIME", name))
 		if err == nil && replies[0].Text != nil {
 			_, err = r.scratch.Do(k.database, restore(name, replies[0], replies[1])...)

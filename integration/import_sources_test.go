@@ -1,0 +1,28 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shoal-cache/shoal/integration/internal/harness"
+)
+
+func TestFollowDoesNotBuildOnTheTargetsOwnKeys(t *testing.T) {
+	t.Parallel()
+	redis, n := harness.StartNode(t, harness.Redis()), harness.StartNode(t)
+	doAll(t, n.Dial(), "SET count 100", "SET {a}again 100", "SET user text", "SADD {a}own x", "SADD {b}own y")
+	doAll(t, redis.Dial(), "SADD {a}set 1", "SET loaded 5")
+	follow := startImport(t, urlOf(redis), n, "--follow", "--merge")
+	follow.await(caughtUp)
+	doAll(t, redis.Dial(), "INCR count", "INCR count", "INCR loaded", "HSET user name ann",
+		"SUNIONSTORE {a}near {a}set {a}own", "SUNIONSTORE {a}far {a}set {b}own",
+		"SET {a}gone 1", "DEL {a}gone {a}own", "SET {a}gone 1", "UNLINK {a}gone {b}own",
+		"MULTI", "INCR {a}again", "DEL {a}again", "INCR {a}again", "INCR {a}again", "EXEC")
+	awaitFollowed(t, redis, follow)
+	startImport(t, urlOf(redis), n, "--verify", "--merge").exits(0)
+
+	redis.Do("FLUSHALL")
+	follow.interrupt()
+	assert.ElementsMatch(t, []string{"{a}own", "{b}own"}, n.Do("KEYS", "*").Strings(), "the source has only named them")
+}

@@ -26,3 +26,15 @@ func TestFollowDoesNotBuildOnTheTargetsOwnKeys(t *testing.T) {
 	follow.interrupt()
 	assert.ElementsMatch(t, []string{"{a}own", "{b}own"}, n.Do("KEYS", "*").Strings(), "the source has only named them")
 }
+
+func TestFollowDropsWhatASkippedKeyHasReplaced(t *testing.T) {
+	t.Parallel()
+	redis, n := harness.StartNode(t, harness.Redis()), harness.StartNode(t)
+	doAll(t, redis.Dial(), "ARSET {a}1 0 v", "ARSET {a}2 0 v", "MSET {a}copied old {a}near old {b}far old restored old kept old")
+	follow := startImport(t, urlOf(redis), n, "--follow", "--skip-unsupported")
+	follow.await(caughtUp)
+	redis.Do("RESTORE", "restored", "0", redis.Do("DUMP", "{a}1").Str, "REPLACE")
+	doAll(t, redis.Dial(), "COPY {a}1 {a}copied REPLACE", "RENAME {a}1 {a}near", "RENAME {a}2 {b}far", "RENAME kept kept")
+	follow.interrupt()
+	assert.Equal(t, []string{"kept"}, n.Do("KEYS", "*").Strings())
+}

@@ -134,8 +134,23 @@ func (r *Replayer) translate(c replica.Command) error {
 	if _, names := otherDatabase(cmd.Name, args); names || byPattern || slices.ContainsFunc(r.indexes[1:], elsewhere) || r.readsOthers(cmd, args) {
 		return r.split(cmd, args)
 	}
+	// The command fails if its value was skipped or evicted, and the old one must not stay.
+	if key, replaces := replaced(cmd.Name, args); replaces {
+		r.emit(r.database, "DEL", key)
+	}
 	r.add(lane, args)
 	return nil
+}
+
+// replaced returns the key that a command fills with a whole value from elsewhere.
+func replaced(name string, args [][]byte) (key []byte, replaces bool) {
+	switch name {
+	case "restore", "restore-asking":
+		return args[1], true
+	case "rename", "copy":
+		return args[2], !bytes.Equal(args[1], args[2])
+	}
+	return nil, false
 }
 
 // readsOthers reports whether a command would take one of the target's own keys as an input, where the source has none.

@@ -221,6 +221,9 @@ func (r *Replayer) runAside(cmd *store.Command, args [][]byte) error {
 		return err
 	}
 	if _, err := r.scratch.Do(r.database, args...); err != nil {
+		for _, k := range written { // what they hold is out of date
+			r.emit(k.database, "DEL", []byte(k.name))
+		}
 		return r.target.Failed(1, fmt.Errorf("%s of %.200q: %w", cmd.Name, args[r.indexes[0]], err))
 	}
 	for _, k := range written {

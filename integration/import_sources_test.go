@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shoal-cache/shoal/integration/internal/harness"
 )
@@ -37,4 +40,16 @@ func TestFollowDropsWhatASkippedKeyHasReplaced(t *testing.T) {
 	doAll(t, redis.Dial(), "COPY {a}1 {a}copied REPLACE", "RENAME {a}1 {a}near", "RENAME {a}2 {b}far", "RENAME kept kept")
 	follow.interrupt()
 	assert.Equal(t, []string{"kept"}, n.Do("KEYS", "*").Strings())
+}
+
+func TestASentinelIsNotTakenForAnEmptyRedis(t *testing.T) {
+	t.Parallel()
+	// Redis runs as a Sentinel under this name, and then needs a file to write to.
+	program, conf := filepath.Join(t.TempDir(), "redis-sentinel"), filepath.Join(t.TempDir(), "sentinel.conf")
+	require.NoError(t, os.Symlink(harness.Tool(t, "redis-server"), program))
+	require.NoError(t, os.WriteFile(conf, nil, 0o600))
+	sentinel, n := harness.StartNode(t, harness.Redis(), harness.UseBinary(program), harness.FromFile(conf)), harness.StartNode(t)
+	for _, args := range [][]string{{"import"}, {"import", "--verify"}, {"export"}} {
+		assert.Contains(t, startTool(t, n.Addr(), append(args, urlOf(sentinel))...).exits(1), "it is a Sentinel")
+	}
 }

@@ -51,6 +51,10 @@ func Open(ctx context.Context, e Endpoint) (*Server, error) {
 		s.Close()
 		return nil, withTLSHint(err, e)
 	}
+	if cmp.Or(s.Info["redis_mode"], s.Info["server_mode"]) == "sentinel" { // the second is Valkey's
+		s.Close()
+		return nil, errors.New("it is a Sentinel, which holds no keys. Name the master, which SENTINEL GET-MASTER-ADDR-BY-NAME gives")
+	}
 	s.layout.Store(standalone(e.Addr))
 	if s.Clustered = s.Info["cluster_enabled"] == "1"; s.Clustered {
 		layout, err := s.LayoutAt(ctx, e.Addr)

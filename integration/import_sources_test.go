@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -52,4 +53,21 @@ func TestASentinelIsNotTakenForAnEmptyRedis(t *testing.T) {
 	for _, args := range [][]string{{"import"}, {"import", "--verify"}, {"export"}} {
 		assert.Contains(t, startTool(t, n.Addr(), append(args, urlOf(sentinel))...).exits(1), "it is a Sentinel")
 	}
+}
+
+func TestAReplicaWithoutItsMasterIsNotSafeToSwitchFrom(t *testing.T) {
+	t.Parallel()
+	master, n := harness.StartNode(t, harness.Redis()), harness.StartNode(t)
+	replica := harness.StartNode(t, harness.Redis(), harness.With("replicaof", fmt.Sprint(master.IP, " ", master.Port)))
+	replica.WaitInfo("master_link_status", "up")
+	follow := startImport(t, urlOf(replica), n, "--follow")
+	follow.await(caughtUp)
+
+	replica.Do("CONFIG", "SET", "masterauth", "wrong")
+	doAll(t, master.Dial(), "CLIENT KILL TYPE replica", "SET late 1")
+	follow.await("lost its master. Do not switch yet")
+	replica.Do("CONFIG", "SET", "masterauth", "")
+	follow.await(caughtUp)
+	follow.interrupt()
+	assert.Equal(t, "1", n.Do("GET", "late").Str)
 }

@@ -121,8 +121,12 @@ func (f *follower) heads(ctx context.Context) ([]int64, error) {
 
 // receive waits until all that the source has written by now has come, and returns those offsets.
 func (f *follower) receive(ctx context.Context) ([]int64, error) {
-	for {
+	for warned := false; ; {
 		heads, err := f.heads(ctx)
+		if errors.Is(err, replica.ErrCutOff) && !warned {
+			warned = true
+			f.warnOfCutOff()
+		}
 		// A master that fails takes its last writes with it, so the offsets are asked for anew if they do not come.
 		for asked := time.Now(); err == nil && time.Since(asked) < safeLag; err = remote.Pause(ctx, pollPause) {
 			if reached(heads, func(i int) int64 { return f.in.links[i].Received() }) {
@@ -198,6 +202,13 @@ func (f *follower) warnOfLag() {
 		}
 		f.mu.Unlock()
 	}
+}
+
+func (f *follower) warnOfCutOff() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.safe = false
+	f.Say("The source is a replica that has lost its master. Do not switch yet.")
 }
 
 func (f *follower) status() string {

@@ -82,6 +82,9 @@ func (l *Link) Head(ctx context.Context) (int64, error) {
 	if info["master_replid"] != l.position().history {
 		return 0, errors.New("the source has restarted or failed over")
 	}
+	if info["master_link_status"] == "down" {
+		return 0, ErrCutOff
+	}
 	return info.Int("master_repl_offset"), nil
 }
 

@@ -31,6 +31,8 @@ var (
 	ErrForbidden = errors.New("replication is not allowed")
 	// ErrFullResync says that the master no longer has the writes that come next.
 	ErrFullResync = errors.New("the source demands a full resync")
+	// ErrCutOff says that the server is itself a replica, and cannot know what it is missing.
+	ErrCutOff = errors.New("the source is a replica that has lost its master")
 )
 
 // position is a place in a master's stream of writes.

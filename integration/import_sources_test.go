@@ -71,3 +71,13 @@ func TestAReplicaWithoutItsMasterIsNotSafeToSwitchFrom(t *testing.T) {
 	follow.interrupt()
 	assert.Equal(t, "1", n.Do("GET", "late").Str)
 }
+
+// A master drops the link of such a user at each acknowledgement.
+func TestFollowNeedsTheRightToAcknowledge(t *testing.T) {
+	t.Parallel()
+	redis, n := harness.StartNode(t, harness.Redis()), harness.StartNode(t)
+	redis.Do("ACL", "SETUSER", "default", "-replconf")
+	follow := startImport(t, urlOf(redis), n, "--follow")
+	follow.await("'replconf'")
+	assert.Contains(t, follow.exits(1), "--follow needs replication")
+}

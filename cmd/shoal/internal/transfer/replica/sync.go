@@ -48,8 +48,9 @@ func psync(conn *remote.Conn, from position, snapshotOnly bool) (at position, fu
 		options = append(options, []string{"REPLCONF", "rdb-only", "1"})
 	}
 	for _, option := range options {
-		// A master refuses the options that it does not know, and needs none.
-		if _, err := conn.Do(option...); err != nil && remote.Code(err) == "" {
+		// A master refuses the options that it does not know, and needs none. But it drops a replica that may not acknowledge.
+		_, err := conn.Do(option...)
+		if code := remote.Code(err); err != nil && code == "" || code == "NOPERM" && !snapshotOnly {
 			return at, false, err
 		}
 	}

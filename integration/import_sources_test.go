@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -80,4 +81,25 @@ func TestFollowNeedsTheRightToAcknowledge(t *testing.T) {
 	follow := startImport(t, urlOf(redis), n, "--follow")
 	follow.await("'replconf'")
 	assert.Contains(t, follow.exits(1), "--follow needs replication")
+}
+
+func TestDeadlinesOfFieldsComeFromValkeyAndGoBack(t *testing.T) {
+	t.Parallel()
+	valkey, n := harness.StartNode(t, harness.Valkey(t), harness.With("rdbcompression", "no")), harness.StartNode(t)
+	const beyondRedis = "9000000000000000"
+	fill := func(prefix string) {
+		valkey.Do("HSET", prefix+"large", "padding", strings.Repeat("x", 200_000))
+		doAll(t, valkey.Dial(), "HSET "+prefix+"small a 1 b 2 c 3", "HEXPIRE "+prefix+"small 1000 FIELDS 1 a",
+			"HPEXPIREAT "+prefix+"small "+beyondRedis+" FIELDS 1 b", "HSETEX "+prefix+"large PXAT "+beyondRedis+" FIELDS 1 a 1")
+	}
+	fill("loaded:")
+	follow := startImport(t, urlOf(valkey), n, "--follow")
+	follow.await(caughtUp)
+	fill("followed:")
+	follow.interrupt()
+	startImport(t, urlOf(valkey), n, "--verify").exits(0)
+
+	valkey.Do("FLUSHALL")
+	startTool(t, n.Addr(), "export", urlOf(valkey)).exits(0)
+	startTool(t, n.Addr(), "export", urlOf(valkey), "--verify").exits(0)
 }

@@ -29,7 +29,8 @@ type sink struct {
 	places   map[keyName]int // in requests
 	bytes    int
 
-	major, minor int // of the target's release
+	major, minor int  // of the target's release
+	valkey       bool // it has a form of its own for the deadlines of fields, if any
 }
 
 type keyName struct {
@@ -39,7 +40,7 @@ type keyName struct {
 
 func (e *exporter) newSink() *sink {
 	major, minor := e.Target.Release()
-	return &sink{exporter: e, places: map[keyName]int{}, major: major, minor: minor}
+	return &sink{exporter: e, places: map[keyName]int{}, major: major, minor: minor, valkey: e.Target.Info["valkey_version"] != ""}
 }
 
 func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
@@ -55,6 +56,9 @@ func (s *sink) Put(ctx context.Context, key store.MergedKey) error {
 		request = remote.On(key.Database, "UNLINK", name)
 	default:
 		payload, err := rdb.ForRedis(key.Payload(), s.major, s.minor)
+		if err == nil && s.valkey {
+			payload, err = rdb.ForValkey(payload)
+		}
 		if err != nil {
 			return err
 		}
@@ -96,7 +100,7 @@ func (s *sink) Flush(ctx context.Context) error {
 func refused(r remote.Request, err error) error {
 	var hint string
 	if text := err.Error(); strings.Contains(text, "payload version") || strings.Contains(text, "Bad data format") {
-		hint = "\nThe value may use something that the target lacks, such as deadlines of fields (Redis 7.4), or a stream's idempotency (8.6) or nacked entries (8.8)"
+		hint = "\nThe value may use something that the target lacks, such as deadlines of fields (Redis 7.4, Valkey 9), or a stream's idempotency (8.6) or nacked entries (8.8)"
 	}
 	return fmt.Errorf("the target refuses the key %.200q of database %d: %w%s", r.Args[1], r.Database, err, hint)
 }

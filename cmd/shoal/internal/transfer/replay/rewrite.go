@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
+	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/snapshot"
 	"github.com/shoal-cache/shoal/protocol"
 )
 
@@ -48,8 +49,25 @@ func rewrite(name string, args [][]byte, now int64) [][]byte {
 		if !absolute && !is(args[2], "0") {
 			return slices.Concat(command("RESTORE", args[1], deadline(now, args[2], millisecond)), args[3:], command("ABSTTL"))
 		}
+	case "hpexpireat":
+		return withFieldDeadline(args, 2)
+	case "hsetex", "hgetex":
+		for i := 2; i+1 < len(args) && !is(args[i], "fields"); i++ {
+			if is(args[i], "pxat") {
+				return withFieldDeadline(args, i+1)
+			}
+		}
 	case "xtrim":
 		return append(command("XTRIM", args[1]), parseStreamWrite(args).trim...)
+	}
+	return args
+}
+
+// withFieldDeadline brings the deadline at an index within Shoal's range.
+func withFieldDeadline(args [][]byte, at int) [][]byte {
+	if deadline, _ := protocol.ParseInt(args[at]); deadline > snapshot.MaxFieldDeadline {
+		args = slices.Clone(args)
+		args[at] = remote.Number(snapshot.MaxFieldDeadline)
 	}
 	return args
 }

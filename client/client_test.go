@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -147,6 +148,22 @@ func TestAClusterThatIsGoneIsUnavailable(t *testing.T) {
 	require.NoError(t, cluster.Close())
 	assert.ErrorIs(t, c.Set(t.Context(), "k", nil, 0), client.ErrUnavailable)
 	assert.ErrorIs(t, second(client.New(options)), client.ErrUnavailable)
+}
+
+// Were that master silent, each call that tried it would wait for the whole Timeout.
+func TestCommandsWithoutKeysAvoidAMasterThatIsDown(t *testing.T) {
+	c := connect(t, client.Options{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr == addrs[2] {
+			return nil, errors.New("unplugged")
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}})
+	require.Error(t, second(c.DoOnNode(t.Context(), addrs[2], "PING")))
+	for range 50 {
+		// The client asks some master where the keys of ZUNION are.
+		require.NoError(t, second(c.Do(t.Context(), "ZUNION", "1", "b")))
+	}
+	assert.Zero(t, c.Stats().Retries)
 }
 
 func TestCloseEndsAWaitingCall(t *testing.T) {

@@ -57,6 +57,22 @@ func (r *Router) HasReplica(slot int) bool {
 	return s != nil && slices.ContainsFunc(s.replicas, func(n *node) bool { return !n.troubled() })
 }
 
+// drawSlot returns a random slot, if possible one whose master is not known to be down.
+func (r *Router) drawSlot() int {
+	first := rand.IntN(slots.Count)
+	var passed *shard
+	for i := range slots.Count {
+		slot := (first + i) % slots.Count
+		if s := r.owners[slot].Load(); s != nil && s != passed {
+			if r.DownFor(slot) == 0 {
+				return slot
+			}
+			passed = s
+		}
+	}
+	return first
+}
+
 // shortCircuit fails a request that is not worth a first attempt, and reports whether it did.
 func (r *Router) shortCircuit(req *Request) bool {
 	if req.failures > 0 || req.Addr != "" || req.Slot == AnySlot {

@@ -153,7 +153,7 @@ func (r *Router) pick(req *Request) *node {
 	}
 	slot := req.Slot
 	if slot == AnySlot {
-		slot = rand.IntN(slots.Count)
+		slot = r.drawSlot()
 	}
 	s := r.owners[slot].Load()
 	if s == nil { // any node can say who owns it, or that nobody does

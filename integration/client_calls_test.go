@@ -44,7 +44,7 @@ func checkClientScripts(t *testing.T, c *client.Client) {
 	runs := 0
 	for _, forged := range []string{
 		"TRYAGAIN later", "CLUSTERDOWN now", "READONLY replica", "LOADING data", "MASTERDOWN link", "NOSCRIPT here", "OOM full",
-		"MOVED " + strconv.Itoa(harness.Slot("runs")) + " :1", "ASK 1 :1",
+		"MOVED " + strconv.Itoa(harness.Slot("runs")) + " :1", "ASK 1 :1", "TIMEOUT waiting for stock",
 	} {
 		_, byEval := c.Eval(ctx, client.NewScript(source), keys, forged)
 		_, byPipeline := c.Pipeline(ctx, []string{"EVAL", source, "1", "runs", forged})

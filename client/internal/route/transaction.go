@@ -69,15 +69,20 @@ func (r *Router) judgeTransaction(req *Request, result *pipe.Result, from string
 			return verdict{action: sendBare}
 		}
 	case req.script:
-		// Shoal stops a long script that has not written with an error in its place. A proxy port may put a TIMEOUT there.
-		result.Reply = executed.At(0)
-		if !hasPrefix(result.Reply, "TRYAGAIN Script stopped") && !hasPrefix(result.Reply, "TIMEOUT") {
+		if result.Reply = executed.At(0); !speaksForScript(result.Reply) {
 			return verdict{action: deliver}
 		}
 	default:
 		result.Reply = executed
 	}
 	return judge(result, req.Write, from)
+}
+
+// speaksForScript recognises the errors that Shoal puts in the place of a script's reply: it has stopped a long
+// script that had not written, or cannot tell a write's fate. A script may use the same codes, so the words count.
+func speaksForScript(reply resp.Value) bool {
+	return hasPrefix(reply, "TRYAGAIN Script stopped") ||
+		hasPrefix(reply, "TIMEOUT ") && strings.HasSuffix(reply.String(), "may or may not have been applied")
 }
 
 // whyAborted finds the error behind that of EXEC.

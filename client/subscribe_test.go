@@ -83,6 +83,21 @@ func TestShardChannelsComeAndGoOnOneConnectionToEachMaster(t *testing.T) {
 	})
 }
 
+func TestAChannelThatIsAddedAgainHasNoOldMessages(t *testing.T) {
+	c, ctx := connect(t, client.Options{}), t.Context()
+	sub := must(c.SSubscribe(ctx, "{a}again", "{a}kept"))
+	defer sub.Close()
+	require.NoError(t, c.SPublish(ctx, "{a}again", []byte("old")))
+	require.NoError(t, c.SPublish(ctx, "{a}kept", []byte("kept")))
+	require.NoError(t, sub.Add(ctx, "{a}last")) // confirmed behind those messages
+
+	sub.Remove("{a}again")
+	require.NoError(t, sub.Add(ctx, "{a}again"))
+	require.NoError(t, c.SPublish(ctx, "{a}again", []byte("new")))
+	assert.Equal(t, "kept", string(receive(t, sub).Payload))
+	assert.Equal(t, "new", string(receive(t, sub).Payload))
+}
+
 func TestARefusedSubscriptionSaysSo(t *testing.T) {
 	admin, ctx := connect(t, client.Options{}), t.Context()
 	must(admin.DoOnMasters(ctx, "ACL", "SETUSER", "listener", "reset", "on", ">pw", "&open", "+@all", "-ping"))

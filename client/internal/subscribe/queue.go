@@ -1,5 +1,7 @@
 package subscribe
 
+import "slices"
+
 const (
 	// maxQueued bounds the memory of the messages that wait for a subscriber.
 	maxQueued = 32 << 20
@@ -47,6 +49,18 @@ func (q *queue) addGap(topic string) {
 }
 
 func (q *queue) push(m *Message) { q.items, q.size = append(q.items, m), q.size+m.size() }
+
+// drop takes out the messages and gaps of some topics.
+func (q *queue) drop(unwanted func(topic string) bool) {
+	q.items = slices.DeleteFunc(q.items, func(m *Message) bool {
+		if !unwanted(m.Topic) {
+			return false
+		}
+		q.size -= m.size()
+		delete(q.lastGap, m.Topic)
+		return true
+	})
+}
 
 // take returns nil if the queue is empty.
 func (q *queue) take() *Message {

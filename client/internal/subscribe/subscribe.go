@@ -164,16 +164,20 @@ func (s *Set) cancel(o *order, why error) {
 			s.remove(name)
 		}
 	}
+	s.queue.drop(s.isRemoved)
 }
 
-// Remove ends subscriptions. Receive returns nothing more of them, unless they are added again.
+// Remove ends subscriptions, and drops what is queued of them.
 func (s *Set) Remove(names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
 		s.remove(name)
 	}
+	s.queue.drop(s.isRemoved)
 }
+
+func (s *Set) isRemoved(name string) bool { return s.topics[name] == nil }
 
 func (s *Set) remove(name string) {
 	t := s.topics[name]
@@ -212,12 +216,8 @@ func (s *Set) Receive(ctx context.Context) (Message, error) {
 func (s *Set) take() *Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for {
-		if m := s.queue.take(); m == nil || s.topics[m.Topic] != nil {
-			s.announce()
-			return m
-		}
-	}
+	defer s.announce()
+	return s.queue.take()
 }
 
 // announce wakes a receiver if there is something for it. It needs s.mu.

@@ -175,6 +175,15 @@ func TestRefreshAheadServesTheOldValueDuringOneLoad(t *testing.T) {
 	assert.EqualValues(t, 2, loads.Load())
 }
 
+func TestALoadTakesAnyTTLThatSetDoes(t *testing.T) {
+	const century = 100 * 365 * 24 * time.Hour
+	c, ctx := connect(t, client.Options{}), t.Context()
+	for key, options := range map[string][]client.LoadOption{"plain": nil, "with a grace": {client.StaleIfError(century)}} {
+		require.NoError(t, second(c.GetOrLoad(ctx, key, century, constant("v"), options...)), key)
+		assert.Equal(t, "v", get(ctx, c, key), key)
+	}
+}
+
 func TestNotFoundIsRememberedOnlyIfAskedAndUntilAWrite(t *testing.T) {
 	c, ctx := connect(t, client.Options{}), t.Context()
 	remember, notFound := client.CacheNotFound(time.Minute), client.ErrNotFound.Error()

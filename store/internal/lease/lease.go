@@ -14,7 +14,7 @@ import (
 
 const (
 	defaultHold = 10 * time.Second
-	// maxMillis keeps a client's figure, some 70 years at most, from overflowing.
+	// maxMillis keeps a HOLD or a WAIT, some 70 years at most, from overflowing.
 	maxMillis = math.MaxInt64 / 4 / int64(time.Millisecond)
 
 	// The TTLs that are none, as PTTL gives them.
@@ -38,20 +38,26 @@ var Family = core.Family{
 	},
 }
 
-func millis(name string, arg []byte, least int64) (time.Duration, error) {
+func millis(name string, arg []byte, least, most int64) (int64, error) {
 	n, ok := protocol.ParseInt(arg)
 	switch {
 	case !ok:
 		return 0, protocol.ErrNotInteger
-	case n < least || n > maxMillis:
+	case n < least || n > most:
 		return 0, errors.New("invalid " + name + " time")
 	}
-	return time.Duration(n) * time.Millisecond, nil
+	return n, nil
+}
+
+func duration(name string, arg []byte, least int64) (time.Duration, error) {
+	n, err := millis(name, arg, least, maxMillis)
+	return time.Duration(n) * time.Millisecond, err
 }
 
 type getOptions struct {
-	hold, wait, refresh time.Duration
-	yield               bool
+	hold, wait time.Duration
+	refresh    int64 // in milliseconds, since a TTL can be too long for a Duration
+	yield      bool
 }
 
 func parseGet(args [][]byte) (o getOptions, err error) {
@@ -63,11 +69,11 @@ func parseGet(args [][]byte) (o getOptions, err error) {
 		case len(args) < 2:
 			return o, protocol.ErrSyntax
 		case core.Is(args[0], "hold"):
-			o.hold, err = millis("HOLD", args[1], 1)
+			o.hold, err = duration("HOLD", args[1], 1)
 		case core.Is(args[0], "wait"):
-			o.wait, err = millis("WAIT", args[1], 0)
+			o.wait, err = duration("WAIT", args[1], 0)
 		case core.Is(args[0], "refresh"):
-			o.refresh, err = millis("REFRESH", args[1], 0)
+			o.refresh, err = millis("REFRESH", args[1], 0, math.MaxInt64)
 		default:
 			err = protocol.ErrSyntax
 		}
@@ -92,7 +98,7 @@ func get(tx *core.Tx, args [][]byte) error {
 	if it.Exists() {
 		state, token, ttl := "hit", "", int64(noDeadline)
 		if deadline := it.Deadline(); deadline != 0 {
-			if ttl = deadline - tx.Now(); ttl < o.refresh.Milliseconds() {
+			if ttl = deadline - tx.Now(); ttl < o.refresh {
 				// If no lease is to be had, the value is still good.
 				if token, _ = tx.Leases().Grant(tx.SlotOf(key), key, tx, o.hold); token != "" {
 					state = "refresh"
@@ -159,11 +165,11 @@ func set(tx *core.Tx, args [][]byte) error {
 		if len(args) != 6 || !core.Is(args[4], "px") {
 			return protocol.ErrSyntax
 		}
-		ttl, err := millis("PX", args[5], 1)
+		ttl, err := millis("PX", args[5], 1, math.MaxInt64-tx.Now())
 		if err != nil {
 			return err
 		}
-		deadline = tx.Now() + ttl.Milliseconds()
+		deadline = tx.Now() + ttl
 	}
 	stood := tx.Leases().Fill(tx.SlotOf(args[1]), args[1], args[2])
 	if stood {
@@ -173,7 +179,7 @@ func set(tx *core.Tx, args [][]byte) error {
 }
 
 func extend(tx *core.Tx, args [][]byte) error {
-	hold, err := millis("HOLD", args[3], 1)
+	hold, err := duration("HOLD", args[3], 1)
 	if err != nil {
 		return err
 	}

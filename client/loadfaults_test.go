@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -120,6 +121,26 @@ func TestACallersOwnCancellationIsNotShared(t *testing.T) {
 	cancel()
 	holder.finish("", context.Canceled)
 	assert.Equal(t, "v", startLoad(t.Context(), c, "k", client.ShareErrors()).finish("v", nil))
+}
+
+// overdue is a context in the moment between its deadline and its end.
+type overdue struct{ context.Context }
+
+func (overdue) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestALoadThatNoticesItsCallersDeadlineFirstIsNotShared(t *testing.T) {
+	var wire tap
+	c, ctx := connect(t, client.Options{Dial: wire.dial}), t.Context()
+	holder := startLoad(ctx, connect(t, client.Options{}), "k")
+	<-holder.started
+	hurried := startLoad(overdue{ctx}, c, "k", client.ShareErrors())
+	eventually(t, "it waits", func() bool { return wire.times("WAIT") == 1 })
+	patient := startLoad(ctx, c, "k", client.ShareErrors())
+	eventually(t, "it has asked", func() bool { return wire.times("LEASE.GET") == 3 })
+	get(ctx, c, "{k}") // behind that answer, on its connection
+	holder.finish("", errDatabase)
+	hurried.finish("", os.ErrDeadlineExceeded)
+	assert.Equal(t, "v", patient.finish("v", nil))
 }
 
 func TestADetachedLoadOutlivesItsCallerButNotItsLimit(t *testing.T) {

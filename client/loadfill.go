@@ -158,7 +158,7 @@ func (j *job) load(ctx context.Context, keys []string, tell func(context.Context
 			if err == nil || errors.Is(err, ErrNotFound) {
 				return
 			}
-			if c.counters.loadErrors.Add(1); j.shareErrors && ctx.Err() == nil {
+			if c.counters.loadErrors.Add(1); j.shareErrors && !gaveUp(ctx) {
 				tell(ctx, keys, err)
 			}
 		}()
@@ -181,6 +181,12 @@ func (j *job) load(ctx context.Context, keys []string, tell func(context.Context
 		}
 	}
 	return got
+}
+
+// gaveUp looks at the deadline too: a socket that was given it often times out before ctx ends.
+func gaveUp(ctx context.Context) bool {
+	deadline, has := ctx.Deadline()
+	return ctx.Err() != nil || has && time.Until(deadline) <= 0
 }
 
 // callLoader treats a load with a limit as one that may have no caller: nobody would

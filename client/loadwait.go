@@ -68,7 +68,7 @@ func (j *job) await(ctx context.Context, key string) lease.Answer {
 // share lands a flight, unless its leader gave up or has only a failure of its own to show.
 func (j *job) share(ctx context.Context, f *flight.Flight[flightKey, outcomes], key string, got outcomes, land func(outcomes)) {
 	private := func(o outcome) bool { return o.failed == theLoader && !j.shareErrors }
-	if others := f.Seal(); !others || ctx.Err() != nil || private(got[key]) {
+	if others := f.Seal(); !others || gaveUp(ctx) || private(got[key]) {
 		return
 	}
 	land(got.copyOf(got.where(func(o outcome) bool { return !private(o) })))

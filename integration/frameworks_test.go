@@ -126,14 +126,13 @@ func TestFrameworksThroughAKilledMaster(t *testing.T) {
 			if f.splitMulti {
 				conn := entries[0].DialProxy()
 				set := func(value string) {
-					harness.Wait(t, "all nodes to be reached", func() error { // an entry node remembers a failed dial for a moment
-						_, err := conn.Do("CONFIG", "SET", "proxy-split-multi", value)
-						return err
-					})
+					_, err := conn.Do("CONFIG", "SET", "proxy-split-multi", value)
+					require.NoError(t, err)
 				}
 				set("yes")
 				defer func() {
 					c.Start()
+					c.WaitHealthy()
 					set("no")
 				}()
 			}

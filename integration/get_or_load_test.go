@@ -141,6 +141,13 @@ func (h *helperHerd) killHolder() {
 	h.processes = slices.Delete(h.processes, i, i+1)
 }
 
+func TestHelpersForNodeGiveUpOnASilentClient(t *testing.T) {
+	if *helpers == "" {
+		t.Skip("see docs/testing.md")
+	}
+	assert.Zero(t, harness.Spawn(t, "node", filepath.Join(*helpers, "built", "silence.js")).Wait())
+}
+
 func TestHelpersMakeOneLoad(t *testing.T) {
 	if *helpers == "" {
 		t.Skip("see docs/testing.md")

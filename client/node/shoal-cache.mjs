@@ -10,6 +10,9 @@ const EXTEND_MS = 1000;
 const WAIT_MS = 50;
 // A cache that fails is asked again for long enough to outlast a failover, which node-redis notices only after 5 s.
 const PATIENCE_MS = 10_000;
+// Once the load has ended, its callers wait no longer than this for each further reply.
+const REDEEM_MS = 2000;
+const TICK_MS = 1000;
 // What the Go client stores for a value that does not exist.
 const NOT_FOUND = Buffer.from("\x00shoal:not-found:1\x00\xc7\x5e\x91\x0b\xe4\x3a\x68\xfd", "latin1");
 
@@ -122,8 +125,7 @@ class Flight {
       const asked = performance.now();
       this.freshAt = ++clock;
       try {
-        const reply = await this.#send("LEASE.GET", "HOLD", `${HOLD_MS}`, "WAIT", `${WAIT_MS}`, "YIELD");
-        const [, value, token] = /** @type {[Buffer, Buffer | null, Buffer | null]} */ (reply);
+        const { value, token } = await this.#ask();
         if (value || token) return { value, token };
         giveUpAt = Infinity;
       } catch (error) {
@@ -133,6 +135,20 @@ class Flight {
       // On a busy connection the wait yields at once. So ask again after a tenth of the time spent so far.
       const pause = asked + Math.min((asked - began) / 10 + 2, WAIT_MS) - performance.now();
       if (pause > 0) await sleep(pause);
+    }
+  }
+
+  async #ask() {
+    const answer = this.#send("LEASE.GET", "HOLD", `${HOLD_MS}`, "WAIT", `${WAIT_MS}`, "YIELD").then((reply) => {
+      const [, value, token] = /** @type {[Buffer, Buffer | null, Buffer | null]} */ (reply);
+      return { value, token };
+    });
+    try {
+      return await within(PATIENCE_MS, answer);
+    } catch (error) {
+      // The client may yet send the command, and others would wait for a lease that nobody uses.
+      answer.then(({ token }) => token && this.#redeem("LEASE.RELEASE", token), () => {});
+      throw error;
     }
   }
 
@@ -169,10 +185,36 @@ class Flight {
    */
   async #redeem(command, token, ...args) {
     try {
-      return Number(await this.#send(command, token, ...args)) === 1;
+      return Number(await within(REDEEM_MS, this.#send(command, token, ...args))) === 1;
     } catch {
       return undefined;
     }
+  }
+}
+
+class NoAnswerError extends Error {}
+
+/**
+ * Is reply, but fails after ms: while a client tries to reconnect, it may keep a command for good.
+ * Time is counted in ticks, so that a blocked event loop is not held against the cache.
+ *
+ * @template T
+ * @param {number} ms
+ * @param {Promise<T>} reply
+ * @returns {Promise<T>}
+ */
+async function within(ms, reply) {
+  let ticker;
+  const silence = new Promise((_, reject) => {
+    let waited = 0;
+    ticker = setInterval(() => {
+      if ((waited += TICK_MS) >= ms) reject(new NoAnswerError(`the cache has not answered for ${ms} ms`));
+    }, TICK_MS);
+  });
+  try {
+    return await Promise.race([reply, silence]);
+  } finally {
+    clearInterval(ticker);
   }
 }
 
@@ -181,7 +223,7 @@ class Flight {
  * @param {unknown} error
  */
 function mayPass(error) {
-  if (!(error instanceof Error) || error instanceof TypeError) return false;
+  if (!(error instanceof Error) || error instanceof TypeError || error instanceof NoAnswerError) return false;
   const code = /^[A-Z]+(?= )/.exec(error.message)?.[0];
   return !code || ["CLUSTERDOWN", "TRYAGAIN", "TIMEOUT", "LOADING", "READONLY"].includes(code);
 }

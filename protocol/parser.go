@@ -16,6 +16,8 @@ const (
 	DefaultMaxArgs = 1 << 24
 	// MaxInline is the longest inline request, in bytes.
 	MaxInline = 64 << 10
+	// MaxFieldDeadline is the latest that a hash's field can expire, in Unix milliseconds. It is Redis's, in the year 4199.
+	MaxFieldDeadline = 1<<46 - 1
 	// GuestMaxArgs and GuestMaxBulk are enough to log in.
 	GuestMaxArgs, GuestMaxBulk = 10, 16 << 10
 )

@@ -3,6 +3,7 @@ package hash
 import (
 	"encoding/binary"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/protocol/rdb"
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/core"
@@ -35,7 +36,7 @@ func build(fields rdb.Elements, room []byte) (core.Value, error) {
 			return core.Value{}, err
 		}
 		// Valkey takes later deadlines than Redis does.
-		if !b.add(field{e.Name, e.Value, min(e.Deadline, maxDeadline)}) {
+		if !b.add(field{e.Name, e.Value, min(e.Deadline, protocol.MaxFieldDeadline)}) {
 			return core.Value{}, wire.ErrDamaged
 		}
 	}

@@ -8,9 +8,6 @@ import (
 	"github.com/shoal-cache/shoal/store/internal/core"
 )
 
-// maxDeadline is Redis's, in the year 4199.
-const maxDeadline = 1<<46 - 1
-
 const (
 	errNotPositive protocol.Error = "ERR Number of fields must be a positive integer"
 	errNumFields   protocol.Error = "ERR Parameter `numFields` should be greater than 0"
@@ -26,7 +23,7 @@ func parseDeadline(tx *core.Tx, unit arg.Unit, text []byte, name string) (int64,
 		return 0, protocol.Error("ERR invalid expire time, must be >= 0")
 	}
 	deadline, ok := unit.Deadline(n, tx.Now())
-	if !ok || deadline > maxDeadline {
+	if !ok || deadline > protocol.MaxFieldDeadline {
 		return 0, arg.InvalidExpire(name)
 	}
 	return max(deadline, 1), nil // 0 would mean none

@@ -3,6 +3,7 @@ package hash
 import (
 	"encoding/binary"
 
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/store/internal/collection"
 	"github.com/shoal-cache/shoal/store/internal/wire"
 )
@@ -60,7 +61,7 @@ func readField(r *wire.Reader) (f field) {
 	if b := r.Take(8); b != nil {
 		f.deadline = int64(binary.LittleEndian.Uint64(b))
 	}
-	if f.deadline <= 0 || f.deadline > maxDeadline {
+	if f.deadline <= 0 || f.deadline > protocol.MaxFieldDeadline {
 		r.Fail()
 	}
 	return f

@@ -132,7 +132,7 @@ func (l *loader) loadInParts(t rdb.Type, elements rdb.Elements) error {
 		case err != nil:
 		case snapshot.Expired(e.Deadline, l.at):
 		case e.Deadline != 0:
-			err = l.to.Add(l.lane, []byte("HSETEX"), l.key, wordPXAT, remote.Number(min(e.Deadline, snapshot.MaxFieldDeadline)), []byte("FIELDS"), []byte("1"), e.Name, e.Value)
+			err = l.to.Add(l.lane, []byte("HSETEX"), l.key, wordPXAT, remote.Number(min(e.Deadline, protocol.MaxFieldDeadline)), []byte("FIELDS"), []byte("1"), e.Name, e.Value)
 		case t == rdb.Hash:
 			add(e.Name)
 			add(e.Value)

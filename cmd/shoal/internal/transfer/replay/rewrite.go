@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
-	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/snapshot"
 	"github.com/shoal-cache/shoal/protocol"
 )
 
@@ -63,11 +62,11 @@ func rewrite(name string, args [][]byte, now int64) [][]byte {
 	return args
 }
 
-// withFieldDeadline brings the deadline at an index within Shoal's range.
+// withFieldDeadline brings the deadline at an index within Shoal's range. Valkey allows later ones.
 func withFieldDeadline(args [][]byte, at int) [][]byte {
-	if deadline, _ := protocol.ParseInt(args[at]); deadline > snapshot.MaxFieldDeadline {
+	if deadline, _ := protocol.ParseInt(args[at]); deadline > protocol.MaxFieldDeadline {
 		args = slices.Clone(args)
-		args[at] = remote.Number(snapshot.MaxFieldDeadline)
+		args[at] = remote.Number(protocol.MaxFieldDeadline)
 	}
 	return args
 }

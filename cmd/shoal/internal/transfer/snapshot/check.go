@@ -15,8 +15,6 @@ import (
 const (
 	// MaxStream is the longest that a stream may be in a file. Unlike other values, it is sent whole.
 	MaxStream = protocol.DefaultMaxBulk - 64
-	// MaxFieldDeadline is the latest that Shoal and Redis give a hash's field, in the year 4199. Valkey's later ones become this.
-	MaxFieldDeadline = 1<<46 - 1
 	// maxNamed is how many unsupported keys are named.
 	maxNamed = 100
 )

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/remote"
 	"github.com/shoal-cache/shoal/cmd/shoal/internal/transfer/snapshot"
+	"github.com/shoal-cache/shoal/protocol"
 	"github.com/shoal-cache/shoal/protocol/rdb"
 )
 
@@ -95,7 +96,7 @@ func (d *digester) add(kind rdb.Type, e *rdb.Element) {
 		d.describe(e)
 	default:
 		d.words(e.Name, e.Value)
-		d.numbers(uint64(min(e.Deadline, snapshot.MaxFieldDeadline)), math.Float64bits(e.Score+0)) // adding 0 drops the sign of -0
+		d.numbers(uint64(min(e.Deadline, protocol.MaxFieldDeadline)), math.Float64bits(e.Score+0)) // adding 0 drops the sign of -0
 	}
 	if len(d.buf) > 0 {
 		d.sum += xxhash.Sum64(d.buf)

@@ -29,6 +29,13 @@ var helpers = flag.String("helpers", "", "the folder in which scripts/helpers/ch
 
 const helperTag = "{helpers}"
 
+func needHelpers(t *testing.T) {
+	t.Helper()
+	if *helpers == "" {
+		t.Skip("needs -helpers, which .ci/run gives in a step of its own; see docs/testing.md")
+	}
+}
+
 // helperHerd is four processes of one library, on one kind of port, and their database.
 type helperHerd struct {
 	t         *testing.T
@@ -142,16 +149,12 @@ func (h *helperHerd) killHolder() {
 }
 
 func TestHelpersForNodeGiveUpOnASilentClient(t *testing.T) {
-	if *helpers == "" {
-		t.Skip("see docs/testing.md")
-	}
+	needHelpers(t)
 	assert.Zero(t, harness.Spawn(t, "node", filepath.Join(*helpers, "built", "silence.js")).Wait())
 }
 
 func TestHelpersMakeOneLoad(t *testing.T) {
-	if *helpers == "" {
-		t.Skip("see docs/testing.md")
-	}
+	needHelpers(t)
 	// With the default timeout, the start of 24 processes could cause an election.
 	c := harness.StartCluster(t, 3, 1, harness.Proxied(), harness.With("cluster-node-timeout", "1500"))
 	master, replica := c.MasterOf(helperTag), c.ReplicaOf(helperTag)

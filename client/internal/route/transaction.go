@@ -81,8 +81,10 @@ func (r *Router) judgeTransaction(req *Request, result *pipe.Result, from string
 // speaksForScript recognises the errors that Shoal puts in the place of a script's reply: it has stopped a long
 // script that had not written, or cannot tell a write's fate. A script may use the same codes, so the words count.
 func speaksForScript(reply resp.Value) bool {
-	return hasPrefix(reply, "TRYAGAIN Script stopped") ||
-		hasPrefix(reply, "TIMEOUT ") && strings.HasSuffix(reply.String(), "may or may not have been applied")
+	if hasPrefix(reply, "TIMEOUT ") {
+		return strings.HasSuffix(reply.String(), "may or may not have been applied")
+	}
+	return hasPrefix(reply, "TRYAGAIN Script stopped")
 }
 
 // whyAborted finds the error behind that of EXEC.

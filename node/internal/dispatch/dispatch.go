@@ -31,6 +31,7 @@ import (
 )
 
 const (
+	// The Go client tells this from a script's own TIMEOUT by its last words.
 	errUnknownFate = "TIMEOUT The write was not confirmed, and may or may not have been applied"
 	errCannotSave  = "MISCONF Errors writing to the disk, so writes are refused; the log says why"
 	errNotApplied  = "TRYAGAIN The command was not applied"

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cache/shoal/store"
 )
 
+// The Go client tells this from a script's own TIMEOUT by its last words.
 const errUnknownFate protocol.Error = "TIMEOUT The master was lost before it answered, so the write may or may not have been applied"
 
 // call is one request to one node. It is unsent, under way on an upstream, or has its reply.

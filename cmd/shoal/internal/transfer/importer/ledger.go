@@ -65,22 +65,25 @@ func (l *ledger) claim(writes []lanes.Write) (claimed []lanes.Write, err error) 
 	defer l.mu.Unlock()
 	for _, w := range writes {
 		database, name := w.Lane.Database(), scratch.Find(w.Args).Name
-		deletes := name == "del" || name == "unlink"
-		for _, key := range scratch.Keys(w.Args) {
-			switch {
-			case deletes && l.present.Remove(database, key):
-			case !deletes && l.present.Add(database, key):
-				if err := l.write(database, key); err != nil {
-					return nil, err
+		del := func(key []byte) { claimed = append(claimed, lanes.Write{Lane: w.Lane, Args: [][]byte{wordDel, key}}) }
+		if name == "del" || name == "unlink" {
+			for _, key := range scratch.Keys(w.Args) {
+				if wasImported := l.present.Remove(database, key); wasImported {
+					del(key)
 				}
-			default:
+			}
+			continue
+		}
+		for _, key := range scratch.Keys(w.Args) {
+			if isNew := l.present.Add(database, key); !isNew {
 				continue
 			}
-			claimed = append(claimed, lanes.Write{Lane: w.Lane, Args: [][]byte{wordDel, key}})
+			if err := l.write(database, key); err != nil {
+				return nil, err
+			}
+			del(key)
 		}
-		if !deletes {
-			claimed = append(claimed, w)
-		}
+		claimed = append(claimed, w)
 	}
 	return claimed, nil
 }

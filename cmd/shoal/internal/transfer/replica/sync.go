@@ -50,7 +50,9 @@ func psync(conn *remote.Conn, from position, snapshotOnly bool) (at position, fu
 	for _, option := range options {
 		// A master refuses the options that it does not know, and needs none. But it drops a replica that may not acknowledge.
 		_, err := conn.Do(option...)
-		if code := remote.Code(err); err != nil && code == "" || code == "NOPERM" && !snapshotOnly {
+		linkFailed := err != nil && remote.Code(err) == ""
+		wouldBeDropped := remote.Code(err) == "NOPERM" && !snapshotOnly
+		if linkFailed || wouldBeDropped {
 			return at, false, err
 		}
 	}
